@@ -1,0 +1,1 @@
+"""Backends run stages. They know nothing of transforms."""

@@ -1,0 +1,51 @@
+// The table that describes a stage. It mirrors clipaug/backends/table.py word for word.
+#pragma once
+
+#include <cstdint>
+
+namespace clipaug {
+
+enum class Dtype : int64_t { UInt8, UInt16, Float16, BFloat16, Float32, Float64 };
+enum class Filter : int64_t {
+  None,
+  Nearest,
+  NearestExact,
+  Bilinear,
+  Bicubic,
+  BilinearAntialiased,
+  BicubicAntialiased
+};
+enum class Border : int64_t { None, Constant, Edge, Reflect, Symmetric };
+enum class Opcode : int64_t { Round, Truncate, Affine, Fill };
+
+// See Axis in clipaug/plan/axis.py.
+struct Axis {
+  int64_t origin, direction, length, resized, start, step, kept, offset, size;
+};
+
+// Frames in memory. The address is in bytes, the strides in elements.
+struct View {
+  int64_t address;
+  Dtype dtype;
+  int64_t frame_stride, channel_stride, y_stride, x_stride;
+};
+
+struct Row {
+  View source;
+  int64_t source_height, source_width;
+  int64_t frames;
+  int64_t offsets_at;  // in the data: each source frame's byte offset. -1 means frame_stride.
+  int64_t channels;
+  Filter filter;
+  Border border;
+  int64_t program_at;  // in the data: a count, then (opcode, operand count, doubles...) each
+  Axis y, x;
+  View target;
+};
+
+constexpr int64_t size_of(Dtype dtype) {
+  constexpr int64_t sizes[] = {1, 2, 2, 2, 4, 8};
+  return sizes[static_cast<int64_t>(dtype)];
+}
+
+}  // namespace clipaug

@@ -1,0 +1,146 @@
+// The thin vector layer. Compiler vector types serve every instruction set; only the
+// fixed-point multiply and streaming stores need intrinsics.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#if defined(CLIPAUG_AVX512) || defined(CLIPAUG_AVX2)
+#include <immintrin.h>
+#elif defined(CLIPAUG_NEON)
+#include <arm_neon.h>
+#endif
+
+#define CLIPAUG_INLINE inline __attribute__((always_inline))
+
+namespace clipaug::CLIPAUG_ISA {
+
+#if defined(CLIPAUG_AVX512)
+constexpr int kVectorBytes = 64;
+#elif defined(CLIPAUG_AVX2)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+template <class T>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(kVectorBytes)));
+};
+template <class T>
+using Vector = typename VectorOf<T>::type;
+template <class T>
+constexpr int kLanes = kVectorBytes / static_cast<int>(sizeof(T));
+
+template <class T>
+CLIPAUG_INLINE T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+template <class T>
+CLIPAUG_INLINE T larger(T a, T b) {
+  return a > b ? a : b;
+}
+CLIPAUG_INLINE ptrdiff_t round_up(ptrdiff_t value, ptrdiff_t unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
+template <class T>
+CLIPAUG_INLINE Vector<T> load(const void* from) {
+  Vector<T> vector;
+  std::memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+template <class V>
+CLIPAUG_INLINE void store(void* to, V vector) {
+  std::memcpy(to, &vector, sizeof vector);
+}
+
+// (a * b + 2^14) >> 15
+CLIPAUG_INLINE Vector<int16_t> multiply_q15(Vector<int16_t> a, Vector<int16_t> b) {
+#if defined(CLIPAUG_AVX512)
+  return (Vector<int16_t>)_mm512_mulhrs_epi16((__m512i)a, (__m512i)b);
+#elif defined(CLIPAUG_AVX2)
+  return (Vector<int16_t>)_mm256_mulhrs_epi16((__m256i)a, (__m256i)b);
+#elif defined(CLIPAUG_NEON)
+  return (Vector<int16_t>)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b);
+#else
+  Vector<int16_t> product{};
+  for (int i = 0; i < kLanes<int16_t>; ++i)
+    product[i] = static_cast<int16_t>((a[i] * b[i] + (1 << 14)) >> 15);
+  return product;
+#endif
+}
+
+// Picks elements of a followed by b, by the indices that Pattern::at gives.
+template <class Pattern, class V, size_t... I>
+CLIPAUG_INLINE V shuffle(V a, V b, std::index_sequence<I...>) {
+#if defined(__clang__) || __GNUC__ >= 12
+  return __builtin_shufflevector(a, b, Pattern::at(I)...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){Pattern::at(I)...});
+#endif
+}
+
+// Interleaves one half of each 16-byte group of a with the same half of b.
+template <int N, int Group, int Half>
+struct Interleave {
+  static constexpr int at(int i) {
+    return i / Group * Group + Half * Group / 2 + i % Group / 2 + i % 2 * N;
+  }
+};
+
+// Every second 16-byte group of a, then of b.
+template <int Group, int Odd>
+struct Alternate {
+  static constexpr int at(int i) { return (i / Group * 2 + Odd) * Group + i % Group; }
+};
+
+// Transposes a square of kLanes<T> rows. Shuffles inside 16-byte groups are the cheap ones on
+// x86, so whole groups are only exchanged at the end.
+template <class T>
+CLIPAUG_INLINE void transpose(const T* in, ptrdiff_t in_stride, T* out, ptrdiff_t out_stride) {
+  constexpr int N = kLanes<T>, Group = 16 / sizeof(T), Groups = N / Group;
+  constexpr auto lanes = std::make_index_sequence<N>();
+  Vector<T> squares[Group][Groups];
+#pragma GCC unroll 4
+  for (int g = 0; g < Groups; ++g) {
+    Vector<T> v[Group], next[Group];
+#pragma GCC unroll 8
+    for (int i = 0; i < Group; ++i) v[i] = load<T>(in + (g * Group + i) * in_stride);
+#pragma GCC unroll 3
+    for (int round = 1; round < Group; round *= 2) {
+#pragma GCC unroll 4
+      for (int i = 0; i < Group / 2; ++i) {
+        next[2 * i] = shuffle<Interleave<N, Group, 0>>(v[i], v[i + Group / 2], lanes);
+        next[2 * i + 1] = shuffle<Interleave<N, Group, 1>>(v[i], v[i + Group / 2], lanes);
+      }
+#pragma GCC unroll 8
+      for (int i = 0; i < Group; ++i) v[i] = next[i];
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < Group; ++i) squares[i][g] = v[i];
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < Group; ++i) {
+    Vector<T>* v = squares[i];
+    if constexpr (Groups > 1) {
+      Vector<T> next[Groups];
+#pragma GCC unroll 2
+      for (int round = 1; round < Groups; round *= 2) {
+#pragma GCC unroll 2
+        for (int g = 0; g < Groups / 2; ++g) {
+          next[g] = shuffle<Alternate<Group, 0>>(v[2 * g], v[2 * g + 1], lanes);
+          next[g + Groups / 2] = shuffle<Alternate<Group, 1>>(v[2 * g], v[2 * g + 1], lanes);
+        }
+#pragma GCC unroll 4
+        for (int g = 0; g < Groups; ++g) v[g] = next[g];
+      }
+    }
+#pragma GCC unroll 4
+    for (int g = 0; g < Groups; ++g) store(out + (g * Group + i) * out_stride, v[g]);
+  }
+}
+
+}  // namespace clipaug::CLIPAUG_ISA

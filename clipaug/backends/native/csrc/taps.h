@@ -1,0 +1,34 @@
+// Which source pixels each output pixel of an axis is made of, and with what weights.
+#pragma once
+
+#include <vector>
+
+#include "kernel.h"
+
+namespace clipaug {
+
+// An upper bound that depends on the scale alone, so that cropping cannot change it.
+int most_taps(const Axis& axis, Filter filter);
+
+class TapTable {
+ public:
+  // Throws if a tap lies outside the `held` pixels of the source.
+  TapTable(const Axis& axis, Filter filter, Border border, Arithmetic arithmetic, int64_t held);
+
+  Taps taps() const;
+  // The output pixel of the first tap. A constant border has no taps.
+  int start() const { return start_; }
+  // Empty if there would be too many to be of use.
+  std::vector<Run> runs() const;
+
+ private:
+  void store_weights(const std::vector<double>& weights, int pitch);
+
+  Arithmetic arithmetic_;
+  int start_ = 0, width_ = 1, direction_;
+  std::vector<int32_t> first_, count_, fixed_;
+  std::vector<float> floats_;
+  std::vector<double> doubles_;
+};
+
+}  // namespace clipaug

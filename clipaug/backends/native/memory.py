@@ -1,0 +1,36 @@
+"""Tensors whose memory goes back to the native pool when their storage dies."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+
+from clipaug.backends.native import _kernels
+from clipaug.backends.settings import integer_setting
+
+# Smaller blocks are recycled well enough by malloc.
+_SMALLEST_POOLED = 1 << 20
+# Holds a worker's batch of 32 float32 clips of 16x224x224 between one batch and the next.
+_DEFAULT_IDLE_MB = 512
+
+_ARRAY_DTYPES = {
+    torch.uint8: np.uint8,
+    torch.uint16: np.uint16,
+    torch.float16: np.float16,
+    torch.bfloat16: np.int16,
+    torch.float32: np.float32,
+    torch.float64: np.float64,
+}
+
+_idle_mb = integer_setting("CLIPAUG_POOL_MB", least=0)
+_kernels.set_idle_limit(min(_DEFAULT_IDLE_MB if _idle_mb is None else _idle_mb, 1 << 30) << 20)
+
+
+def empty(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    size = math.prod(shape) * dtype.itemsize
+    if size < _SMALLEST_POOLED:
+        return torch.empty(shape, dtype=dtype, device="cpu")
+    tensor = torch.from_numpy(_kernels.allocate(size).view(_ARRAY_DTYPES[dtype]).reshape(shape))
+    return tensor.view(dtype) if dtype is torch.bfloat16 else tensor

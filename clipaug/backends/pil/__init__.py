@@ -1,0 +1,68 @@
+"""Pillow's own crop, flip, pad and resize, frame by frame. torch finishes what is not uint8."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from PIL import Image
+
+from clipaug.backends.pil.geometry import moved
+from clipaug.backends.sources import ImageSource, Source
+from clipaug.backends.torch.pointwise import run_program
+from clipaug.backends.work import Work
+from clipaug.plan.axis import Border, Filter
+from clipaug.plan.fusing import Region, Stage
+from clipaug.plan.program import Opcode
+
+
+def lacks(work: Work) -> str | None:
+    for job in work.jobs:
+        for stage in job.track.stages:
+            if stage.source_dtype is not torch.uint8 or stage.channels not in (1, 3):
+                return "frames other than uint8 with 1 or 3 channels"
+            if stage.filter not in (Filter.NONE, Filter.BILINEAR_ANTIALIASED):
+                return "resizes other than antialiased bilinear, where Pillow's pixels differ"
+            if stage.border > Border.CONSTANT:
+                return "padding other than constant"
+        if not all(map(_stays_in_pillow, job.track.stages[:-1])):
+            return "arithmetic before a later resize or pad"
+    return None
+
+
+def _stays_in_pillow(stage: Stage) -> bool:
+    return stage.dtype is torch.uint8 and all(op.opcode is Opcode.FILL for op in stage.program)
+
+
+def _image(source: Source, frame: int) -> Image.Image:
+    if isinstance(source, ImageSource):
+        return source.images[frame]
+    whole = Region(0, source.spec.height, 0, source.spec.width)
+    pixels = source.tensor(range(frame, frame + 1), whole)[0].permute(1, 2, 0)
+    return Image.fromarray(pixels.squeeze(2).contiguous().numpy())
+
+
+def _frames(work: Work) -> Iterator[tuple[Image.Image, Stage]]:
+    for source, track, _ in work.jobs:
+        stages = [stage.trimmed() for stage in track.stages]
+        for frame in track.frames:
+            image = _image(source, frame)
+            for stage in stages:
+                image = moved(image, stage, fills=_stays_in_pillow(stage))
+            yield image, stages[-1]
+
+
+def run(work: Work) -> torch.Tensor | list[Image.Image]:
+    if work.wants_images and all(_stays_in_pillow(job.track.stages[-1]) for job in work.jobs):
+        return [image for image, _ in _frames(work)]
+    output = work.output
+    result = torch.empty(output.shape, dtype=output.spec.dtype, device="cpu")
+    batch = output.as_batch(result)
+    for index, (image, stage) in enumerate(_frames(work)):
+        # Pillow splits channels faster than torch gathers them.
+        pixels = torch.from_numpy(np.stack([np.asarray(band) for band in image.split()]))[None]
+        if not _stays_in_pillow(stage):
+            pixels = run_program(pixels, stage)
+        batch[divmod(index, output.spec.num_frames)].copy_(pixels[0])
+    return result

@@ -1,0 +1,1 @@
+"""One call: unpack the input, draw, choose a backend, run the stages, repack."""

@@ -1,0 +1,88 @@
+"""Running clips' ops to one result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from clipaug.backends.sources import Source
+from clipaug.backends.table import intermediate_bytes
+from clipaug.backends.work import Job, Output, Work
+from clipaug.engine.forms import Form, deliver
+from clipaug.engine.machine import physical_memory, thread_budget
+from clipaug.engine.selection import backend_named, select
+from clipaug.plan.errors import Refusal
+from clipaug.plan.fusing import fuse
+from clipaug.plan.ops import Op
+from clipaug.plan.spec import Spec
+
+
+class Order(NamedTuple):
+    """A clip, what to do to it, and what comes of that."""
+
+    source: Source
+    ops: Sequence[Op]
+    spec: Spec
+    form: Form
+
+
+class Unstackable(Refusal):
+    """Clip `index` of a batch does not end like clip 0."""
+
+    def __init__(self, message: str, index: int = 0) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+def _check_stackable(orders: Sequence[Order]) -> None:
+    first = orders[0]
+    for index, order in enumerate(orders[1:], 1):
+        if order.source.device != first.source.device:
+            raise Refusal(
+                f"clip 0 is on {first.source.device} but clip {index} on {order.source.device}. "
+                "Move a batch to one device."
+            )
+        if order.spec != first.spec:
+            raise Unstackable(
+                f"clip 0 ends as {first.spec} but clip {index} as {order.spec}, so the batch "
+                "cannot be stacked.",
+                index,
+            )
+        if order.form[:2] != first.form[:2]:
+            raise Refusal(
+                f"clip 0 ends as {first.form} but clip {index} as {order.form}, so the batch "
+                "cannot be stacked. Pass clips of one kind, or end with ToImage()."
+            )
+
+
+def work_for(orders: Sequence[Order], rank: int) -> Work:
+    _check_stackable(orders)
+    source, _, spec, form = orders[0]
+    jobs = [
+        Job(order.source, track, index)
+        for index, order in enumerate(orders)
+        for track in fuse(order.source.spec, order.ops)
+    ]
+    needs_gradient = (
+        torch.is_grad_enabled()
+        and spec.dtype.is_floating_point
+        and any([tensor.requires_grad for order in orders for tensor in order.source.tensors()])
+    )
+    output = Output.of(spec, form.layout, len(orders), rank)
+    work = Work(jobs, output, source.device, thread_budget()[0], needs_gradient, form.kind == "pil")
+    if source.device.type == "cpu":
+        needed = output.nbytes + sum(intermediate_bytes(work))
+        if needed > physical_memory():
+            raise Refusal(
+                f"a result of shape {output.shape} needs {needed / 1e9:,.0f} GB, and this machine "
+                f"has {physical_memory() / 1e9:,.0f} GB. Ask for smaller frames or fewer of them."
+            )
+    return work
+
+
+def execute(orders: Sequence[Order], rank: int, backend: str) -> Any:
+    work = work_for(orders, rank)
+    result = backend_named(select(work, backend).backend).run(work)
+    return deliver(result, work.output, orders[0].form)

@@ -1,0 +1,74 @@
+"""How a clip is handed to the caller: tensor, array or PIL images, and in which layout."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+
+from clipaug.backends.work import Output
+from clipaug.plan.ops import AsImages, AsLayout, AsTensor, Cast, EachFrame, Op, image_modes
+
+
+class Form(NamedTuple):
+    kind: Literal["tensor", "array", "pil"]
+    stated_layout: str | None = None
+    image_mode: str | None = None
+    wrapper: type[torch.Tensor] | None = None  # a tv_tensors class
+
+    @property
+    def layout(self) -> str:
+        if self.kind == "pil":
+            return "THWC"
+        return self.stated_layout or ("TCHW" if self.kind == "tensor" else "THWC")
+
+    def __str__(self) -> str:
+        if self.kind == "pil":
+            return "PIL images"
+        return f"{'an' if self.kind == 'array' else 'a'} {self.kind} in {self.layout}"
+
+
+def tv_tensors() -> Any:
+    """torchvision's module, if it is in use. Importing it would take a second and load Triton."""
+    return sys.modules.get("torchvision.tv_tensors")
+
+
+def form_after(form: Form, ops: Sequence[Op]) -> Form:
+    for op in ops:
+        if type(op) is Cast or type(op) is AsTensor:
+            if form.kind != "tensor":
+                form = Form("tensor", form.stated_layout)
+        elif type(op) is AsImages:
+            form = Form("pil", form.stated_layout, op.mode)
+        elif type(op) is AsLayout:
+            # torchvision takes its wrappers to have channels first.
+            wrapper = form.wrapper if op.layout == "TCHW" else None
+            form = Form("array" if form.kind == "array" else "tensor", op.layout, None, wrapper)
+        elif type(op) is EachFrame:
+            form = form_after(form, op.chains[0])
+    return form
+
+
+def deliver(result: torch.Tensor | list[Image.Image], output: Output, form: Form) -> Any:
+    """A backend's result in the caller's form."""
+    if isinstance(result, torch.Tensor):
+        if form.kind == "tensor":
+            return result.as_subclass(form.wrapper) if form.wrapper else result
+        if form.kind == "array":
+            return result.numpy(force=True)
+        result = _images(result.numpy(force=True), output, form)
+    if len(output.shape) == 5:
+        length = output.spec.num_frames
+        return [result[start : start + length] for start in range(0, len(result), length)]
+    return result if len(output.shape) == 4 else result[0]
+
+
+def _images(packed: np.ndarray, output: Output, form: Form) -> list[Image.Image]:
+    spec = output.spec
+    mode = form.image_mode or image_modes(spec)[0]
+    frames = packed.reshape(-1, spec.height * spec.width * spec.channels)
+    return [Image.frombytes(mode, (spec.width, spec.height), frame.data) for frame in frames]

@@ -1,0 +1,70 @@
+"""What this process may use of the machine."""
+
+from __future__ import annotations
+
+import math
+import os
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch.utils.data import get_worker_info
+
+from clipaug.backends.settings import integer_setting
+
+_MOST_THREADS = 256
+
+
+def cpu_quota(root: Path, membership: str) -> float:
+    """The cores that cgroups allow, given the text of /proc/self/cgroup."""
+    unified = [line[4:] for line in membership.splitlines() if line.startswith("0::/")]
+    own = Path(unified[0] if unified else "")
+    files = [[root / folder / "cpu.max"] for folder in (own, *own.parents)]
+    files.append([root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us"])
+    cores = math.inf
+    for paths in files:
+        try:
+            quota, period = map(int, " ".join(path.read_text() for path in paths).split())
+        except (OSError, ValueError):  # no such file, or "max"
+            continue
+        if quota > 0:
+            cores = min(cores, quota / period)
+    return cores
+
+
+@cache
+def _own_quota() -> float:
+    try:
+        return cpu_quota(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup").read_text())
+    except OSError:
+        return math.inf
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(cores or 1, _own_quota()))
+
+
+def share_of_cores(cores: int, workers: int, local_ranks: int) -> int:
+    return max(cores // (workers * local_ranks), 1)
+
+
+def thread_budget() -> tuple[int, str]:
+    """How many threads a call may use, and why."""
+    forced = integer_setting("CLIPAUG_THREADS", least=1)
+    if forced:
+        return min(forced, _MOST_THREADS), "set by CLIPAUG_THREADS"
+    worker = get_worker_info()
+    if worker is None:
+        return torch.get_num_threads(), "torch.get_num_threads() in a main process"
+    cores, ranks = usable_cores(), integer_setting("LOCAL_WORLD_SIZE", least=1) or 1
+    why = f"{cores} cores shared by {worker.num_workers} workers in each of {ranks} local ranks"
+    return share_of_cores(cores, worker.num_workers, ranks), why
+
+
+@cache
+def physical_memory() -> float:
+    try:
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError, OSError):
+        return math.inf

@@ -1,0 +1,177 @@
+"""Turning tensors, arrays, PIL images and lists of them into sources."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+
+from clipaug.backends.sources import DenseSource, FrameSource, ImageSource, Pixels, Source
+from clipaug.engine.forms import Form, tv_tensors
+from clipaug.engine.layouts import axes_of, check_channel_axis
+from clipaug.plan.errors import Refusal
+from clipaug.plan.ops import IMAGE_MODES
+from clipaug.plan.spec import DTYPE_NAMES, DTYPES, MAX_SIDE, Spec, dtype_name
+
+_ARRAY_DTYPES = {dtype_name(dtype): dtype for dtype in DTYPES}
+_ARRAY_DTYPES_BY_CODE = {
+    np.dtype(name).char: dtype for name, dtype in _ARRAY_DTYPES.items() if name != "bfloat16"
+}
+_IMAGE_KINDS = {mode: kind for kind, modes in IMAGE_MODES.items() for mode in modes}
+
+
+class Unreadable(Refusal):
+    """The value is not a clip, or not one that is supported."""
+
+
+class Clips(NamedTuple):
+    sources: list[Source]
+    forms: list[Form]
+    rank: int  # 3 for an image, 4 for a clip, 5 for a batch
+
+
+def rank_of(value: Any) -> int | None:
+    """The rank of an array, counting a PIL image as 3 and a list of like pictures as one more."""
+    if isinstance(value, torch.Tensor | np.ndarray):
+        return value.ndim
+    if isinstance(value, Image.Image):
+        return 3
+    if type(value) is list and value:
+        first = rank_of(value[0])
+        if first in (3, 4) and all([rank_of(item) == first for item in value]):
+            return first + 1
+    return None
+
+
+def read(value: Any, layout: str | None, *, check_axes: bool = True) -> Clips:
+    rank = rank_of(value)
+    if rank is None:
+        raise Unreadable(f"expected a clip, got {type(value).__name__}.")
+    if isinstance(value, Image.Image):
+        return _read_images([value], layout, 3)
+    if not isinstance(value, list):
+        return _read_dense(value, layout, check_axes)
+    if rank == 5:
+        each = [read(clip, layout, check_axes=check_axes) for clip in value]
+        return Clips([clip.sources[0] for clip in each], [clip.forms[0] for clip in each], 5)
+    if all(isinstance(frame, Image.Image) for frame in value):
+        return _read_images(value, layout, 4)
+    return _read_frames(value, layout, check_axes)
+
+
+def _checked(spec: Spec) -> Spec:
+    if spec.num_frames == 0:
+        raise Unreadable(f"the clip has no frames ({spec}). Pass at least one.")
+    if not all(1 <= size <= MAX_SIDE for size in (spec.channels, spec.height, spec.width)):
+        raise Unreadable(
+            f"got a clip of {spec}. Channels, height and width must be from 1 to {MAX_SIDE:,}."
+        )
+    return spec
+
+
+def _unwrapped(pixels: Pixels, layout: str | None) -> tuple[Pixels, torch.dtype, Form]:
+    dtype: torch.dtype | None
+    if isinstance(pixels, torch.Tensor):
+        dtype, wrapper, module = pixels.dtype, None, tv_tensors()
+        if pixels.layout is not torch.strided or pixels.is_nested:
+            raise Unreadable("sparse and nested tensors are not supported. Pass dense clips.")
+        if module and isinstance(pixels, module.TVTensor):
+            wrapper, pixels = type(pixels), pixels.as_subclass(torch.Tensor)
+        pixels, form = pixels.resolve_neg(), Form("tensor", layout, None, wrapper)
+    else:
+        dtype, form = _ARRAY_DTYPES_BY_CODE.get(pixels.dtype.char), Form("array", layout)
+        pixels = np.asarray(pixels)
+        if dtype and not (pixels.dtype.isnative and pixels.flags.aligned):
+            pixels = pixels.astype(pixels.dtype.newbyteorder("="))
+    if dtype is None or dtype not in DTYPES:
+        raise Unreadable(
+            f"a clip of dtype {pixels.dtype} is not supported. Convert it to one of {DTYPE_NAMES}."
+        )
+    return pixels, dtype, form
+
+
+def _channels_first(pixels: Pixels, form: Form, check_axes: bool) -> Pixels:
+    """A view whose axes are in the order B, T, C, H, W."""
+    if check_axes:
+        check_channel_axis(pixels.shape, form.layout, stated=form.stated_layout is not None)
+    if form.layout == "TCHW":
+        return pixels
+    axes = axes_of(form.layout, pixels.ndim)
+    order = [axes.index(axis) for axis in axes_of("TCHW", pixels.ndim)]
+    return pixels.permute(order) if isinstance(pixels, torch.Tensor) else pixels.transpose(order)
+
+
+def _read_dense(value: Pixels, layout: str | None, check_axes: bool) -> Clips:
+    rank = value.ndim
+    pixels, dtype, form = _unwrapped(value, layout)
+    if rank not in (3, 4, 5):
+        expected = [axes_of(form.layout, fitting) for fitting in (3, 4, 5)]
+        raise Unreadable(
+            f"got shape {tuple(value.shape)}, of rank {rank}. Pass an image ({expected[0]}), a "
+            f"clip ({expected[1]}) or a batch ({expected[2]}). Grey frames need a channel axis too."
+        )
+    pixels = _channels_first(pixels, form, check_axes)
+    if rank == 5 and len(pixels) == 0:
+        raise Unreadable(f"the batch of shape {tuple(value.shape)} has no clips.")
+    clips = list(pixels) if rank == 5 else [pixels if rank == 4 else pixels[None]]
+    frames, channels, height, width = clips[0].shape
+    spec = _checked(Spec(frames, channels, height, width, dtype))
+    return Clips([DenseSource(clip, spec) for clip in clips], [form] * len(clips), rank)
+
+
+def _summary(frame: Any) -> str:
+    if isinstance(frame, Image.Image):
+        return f"a PIL image of {frame.height}x{frame.width} in mode {frame.mode}"
+    if isinstance(frame, torch.Tensor):
+        return f"a {dtype_name(frame.dtype)} tensor of shape {tuple(frame.shape)} on {frame.device}"
+    return f"a {frame.dtype} array of shape {frame.shape}"
+
+
+def _check_alike(frames: Sequence[Any]) -> None:
+    first = _summary(frames[0])
+    for index, frame in enumerate(frames):
+        if _summary(frame) != first:
+            raise Unreadable(
+                f"frame 0 is {first}, but frame {index} is {_summary(frame)}. Bring the frames of "
+                "a clip to one size and type. A batch is a list of clips, each a list of frames."
+            )
+
+
+def _read_frames(values: list[Pixels], layout: str | None, check_axes: bool) -> Clips:
+    _check_alike(values)
+    _, dtype, form = _unwrapped(values[0], layout)
+    frames = [
+        _channels_first(_unwrapped(value, layout)[0], form, check_axes and index == 0)
+        for index, value in enumerate(values)
+    ]
+    channels, height, width = frames[0].shape
+    spec = _checked(Spec(len(frames), channels, height, width, dtype))
+    if form.wrapper:
+        form = form._replace(wrapper=tv_tensors().Video)
+    return Clips([FrameSource(frames, spec)], [form], 4)
+
+
+def _with_levels(image: Image.Image) -> Image.Image:
+    """Palette indices and single bits are not levels that can be blended."""
+    if image.mode == "1":
+        return image.convert("L")
+    if image.mode == "PA":
+        return image.convert("RGBA")
+    return image.convert("RGB") if image.mode == "P" else image
+
+
+def _read_images(values: list[Image.Image], layout: str | None, rank: int) -> Clips:
+    images = [_with_levels(image) for image in values]
+    _check_alike(images)
+    first = images[0]
+    if first.mode not in _IMAGE_KINDS:
+        raise Unreadable(
+            f"PIL images in mode {first.mode} are not supported. Convert them to one of "
+            f"{', '.join(_IMAGE_KINDS)}."
+        )
+    channels, dtype = _IMAGE_KINDS[first.mode]
+    spec = _checked(Spec(len(images), channels, first.height, first.width, dtype))
+    return Clips([ImageSource(images, spec)], [Form("pil", layout, first.mode)], rank)

@@ -1,0 +1,96 @@
+"""Applying the choice of backend to real work: overrides, what is installed, fallbacks."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import warnings
+from functools import cache
+from typing import cast
+
+import torch
+
+from clipaug.backends.sources import ImageSource
+from clipaug.backends.triton import interpreted
+from clipaug.backends.work import Backend, Work
+from clipaug.engine.choice import BACKENDS, Choice, Situation, choose, obstacle
+from clipaug.engine.selfcheck import triton_fault
+from clipaug.plan.errors import Refusal
+
+_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+
+
+@cache
+def backend_named(name: str) -> Backend:
+    return cast(Backend, importlib.import_module(f"clipaug.backends.{name}"))
+
+
+@cache
+def native_fault() -> str | None:
+    try:
+        backend_named("native")
+    except ModuleNotFoundError:
+        return "was not built"
+    except ImportError as error:
+        return f"failed to load ({error})"
+    return None
+
+
+@cache
+def _has_triton() -> bool:
+    return importlib.util.find_spec("triton") is not None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def _situation(work: Work) -> Situation:
+    source, device = work.jobs[0].source, work.device.type
+    return Situation(
+        device,
+        pil_in=isinstance(source, ImageSource),
+        pil_out=work.wants_images,
+        needs_gradient=work.needs_gradient,
+        has_memory=device != "meta" and all(type(t) in _PLAIN_TENSORS for t in source.tensors()),
+        torch_threads=torch.get_num_threads(),
+        has_native=device == "cpu" and native_fault() is None,
+        has_triton=_has_triton(),
+    )
+
+
+def _asked_for(backend: str) -> Choice | None:
+    if backend != "auto":
+        return Choice(backend, "set by backend=")
+    backend = os.environ.get("CLIPAUG_BACKEND") or "auto"
+    if backend not in BACKENDS:
+        raise ValueError(f"CLIPAUG_BACKEND must be one of {', '.join(BACKENDS)}, got {backend!r}.")
+    return None if backend == "auto" else Choice(backend, "set by CLIPAUG_BACKEND")
+
+
+def select(work: Work, backend: str) -> Choice:
+    situation, forced = _situation(work), _asked_for(backend)
+    if forced:
+        if problem := obstacle(forced.backend, situation, interpreted()):
+            raise Refusal(
+                f"the {forced.backend} backend ({forced.reason}) cannot run: {problem}. "
+                'Use backend="auto".'
+            )
+    elif situation.device == "cpu" and not situation.has_native:
+        _warn_once(
+            f"clipaug's native extension {native_fault()}, so CPU clips run on torch and Pillow, "
+            "several times slower. Install a C++17 compiler (GCC or Clang) and reinstall clipaug "
+            "with `pip install --force-reinstall --no-deps --no-cache-dir`."
+        )
+
+    choice = forced or choose(situation)
+    if lacking := backend_named(choice.backend).lacks(work):
+        return Choice("torch", f"{choice.backend} does not handle {lacking}")
+    if choice.backend == "triton" and (fault := triton_fault(work)):
+        if forced:
+            raise RuntimeError(f"clipaug's Triton kernel {fault}")
+        _warn_once(f"clipaug uses its slower torch backend, because its Triton kernel {fault}")
+        return Choice("torch", "the Triton kernel failed its first check")
+    return choice

@@ -1,0 +1,33 @@
+"""Where ops move points. Pixel `i` covers [i, i + 1)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from clipaug.plan.ops import Crop, Flip, Op, Pad, Resize
+from clipaug.plan.spec import Spec
+
+
+def _scale_and_shift(op: Op, spec: Spec) -> tuple[float, float, float, float]:
+    match op:
+        case Crop():
+            return 1, 1, -op.left, -op.top
+        case Pad():
+            return 1, 1, op.left, op.top
+        case Resize():
+            return op.width / spec.width, op.height / spec.height, 0, 0
+        case Flip():
+            return (-1, 1, spec.width, 0) if op.horizontal else (1, -1, 0, spec.height)
+    return 1, 1, 0, 0
+
+
+def matrix_of(spec: Spec, ops: Iterable[Op]) -> np.ndarray:
+    """The 3x3 matrix that takes a source point (x, y, 1) through one frame's ops."""
+    matrix = np.eye(3)
+    for op in ops:
+        scale_x, scale_y, shift_x, shift_y = _scale_and_shift(op, spec)
+        matrix = np.array([[scale_x, 0, shift_x], [0, scale_y, shift_y], [0, 0, 1]]) @ matrix
+        spec = op.after(spec)
+    return matrix

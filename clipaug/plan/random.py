@@ -1,0 +1,99 @@
+"""The random source: SplitMix64 over Python integers, so no library version changes a draw."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_MASK = (1 << 64) - 1
+_GOLDEN = 0x9E3779B97F4A7C15
+
+
+def _scramble(z: int) -> int:
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & _MASK
+    z = (z ^ z >> 27) * 0x94D049BB133111EB & _MASK
+    return z ^ z >> 31
+
+
+def extend_key(key: int, number: int) -> int:
+    """The key of a seed that has `number` appended. Integers of any size and sign count whole."""
+    while not 0 <= number <= _MASK:
+        key = _scramble((key ^ number) + (3 if number < 0 else 2) * _GOLDEN & _MASK)
+        number = abs(number) >> 64
+    return _scramble((key ^ number) + _GOLDEN & _MASK)
+
+
+def make_key(numbers: Sequence[int]) -> int:
+    key = 0x636C6970617567
+    for number in numbers:
+        key = extend_key(key, number)
+    return key
+
+
+@lru_cache(maxsize=4096)
+def places_within(place: int, count: int) -> tuple[int, ...]:
+    """Hashes for the positions of `count` steps inside the step at `place`."""
+    return tuple(extend_key(place, index) for index in range(count))
+
+
+class Rng:
+    """The random numbers of one transform for one clip. Methods follow NumPy's `Generator`."""
+
+    __slots__ = ("_state",)
+
+    def __init__(self, state: int) -> None:
+        self._state = state
+
+    def _bits(self) -> int:
+        self._state = state = self._state + _GOLDEN & _MASK
+        return _scramble(state)
+
+    def random(self) -> float:
+        """A float in [0, 1)."""
+        return (self._bits() >> 11) * 2.0**-53
+
+    def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
+        """A float in [low, high)."""
+        return low + (high - low) * (self._bits() >> 11) * 2.0**-53
+
+    def integers(self, low: int, high: int | None = None) -> int:
+        """An integer in [low, high), or in [0, low) without `high`."""
+        if high is None:
+            low, high = 0, low
+        if high <= low:
+            raise ValueError(f"integers: [{low}, {high}) is empty. The upper end is excluded.")
+        return low + (self._bits() * int(high - low) >> 64)
+
+    def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
+        """A Gaussian with mean `loc` and standard deviation `scale`."""
+        radius = math.sqrt(-2.0 * math.log(1.0 - self.random()))
+        return loc + scale * radius * math.cos(math.tau * self.random())
+
+    def choice(self, options: Sequence[T], p: Sequence[float] | None = None) -> T:
+        """One of `options`, evenly or in proportion to the weights `p`."""
+        if p is None:
+            return options[self.integers(len(options))]
+        if len(p) != len(options) or min(p) < 0 or not sum(p) > 0:
+            raise ValueError(
+                f"choice: p must be {len(options)} weights, none negative and not all zero, "
+                f"got {p!r}."
+            )
+        left = self.random() * sum(p)
+        possible = [(option, weight) for option, weight in zip(options, p, strict=True) if weight]
+        for option, weight in possible:
+            left -= weight
+            if left < 0:
+                return option
+        return possible[-1][0]
+
+    def permutation(self, count: int) -> list[int]:
+        """The numbers 0 to `count` - 1 in random order."""
+        order = list(range(count))
+        for last in range(count - 1, 0, -1):
+            other = self.integers(last + 1)
+            order[last], order[other] = order[other], order[last]
+        return order

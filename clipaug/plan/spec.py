@@ -1,0 +1,55 @@
+"""What is known about a clip without looking at its pixels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+
+# A dtype's position here is its code in the kernels' tables.
+DTYPES = (torch.uint8, torch.uint16, torch.float16, torch.bfloat16, torch.float32, torch.float64)
+MAX_VALUE = {torch.uint8: 255, torch.uint16: 65535}
+LAYOUTS = ("TCHW", "THWC", "CTHW")
+
+# Filter positions are float32, as in torch, and lose too much precision on longer sides.
+MAX_SIDE = 65536
+MAX_PIXELS = 16384 * 16384
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+DTYPE_NAMES = ", ".join(map(dtype_name, DTYPES))
+
+
+@dataclass(frozen=True, slots=True)
+class Spec:
+    """A clip's length, size and dtype at one point of a pipeline."""
+
+    num_frames: int
+    channels: int
+    height: int
+    width: int
+    dtype: torch.dtype
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """(height, width)"""
+        return self.height, self.width
+
+    def __str__(self) -> str:
+        shape = f"{self.num_frames}x{self.channels}x{self.height}x{self.width}"
+        return f"{shape} {dtype_name(self.dtype)}"
+
+
+def with_size(spec: Spec, height: int, width: int) -> Spec:
+    return Spec(spec.num_frames, spec.channels, height, width, spec.dtype)
+
+
+def with_length(spec: Spec, num_frames: int) -> Spec:
+    return Spec(num_frames, spec.channels, spec.height, spec.width, spec.dtype)
+
+
+def with_dtype(spec: Spec, dtype: torch.dtype) -> Spec:
+    return Spec(spec.num_frames, spec.channels, spec.height, spec.width, dtype)

@@ -1,0 +1,1 @@
+"""What users compose, a file for each family."""

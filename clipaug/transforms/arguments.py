@@ -1,0 +1,154 @@
+"""Checking constructor arguments. Each check names the transform, the argument and what fits."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any, NoReturn
+
+import torch
+
+from clipaug.engine.forms import tv_tensors
+from clipaug.plan.spec import MAX_PIXELS, MAX_SIDE
+
+Size = int | Sequence[int]
+# A name, torchvision's InterpolationMode, or Pillow's constant.
+Interpolation = str | Enum | int
+Fill = float | Sequence[float] | dict[Any, Any] | None
+
+_INTERPOLATIONS = ("nearest", "nearest-exact", "bilinear", "bicubic")
+_PILLOW_INTERPOLATIONS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
+
+
+def _plain(value: Any) -> Any:
+    """NumPy and torch values as Python's own."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def is_sequence(value: Any) -> bool:
+    value = _plain(value)
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+
+
+def for_clip(by_type: dict[Any, Any]) -> Any:
+    """The entry of one of torchvision's per-type dicts that applies to the clip."""
+    module = tv_tensors()
+    for key in (*((module.Video, module.Image) if module else ()), torch.Tensor, "others"):
+        if key in by_type:
+            return by_type[key]
+    return None
+
+
+class Arguments:
+    def __init__(self, owner: object) -> None:
+        self.owner = owner if isinstance(owner, str) else type(owner).__name__
+
+    def refuse(
+        self, name: str, allowed: str, value: Any, error: type[Exception] = ValueError
+    ) -> NoReturn:
+        raise error(f"{self.owner}: {name} must be {allowed}, got {value!r}.")
+
+    def integer(self, name: str, value: Any, least: int = 1, most: int = MAX_SIDE) -> int:
+        allowed = f"an integer from {least:,} to {most:,}"
+        plain = _plain(value)
+        if isinstance(plain, bool) or not isinstance(plain, numbers.Integral):
+            self.refuse(name, allowed, value, TypeError)
+        if not least <= operator.index(plain) <= most:
+            self.refuse(name, allowed, value)
+        return operator.index(plain)
+
+    def number(
+        self,
+        name: str,
+        value: Any,
+        least: float = -math.inf,
+        most: float = math.inf,
+        *,
+        positive: bool = False,
+    ) -> float:
+        if most < math.inf:
+            allowed = f"a number {'above 0 and up' if positive else f'from {least:g}'} to {most:g}"
+        elif positive or least > -math.inf:
+            allowed = "a number above 0" if positive else f"a number of at least {least:g}"
+        else:
+            allowed = "a finite number"
+        plain = _plain(value)
+        if not isinstance(plain, numbers.Real):
+            self.refuse(name, allowed, value, TypeError)
+        number = float(plain)
+        if not (math.isfinite(number) and least <= number <= most) or (positive and number <= 0):
+            self.refuse(name, allowed, value)
+        return number
+
+    def probability(self, name: str, value: Any) -> float:
+        return self.number(name, value, 0, 1)
+
+    def flag(self, name: str, value: Any) -> bool:
+        if _plain(value) not in (True, False, None):
+            self.refuse(name, "True or False", value, TypeError)
+        return bool(value)
+
+    def one_of(self, name: str, value: Any, options: Sequence[Any]) -> Any:
+        if value not in options:
+            self.refuse(name, f"one of {', '.join(map(repr, options))}", value)
+        return value
+
+    def items(self, name: str, value: Any, lengths: Sequence[int], allowed: str) -> list[Any]:
+        """A sequence's items, or a lone value as one item. No `lengths` means any but 0."""
+        items = list(_plain(value)) if is_sequence(value) else [value]
+        if not items or (lengths and len(items) not in lengths):
+            self.refuse(name, allowed, value)
+        return items
+
+    def numbers(self, name: str, value: Any) -> tuple[float, ...]:
+        items = self.items(name, value, (), "a number, or one for each channel")
+        return tuple(self.number(name, item) for item in items)
+
+    def range(
+        self,
+        name: str,
+        value: Any,
+        least: float = -math.inf,
+        most: float = math.inf,
+        *,
+        positive: bool = False,
+    ) -> tuple[float, float]:
+        low, high = (
+            self.number(f"each end of {name}", item, least, most, positive=positive)
+            for item in self.items(name, value, (2,), "a pair (min, max)")
+        )
+        if low > high:
+            self.refuse(name, "a pair (min, max) with min <= max", value)
+        return low, high
+
+    def size(self, name: str, value: Any) -> tuple[int, int]:
+        """(height, width), from one side or two."""
+        items = self.items(name, value, (1, 2), "an integer or (height, width)")
+        height, width = self.integer(name, items[0]), self.integer(name, items[-1])
+        if height * width > MAX_PIXELS:
+            self.refuse(name, f"at most {MAX_PIXELS:,} pixels in all", value)
+        return height, width
+
+    def interpolation(self, value: Any, options: Sequence[str] = _INTERPOLATIONS) -> str:
+        name = value.value if isinstance(value, Enum) else value
+        if isinstance(name, int):
+            name = _PILLOW_INTERPOLATIONS.get(name, name)
+        return str(self.one_of("interpolation", name, options))
+
+    def fill(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self.fill(item) for key, item in value.items()}
+        if value is None:
+            return None
+        values = tuple(int(v) if v.is_integer() else v for v in self.numbers("fill", value))
+        return values if is_sequence(value) else values[0]
+
+
+def fill_values(fill: Any) -> tuple[float, ...]:
+    """A checked `fill` as the clip's values: one, or one for each channel."""
+    if isinstance(fill, dict):
+        fill = for_clip(fill)
+    return tuple(fill) if isinstance(fill, tuple | list) else (fill or 0,)

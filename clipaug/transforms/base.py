@@ -1,0 +1,151 @@
+"""The base of every transform."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from multiprocessing.context import get_spawning_popen
+from typing import Any, ClassVar, SupportsIndex
+
+from torch import nn
+
+from clipaug.engine import call
+from clipaug.engine.keys import Seed, distributed_rank, inherit_rank
+from clipaug.plan.drawing import Drawable
+from clipaug.plan.plan import FORMAT_VERSION, Plan, check_format
+from clipaug.plan.random import Rng
+from clipaug.plan.spec import Spec
+
+_ONE_LINE = 88
+
+
+class Transform(nn.Module, Drawable):
+    """A step of a pipeline. Subclass it and write `draw` to make your own.
+
+    Call it on a clip, a batch or a sample that holds one. `seed` is an int or a tuple of ints;
+    a batch also takes `seeds`, one for each clip. With neither, the draw comes from torch's
+    global generator.
+    """
+
+    _is_random: ClassVar[bool] = True
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "draw" in vars(cls) and not cls.__module__.startswith("clipaug."):
+            cls._is_random = True
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        """Decide what happens to one clip: return a transform, a list of them, or None.
+
+        Take all randomness from `rng`. `spec` describes the clip as it reaches this step.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define draw(self, rng, spec).")
+
+    def forward(
+        self, *inputs: Any, seed: Seed | None = None, seeds: Sequence[Seed] | None = None
+    ) -> Any:
+        return call.run(self._pipeline(), as_sample(inputs), seed, seeds)
+
+    def sample(
+        self, *inputs: Any, seed: Seed | None = None, seeds: Sequence[Seed] | None = None
+    ) -> Any:
+        """Draw without touching a pixel: a `Plan`, or a list of them for a batch."""
+        plans: Plan | list[Plan] = call.draw_plans(self._pipeline(), as_sample(inputs), seed, seeds)
+        return plans
+
+    def _parts(self) -> Sequence[Any]:
+        """The steps that it holds."""
+        return ()
+
+    def _settings(self) -> dict[str, str]:
+        """What it states for the whole pipeline."""
+        return {}
+
+    def _walk(self) -> Iterator[Transform]:
+        yield self
+        for part in self._parts():
+            yield from (part if isinstance(part, Transform) else self._adopt(part))._walk()
+
+    def _pipeline(self) -> call.Pipeline:
+        settings: dict[str, str] = {}
+        is_random = False
+        for step in self._walk():
+            is_random |= step._is_random
+            for name, value in step._settings().items():
+                if settings.setdefault(name, value) != value:
+                    raise ValueError(
+                        f"{type(self).__name__}: a pipeline has one {name}, but this one states "
+                        f"{settings[name]!r} and {value!r}. Keep only the outermost."
+                    )
+        backend = settings.get("backend", "auto")
+        return call.Pipeline(self, backend, settings.get("layout"), is_random)
+
+    def _adopt(self, step: Any) -> Transform:
+        # Imported late, because adopting needs the transforms that derive from this class.
+        from clipaug.transforms.adopting import adopt
+
+        return adopt(step, type(self).__name__)
+
+    def _arguments(self) -> list[str]:
+        """Constructor arguments as source text. They are kept as attributes of the same name."""
+        arguments = []
+        for name, parameter in list(inspect.signature(type(self).__init__).parameters.items())[1:]:
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                continue
+            if not hasattr(self, name):
+                return ["..."]
+            text = _source_text(getattr(self, name))
+            if name in ("transform", "transforms"):
+                arguments.append(text)
+            elif text != repr(parameter.default):
+                arguments.append(f"{name}={text}")
+        return arguments
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(self._arguments())})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**super().__getstate__(), "_format": FORMAT_VERSION}
+        if get_spawning_popen() is not None:  # on its way to a worker, not to a file
+            state["_rank"] = distributed_rank()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        check_format("pipeline", state.pop("_format"))
+        if "_rank" in state:
+            inherit_rank(state.pop("_rank"))
+        super().__setstate__(state)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        # By public name, so that a stored pipeline does not depend on which file a class is in.
+        name = type(self).__name__
+        if vars(sys.modules["clipaug"]).get(name) is type(self):
+            return blank_transform, (name,), self.__getstate__()
+        return super().__reduce_ex__(protocol)
+
+
+def blank_transform(name: str) -> Transform:
+    """Pickles refer to this function by its module and name, so it must stay importable."""
+    kind = vars(sys.modules["clipaug"]).get(name)
+    if not (isinstance(kind, type) and issubclass(kind, Transform)):
+        raise ValueError(f"This pipeline uses {name}, which this clipaug lacks. Upgrade clipaug.")
+    return kind.__new__(kind)
+
+
+def as_sample(inputs: tuple[Any, ...]) -> Any:
+    return inputs[0] if len(inputs) == 1 else inputs
+
+
+def _source_text(value: Any) -> str:
+    if isinstance(value, type):
+        return value.__name__
+    if isinstance(value, dict):
+        items = (f"{_source_text(key)}: {item!r}" for key, item in value.items())
+        return "{" + ", ".join(items) + "}"
+    text = repr(value)
+    if isinstance(value, list) and (len(text) > _ONE_LINE or "\n" in text):
+        return "[\n" + "".join(textwrap.indent(f"{item!r},\n", "    ") for item in value) + "]"
+    return text

@@ -1,0 +1,170 @@
+"""Transforms that hold other steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from torch import nn
+
+from clipaug.engine.choice import BACKENDS, BackendName
+from clipaug.plan.drawing import Call, ForBatch, ForFrames
+from clipaug.plan.random import Rng
+from clipaug.plan.spec import LAYOUTS, Spec
+from clipaug.transforms.arguments import Arguments
+from clipaug.transforms.base import Transform
+
+Step = Callable[..., Any]
+
+
+class _Steps(Transform):
+    def __init__(self, transforms: Iterable[Step]) -> None:
+        super().__init__()
+        if not isinstance(transforms, Sequence | nn.ModuleList | nn.Sequential):
+            Arguments(self).refuse("transforms", "a list of transforms", transforms, TypeError)
+        # A plain list, as in torchvision, which users may edit in place.
+        self.transforms = [self._adopt(step) for step in transforms]
+
+    def _parts(self) -> Sequence[Any]:
+        return self.transforms
+
+
+class Compose(_Steps):
+    """Run steps in order, fused into as few passes over memory as possible.
+
+    A step is a transform, one of torchvision's, or any callable that takes one clip.
+    `layout` states the order of the input's axes, which the output keeps: "TCHW", "THWC" or
+    "CTHW". Without it, tensors are TCHW and arrays THWC. `backend` overrides the automatic choice.
+    """
+
+    _is_random = False
+
+    def __init__(
+        self,
+        transforms: Iterable[Step],
+        *,
+        backend: BackendName = "auto",
+        layout: str | None = None,
+    ) -> None:
+        super().__init__(transforms)
+        self.backend, self.layout = backend, layout
+        self._settings()
+
+    def _settings(self) -> dict[str, str]:
+        settings = {}
+        if self.backend != "auto":
+            settings["backend"] = Arguments(self).one_of("backend", self.backend, BACKENDS)
+        if self.layout is not None:
+            settings["layout"] = Arguments(self).one_of("layout", self.layout, LAYOUTS)
+        return settings
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return self.transforms
+
+
+class RandomApply(_Steps):
+    """Run all of the steps with probability `p`, and otherwise none."""
+
+    def __init__(self, transforms: Iterable[Step], p: float = 0.5) -> None:
+        super().__init__(transforms)
+        self.p = Arguments(self).probability("p", p)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return self.transforms if rng.random() < self.p else None
+
+
+class RandomChoice(_Steps):
+    """Run one of the steps, picked evenly or in proportion to the weights `p`."""
+
+    def __init__(self, transforms: Iterable[Step], p: Sequence[float] | None = None) -> None:
+        super().__init__(transforms)
+        check, count = Arguments(self), len(self.transforms)
+        if not count:
+            check.refuse("transforms", "a list of at least one transform", transforms)
+        self.p = None
+        if p is not None:
+            allowed = f"{count} weights, one for each transform and not all zero"
+            self.p = [check.number("p", each, 0) for each in check.items("p", p, (count,), allowed)]
+            if not any(self.p):
+                check.refuse("p", allowed, p)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return [rng.choice(self.transforms, self.p)]
+
+
+class RandomOrder(_Steps):
+    """Run all of the steps, in random order."""
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return [self.transforms[index] for index in rng.permutation(len(self.transforms))]
+
+
+class _Scope(Transform):
+    _is_random = False
+
+    def __init__(self, transform: Step | Sequence[Step]) -> None:
+        super().__init__()
+        steps = Compose(transform) if isinstance(transform, Sequence) else transform
+        self.transform = self._adopt(steps)
+
+    def _parts(self) -> Sequence[Any]:
+        return (self.transform,)
+
+
+class PerBatch(_Scope):
+    """Draw `transform` once for the whole batch, not once for each clip."""
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return ForBatch(self.transform)
+
+
+class PerFrame(_Scope):
+    """Draw `transform` anew for each frame. A callable inside it gets one frame at a time."""
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return ForFrames(self.transform)
+
+
+class Identity(Transform):
+    """Change nothing."""
+
+    _is_random = False
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return None
+
+
+class Lambda(Transform):
+    """Call `lambd` on each clip, in the kind and layout that it has at this point.
+
+    With `types`, only clips of those types are passed to it. `pixels_only` promises that it
+    moves nothing in the picture.
+    """
+
+    _is_random = False
+
+    def __init__(self, lambd: Step, *types: type, pixels_only: bool = False) -> None:
+        super().__init__()
+        check = Arguments(self)
+        if not callable(lambd):
+            check.refuse("lambd", "callable", lambd, TypeError)
+        if not all(isinstance(kind, type) for kind in types):
+            check.refuse("types", "classes", types, TypeError)
+        self.lambd, self.types = lambd, types
+        self.pixels_only = check.flag("pixels_only", pixels_only)
+
+    def _call(self, clip: Any) -> Any:
+        return self.lambd(clip) if isinstance(clip, self.types or object) else clip
+
+    def _name(self) -> str:
+        return getattr(self.lambd, "__name__", None) or repr(self.lambd)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        # torchvision would pass an array through untouched, and misread any other layout.
+        needs_tensor = type(self.lambd).__module__.startswith("torchvision.")
+        name = getattr(self.lambd, "__name__", type(self.lambd).__name__)
+        return Call(self._call, f"Lambda({name})", needs_tensor)
+
+    def _arguments(self) -> list[str]:
+        names = [self._name(), *(kind.__name__ for kind in self.types)]
+        return [*names, "pixels_only=True"] if self.pixels_only else names
