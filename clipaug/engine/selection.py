@@ -53,9 +53,11 @@ def _situation(work: Work) -> Situation:
         device,
         pil_in=isinstance(source, ImageSource),
         pil_out=work.wants_images,
+        resizes=any(stage.filter for stage in work.jobs[0].track.stages),
         needs_gradient=work.needs_gradient,
         has_memory=device != "meta" and all(type(t) in _PLAIN_TENSORS for t in source.tensors()),
         torch_threads=torch.get_num_threads(),
+        torch_has_simd=torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"),
         has_native=device == "cpu" and native_fault() is None,
         has_triton=_has_triton(),
     )

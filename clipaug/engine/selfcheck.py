@@ -15,10 +15,13 @@ from clipaug.plan.ops import Cast, Crop, Flip, Op, Pad, Resize, spec_after
 from clipaug.plan.spec import Spec
 
 
+def kernels_of(work: Work) -> set[tuple[torch.dtype, torch.dtype]]:
+    return {(stage.source_dtype, stage.dtype) for job in work.jobs for stage in job.track.stages}
+
+
 def triton_fault(work: Work) -> str | None:
     """What is wrong with a kernel that this work needs, as the end of a sentence."""
-    kernels = {(stage.source_dtype, stage.dtype) for job in work.jobs for stage in job.track.stages}
-    for source_dtype, dtype in kernels:
+    for source_dtype, dtype in kernels_of(work):
         if fault := _check(work.device, source_dtype, dtype):
             return fault
     return None

@@ -61,7 +61,7 @@ class Normalize(_Conversion):
 
 
 class ToLayout(_Conversion):
-    """Give the result's axes as "TCHW", "THWC" or "CTHW", at no cost. PIL frames become a tensor."""
+    """Order the axes as "TCHW", "THWC" or "CTHW", at no cost. PIL frames become a tensor."""
 
     def __init__(self, layout: str) -> None:
         super().__init__()

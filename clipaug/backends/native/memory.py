@@ -25,7 +25,13 @@ _ARRAY_DTYPES = {
 }
 
 _idle_mb = integer_setting("CLIPAUG_POOL_MB", least=0)
-_kernels.set_idle_limit(min(_DEFAULT_IDLE_MB if _idle_mb is None else _idle_mb, 1 << 30) << 20)
+_IDLE_BYTES = min(_DEFAULT_IDLE_MB if _idle_mb is None else _idle_mb, 1 << 30) << 20
+_kernels.set_idle_limit(_IDLE_BYTES)
+
+
+def release_idle() -> None:
+    _kernels.set_idle_limit(0)
+    _kernels.set_idle_limit(_IDLE_BYTES)
 
 
 def empty(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:

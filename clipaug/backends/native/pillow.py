@@ -10,6 +10,7 @@ from PIL import Image
 from clipaug.backends.native import _kernels
 from clipaug.backends.sources import FrameSource, ImageSource
 from clipaug.backends.work import Job
+from clipaug.plan.fusing import Track
 from clipaug.plan.spec import with_size
 
 _BYTES_PER_PIXEL = {"L": 1, "RGB": 4, "RGBA": 4}
@@ -42,4 +43,4 @@ def in_place(job: Job, source: ImageSource) -> Job:
         copies = source.tensor(frames, region).numpy()
         arrays = FrameSource(list(copies), with_size(source.spec, *copies.shape[2:]))
         stages = [stages[0].reading(region), *stages[1:]]
-    return Job(arrays, job.track._make((range(len(frames)), first, stages)), job.clip)
+    return Job(arrays, Track(range(len(frames)), first, stages), job.clip)

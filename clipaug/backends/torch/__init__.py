@@ -23,8 +23,8 @@ def run(work: Work) -> torch.Tensor:
     output = work.output
     if work.needs_gradient:
         # One cat has one backward step. Each write into a shared result would copy its gradient.
-        frames = torch.cat([_run_frames(job, job.track.frames) for job in work.jobs])
-        batch = frames.to(output.spec.dtype).unflatten(0, (output.clips, -1))
+        joined = torch.cat([_run_frames(job, job.track.frames) for job in work.jobs])
+        batch: torch.Tensor = joined.to(output.spec.dtype).unflatten(0, (output.clips, -1))
         ordered = batch.permute(0, *(1 + "TCHW".index(axis) for axis in output.layout))
         return ordered.contiguous().view(output.shape)
 

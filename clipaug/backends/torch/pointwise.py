@@ -18,7 +18,8 @@ def run_program(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     if not stage.program:
         return clip
     working = torch.float64 if stage.wide else torch.float32
-    if all(instruction.opcode is Opcode.FILL for instruction in stage.program):
+    only_fills = all(instruction.opcode is Opcode.FILL for instruction in stage.program)
+    if only_fills and clip.dtype is stage.dtype:
         working = clip.dtype  # `moved` has padded it, so it is ours already
     else:
         clip = clip.to(working, copy=True, memory_format=torch.contiguous_format)

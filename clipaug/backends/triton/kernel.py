@@ -60,7 +60,7 @@ def _real(word, present):
 def _pointer(address, DTYPE: tl.constexpr):
     if DTYPE == _UINT8:
         pointer = address.to(tl.pointer_type(tl.uint8))
-    elif DTYPE == _UINT16 or DTYPE == _BFLOAT16:
+    elif (DTYPE == _UINT16) | (DTYPE == _BFLOAT16):
         pointer = address.to(tl.pointer_type(tl.uint16))
     elif DTYPE == _FLOAT16:
         pointer = address.to(tl.pointer_type(tl.float16))

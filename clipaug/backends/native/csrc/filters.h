@@ -41,8 +41,11 @@ struct FixedFilter {
   static CLIPAUG_INLINE void blend(const Lines<Source>& lines, Taps taps, const Weight* weights,
                                    Value* __restrict out, Load load_block) {
     const ptrdiff_t count = lines.count, line_step = lines.line_step, stride = lines.stride;
+    const ptrdiff_t ahead = 2 * taps + 8;
     for (ptrdiff_t at = 0; at < count; at += kBlock) {
       const uint8_t* in = lines.first + block_start(at, count) * stride;
+      // Lines are too short and far apart for the processor to see the next ones coming.
+      for (ptrdiff_t k = 0; k < (taps + 1) / 2; ++k) prefetch(in, (ahead + k) * line_step);
       Values even{}, odd{};
       for (ptrdiff_t k = 0; k < taps; ++k) {
         const Vector<uint16_t> pairs = load_block(in + k * line_step) ^ 0x8080;

@@ -37,6 +37,7 @@ void kernel(const Pass& pass, const uint8_t* source, uint8_t* target, int first,
   with_type(pass.source.dtype, [&](auto type) {
     compute_interior(pass, reinterpret_cast<const decltype(type)*>(source), target, first, end);
   });
+  if (pass.streams) end_streaming();
 }
 
 }  // namespace clipaug::CLIPAUG_ISA

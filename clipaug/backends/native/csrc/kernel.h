@@ -45,6 +45,7 @@ struct Program {
 struct Pass {
   Arithmetic arithmetic;
   bool wide;  // the program runs in double
+  bool streams;  // the target is too large to stay in cache
   int channels;
   View source, target;
   // The taps cover the interior of the target. What lies outside it is a constant border.

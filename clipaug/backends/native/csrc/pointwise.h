@@ -40,6 +40,24 @@ void run_program(const Program& program, Real* values, ptrdiff_t pitch, int chan
   }
 }
 
+// line[i] = value(i). Only whole cache lines are streamed: part of one would be slow.
+template <class Value>
+CLIPAUG_INLINE void write_line(float* __restrict line, int count, bool streams, Value value) {
+  constexpr int kChunk = 32, kCacheLine = 16;
+  int i = 0;
+  if (streams) {
+    const int lead = -reinterpret_cast<uintptr_t>(line) / sizeof(float) % kCacheLine;
+    for (; i < smaller(lead, count); ++i) line[i] = value(i);
+    for (; i + kChunk <= count; i += kChunk) {
+      float chunk[kChunk];
+#pragma GCC unroll 1
+      for (int j = 0; j < kChunk; ++j) chunk[j] = value(ptrdiff_t{i} + j);
+      for (int j = 0; j < kChunk; j += kLanes<float>) stream(line + i + j, load<float>(chunk + j));
+    }
+  }
+  for (; i < count; ++i) line[i] = value(i);
+}
+
 template <class T, class From, class Convert>
 CLIPAUG_INLINE void store_planes(const Pass& pass, const From* __restrict planes, ptrdiff_t pitch,
                                  int count, T* __restrict out, Convert convert) {
@@ -94,8 +112,9 @@ void finish_scaling(const Pass& pass, const T* planes, ptrdiff_t pitch, int coun
     }
     const T* __restrict in = planes + c * pitch;
     float* __restrict line = out + c * pass.target.channel_stride;
-    for (int i = 0; i < count; ++i)
-      line[i] = ((widen<float>(in[i]) + shift[0]) * factor[0] + shift[1]) * factor[1];
+    write_line(line, count, pass.streams, [&](ptrdiff_t i) {
+      return ((widen<float>(in[i]) + shift[0]) * factor[0] + shift[1]) * factor[1];
+    });
   }
 }
 

@@ -57,6 +57,29 @@ CLIPAUG_INLINE void store(void* to, V vector) {
   std::memcpy(to, &vector, sizeof vector);
 }
 
+// The address need not be valid.
+CLIPAUG_INLINE void prefetch(const void* base, ptrdiff_t bytes) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes));
+}
+
+// Stores to an aligned address without first reading the line into cache.
+CLIPAUG_INLINE void stream(float* to, Vector<float> vector) {
+#if defined(CLIPAUG_AVX512)
+  _mm512_stream_ps(to, vector);
+#elif defined(CLIPAUG_AVX2)
+  _mm256_stream_ps(to, vector);
+#else
+  store(to, vector);
+#endif
+}
+
+// Makes streamed stores visible to other threads.
+CLIPAUG_INLINE void end_streaming() {
+#if defined(CLIPAUG_AVX512) || defined(CLIPAUG_AVX2)
+  _mm_sfence();
+#endif
+}
+
 // (a * b + 2^14) >> 15
 CLIPAUG_INLINE Vector<int16_t> multiply_q15(Vector<int16_t> a, Vector<int16_t> b) {
 #if defined(CLIPAUG_AVX512)

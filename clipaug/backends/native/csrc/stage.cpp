@@ -57,7 +57,7 @@ Arithmetic arithmetic_for(const Row& row) {
 // Owns the tables that a Pass points to.
 class PreparedRow {
  public:
-  PreparedRow(const Row& row, const Data& data)
+  PreparedRow(const Row& row, const Data& data, bool streams)
       : arithmetic_(arithmetic_for(row)),
         y_(row.y, row.filter, row.border, arithmetic_, row.source_height),
         x_(row.x, row.filter, row.border, arithmetic_, row.source_width),
@@ -65,6 +65,7 @@ class PreparedRow {
         program_(row, data, arithmetic_),
         pass{arithmetic_,
              row.source.dtype == Dtype::Float64 || row.target.dtype == Dtype::Float64,
+             streams,
              static_cast<int>(row.channels),
              row.source,
              row.target,
@@ -98,6 +99,8 @@ struct Task {
 
 // A thread is worth waking for about this many values read and written.
 constexpr int64_t kValuesPerThread = 1 << 17;
+// Past a core's share of the cache, results go straight to memory.
+constexpr int64_t kStreamedBytes = 4 << 20;
 // Tasks are a multiple of the tallest tile.
 constexpr int kLinesPerTile = 32;
 
@@ -140,12 +143,17 @@ void run_table(Table& table, const std::string& instruction_set, int threads) {
   require(threads >= 1, "the thread count is not positive");
   threads = std::min(threads, kMaxThreads);
   const Kernel kernel = kernel_named(instruction_set);
+  double written = 0;
+  for (const Row& row : table.rows) {
+    check_row(row);
+    const int64_t frame = row.channels * row.y.size * row.x.size * size_of(row.target.dtype);
+    written += static_cast<double>(frame) * static_cast<double>(row.frames);
+  }
   std::deque<PreparedRow> prepared;
   std::vector<Task> tasks;
   double values = 0;
   for (const Row& row : table.rows) {
-    check_row(row);
-    const Pass& pass = prepared.emplace_back(row, table.data).pass;
+    const Pass& pass = prepared.emplace_back(row, table.data, written >= kStreamedBytes).pass;
     add_tasks(row, pass, table, threads, tasks);
     values += values_per_line(pass) * pass.height * static_cast<double>(row.frames);
   }
