@@ -1,0 +1,40 @@
+"""What the host does for a GPU batch before the upload. It needs no GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+import clipaug as ca
+from benchmarks.measuring import print_table, race
+from benchmarks.workloads import Workload
+from clipaug.backends import triton
+from clipaug.engine.barriers import order_of
+from clipaug.engine.call import Drawn
+from clipaug.engine.execution import work_for
+from clipaug.engine.selfcheck import kernels_of
+
+
+def _host_work(pipeline: ca.Transform, batch: torch.Tensor) -> None:
+    """The steps of a call, less the upload and the launches."""
+    drawn = Drawn(pipeline._pipeline(), batch, None, None)
+    sources, forms, rank = drawn.clips
+    work = work_for(list(map(order_of, sources, forms, drawn.drawings)), rank)
+    triton.lacks(work)
+    kernels_of(work)
+    triton.prepare(work)
+
+
+def _row(workload: Workload, rounds: int) -> dict[str, str | float]:
+    frames, height, width = workload.shape
+    # Never touched, so it takes no memory.
+    batch = torch.empty(workload.gpu_batch, frames, 3, height, width, dtype=torch.uint8)
+    pipeline = workload.pipeline(ca)
+    times = race({"ms": lambda: _host_work(pipeline, batch)}, rounds)
+    return {"workload": workload.name, "clips": str(len(batch)), **times}
+
+
+def main(workloads: Sequence[Workload], rounds: int) -> None:
+    rows = [_row(workload, rounds) for workload in workloads]
+    print_table("Host time for a GPU batch: reading, drawing, fusing and packing", rows)

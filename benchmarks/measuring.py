@@ -1,0 +1,80 @@
+"""Clocks, memory gauges and tables."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import re
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+Contender = Callable[[], object]
+
+_TURN_SECONDS = 0.25
+
+
+def race(
+    contenders: Mapping[str, Contender], rounds: int, settle: Callable[[], None] = lambda: None
+) -> dict[str, float]:
+    """Milliseconds a call: the median over rounds in which the contenders take turns.
+
+    A turn is the mean of as many calls as fit in a quarter of a second, and at least two.
+    """
+    turns: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, call in contenders.items():
+            call()
+            settle()
+            calls, start = 0, time.perf_counter()
+            while calls < 2 or time.perf_counter() - start < _TURN_SECONDS:
+                call()
+                settle()
+                calls += 1
+            turns[name].append((time.perf_counter() - start) / calls * 1e3)
+    return {name: statistics.median(times) for name, times in turns.items()}
+
+
+def _status_mb(field: str) -> float:
+    found = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else float("nan")
+
+
+def peak_mb(call: Contender) -> float:
+    """How far one call raises resident memory, with malloc and clipaug holding none spare."""
+    gc.collect()
+    try:
+        from clipaug.backends.native.memory import release_idle
+
+        release_idle()
+    except ImportError:
+        pass
+    try:
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    except (AttributeError, OSError):  # not Linux with glibc
+        return float("nan")
+    before = _status_mb("VmRSS")
+    call()
+    return _status_mb("VmHWM") - before
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def print_table(title: str, rows: Sequence[Mapping[str, str | float]]) -> None:
+    """As Markdown, ready for the docs."""
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    cells = [columns] + [
+        [cell if isinstance(cell := row.get(column), str) else figure(cell) for column in columns]
+        for row in rows
+    ]
+    widths = [max(len(line[index]) for line in cells) for index in range(len(columns))]
+    cells.insert(1, ["-" * width for width in widths])
+    print(f"\n{title}\n")
+    for line in cells:
+        print("| " + " | ".join(map(str.ljust, line, widths)) + " |", flush=True)
