@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+# Triton reads this when it is imported.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
+from tests.support import runners
+
+
+@pytest.fixture(params=runners.NAMES)
+def runner(request, monkeypatch, tmp_path_factory):
+    """Each backend in turn, on each instruction set and device that this machine has."""
+    return runners.prepare(request.param, monkeypatch, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def media():
+    folder = os.environ.get("CLIPAUG_TEST_MEDIA")
+    if not folder:
+        pytest.skip("CLIPAUG_TEST_MEDIA does not name a folder of real media")
+    return Path(folder)
+
+
+def _fail_skips(report):
+    if report.skipped and os.environ.get("CLIPAUG_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"CLIPAUG_NO_SKIPS is set, and this would be skipped: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_skips((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_skips((yield))

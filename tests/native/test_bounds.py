@@ -1,0 +1,95 @@
+"""The C++ trusts nothing that it is handed."""
+
+import random
+import struct
+
+import numpy as np
+import pytest
+import torch
+
+import clipaug as ca
+from clipaug.backends.native import INSTRUCTION_SETS, _kernels
+from clipaug.backends.table import FIELDS, ROW
+from tests.support.clips import random_clip
+from tests.support.steps import random_plan
+
+_EXTREMES = [0, 1, -1, 2, 7, 1 << 16, 1 << 31, 1 << 39, (1 << 63) - 1, -(1 << 63)]
+
+
+def _calls(plan, clip):
+    calls = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_kernels, "run", lambda *arguments: calls.append(arguments))
+        ca.apply(plan, clip, backend="native")
+    return calls
+
+
+def _mutated(rand, content):
+    words = list(struct.unpack(f"{len(content) // 8}q", content))
+    for at in rand.sample(range(len(words)), min(rand.randint(1, 2), len(words))):
+        near = min(max(words[at] + rand.choice([-8, -2, -1, 1, 2, 8]), -(1 << 63)), (1 << 63) - 1)
+        words[at] = rand.choice([near, near, rand.choice(_EXTREMES)])
+    return struct.pack(f"{len(words)}q", *words)
+
+
+def test_both_languages_agree_on_the_row():
+    assert ROW.size == _kernels.ROW_BYTES
+
+
+def test_corrupt_tables_are_refused_or_run_within_their_buffers():
+    refused = ran = 0
+    for seed in range(300):
+        rand = random.Random(seed)
+        clip = random_clip(rand, 70)
+        rows, data, sources, targets, _, _ = rand.choice(_calls(random_plan(rand, clip, 70), clip))
+        for _ in range(30):
+            table = (
+                (_mutated(rand, rows), data)
+                if rand.random() < 0.8
+                else (rows, _mutated(rand, data))
+            )
+            try:
+                _kernels.run(*table, sources, targets, rand.choice(INSTRUCTION_SETS), 2)
+                ran += 1
+            except ValueError:
+                refused += 1
+    assert min(refused, ran) > 1000
+
+
+@pytest.mark.parametrize(
+    ("field", "change", "words"),
+    [
+        ("source_address", 1, "outside the buffers"),
+        ("target_address", -1, "outside the buffers"),
+        ("frames", 1, "outside the buffers"),
+        ("source_y_stride", 1, "outside the buffers"),
+        ("x_origin", 1, "tap lies outside"),
+        ("y_start", 1, "window lies outside"),
+        ("program_at", 99, "outside the data"),
+        ("source_dtype", 99, "unknown dtype"),
+    ],
+)
+def test_one_step_too_far_is_refused(field, change, words):
+    clip = torch.zeros(2, 3, 9, 9, dtype=torch.uint8)
+    rows, *rest = _calls(ca.Resize(4).sample(clip), clip)[0]
+    row = list(ROW.unpack(rows))
+    row[FIELDS.index(field)] += change
+    with pytest.raises(ValueError, match=words):
+        _kernels.run(ROW.pack(*row), *rest)
+
+
+def test_other_arguments_are_checked():
+    clip = torch.zeros(2, 3, 9, 9, dtype=torch.uint8)
+    rows, data, sources, targets, isa, _ = _calls(ca.Resize(4).sample(clip), clip)[0]
+    with pytest.raises(ValueError, match="whole rows"):
+        _kernels.run(rows[:-1], data, sources, targets, isa, 1)
+    with pytest.raises(ValueError, match="read-only"):
+        _kernels.run(rows, data, sources, [np.frombuffer(b"1234", np.uint8)], isa, 1)
+    with pytest.raises(ValueError, match="instruction set"):
+        _kernels.run(rows, data, sources, targets, "mmx", 1)
+    with pytest.raises(ValueError, match="thread count"):
+        _kernels.run(rows, data, sources, targets, isa, 0)
+    with pytest.raises(MemoryError):
+        _kernels.allocate(1 << 62)
+    with pytest.raises(ValueError, match="PyCapsule"):
+        _kernels.arrow_bytes(b"no capsule")

@@ -1,0 +1,113 @@
+"""Users' own transforms and callables."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageOps
+
+import clipaug as ca
+from tests.support.clips import as_array, as_images, noise
+
+CLIP = noise(3, 3, 16, 20)
+BATCH = CLIP.expand(8, -1, -1, -1, -1)
+
+
+class SquareThenShrink(ca.Transform):
+    def __init__(self, size=8):
+        super().__init__()
+        self.size = size
+
+    def draw(self, rng, spec):
+        side = min(spec.size)
+        left = rng.integers(spec.width - side + 1)
+        return [ca.Crop(0, left, side, side), ca.Resize(self.size), ca.RandomVerticalFlip()]
+
+
+def test_own_transform_draws_seeds_and_replays():
+    transform = SquareThenShrink(6)
+    result = transform(BATCH, seed=1)
+    assert result.shape == (8, 3, 3, 6, 6)
+    assert not (result == result[0]).all()
+    assert torch.equal(ca.apply(transform.sample(BATCH, seed=1), BATCH), result)
+    assert not torch.equal(transform(BATCH), transform(BATCH))
+    assert repr(transform) == "SquareThenShrink(size=6)"
+
+
+def test_a_subclass_of_a_fixed_transform_may_draw():
+    class Sometimes(ca.Identity):
+        def draw(self, rng, spec):
+            return ca.RandomCrop(4)
+
+    assert not torch.equal(Sometimes()(BATCH), Sometimes()(BATCH))
+
+
+def test_mistakes_in_draw():
+    class Endless(ca.Transform):
+        def draw(self, rng, spec):
+            return self
+
+    class Numeric(ca.Transform):
+        def draw(self, rng, spec):
+            return 3
+
+    with pytest.raises(RecursionError, match="Endless"):
+        Endless()(CLIP)
+    with pytest.raises(TypeError, match=r"Numeric.*3"):
+        Numeric()(CLIP)
+    with pytest.raises(NotImplementedError, match="draw"):
+        ca.Transform()(CLIP)
+
+
+def test_a_callable_gets_each_clip_and_drawing_resumes():
+    seen = []
+
+    def left_half(clip):
+        seen.append(clip.shape)
+        return clip[..., : clip.shape[-1] // 2]
+
+    pipeline = ca.Compose([ca.Resize((8, 12)), left_half, ca.RandomCrop(5)])
+    fused = ca.Compose([ca.Resize((8, 12)), ca.Crop(0, 0, 8, 6), ca.RandomCrop(5)])
+    assert torch.equal(pipeline(BATCH, seed=2), fused(BATCH, seed=2))
+    assert seen == [(3, 3, 8, 12)] * 8
+
+
+def test_a_callable_gets_the_current_kind():
+    def invert_images(images):
+        return [ImageOps.invert(image) for image in images]
+
+    assert torch.equal(ca.Compose([invert_images, ca.ToImage()])(as_images(CLIP)), 255 - CLIP)
+    assert np.array_equal(ca.Compose([np.invert])(as_array(CLIP)), 255 - as_array(CLIP))
+    assert torch.equal(ca.Lambda(np.invert, np.ndarray)(CLIP), CLIP)
+
+
+def test_a_callable_cannot_change_the_input():
+    clip = CLIP.clone()
+    assert ca.Compose([torch.zero_])(clip).sum() == 0
+    assert torch.equal(clip, CLIP)
+
+
+def test_a_last_callable_may_return_anything():
+    pathways = ca.Compose([ca.Resize((4, 4)), lambda clip: [clip[:1], clip]])
+    assert [part.shape for part in pathways(CLIP)] == [(1, 3, 4, 4), (3, 3, 4, 4)]
+    assert [part.shape for part in pathways(BATCH)] == [(8, 1, 3, 4, 4), (8, 3, 3, 4, 4)]
+    assert torch.equal(ca.Lambda(lambda c: c.permute(0, 2, 3, 1))(CLIP), CLIP.permute(0, 2, 3, 1))
+
+
+def test_a_callable_in_per_frame_gets_single_frames():
+    def mirror(image):
+        assert isinstance(image, Image.Image)
+        return ImageOps.mirror(image)
+
+    called, fused = (
+        ca.Compose([ca.Pad(1), ca.PerFrame([ca.RandomCrop(9), ca.RandomApply([step])]), ca.Pad(2)])
+        for step in (mirror, ca.RandomHorizontalFlip(p=1))
+    )
+    for seed in range(6):
+        assert called(as_images(CLIP), seed=seed) == fused(as_images(CLIP), seed=seed)
+
+
+def test_a_pipeline_can_be_edited_in_place():
+    pipeline = ca.Compose([ca.RandomHorizontalFlip(p=0)])
+    pipeline.transforms[0].p = 1
+    pipeline.transforms.append(torch.bitwise_not)
+    assert torch.equal(pipeline(CLIP), 255 - CLIP.flip(-1))
