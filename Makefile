@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard clipaug/backends/native/csrc/*)
+SANITIZER ?= $(firstword $(shell command -v compute-sanitizer) /usr/local/cuda/bin/compute-sanitizer)
+
+# Passed on as it was typed, so that neither make nor the shell reads anything into a file name.
+unexport SOURCE
+export CLIPAUG_DEMO_SOURCE := $(value SOURCE)
+
+.PHONY: demo test lint bench gpu-check
+
+demo: .venv/demo.installed
+	$(BIN)/python examples/demo.py -- "$$CLIPAUG_DEMO_SOURCE"
+
+test: .venv/dev.installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/dev.installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Runs from the checkout with the Python at hand. Nothing is built or downloaded.
+gpu-check:
+	@$(PYTHON) -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "gpu-check needs a CUDA GPU, and torch finds none.")'
+	$(PYTHON) -m pytest -q tests/test_parity.py tests/test_fusion.py -k cuda
+	$(PYTHON) -m pytest -q tests/gpu/check_on_gpu.py
+	$(PYTHON) -m benchmarks --device cuda --rounds 3
+	PYTORCH_NO_CUDA_MEMORY_CACHING=1 CLIPAUG_FEW_CASES=1 $(SANITIZER) --error-exitcode 1 \
+		$(PYTHON) -m pytest -q tests/test_fusion.py -k triton-cuda
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	@touch $@
