@@ -10,7 +10,6 @@ import clipaug as ca
 from benchmarks.measuring import print_table, race
 from benchmarks.workloads import Workload
 from clipaug.backends import triton
-from clipaug.engine.barriers import order_of
 from clipaug.engine.call import Drawn
 from clipaug.engine.execution import work_for
 from clipaug.engine.selfcheck import kernels_of
@@ -19,8 +18,7 @@ from clipaug.engine.selfcheck import kernels_of
 def _host_work(pipeline: ca.Transform, batch: torch.Tensor) -> None:
     """The steps of a call, less the upload and the launches."""
     drawn = Drawn(pipeline._pipeline(), batch, None, None)
-    sources, forms, rank = drawn.clips
-    work = work_for(list(map(order_of, sources, forms, drawn.drawings)), rank)
+    work = work_for([journey.order() for journey in drawn.journeys()], drawn.clips.rank)
     triton.lacks(work)
     kernels_of(work)
     triton.prepare(work)

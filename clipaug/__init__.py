@@ -9,10 +9,21 @@ from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
 from clipaug.tools.explain import explain
 from clipaug.transforms.base import Transform
+from clipaug.transforms.callables import Lambda, LinearTransformation
+from clipaug.transforms.colour import (
+    RGB,
+    ColorJitter,
+    Grayscale,
+    RandomChannelPermutation,
+    RandomGamma,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPhotometricDistort,
+)
 from clipaug.transforms.containers import (
     Compose,
+    Drift,
     Identity,
-    Lambda,
     PerBatch,
     PerFrame,
     RandomApply,
@@ -20,57 +31,150 @@ from clipaug.transforms.containers import (
     RandomOrder,
 )
 from clipaug.transforms.conversion import (
+    ConvertImageDtype,
     Normalize,
     PILToTensor,
     ToDtype,
     ToImage,
     ToLayout,
     ToPILImage,
+    ToPureTensor,
     ToTensor,
 )
-from clipaug.transforms.crops import CenterCrop, Crop, RandomCrop, RandomResizedCrop
+from clipaug.transforms.crops import (
+    CenterCrop,
+    Crop,
+    MultiScaleCrop,
+    RandomCrop,
+    RandomResizedCrop,
+    RandomSizeCrop,
+)
+from clipaug.transforms.degrading import (
+    JPEG,
+    GaussianBlur,
+    GaussianNoise,
+    RandomAdjustSharpness,
+    RandomErasing,
+)
 from clipaug.transforms.flips import RandomHorizontalFlip, RandomVerticalFlip
+from clipaug.transforms.levels import (
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomPosterize,
+    RandomSolarize,
+)
+from clipaug.transforms.masks import BlockMask, TubeMask
+from clipaug.transforms.mixing import CutMix, MixUp
 from clipaug.transforms.padding import Pad, RandomZoomOut
+from clipaug.transforms.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from clipaug.transforms.resizing import RandomResize, RandomShortestSize, Resize, ScaleJitter
+from clipaug.transforms.temporal import (
+    CenterSegmentSample,
+    CenterTemporalCrop,
+    RandomFrameDrop,
+    RandomSegmentSample,
+    RandomSpeed,
+    RandomTemporalCrop,
+    RandomTimeReversal,
+    UniformTemporalSubsample,
+)
+from clipaug.transforms.timm_policy import TimmRandAugment
+from clipaug.transforms.views import FiveCrop, SlowFastPathways, TenCrop, ThreeCrop, Views
+from clipaug.transforms.warps import (
+    ElasticTransform,
+    RandomAffine,
+    RandomPerspective,
+    RandomRotation,
+)
 
 if TYPE_CHECKING:
-    from torchvision.transforms import InterpolationMode
+    from torchvision.transforms import AutoAugmentPolicy, InterpolationMode
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "JPEG",
+    "RGB",
+    "AugMix",
+    "AutoAugment",
+    "AutoAugmentPolicy",
+    "BlockMask",
     "CenterCrop",
+    "CenterSegmentSample",
+    "CenterTemporalCrop",
+    "ColorJitter",
     "Compose",
+    "ConvertImageDtype",
     "Crop",
+    "CutMix",
+    "Drift",
+    "ElasticTransform",
+    "FiveCrop",
+    "GaussianBlur",
+    "GaussianNoise",
+    "Grayscale",
     "Identity",
     "InterpolationMode",
     "Lambda",
+    "LinearTransformation",
+    "MixUp",
+    "MultiScaleCrop",
     "Normalize",
     "PILToTensor",
     "Pad",
     "PerBatch",
     "PerFrame",
     "Plan",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
     "RandomApply",
+    "RandomAutocontrast",
+    "RandomChannelPermutation",
     "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomFrameDrop",
+    "RandomGamma",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
     "RandomOrder",
+    "RandomPerspective",
+    "RandomPhotometricDistort",
+    "RandomPosterize",
     "RandomResize",
     "RandomResizedCrop",
+    "RandomRotation",
+    "RandomSegmentSample",
     "RandomShortestSize",
+    "RandomSizeCrop",
+    "RandomSolarize",
+    "RandomSpeed",
+    "RandomTemporalCrop",
+    "RandomTimeReversal",
     "RandomVerticalFlip",
     "RandomZoomOut",
     "Resize",
     "Rng",
     "ScaleJitter",
+    "SlowFastPathways",
     "Spec",
+    "TenCrop",
+    "ThreeCrop",
+    "TimmRandAugment",
     "ToDtype",
     "ToImage",
     "ToLayout",
     "ToPILImage",
+    "ToPureTensor",
     "ToTensor",
     "Transform",
+    "TrivialAugmentWide",
+    "TubeMask",
+    "UniformTemporalSubsample",
+    "Views",
     "apply",
     "explain",
     "functional",
@@ -80,8 +184,8 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         # torchvision takes a second to import, which every spawned worker would pay.
-        if name == "InterpolationMode":
-            from torchvision.transforms import InterpolationMode
+        if name in ("AutoAugmentPolicy", "InterpolationMode"):
+            from torchvision import transforms
 
-            return InterpolationMode
+            return getattr(transforms, name)
         raise AttributeError(f"module 'clipaug' has no attribute {name!r}")

@@ -9,8 +9,13 @@ import clipaug as ca
 from clipaug.plan.fusing import fuse
 from clipaug.plan.plan import split_plan
 from tests.support import steps
+from tests.support.chains import random_plan
 from tests.support.clips import MEAN, STD, noise, random_clip, restrided
-from tests.support.steps import assert_same, random_plan
+from tests.support.geometry_steps import crop, flip
+from tests.support.steps import assert_same
+
+# Chains put colour steps after anything, normalising included.
+pytestmark = pytest.mark.filterwarnings("ignore:Colour steps take")
 
 
 def _in_pillow(rand, spec, most):
@@ -23,16 +28,18 @@ def _case(seed, runner):
     rand, most = random.Random(seed), 30 if runner.is_slow else 110
     if runner.backend == "pil":  # a chain that went partly to torch would not compare
         clip = random_clip(rand, most, [torch.uint8], [1, 3])
-        return rand, clip, random_plan(rand, clip, most, [steps.flip, steps.crop, _in_pillow])
+        return rand, clip, random_plan(rand, clip, most, [flip, crop, _in_pillow])
     while True:
         clip = random_clip(rand, most)
         plan = random_plan(rand, clip, most)
-        if runner.backend != "triton" or "float64" not in f"{plan}":
+        # Triton hands work with float64, or many channels to shuffle, to torch as a whole.
+        to_torch = "float64" in f"{plan}" or ("pick" in f"{plan}" and plan.source.channels > 3)
+        if runner.backend != "triton" or not to_torch:
             return rand, clip, plan
 
 
 def test_fused_equals_op_by_op(runner):
-    for seed in runner.seeds(400):
+    for seed in runner.seeds(600):
         _, clip, plan = _case(seed, runner)
         stepwise, rest = clip, plan
         while rest._ops:
@@ -78,9 +85,9 @@ def test_per_frame_plans_split_and_match_single_frames(runner):
     clip = noise(3, 3, 20, 24)
     per_frame = ca.PerFrame([ca.RandomZoomOut(side_range=(1, 2)), ca.RandomResizedCrop(12)])
     plan = ca.Compose([ca.Resize(16), per_frame, ca.Crop(1, 2, 9, 8)]).sample(clip, seed=3)
-    resize, each, crop = plan._ops
+    resize, each, last = plan._ops
     frames = [
-        runner.apply(ca.Plan(steps.spec_of(clip[:1]), (resize, *chain, crop)), frame)
+        runner.apply(ca.Plan(steps.spec_of(clip[:1]), (resize, *chain, last)), frame)
         for frame, chain in zip(clip, each.chains, strict=True)
     ]
     assert_same(runner.apply(plan, clip), torch.stack(frames))

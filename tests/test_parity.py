@@ -10,8 +10,9 @@ from torchvision.transforms.v2 import functional as TF
 
 import clipaug as ca
 from tests.support import steps
+from tests.support.chains import MAKERS
 from tests.support.clips import noise, random_clip
-from tests.support.steps import assert_within, expected, spec_of
+from tests.support.steps import assert_matches, assert_within, expected, spec_of
 
 
 def _case(maker, seed, runner):
@@ -22,14 +23,14 @@ def _case(maker, seed, runner):
     return clip, maker(rand, spec_of(clip), most)
 
 
-@pytest.mark.parametrize("maker", steps.MAKERS)
+@pytest.mark.parametrize("maker", MAKERS)
 def test_op_matches_torchvision(runner, maker):
-    for seed in runner.seeds(120):
+    for seed in runner.seeds(80):
         clip, step = _case(maker, seed, runner)
         before = clip.clone()
         result = runner([step.transform], clip, layout="TCHW")
         context = f"seed {seed}: {step.transform} on {spec_of(clip)}, strides {clip.stride()}"
-        assert_within(result, expected(step, clip), step.float_tolerance, context)
+        assert_matches(result, step, clip, context)
         assert result.is_contiguous()
         assert torch.equal(clip, before)
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from clipaug.plan.fusing import Region
 from clipaug.plan.spec import Spec
+from clipaug.plan.stage import Region
 
 CPU = torch.device("cpu")
 
@@ -50,11 +50,11 @@ class Source(ABC):
     device = CPU
 
     @abstractmethod
-    def tensor(self, frames: range, region: Region) -> torch.Tensor:
+    def tensor(self, frames: Sequence[int], region: Region) -> torch.Tensor:
         """(T, C, H, W) in any strides. It may be a view of the caller's data."""
 
     @abstractmethod
-    def memory(self, frames: range) -> Memory: ...
+    def memory(self, frames: Sequence[int]) -> Memory: ...
 
     def tensors(self) -> Sequence[torch.Tensor]:
         """The caller's tensors that hold this clip, if any do."""
@@ -69,13 +69,20 @@ class DenseSource(Source):
         if isinstance(pixels, torch.Tensor):
             self.device = pixels.device
 
-    def tensor(self, frames: range, region: Region) -> torch.Tensor:
-        return _cropped_tensor(self.pixels[frames.start : frames.stop], region)
+    def tensor(self, frames: Sequence[int], region: Region) -> torch.Tensor:
+        if isinstance(frames, range):
+            return _cropped_tensor(self.pixels[frames.start : frames.stop], region)
+        return torch.stack([_cropped_tensor(self.pixels[index], region) for index in frames])
 
-    def memory(self, frames: range) -> Memory:
+    def memory(self, frames: Sequence[int]) -> Memory:
         address, strides = _address_and_strides(self.pixels)
-        address += frames.start * strides[0] * self.spec.dtype.itemsize
-        return Memory(address, strides, self.spec.height, self.spec.width, None, (self.pixels,))
+        spec, offsets = self.spec, None
+        frame_bytes = strides[0] * spec.dtype.itemsize
+        if isinstance(frames, range):
+            address += frames.start * frame_bytes
+        else:
+            offsets, strides = [index * frame_bytes for index in frames], (0, *strides[1:])
+        return Memory(address, strides, spec.height, spec.width, offsets, (self.pixels,))
 
     def tensors(self) -> Sequence[torch.Tensor]:
         return (self.pixels,) if isinstance(self.pixels, torch.Tensor) else ()
@@ -89,11 +96,11 @@ class FrameSource(Source):
         if isinstance(frames[0], torch.Tensor):
             self.device = frames[0].device
 
-    def tensor(self, frames: range, region: Region) -> torch.Tensor:
+    def tensor(self, frames: Sequence[int], region: Region) -> torch.Tensor:
         parts = [_cropped_tensor(self.frames[index], region) for index in frames]
         return parts[0][None] if len(parts) == 1 else torch.stack(parts)
 
-    def memory(self, frames: range) -> Memory:
+    def memory(self, frames: Sequence[int]) -> Memory:
         owners = [self.frames[index] for index in frames]
         addresses, strides = zip(*map(_address_and_strides, owners), strict=True)
         if len(set(strides)) > 1:
@@ -117,13 +124,13 @@ class ImageSource(Source):
     def __init__(self, images: Sequence[Image.Image], spec: Spec) -> None:
         self.images, self.spec = images, spec
 
-    def tensor(self, frames: range, region: Region) -> torch.Tensor:
+    def tensor(self, frames: Sequence[int], region: Region) -> torch.Tensor:
         box = region.left, region.top, region.right, region.bottom
         packed = [
             image_to_array(self.images[index].crop(box)).transpose(1, 2, 0) for index in frames
         ]
         return torch.from_numpy(np.stack(packed)).permute(0, 3, 1, 2)
 
-    def memory(self, frames: range) -> Memory:
+    def memory(self, frames: Sequence[int]) -> Memory:
         arrays = [image_to_array(self.images[index]) for index in frames]
         return FrameSource(arrays, self.spec).memory(range(len(arrays)))

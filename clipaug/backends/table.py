@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import torch
 
-from clipaug.backends.sources import Memory, Pixels
+from clipaug.backends.sources import Pixels
 from clipaug.backends.work import Work
 from clipaug.plan.axis import Axis
-from clipaug.plan.fusing import Stage
 from clipaug.plan.program import Program
 from clipaug.plan.spec import DTYPES
+from clipaug.plan.stage import Kernel, Stage
 
 _VIEW = ("address", "dtype", "frame_stride", "channel_stride", "y_stride", "x_stride")
 # Every field is an int64. native/csrc/row.h says the same in C++.
 FIELDS = (
     *(f"source_{name}" for name in _VIEW),
-    *("source_height", "source_width", "frames", "offsets_at", "channels"),
-    *("filter", "border", "program_at"),
+    *("source_height", "source_width", "frames", "offsets_at", "partner_offset"),
+    *("source_channels", "channels", "kernel", "filter", "border", "parameters_at", "program_at"),
+    *("statistics_at", "statistics_stride"),
     *(f"y_{name}" for name in Axis._fields),
     *(f"x_{name}" for name in Axis._fields),
     *(f"target_{name}" for name in _VIEW),
@@ -30,46 +30,76 @@ ROW = struct.Struct(f"{len(FIELDS)}q")
 
 _DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 _ALIGNMENT = 64
+_WRITING = 1 << 30
 
 
 class Table:
-    """Rows that can run at once, with the same dtypes."""
+    """Rows that can run at once, with the same kernel and dtypes."""
 
-    def __init__(self, depth: int, source_dtype: torch.dtype, dtype: torch.dtype) -> None:
-        self.depth, self.source_dtype, self.dtype = depth, source_dtype, dtype
+    def __init__(self, stage: Stage) -> None:
+        self.kernel, self.source_dtype, self.dtype = stage.kernel, stage.source_dtype, stage.dtype
         self.rows: list[bytes] = []
-        # The largest (frames, channels, height, width) that any row writes.
-        self.extent = (0, 0, 0, 0)
+        # The (frames, channels, height, width) that rows make.
+        self.shapes: set[tuple[int, int, int, int]] = set()
+
+    @property
+    def extent(self) -> tuple[int, ...]:
+        """The largest frames, channels, height and width of any row."""
+        return tuple(map(max, zip(*self.shapes, strict=True)))
 
 
 class Schedule(NamedTuple):
     tables: list[Table]  # in the order to run them
     data: bytes
+    # How many 8-byte words the reductions need. A frame's slot is at the row's
+    # statistics_at + frame * statistics_stride + slot.
+    statistics: int
     # Rows know memory by address alone, so these must be kept until the rows have run.
     sources: list[Pixels]
     intermediates: list[torch.Tensor]
 
 
-@lru_cache(maxsize=256)
-def encode_program(program: Program) -> bytes:
+def lacks_kernel(work: Work) -> str | None:
+    """What no backend that reads tables can do."""
+    for job in work.jobs:
+        for stage in job.track.stages:
+            if stage.kernel >= Kernel.ELASTIC:
+                return "JPEG" if stage.kernel is Kernel.JPEG else "elastic warps"
+    return None
+
+
+def _encode_program(program: Program) -> bytes:
     parts = [struct.pack("q", len(program))]
-    for opcode, operands in program:
-        parts.append(struct.pack(f"2q{len(operands)}d", opcode, len(operands), *operands))
+    for opcode, channels, operands in program:
+        parts.append(struct.pack(f"3q{len(operands)}d", opcode, channels, len(operands), *operands))
     return b"".join(parts)
 
 
+def _encode_parameters(parameters: tuple[float, ...]) -> bytes:
+    return struct.pack(f"q{len(parameters)}d", len(parameters), *parameters)
+
+
 class _Data:
-    """The words that rows point into."""
+    """The words that rows point into.
+
+    Frame offsets are int64 bytes from the source address. Parameters are a count, then doubles.
+    A program is a count, then for each instruction its opcode, channels, operand count and doubles.
+    An empty program and empty parameters are the same one word.
+    """
 
     def __init__(self) -> None:
-        self.positions: dict[bytes, int] = {}
-        self.words = 0
+        self.words = bytearray()
+        self._positions: dict[Hashable, int] = {}
 
-    def add(self, item: bytes) -> int:
-        at = self.positions.get(item)
+    def add(self, encoded: bytes) -> int:
+        self.words += encoded
+        return (len(self.words) - len(encoded)) // 8
+
+    def share(self, item: Any, encode: Callable[[Any], bytes]) -> int:
+        """Clips of a batch often have the same program."""
+        at = self._positions.get(item)
         if at is None:
-            at = self.positions[item] = self.words
-            self.words += len(item) // 8
+            at = self._positions[item] = self.add(encode(item))
         return at
 
 
@@ -92,45 +122,53 @@ def schedule(work: Work, result: int, allocate: Callable[[int], torch.Tensor]) -
     """The tables that write `work`'s output to the address `result`."""
     intermediates = [allocate(size) for size in intermediate_bytes(work)]
     free: dict[int, int] = {}
-    tables: dict[tuple[int, int, int], Table] = {}
-    data = _Data()
+    tables: dict[tuple[int, ...], Table] = {}
+    data, statistics = _Data(), 0
     sources: list[Pixels] = []
     clip_stride, *result_strides = work.output.strides
     itemsize = work.output.spec.dtype.itemsize
 
-    for source, (frames, first, stages), clip in work.jobs:
-        memory = source.memory(frames)
-        sources += memory.owners
-        count = len(frames)
+    for source, (frames, first, stages, words), clip, partner in work.jobs:
+        count, offsets_at, partner_offset = len(frames), -1, 0
+        address, strides, height, width, offsets, owners = source.memory(frames)
+        sources += owners
+        if offsets is not None:
+            offsets_at = data.add(struct.pack(f"{count}q", *offsets))
+        if partner:
+            other = partner.memory(frames)
+            partner_offset = other.address - address
+            sources += other.owners
+
         for depth, stage in enumerate(stages):
-            y, x, filter, border, program, channels, source_dtype, dtype = stage
-            if depth == len(stages) - 1:
+            if stage is stages[-1]:
                 target = result + (clip * clip_stride + first * result_strides[0]) * itemsize
-                strides = result_strides
+                target_strides = result_strides
             else:
                 target = free.get(depth) or intermediates[depth % 2].data_ptr()
                 free[depth] = target + _stage_bytes(stage, count)
-                strides = [channels * y.size * x.size, y.size * x.size, x.size, 1]
+                plane = stage.y.size * stage.x.size
+                target_strides = [stage.channels * plane, plane, stage.x.size, 1]
 
+            for turn, step in enumerate((*stage.reductions, stage)):
+                y, x, filter, border, program, taken, given, old, new, kernel, parameters, _ = step
+                old_code, new_code = _DTYPE_CODES[old], _DTYPE_CODES[new]
+                # A depth's reductions run in order, and then all of its rows that write.
+                key = depth, _WRITING if step is stage else turn, kernel, old_code, new_code
+                table = tables.get(key) or tables.setdefault(key, Table(step))
+                table.shapes.add((count, given, y.size, x.size))
+                row = ROW.pack(
+                    address, old_code, *strides,
+                    height, width, count, offsets_at, partner_offset,
+                    taken, given, kernel, filter, border,
+                    data.share(parameters, _encode_parameters), data.share(program, _encode_program),
+                    statistics, words,
+                    *y, *x,
+                    target, new_code, *target_strides,
+                )  # fmt: skip
+                table.rows.append(row)
+            address, strides, height, width = target, tuple(target_strides), y.size, x.size
             offsets_at = -1
-            if memory.offsets is not None:
-                offsets_at = data.add(struct.pack(f"{count}q", *memory.offsets))
-            key = depth, _DTYPE_CODES[source_dtype], _DTYPE_CODES[dtype]
-            table = tables.get(key) or tables.setdefault(key, Table(depth, source_dtype, dtype))
-            table.rows.append(
-                ROW.pack(
-                    *(memory.address, key[1], *memory.strides, memory.height, memory.width),
-                    *(count, offsets_at, channels, filter, border),
-                    data.add(encode_program(program)),
-                    *y,
-                    *x,
-                    *(target, key[2], *strides),
-                )
-            )
-            extent = count, channels, y.size, x.size
-            if extent != table.extent:
-                table.extent = tuple(map(max, extent, table.extent))  # type: ignore[assignment]
-            memory = Memory(target, tuple(strides), y.size, x.size, None, ())
+        statistics += count * words
 
     ordered = [tables[key] for key in sorted(tables)]
-    return Schedule(ordered, b"".join(data.positions), sources, intermediates)
+    return Schedule(ordered, bytes(data.words), statistics, sources, intermediates)

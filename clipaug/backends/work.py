@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 
 from clipaug.backends.sources import Source
-from clipaug.plan.fusing import Track
 from clipaug.plan.spec import Spec
+from clipaug.plan.stage import Track
 
 
 class Job(NamedTuple):
@@ -19,6 +19,7 @@ class Job(NamedTuple):
     source: Source
     track: Track
     clip: int
+    partner: Source | None = None  # for mixing; it has the source's strides
 
 
 class Output(NamedTuple):

@@ -9,7 +9,7 @@ from clipaug.plan.spec import Spec
 def _history(drawing: Drawing) -> list[tuple[int, str, Spec]]:
     """(place, transform, spec after it), starting with the source."""
     history = [(0, "", drawing.source)]
-    for op, (author, place) in zip(drawing.ops, drawing.authors, strict=True):
+    for op, (author, place) in zip(drawing.ops, drawing.authors, strict=False):
         spec = op.after(history[-1][2])
         if history[-1][0] == place:
             history.pop()
@@ -19,7 +19,7 @@ def _history(drawing: Drawing) -> list[tuple[int, str, Spec]]:
 
 def why_unlike(one: Drawing, other: Drawing) -> str:
     if one.spec.num_frames != other.spec.num_frames:
-        return "Pass clips of one length."
+        return "Pass clips of one length, or bring them to one with RandomTemporalCrop."
     histories = _history(one), _history(other)
     agreed = {(place, spec) for place, _, spec in histories[0]}
     agreed &= {(place, spec) for place, _, spec in histories[1]}
@@ -36,6 +36,8 @@ def why_unlike(one: Drawing, other: Drawing) -> str:
         if changes:
             place, name, _ = history[changes[0]]
             suspects.append((place in shared, name))
+    if not suspects:
+        return "Bring them to one size before they are mixed."
     # A step that only one of the clips took is likelier than one that both took.
     culprit = min(suspects)[1]
     return (

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from clipaug.engine.barriers import Finished, past_barriers
+from clipaug.engine.barriers import Journey, complete
 from clipaug.engine.blame import why_unlike
 from clipaug.engine.choice import BACKENDS, BackendName
-from clipaug.engine.execution import Order, Unstackable, execute
+from clipaug.engine.execution import Order, Unstackable
 from clipaug.engine.forms import Form, form_after
 from clipaug.engine.keys import Seed, keys_for
+from clipaug.engine.labels import with_mixed_labels
 from clipaug.engine.layouts import layout_hint
+from clipaug.engine.pieces import execute
 from clipaug.engine.reading import Clips, read
-from clipaug.engine.samples import Unpacked, collate, unpack
-from clipaug.plan.drawing import Drawable, Drawing
+from clipaug.engine.samples import Unpacked, check_no_series, unpack
+from clipaug.plan.drawing import ROOT_PLACE, Drawable, Drawing
 from clipaug.plan.errors import Refusal, WrongChannels
-from clipaug.plan.ops import spec_after
-from clipaug.plan.plan import Plan
+from clipaug.plan.frames import all_ops
+from clipaug.plan.ops import Mix, Op, PickFrames, spec_after
+from clipaug.plan.plan import Plan, view_ops
 from clipaug.plan.spec import LAYOUTS
 
 
@@ -29,6 +32,7 @@ class Pipeline(NamedTuple):
     backend: str
     layout: str | None
     is_random: bool
+    mixer: str | None  # the name of a step that mixes clips
 
 
 class Drawn:
@@ -46,11 +50,20 @@ class Drawn:
             self.unpacked: Unpacked = unpack(sample, pipeline.layout)
             self.clips: Clips = read(self.unpacked.pictures, pipeline.layout)
             sources, _, rank = self.clips
+            if pipeline.mixer and rank != 5:
+                raise Refusal(
+                    f"{pipeline.mixer} mixes the clips of a batch, and got a single one. Run it "
+                    "after collation, on (B, T, C, H, W)."
+                )
             keys = keys_for(len(sources), rank == 5, seed, seeds, pipeline.is_random)
+            root = pipeline.root
             self.drawings = [
-                Drawing(pipeline.root, source.spec, key, keys.batch)
+                Drawing([(root, root, key, ROOT_PLACE)], source.spec, keys.batch)
                 for source, key in zip(sources, keys.clips, strict=True)
             ]
+
+    def journeys(self) -> list[Journey]:
+        return list(map(Journey, self.clips.sources, self.clips.forms, self.drawings))
 
     def __enter__(self) -> Drawn:
         return self
@@ -77,20 +90,22 @@ def _layout_advice(pictures: Any, form: Form, channels: Sequence[int]) -> str:
 
 def run(pipeline: Pipeline, sample: Any, seed: Seed | None, seeds: Sequence[Seed] | None) -> Any:
     with Drawn(pipeline, sample, seed, seeds) as drawn:
-        sources, forms, rank = drawn.clips
-        backend, clip_rank = pipeline.backend, min(rank, 4)
-        rests = [
-            past_barriers(source, form, drawing, clip_rank, backend)
-            for source, form, drawing in zip(sources, forms, drawn.drawings, strict=True)
-        ]
-        orders = [rest for rest in rests if isinstance(rest, Order)]
-        if len(orders) == len(rests):
-            return drawn.unpacked.repack(execute(orders, rank, backend))
-        values = [
-            rest.value if isinstance(rest, Finished) else execute([rest], clip_rank, backend)
-            for rest in rests
-        ]
-        return drawn.unpacked.repack(collate(values) if rank == 5 else values[0])
+        journeys = drawn.journeys()
+        result = complete(journeys, drawn.clips.rank, pipeline.backend)
+        plans = (journey.done + journey.drawing.ops for journey in journeys)
+        return _repacked(result, drawn.unpacked, drawn.clips, plans)
+
+
+def _repacked(result: Any, unpacked: Unpacked, clips: Clips, plans: Iterator[Sequence[Op]]) -> Any:
+    """The sample around its new clip, with what else the plans do to it."""
+    first = tuple(next(plans))
+    if any(unpacked.others) and any(PickFrames in map(type, all_ops(p)) for p in (first, *plans)):
+        check_no_series(unpacked, [source.spec.num_frames for source in clips.sources], clips.rank)
+    sample = unpacked.repack(result)
+    for op in view_ops(first)[0]:
+        if type(op) is Mix:
+            sample = with_mixed_labels(sample, op, len(clips.sources))
+    return sample
 
 
 def draw_plans(
@@ -101,8 +116,8 @@ def draw_plans(
             if drawing.barrier:
                 raise Refusal(
                     f"cannot draw a plan past {drawing.barrier.name}, whose result is only known "
-                    "once it has run. Call the pipeline with seed= to repeat it, or rewrite that "
-                    "step as a ca.Transform."
+                    "once it has run. Leave it out of the pipeline that you sample, or rewrite it "
+                    "as a ca.Transform."
                 )
     plans = [Plan(each.source, tuple(each.ops), pipeline.layout) for each in drawn.drawings]
     return plans if drawn.clips.rank == 5 else plans[0]
@@ -130,11 +145,12 @@ def apply(
         if layout is not None and layout not in LAYOUTS:
             raise Refusal(f"layout must be one of {LAYOUTS}, got {layout!r}.")
         layout = layout or plans[0]._layout
-        pictures, repack = unpack(clip, layout)
-        clips = read(pictures, layout)
+        unpacked = unpack(clip, layout)
+        clips = read(unpacked.pictures, layout)
         if isinstance(plan, Plan):
             plans *= len(clips.sources)
-        return repack(execute(_replays(plans, clips), clips.rank, backend))
+        result = execute(_replays(plans, clips), clips.rank, backend)
+        return _repacked(result, unpacked, clips, (each._ops for each in plans))
     except Refusal as refusal:
         refusal.blame("apply")
         raise ValueError(str(refusal)) from None

@@ -12,7 +12,7 @@ class Situation(NamedTuple):
     device: str  # a torch.device's type
     pil_in: bool = False
     pil_out: bool = False
-    resizes: bool = True
+    computes: bool = True
     needs_gradient: bool = False
     has_memory: bool = True  # false for fake, meta and other tensors that only torch can read
     torch_threads: int = 1  # 1 in every DataLoader worker
@@ -41,7 +41,7 @@ def choose(situation: Situation) -> Choice:
         return Choice("native", "the input is on the CPU")
     # From `python -m benchmarks --tables fallbacks`. A thread of Pillow resizes at about half
     # the speed of torch's vectorised kernel, and two to three times that of its scalar one.
-    if situation.pil_in and situation.pil_out and not situation.resizes:
+    if situation.pil_in and situation.pil_out and not situation.computes:
         return Choice("pil", "no native extension, and PIL frames are only cut and flipped")
     if situation.pil_in and not situation.torch_has_simd and situation.torch_threads <= 2:
         return Choice("pil", "no native extension, and torch has no SIMD and few threads here")

@@ -1,4 +1,4 @@
-"""Running clips' ops to one result."""
+"""Fusing clips' ops and running them to one result."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ class Order(NamedTuple):
     ops: Sequence[Op]
     spec: Spec
     form: Form
+    partner: Source | None = None  # for a first op that mixes
 
 
 class Unstackable(Refusal):
@@ -59,9 +60,11 @@ def _check_stackable(orders: Sequence[Order]) -> None:
 
 def work_for(orders: Sequence[Order], rank: int) -> Work:
     _check_stackable(orders)
-    source, _, spec, form = orders[0]
+    source, _, spec, form, _ = orders[0]
+    if rank == 3 and spec.num_frames > 1:  # an image has been repeated into a clip
+        rank = 4
     jobs = [
-        Job(order.source, track, index)
+        Job(order.source, track, index, order.partner)
         for index, order in enumerate(orders)
         for track in fuse(order.source.spec, order.ops)
     ]
@@ -82,7 +85,7 @@ def work_for(orders: Sequence[Order], rank: int) -> Work:
     return work
 
 
-def execute(orders: Sequence[Order], rank: int, backend: str) -> Any:
+def run_fused(orders: Sequence[Order], rank: int, backend: str) -> Any:
     work = work_for(orders, rank)
     result = backend_named(select(work, backend).backend).run(work)
     return deliver(result, work.output, orders[0].form)

@@ -11,7 +11,9 @@ import torch
 from PIL import Image
 
 from clipaug.backends.work import Output
-from clipaug.plan.ops import AsImages, AsLayout, AsTensor, Cast, EachFrame, Op, image_modes
+from clipaug.plan.errors import Refusal
+from clipaug.plan.ops import AsImages, AsLayout, AsTensor, Cast, EachFrame, Op
+from clipaug.plan.ops.conversion import image_modes
 
 
 class Form(NamedTuple):
@@ -32,6 +34,10 @@ class Form(NamedTuple):
         return f"{'an' if self.kind == 'array' else 'a'} {self.kind} in {self.layout}"
 
 
+TENSOR = Form("tensor")
+_RESHAPING = frozenset((Cast, AsTensor, AsImages, AsLayout, EachFrame))
+
+
 def tv_tensors() -> Any:
     """torchvision's module, if it is in use. Importing it would take a second and load Triton."""
     return sys.modules.get("torchvision.tv_tensors")
@@ -39,8 +45,10 @@ def tv_tensors() -> Any:
 
 def form_after(form: Form, ops: Sequence[Op]) -> Form:
     for op in ops:
+        if type(op) not in _RESHAPING:
+            continue
         if type(op) is Cast or type(op) is AsTensor:
-            if form.kind != "tensor":
+            if form.kind != "tensor" or (type(op) is AsTensor and op.unwraps):
                 form = Form("tensor", form.stated_layout)
         elif type(op) is AsImages:
             form = Form("pil", form.stated_layout, op.mode)
@@ -57,6 +65,8 @@ def deliver(result: torch.Tensor | list[Image.Image], output: Output, form: Form
     """A backend's result in the caller's form."""
     if isinstance(result, torch.Tensor):
         if form.kind == "tensor":
+            if form.wrapper and output.spec.num_frames > 1:
+                return result.as_subclass(tv_tensors().Video)
             return result.as_subclass(form.wrapper) if form.wrapper else result
         if form.kind == "array":
             return result.numpy(force=True)
@@ -69,6 +79,8 @@ def deliver(result: torch.Tensor | list[Image.Image], output: Output, form: Form
 
 def _images(packed: np.ndarray, output: Output, form: Form) -> list[Image.Image]:
     spec = output.spec
-    mode = form.image_mode or image_modes(spec)[0]
+    if not (modes := image_modes(spec)):
+        raise Refusal(f"no PIL mode holds a clip of {spec}. End the pipeline with ToImage().")
+    mode = form.image_mode if form.image_mode in modes else modes[0]
     frames = packed.reshape(-1, spec.height * spec.width * spec.channels)
     return [Image.frombytes(mode, (spec.width, spec.height), frame.data) for frame in frames]

@@ -40,3 +40,12 @@ def check_channel_axis(shape: Sequence[int], layout: str, stated: bool) -> None:
                 f"frames of {sizes['H']}x{sizes['W']} with {sizes['C']} channels look like "
                 f"mixed-up axes.{hint}"
             )
+
+
+def check_not_grey_clip(shape: Sequence[int]) -> None:
+    """For an array of rank 3, which is read as one image."""
+    if shape[2] >= _SUSPECT_STATED_CHANNELS and shape[0] not in _USUAL_CHANNELS:
+        raise Refusal(
+            f"an array of shape {tuple(shape)} would be one image of {shape[2]} channels. Grey "
+            'frames need a channel axis: clip[..., None]. If it is an image, state layout="THWC".'
+        )

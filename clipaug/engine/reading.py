@@ -11,9 +11,9 @@ from PIL import Image
 
 from clipaug.backends.sources import DenseSource, FrameSource, ImageSource, Pixels, Source
 from clipaug.engine.forms import Form, tv_tensors
-from clipaug.engine.layouts import axes_of, check_channel_axis
+from clipaug.engine.layouts import axes_of, check_channel_axis, check_not_grey_clip
 from clipaug.plan.errors import Refusal
-from clipaug.plan.ops import IMAGE_MODES
+from clipaug.plan.ops.conversion import IMAGE_MODES
 from clipaug.plan.spec import DTYPE_NAMES, DTYPES, MAX_SIDE, Spec, dtype_name
 
 _ARRAY_DTYPES = {dtype_name(dtype): dtype for dtype in DTYPES}
@@ -113,6 +113,8 @@ def _read_dense(value: Pixels, layout: str | None, check_axes: bool) -> Clips:
             f"got shape {tuple(value.shape)}, of rank {rank}. Pass an image ({expected[0]}), a "
             f"clip ({expected[1]}) or a batch ({expected[2]}). Grey frames need a channel axis too."
         )
+    if check_axes and rank == 3 and layout is None and form.kind == "array":
+        check_not_grey_clip(pixels.shape)
     pixels = _channels_first(pixels, form, check_axes)
     if rank == 5 and len(pixels) == 0:
         raise Unreadable(f"the batch of shape {tuple(value.shape)} has no clips.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections import UserDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -28,6 +28,8 @@ _ACCEPTED = (
 class Unpacked(NamedTuple):
     pictures: Any  # one clip, image or batch
     repack: Callable[[Any], Any]
+    # For each sample, its other leaves.
+    others: Sequence[list[tuple[Path, Any]]] = ()
 
 
 def unpack(sample: Any, layout: str | None) -> Unpacked:
@@ -36,7 +38,34 @@ def unpack(sample: Any, layout: str | None) -> Unpacked:
     if type(sample) is list and sample and all(map(_is_whole_sample, sample)):
         return _unpack_batch(sample, layout)
     path, pictures = _find_clip(sample, layout)
-    return Unpacked(pictures, lambda result: _replaced(sample, path, result))
+    return Unpacked(
+        pictures, lambda result: _replaced(sample, path, result), [_others(sample, path)]
+    )
+
+
+def _others(sample: Any, clip: Path) -> list[tuple[Path, Any]]:
+    return [(path, leaf) for path, leaf in _leaves(sample, ()) if path != clip]
+
+
+def with_leaf_replaced(sample: Any, old: Any, new: Any) -> Any:
+    for path, leaf in _leaves(sample, ()):
+        if leaf is old:
+            return _replaced(sample, path, new)
+    raise Unreadable("labels_getter must return one of the sample's own tensors, not a copy.")
+
+
+def check_no_series(unpacked: Unpacked, lengths: Sequence[int], rank: int) -> None:
+    """For a call that picks frames: an array with a row for each frame would be left behind."""
+    time = int(rank == 5 and not isinstance(unpacked.pictures, list))
+    for others, length in zip(unpacked.others, lengths, strict=False):
+        for path, leaf in others:
+            is_array = isinstance(leaf, torch.Tensor | np.ndarray)
+            if is_array and length > 1 and tuple(leaf.shape[time : time + 1]) == (length,):
+                raise Unreadable(
+                    f"{_name(path)} of shape {tuple(leaf.shape)} has a row for each of the clip's "
+                    f"{length} frames, and would no longer match them. Take it out of the sample, "
+                    "and index it with the plan's frames."
+                )
 
 
 def collate(values: list[Any]) -> Any:
@@ -68,7 +97,7 @@ def _unpack_batch(samples: list[Any], layout: str | None) -> Unpacked:
         others = [_replaced(sample, paths[0], 0) for sample in samples]
         return _replaced(collate(others), paths[0], result)
 
-    return Unpacked(list(clips), repack)
+    return Unpacked(list(clips), repack, [_others(sample, paths[0]) for sample in samples])
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:
@@ -153,12 +182,38 @@ def _frame_size(picture: Any, layout: str | None) -> tuple[int, ...]:
     return _sides(picture)[-3:-1] if channels_last else _sides(picture)[-2:]
 
 
+def _check_frame_lists(value: Any, path: Path) -> None:
+    """Sequences that are nearly the frames of a clip."""
+    fields = None if rank_of(value) is not None else _fields(value)
+    for key, item in (fields or {}).items():
+        _check_frame_lists(item, (*path, key))
+    if not fields or not isinstance(value, tuple | list) or len(value) < 3:
+        return
+    ranks = [rank_of(item) for item in value]
+    if ranks.count(3) == len(ranks):
+        raise Unreadable(f"{_name(path)} is a tuple of frames. Pass them as a list.")
+    if ranks.count(3) > len(ranks) / 2 and None in ranks:
+        odd = ranks.index(None)
+        raise Unreadable(f"{_name((*path, odd))} is a {type(value[odd]).__name__} among frames.")
+    if (
+        all(
+            isinstance(item, np.ndarray) and item.ndim == 2 and min(item.shape) >= 32
+            for item in value
+        )
+        and len({item.shape for item in value}) == 1
+    ):
+        raise Unreadable(
+            f"{_name(path)} looks like grey frames. They need a channel axis: frame[..., None]."
+        )
+
+
 def _find_clip(sample: Any, layout: str | None) -> tuple[Path, Any]:
     leaves = list(_leaves(sample, ()))
     for path, leaf in leaves:
         _check_not_target(path, leaf)
     if not leaves[0][0] and rank_of(sample) is not None:
         return (), sample
+    _check_frame_lists(sample, ())
     arrays = [(path, leaf) for path, leaf in leaves if (rank_of(leaf) or 0) >= 2]
     pictures = [(path, leaf) for path, leaf in arrays if _is_picture(leaf)]
     if not pictures:
@@ -172,14 +227,14 @@ def _find_clip(sample: Any, layout: str | None) -> tuple[Path, Any]:
     for other in arrays:
         first = _pictures_in(other[1])[0]
         if other[0] != chosen[0] and (
-            claim(other) >= min(claim(chosen), (False, 4))
+            claim(other) >= claim(chosen)
             or isinstance(first, Image.Image)
             or not sizes.isdisjoint(pairwise(_sides(first)))
         ):
             raise Unreadable(
                 f"{_name(chosen[0])} and {_name(other[0])} both look like pictures. What is the "
                 "second one? It would be left behind as the clip moves. Take it out of the "
-                "sample; to give it the same draw, call the pipeline on it with the same seed=."
+                "sample, or if it is no picture, mark the clip with tv_tensors.Video."
             )
     return chosen
 

@@ -53,7 +53,7 @@ def _situation(work: Work) -> Situation:
         device,
         pil_in=isinstance(source, ImageSource),
         pil_out=work.wants_images,
-        resizes=any(stage.filter for stage in work.jobs[0].track.stages),
+        computes=any(stage.filter or stage.program for stage in work.jobs[0].track.stages),
         needs_gradient=work.needs_gradient,
         has_memory=device != "meta" and all(type(t) in _PLAIN_TENSORS for t in source.tensors()),
         torch_threads=torch.get_num_threads(),

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import math
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, NamedTuple
+
+# Twice as fast as a NamedTuple's own constructor, and axes are made for every op of every clip.
+_new = tuple.__new__
 
 
 class Filter(IntEnum):
@@ -66,6 +70,7 @@ class Axis(NamedTuple):
     size: int
 
     @staticmethod
+    @lru_cache(maxsize=1024)
     def whole(size: int) -> Axis:
         return Axis(0, 1, size, size, 0, 1, size, 0, size)
 
@@ -74,16 +79,16 @@ class Axis(NamedTuple):
         offset -= first
         if offset <= 0 and size - offset <= kept:
             start, kept, offset = start - step * offset, size, 0
-        return Axis(origin, direction, length, resized, start, step, kept, offset, size)
+        return _new(Axis, (origin, direction, length, resized, start, step, kept, offset, size))
 
     def flip(self) -> Axis:
         origin, direction, length, resized, start, step, kept, offset, size = self
         start, offset = start + step * (kept - 1), size - offset - kept
-        return Axis(origin, direction, length, resized, start, -step, kept, offset, size)
+        return _new(Axis, (origin, direction, length, resized, start, -step, kept, offset, size))
 
     def resize(self, size: int) -> Axis:
         """For an axis that has been neither resized nor padded."""
-        return Axis(self.start, self.step, self.kept, size, 0, 1, size, 0, size)
+        return _new(Axis, (self.start, self.step, self.kept, size, 0, 1, size, 0, size))
 
     def pad(self, before: int, after: int) -> Axis:
         """For an axis that has not been padded."""
@@ -91,7 +96,7 @@ class Axis(NamedTuple):
 
     def shift(self, pixels: int) -> Axis:
         """The same axis over a source that has lost its first `pixels`."""
-        return self._replace(origin=self.origin - pixels)
+        return _new(Axis, (self.origin - pixels, *self[1:]))
 
     def interior(self) -> tuple[int, int]:
         """The output pixels [low, high) that are not border. There may be none."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from clipaug.plan.ops import Crop, Flip, Op, Pad, Resize
+from clipaug.plan.ops import Affine, Blend, Crop, Elastic, Flip, Op, Pad, Perspective, Resize
 from clipaug.plan.spec import Spec
 
 
@@ -23,11 +23,20 @@ def _scale_and_shift(op: Op, spec: Spec) -> tuple[float, float, float, float]:
     return 1, 1, 0, 0
 
 
+def _matrix(op: Op, spec: Spec) -> np.ndarray:
+    if isinstance(op, Elastic | Blend):
+        name = "ElasticTransform" if isinstance(op, Elastic) else "AugMix"
+        raise ValueError(f"This plan has no matrix: {name} does not move all points alike.")
+    if isinstance(op, Affine | Perspective):
+        return np.linalg.inv(np.reshape(op.inverse(spec), (3, 3)))
+    scale_x, scale_y, shift_x, shift_y = _scale_and_shift(op, spec)
+    return np.array([[scale_x, 0, shift_x], [0, scale_y, shift_y], [0, 0, 1]])
+
+
 def matrix_of(spec: Spec, ops: Iterable[Op]) -> np.ndarray:
     """The 3x3 matrix that takes a source point (x, y, 1) through one frame's ops."""
     matrix = np.eye(3)
     for op in ops:
-        scale_x, scale_y, shift_x, shift_y = _scale_and_shift(op, spec)
-        matrix = np.array([[scale_x, 0, shift_x], [0, scale_y, shift_y], [0, 0, 1]]) @ matrix
+        matrix = _matrix(op, spec) @ matrix
         spec = op.after(spec)
     return matrix

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from clipaug.plan.coordinates import matrix_of
-from clipaug.plan.ops import OP_TYPES, AsLayout, EachFrame, Op, ops_of_frame, spec_after
+from clipaug.plan.frames import follow_frame, source_frames
+from clipaug.plan.ops import OP_TYPES, AsLayout, Blend, EachFrame, Op, PatchMask, Views, spec_after
 from clipaug.plan.spec import Spec
 
 FORMAT_VERSION = 1
@@ -26,8 +27,19 @@ class Plan:
     _layout: str | None = None
 
     @property
+    def views(self) -> tuple[Plan, ...]:
+        """A plan for each view of the result. Most pipelines give one."""
+        return tuple(Plan(self.source, ops, self._layout) for ops in view_ops(self._ops))
+
+    def _only_view(self) -> tuple[Op, ...]:
+        first, *others = view_ops(self._ops)
+        if others:
+            raise ValueError(f"This plan has {len(others) + 1} views. Ask one of plan.views.")
+        return first
+
+    @property
     def output(self) -> Spec:
-        return spec_after(self.source, self._ops)
+        return spec_after(self.source, self._only_view())
 
     @property
     def output_size(self) -> tuple[int, int]:
@@ -37,12 +49,13 @@ class Plan:
     @property
     def frames(self) -> tuple[int, ...]:
         """For each output frame, the source frame that it comes from."""
-        return tuple(range(self.source.num_frames))
+        return tuple(source_frames(self.source.num_frames, self._only_view()))
 
     @property
     def matrix(self) -> torch.Tensor:
         """(T, 3, 3) float64: for each output frame, source points (x, y, 1) to output points."""
-        each = [matrix_of(self.source, ops_of_frame(self._ops, frame)) for frame in self.frames]
+        ops = self._only_view()
+        each = [matrix_of(self.source, follow_frame(ops, t)[1]) for t in range(len(self.frames))]
         return torch.from_numpy(np.stack(each))
 
     def _stored(self) -> tuple[Any, ...]:
@@ -58,41 +71,49 @@ class Plan:
         return hash(self._stored())
 
     def __repr__(self) -> str:
-        return "\n  ".join([f"Plan: {self.source} -> {self.output}", *describe(self._ops)])
+        outputs = ", ".join(str(view.output) for view in self.views)
+        return "\n  ".join([f"Plan: {self.source} -> {outputs}", *describe(self._ops)])
+
+
+def view_ops(ops: tuple[Op, ...]) -> list[tuple[Op, ...]]:
+    """For each view, its ops from the source on."""
+    if not ops or type(last := ops[-1]) is not Views:
+        return [ops]
+    return [ops[:-1] + view for chain in last.chains for view in view_ops(chain)]
 
 
 def split_plan(plan: Plan, at: int) -> tuple[Plan, Plan]:
     """The first `at` ops and the rest. Run one after the other, they give the plan's result."""
     head = Plan(plan.source, plan._ops[:at], plan._layout)
-    layouts = [op.layout for op in ops_of_frame(head._ops, 0) if type(op) is AsLayout]
+    layouts = [op.layout for op in follow_frame(head._ops, 0)[1] if type(op) is AsLayout]
     return head, Plan(head.output, plan._ops[at:], layouts[-1] if layouts else plan._layout)
 
 
-def describe(ops: tuple[Op, ...]) -> list[str]:
+_CHAIN_NAMES = {EachFrame: "frame", Views: "view", Blend: "blended chain"}
+
+
+def describe(ops: tuple[Any, ...]) -> list[str]:
     lines = []
     for op in ops:
-        if type(op) is EachFrame:
-            for frame, chain in enumerate(op.chains):
-                lines.append(f"frame {frame}: {', '.join(describe(chain)) or 'nothing'}")
+        if name := _CHAIN_NAMES.get(type(op)):
+            for index, chain in enumerate(op.chains):
+                lines.append(f"{name} {index}: {', '.join(describe(chain)) or 'nothing'}")
         else:
-            lines.append(repr(op))
+            lines.append(f"PatchMask(shape={op.shape})" if type(op) is PatchMask else repr(op))
     return lines
 
 
-def _encode(ops: tuple[Op, ...]) -> tuple[Any, ...]:
-    return tuple(
-        (type(op).__name__, *(map(_encode, op.chains) if type(op) is EachFrame else op))
-        for op in ops
-    )
+def _encode(ops: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple((type(op).__name__, *_within_chains(type(op), op, _encode)) for op in ops)
 
 
 def _decode(ops: tuple[Any, ...]) -> tuple[Op, ...]:
-    return tuple(
-        EachFrame(tuple(map(_decode, fields)))
-        if name == "EachFrame"
-        else _OPS_BY_NAME[name](*fields)
-        for name, *fields in ops
-    )
+    kinds_and_fields = [(_OPS_BY_NAME[op[0]], op[1:]) for op in ops]
+    return tuple(kind(*_within_chains(kind, fields, _decode)) for kind, fields in kinds_and_fields)
+
+
+def _within_chains(kind: type, fields: tuple[Any, ...], convert: Any) -> tuple[Any, ...]:
+    return (tuple(map(convert, fields[0])), *fields[1:]) if kind in _CHAIN_NAMES else fields
 
 
 def check_format(what: str, version: int) -> None:

@@ -1,4 +1,11 @@
-"""The pointwise program that ends every stage."""
+"""The pointwise program that ends every stage.
+
+It runs in float32, or in float64 when the stage reads or writes that. Values are in the clip's
+own range, whose white is `top`. Storing the result rounds it.
+
+A box is (top, bottom, left, right) in the pixels of step 2 of the stage's axes, which later crops
+and flips do not renumber. A slot is the place of a reduction's result among a frame's statistics.
+"""
 
 from __future__ import annotations
 
@@ -10,20 +17,65 @@ import torch
 
 from clipaug.plan.spec import DTYPES, MAX_VALUE, dtype_name
 
+GREY_WEIGHTS = (0.2989, 0.587, 0.114)
+
 
 class Opcode(IntEnum):
-    # Operands: a dtype's code. Round to its nearest value; integers saturate.
+    # (a dtype's code): round to its nearest value, ties to even. Integers saturate.
     ROUND = 0
-    # Operands: the largest value. Clamp to 0..largest and drop the fraction.
+    # (top): clamp, and drop the fraction.
     TRUNCATE = 1
-    # Operands: a shift for each channel, then a factor for each. (x + shift) * factor.
+    # (a shift for each channel, then a factor for each): (x + shift) * factor.
     AFFINE = 2
-    # Operands: a value for each channel, which the stage's border pixels take.
+    # (a value for each channel): what the stage's constant border takes.
     FILL = 3
+    # (top): to 0..top. NaN becomes 0.
+    CLAMP = 4
+    # (top): top - x.
+    INVERT = 5
+    # (factor): x * factor + grey * (1 - factor), on three channels.
+    GREY = 6
+    # (turns): rotate the hue of three channels.
+    HUE = 7
+    # (gamma, gain, top): top * gain * (x / top) ** gamma, taking x as at least 0.
+    POWER = 8
+    # (for each channel of the result, the channel that it is).
+    PICK = 9
+    # (step, the last multiple): round down to a multiple of step.
+    POSTERIZE = 10
+    # (threshold, top): top - x where x >= threshold.
+    SOLARIZE = 11
+    # (threshold, amount, top): min(x + amount, top) where x < threshold.
+    LIFT = 12
+    # (box, a value for each channel): the values inside the box.
+    ERASE = 13
+    # (box, y start, y step, x start, x step, key, first frame, adds, mean, sigma): inside the box,
+    # mean + sigma * normal, plus x if `adds`. Pixel p is at position (p - start) * step.
+    NOISE = 14
+    # (slot of a MEAN, factor): x * factor + mean * (1 - factor).
+    CONTRAST = 15
+    # (slot of a RANGE): (x + shift) * factor.
+    STRETCH = 16
+    # (slot of a HISTOGRAM): table[x].
+    TABLE = 17
+
+
+class Statistic(IntEnum):
+    # Of the only channel.
+    MEAN = 0
+    # For each channel, the shift and factor that take its least and greatest value to 0 and top.
+    # A flat channel gets 0 and 1.
+    RANGE = 1
+    # For each channel, the 256 entries of the table that equalises it.
+    HISTOGRAM = 2
+
+    def words(self, channels: int) -> int:
+        return (1, 2, 256)[self] * channels
 
 
 class Instruction(NamedTuple):
     opcode: Opcode
+    channels: int  # of its result
     operands: tuple[float, ...]
 
     def __str__(self) -> str:
@@ -32,18 +84,33 @@ class Instruction(NamedTuple):
         return self.opcode.name.lower()
 
 
-# Runs in float32, or float64 when the stage reads or writes that. Storing the result rounds it.
 Program = tuple[Instruction, ...]
 
 
-def _each(values: tuple[float, ...], channels: int) -> tuple[float, ...]:
+def each_channel(values: tuple[float, ...], channels: int) -> tuple[float, ...]:
     return values * channels if len(values) == 1 else values
 
 
-def rounding(dtype: torch.dtype) -> Program:
-    if dtype in (torch.float16, torch.bfloat16):
-        return (Instruction(Opcode.ROUND, (DTYPES.index(dtype),)),)
-    return ()
+def levels(values: tuple[float, ...], dtype: torch.dtype, channels: int) -> tuple[float, ...]:
+    """Pixel values for each channel. An integer dtype drops their fractions."""
+    values = each_channel(values, channels)
+    return values if dtype.is_floating_point else tuple(float(int(value)) for value in values)
+
+
+def scaling(factor: float, channels: int) -> Instruction:
+    return Instruction(Opcode.AFFINE, channels, (0.0,) * channels + (factor,) * channels)
+
+
+@lru_cache(maxsize=256)
+def rounding(dtype: torch.dtype, channels: int) -> Program:
+    if dtype in (torch.float32, torch.float64):
+        return ()
+    return (Instruction(Opcode.ROUND, channels, (DTYPES.index(dtype),)),)
+
+
+def float_rounding(dtype: torch.dtype, channels: int) -> Program:
+    """For results that are whole numbers already if the dtype is an integer."""
+    return rounding(dtype, channels) if dtype.is_floating_point else ()
 
 
 def _scale_factor(source: torch.dtype, target: torch.dtype) -> float:
@@ -57,27 +124,25 @@ def _scale_factor(source: torch.dtype, target: torch.dtype) -> float:
 
 @lru_cache(maxsize=256)
 def casting(source: torch.dtype, target: torch.dtype, scale: bool, channels: int) -> Program:
+    if source is target:
+        return ()
     factor = _scale_factor(source, target) if scale else 1.0
-    program: Program = ()
-    if factor != 1.0:
-        program += (Instruction(Opcode.AFFINE, (0.0,) * channels + (factor,) * channels),)
+    program: Program = (scaling(factor, channels),) if factor != 1.0 else ()
     if not target.is_floating_point and source is not torch.uint8:
-        program += (Instruction(Opcode.TRUNCATE, (MAX_VALUE[target],)),)
-    return program + rounding(target)
+        program += (Instruction(Opcode.TRUNCATE, channels, (MAX_VALUE[target],)),)
+    return program + float_rounding(target, channels)
 
 
 @lru_cache(maxsize=256)
 def normalizing(
     mean: tuple[float, ...], std: tuple[float, ...], dtype: torch.dtype, channels: int
 ) -> Program:
-    shifts = tuple(-value for value in _each(mean, channels))
-    factors = tuple(1.0 / value for value in _each(std, channels))
-    return (Instruction(Opcode.AFFINE, shifts + factors), *rounding(dtype))
+    shifts = tuple(-value for value in each_channel(mean, channels))
+    factors = tuple(1.0 / value for value in each_channel(std, channels))
+    return (Instruction(Opcode.AFFINE, channels, shifts + factors), *rounding(dtype, channels))
 
 
 @lru_cache(maxsize=256)
 def filling(fill: tuple[float, ...], dtype: torch.dtype, channels: int) -> Program:
-    values = _each(fill, channels)
-    if not dtype.is_floating_point:
-        values = tuple(float(int(value)) for value in values)
-    return (Instruction(Opcode.FILL, values), *rounding(dtype))
+    instruction = Instruction(Opcode.FILL, channels, levels(fill, dtype, channels))
+    return (instruction, *float_rounding(dtype, channels))

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TypeVar
 
+from clipaug.plan.errors import Refusal
+
 T = TypeVar("T")
 
 _MASK = (1 << 64) - 1
@@ -52,6 +54,9 @@ class Rng:
         self._state = state = self._state + _GOLDEN & _MASK
         return _scramble(state)
 
+    def _below(self, count: int) -> int:
+        return self._bits() * count >> 64
+
     def random(self) -> float:
         """A float in [0, 1)."""
         return (self._bits() >> 11) * 2.0**-53
@@ -65,18 +70,37 @@ class Rng:
         if high is None:
             low, high = 0, low
         if high <= low:
-            raise ValueError(f"integers: [{low}, {high}) is empty. The upper end is excluded.")
-        return low + (self._bits() * int(high - low) >> 64)
+            raise Refusal(f"integers: [{low}, {high}) is empty. The upper end is excluded.")
+        return low + self._below(int(high - low))
 
     def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
         """A Gaussian with mean `loc` and standard deviation `scale`."""
         radius = math.sqrt(-2.0 * math.log(1.0 - self.random()))
         return loc + scale * radius * math.cos(math.tau * self.random())
 
+    def dirichlet(self, alpha: Sequence[float]) -> list[float]:
+        """Shares that add up to 1, one for each concentration in `alpha`."""
+        logs = [self._log_gamma(each) for each in alpha]
+        weights = [math.exp(each - max(logs)) for each in logs]
+        return [weight / sum(weights) for weight in weights]
+
+    def beta(self, a: float, b: float) -> float:
+        """A float in [0, 1] from the beta distribution."""
+        return self.dirichlet((a, b))[0]
+
+    def _log_gamma(self, shape: float) -> float:
+        """Marsaglia and Tsang's method for shape + 1, scaled down. Small shapes need the log."""
+        d = shape + 2 / 3
+        while True:
+            x = self.normal()
+            v = (1 + x / math.sqrt(9 * d)) ** 3
+            if v > 0 and math.log(1 - self.uniform()) < x * x / 2 + d * (1 - v + math.log(v)):
+                return math.log(d * v) + math.log(1 - self.uniform()) / shape
+
     def choice(self, options: Sequence[T], p: Sequence[float] | None = None) -> T:
         """One of `options`, evenly or in proportion to the weights `p`."""
         if p is None:
-            return options[self.integers(len(options))]
+            return options[self._below(len(options))]
         if len(p) != len(options) or min(p) < 0 or not sum(p) > 0:
             raise ValueError(
                 f"choice: p must be {len(options)} weights, none negative and not all zero, "
@@ -94,6 +118,15 @@ class Rng:
         """The numbers 0 to `count` - 1 in random order."""
         order = list(range(count))
         for last in range(count - 1, 0, -1):
-            other = self.integers(last + 1)
+            other = self._below(last + 1)
             order[last], order[other] = order[other], order[last]
         return order
+
+
+def noise_key(rng: Rng) -> int:
+    """32 bits, for an op that hashes them with each pixel's position."""
+    return rng._below(1 << 32)
+
+
+def log_uniform(rng: Rng, low: float, high: float) -> float:
+    return low * math.pow(high / low, rng.uniform())

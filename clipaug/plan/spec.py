@@ -53,3 +53,12 @@ def with_length(spec: Spec, num_frames: int) -> Spec:
 
 def with_dtype(spec: Spec, dtype: torch.dtype) -> Spec:
     return Spec(spec.num_frames, spec.channels, spec.height, spec.width, dtype)
+
+
+def with_channels(spec: Spec, channels: int) -> Spec:
+    return Spec(spec.num_frames, channels, spec.height, spec.width, spec.dtype)
+
+
+def full_level(dtype: torch.dtype) -> int:
+    """The value of white."""
+    return MAX_VALUE.get(dtype, 1)

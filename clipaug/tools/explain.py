@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
 
+from clipaug.backends.sources import DenseSource
 from clipaug.backends.work import Job, Work
-from clipaug.engine.barriers import order_of
 from clipaug.engine.call import Drawn
-from clipaug.engine.execution import work_for
+from clipaug.engine.execution import Order, work_for
+from clipaug.engine.forms import form_after
 from clipaug.engine.keys import Seed
 from clipaug.engine.machine import thread_budget
 from clipaug.engine.selection import select
-from clipaug.plan.fusing import Stage
-from clipaug.plan.plan import describe
+from clipaug.plan.cuts import pieces
+from clipaug.plan.frames import all_ops
+from clipaug.plan.ops import Blend, Mix, spec_after
+from clipaug.plan.plan import describe, view_ops
+from clipaug.plan.program import Statistic
 from clipaug.plan.spec import dtype_name
+from clipaug.plan.stage import Stage
 from clipaug.transforms.adopting import adopt
 from clipaug.transforms.base import as_sample
 
-_MOST_LINES = 12
+_MOST_LINES = 16
 
 
 class Explanation:
@@ -41,30 +47,55 @@ def explain(
 
     A random pipeline is shown for one draw: that of `seed`, or of seed 0.
     """
+    if not callable(pipeline):
+        raise TypeError(f"explain(pipeline, clip): got a {type(pipeline).__name__} first.")
     settings = adopt(pipeline, "explain")._pipeline()
     if seed is None and seeds is None:
         seed = 0
     with Drawn(settings, as_sample(inputs), seed, seeds) as drawn:
-        sources, forms, rank = drawn.clips
-        orders = list(map(order_of, sources, forms, drawn.drawings))
-        barrier = next((each.barrier for each in drawn.drawings if each.barrier), None)
-        work = work_for(orders[:1], min(rank, 4)) if barrier else work_for(orders, rank)
-        backend, reason = select(work, settings.backend)
+        order, barrier = drawn.journeys()[0].order(), drawn.drawings[0].barrier
+        views = view_ops(tuple(order.ops))
+        works = _works(order._replace(ops=views[0]))
+        backend, reason = select(works[-1], settings.backend)
+        stages = []
+        for number, work in enumerate(works, 1):
+            if len(works) > 1:
+                stages.append("piece {}, on {}: {}".format(number, *select(work, settings.backend)))
+            stages += _stage_lines(work)
 
+    sources, forms, rank = drawn.clips
     threads, threads_reason = _threads(backend)
     batch = f"; the first of {len(sources)} clips is shown" if rank == 5 else ""
     lines = [
-        f"input    {sources[0].spec}, {forms[0]}, on {work.device}{batch}",
+        f"input    {sources[0].spec}, {forms[0]}, on {sources[0].device}{batch}",
         f"backend  {backend}{_instruction_set(backend)}: {reason}",
-        *([f"threads  {threads}: {threads_reason}"] if work.device.type == "cpu" else []),
-        *_section("ops", describe(tuple(orders[0].ops)) or ["none"]),
-        *_section("stages", _stage_lines(work)),
+        *([f"threads  {threads}: {threads_reason}"] if sources[0].device.type == "cpu" else []),
+        *_section("ops", describe(tuple(order.ops)) or ["none"]),
+        *_section("stages", stages),
     ]
+    if len(views) > 1:
+        lines.append(f"views    {len(views)}; stages and output are those of the first")
     if barrier:
         lines.append(f"then     {barrier.name} runs on each clip. Later steps are drawn after it.")
     else:
-        lines.append(f"output   {orders[0].spec}, {orders[0].form}")
+        lines.append(f"output   {order.spec}, {form_after(forms[0], views[0])}")
     return Explanation(backend, reason, threads, lines)
+
+
+def _works(order: Order) -> list[Work]:
+    """The fused pieces of one view. A blend's chains are listed among the ops only."""
+    mixes = [at for at, op in enumerate(order.ops) if type(op) is Mix and at]
+    bounds = pairwise([0, *mixes, len(order.ops)])
+    works, source = [], order.source
+    for piece in (piece for low, high in bounds for piece in pieces(order.ops[low:high])):
+        spec = spec_after(source.spec, piece)
+        if Blend not in map(type, all_ops(piece)):
+            works.append(work_for([Order(source, piece, spec, order.form)], 4))
+        # It stands for the piece's result, and takes no memory.
+        needs_gradient = any(tensor.requires_grad for tensor in source.tensors())
+        result = torch.empty(1, 1, 1, 1, device=source.device, requires_grad=needs_gradient)
+        source = DenseSource(result, spec)
+    return works
 
 
 def _threads(backend: str) -> tuple[int, str]:
@@ -103,13 +134,17 @@ def _stage_lines(work: Work) -> list[str]:
 def _region_read(job: Job) -> str:
     top, bottom, left, right = job.track.stages[0].region
     share = (bottom - top) * (right - left) / (job.source.spec.height * job.source.spec.width)
-    return f"read rows {top}:{bottom}, columns {left}:{right} ({share:.0%} of each frame)"
+    frames = f"{len(set(job.track.frames))} of {job.source.spec.num_frames} frames"
+    return f"read {frames}, rows {top}:{bottom}, columns {left}:{right} ({share:.0%} of each)"
 
 
 def _steps(stage: Stage) -> list[str]:
-    steps = []
-    if stage.filter:
-        steps.append(f"resample {stage.filter.name.lower().replace('_', ' ')}")
+    steps = [
+        f"measure {Statistic(int(each.parameters[0])).name.lower()}" for each in stage.reductions
+    ]
+    if stage.kernel or stage.filter:
+        words = [stage.kernel.name, stage.filter.name] if stage.filter else [stage.kernel.name]
+        steps.append(" ".join(words).lower().replace("_", " "))
     for name, axis in (("horizontally", stage.x), ("vertically", stage.y)):
         if axis.direction != axis.step:
             steps.append(f"flip {name}")

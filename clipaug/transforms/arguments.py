@@ -7,7 +7,7 @@ import numbers
 import operator
 from collections.abc import Sequence
 from enum import Enum
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import torch
 
@@ -18,6 +18,7 @@ Size = int | Sequence[int]
 # A name, torchvision's InterpolationMode, or Pillow's constant.
 Interpolation = str | Enum | int
 Fill = float | Sequence[float] | dict[Any, Any] | None
+Statistics = Literal["frame", "clip"]
 
 _INTERPOLATIONS = ("nearest", "nearest-exact", "bilinear", "bicubic")
 _PILLOW_INTERPOLATIONS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
@@ -124,6 +125,32 @@ class Arguments:
             self.refuse(name, "a pair (min, max) with min <= max", value)
         return low, high
 
+    def spread(
+        self, name: str, value: Any, centre: float, least: float, most: float
+    ) -> tuple[float, float]:
+        """A range, or one number for that much on either side of `centre`."""
+        if is_sequence(value):
+            return self.range(name, value, least, most)
+        amount = self.number(name, value, 0, most - centre)
+        return max(centre - amount, least), centre + amount
+
+    def pair(
+        self, name: str, value: Any, least: float = -math.inf, most: float = math.inf
+    ) -> tuple[float, float]:
+        """Two numbers, or one for both."""
+        items = self.items(name, value, (1, 2), "a number or a pair of them")
+        return self.number(name, items[0], least, most), self.number(name, items[-1], least, most)
+
+    def integer_range(self, name: str, value: Any, least: int, most: int) -> tuple[int, int]:
+        """(min, max) with both ends included, or one integer."""
+        items = self.items(name, value, (1, 2), "an integer or a pair (min, max)")
+        low = self.integer(name, items[0], least, most)
+        return low, self.integer(f"the upper end of {name}", items[-1], low, most)
+
+    def statistics(self, value: Any) -> Statistics:
+        self.one_of("statistics", value, ("frame", "clip"))
+        return "clip" if value == "clip" else "frame"
+
     def size(self, name: str, value: Any) -> tuple[int, int]:
         """(height, width), from one side or two."""
         items = self.items(name, value, (1, 2), "an integer or (height, width)")
@@ -137,6 +164,9 @@ class Arguments:
         if isinstance(name, int):
             name = _PILLOW_INTERPOLATIONS.get(name, name)
         return str(self.one_of("interpolation", name, options))
+
+    def warp_interpolation(self, value: Any) -> str:
+        return self.interpolation(value, ("nearest", "bilinear", "bicubic"))
 
     def fill(self, value: Any) -> Any:
         if isinstance(value, dict):

@@ -17,6 +17,7 @@ from clipaug.plan.drawing import Drawable
 from clipaug.plan.plan import FORMAT_VERSION, Plan, check_format
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
+from clipaug.transforms.arguments import Arguments
 
 _ONE_LINE = 88
 
@@ -29,7 +30,9 @@ class Transform(nn.Module, Drawable):
     global generator.
     """
 
-    _is_random: ClassVar[bool] = True
+    _is_random = True
+    _mixes: ClassVar[bool] = False
+    _sets_layout: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -70,17 +73,21 @@ class Transform(nn.Module, Drawable):
 
     def _pipeline(self) -> call.Pipeline:
         settings: dict[str, str] = {}
-        is_random = False
+        is_random, mixer, layout_was_set = False, None, False
         for step in self._walk():
             is_random |= step._is_random
+            mixer = type(step).__name__ if step._mixes else mixer
+            layout_was_set |= step._sets_layout
             for name, value in step._settings().items():
+                if name == "layout" and layout_was_set:
+                    continue  # it describes what ToLayout made, not the pipeline's input
                 if settings.setdefault(name, value) != value:
                     raise ValueError(
                         f"{type(self).__name__}: a pipeline has one {name}, but this one states "
                         f"{settings[name]!r} and {value!r}. Keep only the outermost."
                     )
         backend = settings.get("backend", "auto")
-        return call.Pipeline(self, backend, settings.get("layout"), is_random)
+        return call.Pipeline(self, backend, settings.get("layout"), is_random, mixer)
 
     def _adopt(self, step: Any) -> Transform:
         # Imported late, because adopting needs the transforms that derive from this class.
@@ -122,15 +129,33 @@ class Transform(nn.Module, Drawable):
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         # By public name, so that a stored pipeline does not depend on which file a class is in.
         name = type(self).__name__
-        if vars(sys.modules["clipaug"]).get(name) is type(self):
+        if exported_transform(name) is type(self):
             return blank_transform, (name,), self.__getstate__()
         return super().__reduce_ex__(protocol)
 
 
+class Sometimes(Transform):
+    """The base of transforms that act with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__()
+        self.p = Arguments(self).probability("p", p)
+
+    def _draw_action(self, rng: Rng, spec: Spec) -> Any:
+        raise NotImplementedError
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return self._draw_action(rng, spec) if rng.random() < self.p else None
+
+
+def exported_transform(name: str) -> type[Transform] | None:
+    kind = vars(sys.modules["clipaug"]).get(name)
+    return kind if isinstance(kind, type) and issubclass(kind, Transform) else None
+
+
 def blank_transform(name: str) -> Transform:
     """Pickles refer to this function by its module and name, so it must stay importable."""
-    kind = vars(sys.modules["clipaug"]).get(name)
-    if not (isinstance(kind, type) and issubclass(kind, Transform)):
+    if not (kind := exported_transform(name)):
         raise ValueError(f"This pipeline uses {name}, which this clipaug lacks. Upgrade clipaug.")
     return kind.__new__(kind)
 

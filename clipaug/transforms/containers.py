@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from clipaug.engine.choice import BACKENDS, BackendName
-from clipaug.plan.drawing import Call, ForBatch, ForFrames
+from clipaug.plan.drawing import ForBatch, ForEnds, ForFrames
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import LAYOUTS, Spec
 from clipaug.transforms.arguments import Arguments
@@ -62,7 +62,20 @@ class Compose(_Steps):
         return self.transforms
 
 
-class RandomApply(_Steps):
+class _RandomSteps(_Steps):
+    @property
+    def _draws_for_batch(self) -> bool:
+        """Mixing takes the whole batch, so whether and when it happens is the batch's draw."""
+        return any(
+            getattr(step, "_mixes", False) or _holds_mixing(step) for step in self.transforms
+        )
+
+
+def _holds_mixing(step: Any) -> bool:
+    return isinstance(step, _Steps | Scope) and any(part._mixes for part in step._walk())
+
+
+class RandomApply(_RandomSteps):
     """Run all of the steps with probability `p`, and otherwise none."""
 
     def __init__(self, transforms: Iterable[Step], p: float = 0.5) -> None:
@@ -73,7 +86,7 @@ class RandomApply(_Steps):
         return self.transforms if rng.random() < self.p else None
 
 
-class RandomChoice(_Steps):
+class RandomChoice(_RandomSteps):
     """Run one of the steps, picked evenly or in proportion to the weights `p`."""
 
     def __init__(self, transforms: Iterable[Step], p: Sequence[float] | None = None) -> None:
@@ -92,14 +105,14 @@ class RandomChoice(_Steps):
         return [rng.choice(self.transforms, self.p)]
 
 
-class RandomOrder(_Steps):
+class RandomOrder(_RandomSteps):
     """Run all of the steps, in random order."""
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return [self.transforms[index] for index in rng.permutation(len(self.transforms))]
 
 
-class _Scope(Transform):
+class Scope(Transform):
     _is_random = False
 
     def __init__(self, transform: Step | Sequence[Step]) -> None:
@@ -111,18 +124,29 @@ class _Scope(Transform):
         return (self.transform,)
 
 
-class PerBatch(_Scope):
+class PerBatch(Scope):
     """Draw `transform` once for the whole batch, not once for each clip."""
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ForBatch(self.transform)
 
 
-class PerFrame(_Scope):
+class PerFrame(Scope):
     """Draw `transform` anew for each frame. A callable inside it gets one frame at a time."""
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ForFrames(self.transform)
+
+
+class Drift(Scope):
+    """Draw `transform` for the first and the last frame, and move smoothly from one to the other.
+
+    Amounts drift, such as a crop's place and size, an angle or a brightness. Decisions, such as
+    a flip or the order of steps, hold for the whole clip.
+    """
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return ForEnds(self.transform)
 
 
 class Identity(Transform):
@@ -132,39 +156,3 @@ class Identity(Transform):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return None
-
-
-class Lambda(Transform):
-    """Call `lambd` on each clip, in the kind and layout that it has at this point.
-
-    With `types`, only clips of those types are passed to it. `pixels_only` promises that it
-    moves nothing in the picture.
-    """
-
-    _is_random = False
-
-    def __init__(self, lambd: Step, *types: type, pixels_only: bool = False) -> None:
-        super().__init__()
-        check = Arguments(self)
-        if not callable(lambd):
-            check.refuse("lambd", "callable", lambd, TypeError)
-        if not all(isinstance(kind, type) for kind in types):
-            check.refuse("types", "classes", types, TypeError)
-        self.lambd, self.types = lambd, types
-        self.pixels_only = check.flag("pixels_only", pixels_only)
-
-    def _call(self, clip: Any) -> Any:
-        return self.lambd(clip) if isinstance(clip, self.types or object) else clip
-
-    def _name(self) -> str:
-        return getattr(self.lambd, "__name__", None) or repr(self.lambd)
-
-    def draw(self, rng: Rng, spec: Spec) -> Any:
-        # torchvision would pass an array through untouched, and misread any other layout.
-        needs_tensor = type(self.lambd).__module__.startswith("torchvision.")
-        name = getattr(self.lambd, "__name__", type(self.lambd).__name__)
-        return Call(self._call, f"Lambda({name})", needs_tensor)
-
-    def _arguments(self) -> list[str]:
-        names = [self._name(), *(kind.__name__ for kind in self.types)]
-        return [*names, "pixels_only=True"] if self.pixels_only else names

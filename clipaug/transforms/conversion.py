@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from clipaug.plan import ops
+from clipaug.plan.ops.conversion import IMAGE_MODES
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import DTYPES, LAYOUTS, Spec
 from clipaug.transforms.arguments import Arguments, for_clip
@@ -41,6 +42,13 @@ class ToDtype(_Conversion):
         return ops.AsTensor() if dtype is None else ops.Cast(dtype, self.scale)
 
 
+class ConvertImageDtype(ToDtype):
+    """`ToDtype(dtype, scale=True)`."""
+
+    def __init__(self, dtype: torch.dtype = torch.float32) -> None:
+        super().__init__(dtype, scale=True)
+
+
 class Normalize(_Conversion):
     """(x - mean) / std for each channel of a float clip.
 
@@ -63,6 +71,8 @@ class Normalize(_Conversion):
 class ToLayout(_Conversion):
     """Order the axes as "TCHW", "THWC" or "CTHW", at no cost. PIL frames become a tensor."""
 
+    _sets_layout = True
+
     def __init__(self, layout: str) -> None:
         super().__init__()
         self.layout = Arguments(self).one_of("layout", layout, LAYOUTS)
@@ -82,6 +92,13 @@ class PILToTensor(ToImage):
     """Give a tensor, with values and dtype as they are."""
 
 
+class ToPureTensor(_Conversion):
+    """Give a plain tensor, also for a `tv_tensors.Video` or `Image`."""
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return ops.AsTensor(unwraps=True)
+
+
 class ToTensor(_Conversion):
     """Give a float32 tensor, scaling integers to 0..1."""
 
@@ -94,7 +111,7 @@ class ToPILImage(_Conversion):
 
     def __init__(self, mode: str | None = None) -> None:
         super().__init__()
-        modes = [mode for modes in ops.IMAGE_MODES.values() for mode in modes]
+        modes = [mode for modes in IMAGE_MODES.values() for mode in modes]
         self.mode = Arguments(self).one_of("mode", mode, (None, *modes))
 
     def draw(self, rng: Rng, spec: Spec) -> Any:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from clipaug.plan import ops
 from clipaug.plan.errors import Refusal
-from clipaug.plan.random import Rng
+from clipaug.plan.random import Rng, log_uniform
 from clipaug.plan.spec import MAX_PIXELS, MAX_SIDE, Spec
 from clipaug.transforms.arguments import Arguments, Fill, Interpolation, Size
 from clipaug.transforms.base import Transform
@@ -28,6 +29,19 @@ def crop_or_pad(spec: Spec, top: int, left: int, height: int, width: int) -> lis
     outside = [max(side, 0) for side in reach]
     crop = ops.Crop(max(top, 0), max(left, 0), height, width)
     return [*padding_ops(spec, outside, 0, "constant"), crop]
+
+
+def central_corner(spec: Spec, size: tuple[int, int]) -> tuple[int, int]:
+    top, left = (
+        round((side - wanted) / 2) if side >= wanted else -((wanted - side) // 2)
+        for side, wanted in zip(spec.size, size, strict=True)
+    )
+    return top, left
+
+
+def random_place(rng: Rng, spec: Spec, height: int, width: int) -> ops.Crop:
+    top, left = rng.integers(spec.height - height + 1), rng.integers(spec.width - width + 1)
+    return ops.Crop(top, left, height, width)
 
 
 class Crop(Transform):
@@ -70,11 +84,7 @@ class CenterCrop(Transform):
         self.size = Arguments(self).size("size", size)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
-        top, left = (
-            round((side - wanted) / 2) if side >= wanted else -((wanted - side) // 2)
-            for side, wanted in zip(spec.size, self.size, strict=True)
-        )
-        return crop_or_pad(spec, top, left, *self.size)
+        return crop_or_pad(spec, *central_corner(spec, self.size), *self.size)
 
 
 class RandomCrop(Transform):
@@ -138,17 +148,73 @@ class RandomResizedCrop(Resampling):
         self.ratio = check.range("ratio", ratio, 1 / MAX_SIDE, MAX_SIDE)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
-        return self._region(rng, spec.height, spec.width), self._resize(*self.size)
+        return self._region(rng, spec), self._resize(*self.size)
 
-    def _region(self, rng: Rng, height: int, width: int) -> ops.Crop:
+    def _region(self, rng: Rng, spec: Spec) -> ops.Crop:
+        height, width = spec.height, spec.width
         narrowest, widest = self.ratio
         for _ in range(10):
             area = height * width * rng.uniform(*self.scale)
-            ratio = narrowest * (widest / narrowest) ** rng.random()
+            ratio = log_uniform(rng, narrowest, widest)
             h, w = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < h <= height and 0 < w <= width:
-                return ops.Crop(rng.integers(height - h + 1), rng.integers(width - w + 1), h, w)
+                return random_place(rng, spec, h, w)
         # No draw fitted: the largest central region of an allowed shape.
         h = max(round(width / narrowest), 1) if width / height < narrowest else height
         w = max(round(height * widest), 1) if width / height > widest else width
         return ops.Crop((height - h) // 2, (width - w) // 2, h, w)
+
+
+class RandomSizeCrop(Transform):
+    """Take a region whose sides are each drawn from `min_size` to `max_size`, both included.
+
+    A side is never longer than the frame's.
+    """
+
+    def __init__(self, min_size: int, max_size: int) -> None:
+        super().__init__()
+        self.min_size = Arguments(self).integer("min_size", min_size)
+        self.max_size = Arguments(self).integer("max_size", max_size, least=self.min_size)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        height, width = (
+            rng.integers(min(self.min_size, side), min(self.max_size, side) + 1)
+            for side in spec.size
+        )
+        return random_place(rng, spec, height, width)
+
+
+class MultiScaleCrop(Resampling):
+    """The crop of TSN and VideoMAE, resized to `size`.
+
+    Height and width are each one of `scales` times the short side, at most `max_distort` places
+    apart in that list. The region lies at one of 13 places on a quarter grid.
+    """
+
+    _PLACES = (*((y, x) for y in (0, 2, 4) for x in (0, 2, 4)), (1, 1), (1, 3), (3, 1), (3, 3))
+
+    def __init__(
+        self,
+        size: Size,
+        scales: Sequence[float] = (1.0, 0.875, 0.75, 0.66),
+        max_distort: int = 1,
+        interpolation: Interpolation = "bilinear",
+        antialias: bool | None = True,
+    ) -> None:
+        super().__init__(interpolation, antialias)
+        check = Arguments(self)
+        self.size = check.size("size", size)
+        shares = check.items("scales", scales, (), "a list of shares of the short side")
+        self.scales = tuple(check.number("scales", each, most=1, positive=True) for each in shares)
+        self.max_distort = check.integer("max_distort", max_distort, least=0)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        steps = range(len(self.scales))
+        pairs = [(a, b) for a in steps for b in steps if abs(a - b) <= self.max_distort]
+        corner, sides = [], []
+        picks = zip(rng.choice(pairs), rng.choice(self._PLACES), spec.size, self.size, strict=True)
+        for step, quarters, whole, wanted in picks:
+            side = max(int(min(spec.size) * self.scales[step]), 1)
+            sides.append(wanted if abs(side - wanted) <= 2 and wanted <= whole else side)
+            corner.append((whole - sides[-1]) // 4 * quarters)
+        return ops.Crop(*corner, *sides), self._resize(*self.size)

@@ -94,5 +94,5 @@ class RandomZoomOut(Transform):
         factor = rng.uniform(*self.side_range)
         spare_x = int(spec.width * factor) - spec.width
         spare_y = int(spec.height * factor) - spec.height
-        left, top = int(spare_x * rng.random()), int(spare_y * rng.random())
+        left, top = int(spare_x * rng.uniform()), int(spare_y * rng.uniform())
         return padding_ops(spec, (left, top, spare_x - left, spare_y - top), self.fill, "constant")

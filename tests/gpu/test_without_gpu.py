@@ -17,8 +17,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import clipaug as ca
+from tests.support.chains import random_plan
 from tests.support.clips import noise, random_clip
-from tests.support.steps import random_plan
 
 
 def test_kernels_build_for_real_cards_without_spills():

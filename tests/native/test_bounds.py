@@ -10,8 +10,8 @@ import torch
 import clipaug as ca
 from clipaug.backends.native import INSTRUCTION_SETS, _kernels
 from clipaug.backends.table import FIELDS, ROW
+from tests.support.chains import random_plan
 from tests.support.clips import random_clip
-from tests.support.steps import random_plan
 
 _EXTREMES = [0, 1, -1, 2, 7, 1 << 16, 1 << 31, 1 << 39, (1 << 63) - 1, -(1 << 63)]
 

@@ -9,8 +9,9 @@ import torch
 import clipaug as ca
 from clipaug.backends.native import INSTRUCTION_SETS
 from tests.support import runners
+from tests.support.chains import random_plan
 from tests.support.clips import MEAN, STD, noise, random_clip
-from tests.support.steps import assert_same, random_plan
+from tests.support.steps import assert_same
 
 
 @pytest.mark.parametrize("name", [name for name in runners.NAMES if name.startswith("native")])

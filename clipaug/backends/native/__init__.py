@@ -11,7 +11,7 @@ import clipaug.backends.native._kernels as _kernels
 from clipaug.backends.native.memory import empty
 from clipaug.backends.native.pillow import in_place
 from clipaug.backends.sources import ImageSource, Pixels
-from clipaug.backends.table import schedule
+from clipaug.backends.table import lacks_kernel, schedule
 from clipaug.backends.work import Job, Work
 
 INSTRUCTION_SETS = tuple(_kernels.instruction_sets())
@@ -26,21 +26,21 @@ def instruction_set() -> str:
     return forced or INSTRUCTION_SETS[0]
 
 
-def lacks(work: Work) -> str | None:
-    return None
+lacks = lacks_kernel
 
 
 def run(work: Work) -> torch.Tensor:
     result = empty(work.output.shape, work.output.spec.dtype)
     work = work._replace(jobs=[_addressable(job) for job in work.jobs])
-    tables, data, sources, intermediates = schedule(
+    tables, data, words, sources, intermediates = schedule(
         work, result.data_ptr(), lambda size: empty((size,), torch.uint8)
     )
     targets = [_buffer(result), *map(_buffer, intermediates)]
     readable = [*map(_buffer, sources), *targets[1:]]
-    chosen = instruction_set()
+    statistics, chosen = bytearray(8 * words), instruction_set()
     for table in tables:
-        _kernels.run(b"".join(table.rows), data, readable, targets, chosen, work.threads)
+        rows = b"".join(table.rows)
+        _kernels.run(rows, data, readable, targets, statistics, chosen, work.threads)
     return result
 
 

@@ -9,6 +9,7 @@ def run(
     data: bytes,
     sources: list[Any],
     targets: list[Any],
+    statistics: bytearray,
     instruction_set: str,
     threads: int,
 ) -> None: ...

@@ -10,7 +10,6 @@ from PIL import Image
 from clipaug.backends.native import _kernels
 from clipaug.backends.sources import FrameSource, ImageSource
 from clipaug.backends.work import Job
-from clipaug.plan.fusing import Track
 from clipaug.plan.spec import with_size
 
 _BYTES_PER_PIXEL = {"L": 1, "RGB": 4, "RGBA": 4}
@@ -34,7 +33,7 @@ def _view(image: Image.Image) -> np.ndarray | None:
 
 def in_place(job: Job, source: ImageSource) -> Job:
     """The same job over arrays: views of the images, or else copies of the region needed."""
-    frames, first, stages = job.track
+    frames, stages = job.track.frames, job.track.stages
     views = [view for index in frames if (view := _view(source.images[index])) is not None]
     if len(views) == len(frames):
         arrays = FrameSource(views, source.spec)
@@ -43,4 +42,4 @@ def in_place(job: Job, source: ImageSource) -> Job:
         copies = source.tensor(frames, region).numpy()
         arrays = FrameSource(list(copies), with_size(source.spec, *copies.shape[2:]))
         stages = [stages[0].reading(region), *stages[1:]]
-    return Job(arrays, Track(range(len(frames)), first, stages), job.clip)
+    return Job(arrays, job.track._replace(frames=range(len(frames)), stages=stages), job.clip)

@@ -10,17 +10,19 @@ from PIL import Image
 
 from clipaug.backends.pil.geometry import moved
 from clipaug.backends.sources import ImageSource, Source
-from clipaug.backends.torch.pointwise import run_program
+from clipaug.backends.torch.pointwise import run_program, stored
 from clipaug.backends.work import Work
 from clipaug.plan.axis import Border, Filter
-from clipaug.plan.fusing import Region, Stage
 from clipaug.plan.program import Opcode
+from clipaug.plan.stage import Region, Stage
 
 
 def lacks(work: Work) -> str | None:
     for job in work.jobs:
         for stage in job.track.stages:
-            if stage.source_dtype is not torch.uint8 or stage.channels not in (1, 3):
+            if stage.kernel or stage.reductions:
+                return "warps, blurs, mixing or statistics"
+            if stage.source_dtype is not torch.uint8 or stage.source_channels not in (1, 3):
                 return "frames other than uint8 with 1 or 3 channels"
             if stage.filter not in (Filter.NONE, Filter.BILINEAR_ANTIALIASED):
                 return "resizes other than antialiased bilinear, where Pillow's pixels differ"
@@ -43,26 +45,28 @@ def _image(source: Source, frame: int) -> Image.Image:
     return Image.fromarray(pixels.squeeze(2).contiguous().numpy())
 
 
-def _frames(work: Work) -> Iterator[tuple[Image.Image, Stage]]:
-    for source, track, _ in work.jobs:
-        stages = [stage.trimmed() for stage in track.stages]
-        for frame in track.frames:
-            image = _image(source, frame)
-            for stage in stages:
+def _frames(work: Work) -> Iterator[tuple[Image.Image, Stage, int]]:
+    """Each frame before its last stage's program, that stage, and its number in the track."""
+    for job in work.jobs:
+        stages = job.track.stages
+        trimmed = [stage.trimmed() for stage in stages]
+        for number, frame in enumerate(job.track.frames):
+            image = _image(job.source, frame)
+            for stage in trimmed:
                 image = moved(image, stage, fills=_stays_in_pillow(stage))
-            yield image, stages[-1]
+            yield image, stages[-1], number
 
 
 def run(work: Work) -> torch.Tensor | list[Image.Image]:
     if work.wants_images and all(_stays_in_pillow(job.track.stages[-1]) for job in work.jobs):
-        return [image for image, _ in _frames(work)]
+        return [image for image, _, _ in _frames(work)]
     output = work.output
     result = torch.empty(output.shape, dtype=output.spec.dtype, device="cpu")
     batch = output.as_batch(result)
-    for index, (image, stage) in enumerate(_frames(work)):
+    for index, (image, stage, number) in enumerate(_frames(work)):
         # Pillow splits channels faster than torch gathers them.
         pixels = torch.from_numpy(np.stack([np.asarray(band) for band in image.split()]))[None]
         if not _stays_in_pillow(stage):
-            pixels = run_program(pixels, stage)
+            pixels = stored(run_program(pixels, stage, number, {}), stage)
         batch[divmod(index, output.spec.num_frames)].copy_(pixels[0])
     return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 from PIL import Image
 
 from clipaug.plan.axis import Border, Filter
-from clipaug.plan.fusing import Stage
+from clipaug.plan.stage import Stage
 
 
 def _cut(image: Image.Image, ys: tuple[int, int], xs: tuple[int, int]) -> Image.Image:

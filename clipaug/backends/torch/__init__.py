@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 import torch
 
+from clipaug.backends.torch import kernels
 from clipaug.backends.torch.geometry import moved, needed_region
-from clipaug.backends.torch.pointwise import run_program
+from clipaug.backends.torch.pointwise import Statistics, run_program, stored
+from clipaug.backends.torch.reductions import summarise
 from clipaug.backends.work import Job, Work
-from clipaug.plan.fusing import Region
+from clipaug.plan.stage import Kernel, Region, Stage
 
 # Every step is a pass over memory, so on a CPU it takes about a cache's worth of frames at a time.
 _VALUES_PER_THREAD = 1 << 20
@@ -23,7 +25,7 @@ def run(work: Work) -> torch.Tensor:
     output = work.output
     if work.needs_gradient:
         # One cat has one backward step. Each write into a shared result would copy its gradient.
-        joined = torch.cat([_run_frames(job, job.track.frames) for job in work.jobs])
+        joined = torch.cat([_run_frames(job, range(len(job.track.frames))) for job in work.jobs])
         batch: torch.Tensor = joined.to(output.spec.dtype).unflatten(0, (output.clips, -1))
         ordered = batch.permute(0, *(1 + "TCHW".index(axis) for axis in output.layout))
         return ordered.contiguous().view(output.shape)
@@ -31,28 +33,54 @@ def run(work: Work) -> torch.Tensor:
     result = torch.empty(output.shape, dtype=output.spec.dtype, device=work.device)
     batch = output.as_batch(result)
     for job in work.jobs:
-        first = job.track.first
-        for frames in _chunks(job, work):
-            batch[job.clip, first : first + len(frames)].copy_(_run_frames(job, frames))
-            first += len(frames)
+        landing = batch[job.clip, job.track.first :]
+        for part in _chunks(job, work):
+            landing[part.start : part.stop].copy_(_run_frames(job, part))
     return result
 
 
 def _chunks(job: Job, work: Work) -> Iterator[range]:
-    frames, spec = job.track.frames, work.output.spec
-    step = len(frames)
-    if work.device.type == "cpu":
+    numbers, spec = range(len(job.track.frames)), work.output.spec
+    step = len(numbers)
+    if work.device.type == "cpu" and not any(map(_is_done_once, job.track.stages)):
         values = _VALUES_PER_THREAD * torch.get_num_threads()
         step = max(values // (spec.channels * spec.height * spec.width), 1)
-    return (frames[start : start + step] for start in range(0, len(frames), step))
+    return (numbers[start : start + step] for start in range(0, len(numbers), step))
 
 
-def _run_frames(job: Job, frames: range) -> torch.Tensor:
-    """(T, C, H, W), holding values that a plain cast takes to the output's dtype."""
+def _is_done_once(stage: Stage) -> bool:
+    """Statistics of the whole clip need all frames, and an elastic field is dear to make."""
+    return stage.kernel is Kernel.ELASTIC or any(each.parameters[1] for each in stage.reductions)
+
+
+def _run_frames(job: Job, part: range) -> torch.Tensor:
+    """Part of a track as (T, C, H, W), in values that a plain cast takes to the output's dtype."""
     first, *later = job.track.stages
+    frames = job.track.frames[part.start : part.stop]
     held = Region(0, job.source.spec.height, 0, job.source.spec.width)
     region = needed_region(first, held, job.source.device)
     clip = job.source.tensor(frames, region)
+    partner = job.partner.tensor(frames, region) if job.partner else None
     for stage in (first.reading(region), *later):
-        clip = run_program(moved(clip.to(stage.source_dtype), stage), stage)
+        clip = _run_stage(clip, partner, stage, part.start)
     return clip
+
+
+def _usable(clip: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    # Few operations take uint16, and float32 holds it exactly.
+    return clip.to(torch.float32 if dtype is torch.uint16 else dtype)
+
+
+def _run_stage(
+    clip: torch.Tensor, partner: torch.Tensor | None, stage: Stage, first_frame: int
+) -> torch.Tensor:
+    clip = _usable(clip, stage.source_dtype)
+    statistics: Statistics = {}
+    for reduction in stage.reductions:
+        values = run_program(moved(clip, reduction), reduction, first_frame, statistics)
+        statistics[int(reduction.parameters[2])] = summarise(values, reduction)
+    if partner is not None and stage.kernel is Kernel.MIX:
+        clip = kernels.mix(clip, _usable(partner, stage.source_dtype), stage)
+    else:
+        clip = kernels.BY_KERNEL[stage.kernel](clip, stage)
+    return stored(run_program(clip, stage, first_frame, statistics), stage)

@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional as F
 
 from clipaug.plan.axis import Axis, Border, Filter, fold
-from clipaug.plan.fusing import Region, Stage
+from clipaug.plan.stage import Region, Stage
 
 _Y, _X = 2, 3
 
@@ -23,7 +23,7 @@ def _as_resized(stage: Stage, device: torch.device) -> Stage:
 
 
 def needed_region(stage: Stage, held: Region, device: torch.device) -> Region:
-    if not stage.filter.interpolates:
+    if stage.kernel or not stage.filter.interpolates:
         return stage.region
     y, x = _as_resized(stage, device)[:2]
     top, bottom, left, right = *y.in_source(0, y.length), *x.in_source(0, x.length)
@@ -32,23 +32,29 @@ def needed_region(stage: Stage, held: Region, device: torch.device) -> Region:
 
 def moved(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     """The stage's geometry. A constant border is left as zeros, for the program to fill."""
-    if clip.dtype is torch.uint16:  # few operations take it, and float32 holds it exactly
-        clip = clip.float()
     if stage.filter.interpolates:
         stage = _as_resized(stage, clip.device)
         clip = _interpolated(clip, stage)
-        axes = [axis._replace(origin=0, direction=1, length=axis.resized) for axis in stage[:2]]
-    else:
-        axes = [stage.y, stage.x]
-    for dim, axis in zip((_Y, _X), axes, strict=True):
-        clip = _picked(clip, dim, axis, stage)
+        return window(clip, stage)
+    return _placed(clip, stage, stage.y, stage.x)
+
+
+def window(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+    """Steps 3 and 4 of the axes, from all of step 2."""
+    y, x = (axis._replace(origin=0, direction=1, length=axis.resized) for axis in stage[:2])
+    return _placed(clip, stage, y, x)
+
+
+def _placed(clip: torch.Tensor, stage: Stage, y: Axis, x: Axis) -> torch.Tensor:
+    clip = _picked(_picked(clip, _Y, y, stage), _X, x, stage)
     if stage.border is Border.CONSTANT:
         (top, bottom), (left, right) = stage.y.interior(), stage.x.interior()
         clip = F.pad(clip, (left, stage.x.size - right, top, stage.y.size - bottom))
     return clip
 
 
-def _interpolated(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+def kernel_input(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+    """All of step 1 of the axes."""
     y, x = stage.y, stage.x
     (top, bottom), (left, right) = y.in_source(0, y.length), x.in_source(0, x.length)
     height, width = clip.shape[_Y:]
@@ -59,18 +65,36 @@ def _interpolated(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
         clip = F.pad(clip, missing)
     if flips := [dim for dim, axis in ((_Y, y), (_X, x)) if axis.direction < 0]:
         clip = clip.flip(flips)
+    return clip
 
+
+def working_dtype(stage: Stage) -> torch.dtype:
+    return torch.float64 if stage.wide else torch.float32
+
+
+def rounded(clip: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Floats to the nearest values of `dtype`. They stay floats if it is an integer."""
+    if dtype.is_floating_point:
+        return clip.to(dtype)
+    if not clip.is_floating_point():
+        return clip
+    return clip.detach().nan_to_num(0.0).round_().clamp_(0, torch.iinfo(dtype).max)
+
+
+def positions(axis: Axis, device: torch.device) -> torch.Tensor:
+    """For each output pixel of an axis with no border, its pixel of step 2."""
+    return axis.start + axis.step * torch.arange(axis.size, device=device)
+
+
+def _interpolated(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+    clip = kernel_input(clip, stage)
     if not _filters_bytes(stage, clip.device):
         # torch's packed and planar float kernels differ in their last bit.
-        clip = clip.to(torch.float64 if stage.wide else torch.float32).contiguous()
+        clip = clip.to(working_dtype(stage)).contiguous()
     elif clip.stride(1) == 1:
         clip = clip.contiguous(memory_format=torch.channels_last)
-    clip = _resize(clip, (y.resized, x.resized), stage.filter)
-    if stage.source_dtype.is_floating_point:
-        return clip.to(stage.source_dtype)
-    if clip.is_floating_point():
-        clip = clip.round_().clamp_(0, torch.iinfo(stage.source_dtype).max)
-    return clip
+    size = stage.y.resized, stage.x.resized
+    return rounded(_resize(clip, size, stage.filter), stage.source_dtype)
 
 
 def _resize(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """The pointwise program as tensor operations.
 
-Operands stay Python numbers, so that nothing is uploaded to the device.
+Operands stay Python numbers, so that nothing is uploaded to the device. Products and sums are
+separate operations, because torch fuses them in vector loops but not in those loops' tails.
 """
 
 from __future__ import annotations
@@ -9,38 +10,62 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from clipaug.plan.fusing import Stage
-from clipaug.plan.program import Opcode
+from clipaug.backends.torch import noise
+from clipaug.backends.torch.geometry import positions, rounded, working_dtype
+from clipaug.plan.program import GREY_WEIGHTS, Opcode
 from clipaug.plan.spec import DTYPES
+from clipaug.plan.stage import Stage
+
+# By slot, each of shape (T or 1, C, words).
+Statistics = dict[int, torch.Tensor]
+
+_EXACT_ON_BYTES = (Opcode.FILL, Opcode.ERASE, Opcode.PICK)
 
 
-def run_program(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+def stored(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+    """A program's results, rounded as storing them does."""
+    return (
+        rounded(clip, stage.dtype) if stage.program and not stage.dtype.is_floating_point else clip
+    )
+
+
+def run_program(
+    clip: torch.Tensor, stage: Stage, first_frame: int, statistics: Statistics
+) -> torch.Tensor:
     if not stage.program:
         return clip
-    working = torch.float64 if stage.wide else torch.float32
-    only_fills = all(instruction.opcode is Opcode.FILL for instruction in stage.program)
-    if only_fills and clip.dtype is stage.dtype:
-        working = clip.dtype  # `moved` has padded it, so it is ours already
-    else:
-        clip = clip.to(working, copy=True, memory_format=torch.contiguous_format)
+    working = working_dtype(stage)
+    if clip.dtype is stage.dtype and all(each.opcode in _EXACT_ON_BYTES for each in stage.program):
+        working = clip.dtype
+    clip = clip.to(working, copy=True, memory_format=torch.contiguous_format)
 
-    for opcode, operands in stage.program:
-        if opcode is Opcode.ROUND:
-            clip = clip.to(DTYPES[int(operands[0])]).to(working)
-        elif opcode is Opcode.TRUNCATE:
-            clip = clip.detach().nan_to_num_(0.0).clamp_(0, operands[0]).floor_()
-        elif opcode is Opcode.AFFINE:
-            for planes, shift in _by_channel(clip, operands[: stage.channels]):
-                if shift:
-                    planes.add_(shift)
-            for planes, factor in _by_channel(clip, operands[stage.channels :]):
-                planes.mul_(factor)
-        else:
+    for opcode, _, operands in stage.program:
+        if opcode in (Opcode.CONTRAST, Opcode.STRETCH, Opcode.TABLE):
+            clip = _by_statistics(clip, opcode, statistics[int(operands[0])], operands[-1])
+        elif opcode is Opcode.FILL:
             (top, bottom), (left, right) = stage.y.interior(), stage.x.interior()
             for planes, value in _by_channel(clip, operands):
                 planes[..., :top, :] = planes[..., bottom:, :] = value
                 planes[..., :left] = planes[..., right:] = value
+        elif opcode is Opcode.ERASE:
+            for planes, value in _by_channel(
+                clip[(..., *box_slices(stage, operands))], operands[4:]
+            ):
+                planes.fill_(value)
+        elif opcode is Opcode.NOISE:
+            _add_noise(clip, stage, first_frame, operands)
+        else:
+            clip = _by_value(clip, opcode, operands)
     return clip
+
+
+def box_slices(stage: Stage, box: Sequence[float]) -> tuple[slice, slice]:
+    """The output pixels inside a box."""
+    slices = []
+    for axis, low, high in ((stage.y, *map(int, box[:2])), (stage.x, *map(int, box[2:4]))):
+        first = low - axis.start if axis.step > 0 else axis.start - high + 1
+        slices.append(slice(max(first, 0), max(first + high - low, 0)))
+    return slices[0], slices[1]
 
 
 def _by_channel(
@@ -51,3 +76,83 @@ def _by_channel(
     else:
         for channel, value in enumerate(values):
             yield clip[:, channel], value
+
+
+def _by_value(clip: torch.Tensor, opcode: Opcode, operands: Sequence[float]) -> torch.Tensor:
+    first, last = operands[0], operands[-1]
+    match opcode:
+        case Opcode.ROUND:
+            return rounded(clip, DTYPES[int(first)]).to(clip.dtype)
+        case Opcode.TRUNCATE:
+            return clip.detach().nan_to_num(0.0).clamp_(0, first).floor_()
+        case Opcode.AFFINE:
+            for planes, shift in _by_channel(clip, operands[: clip.shape[1]]):
+                if shift:
+                    planes.add_(shift)
+            for planes, factor in _by_channel(clip, operands[clip.shape[1] :]):
+                planes.mul_(factor)
+            return clip
+        case Opcode.CLAMP:
+            return clip.nan_to_num_(0.0).clamp_(0, first)
+        case Opcode.INVERT:
+            return clip.neg_().add_(first)
+        case Opcode.GREY:
+            red, green, blue = (clip[:, c : c + 1] * w for c, w in enumerate(GREY_WEIGHTS))
+            return clip.mul_(first).add_(red.add_(green).add_(blue).mul_(1 - first))
+        case Opcode.HUE:
+            return _turn_hue(clip, first)
+        case Opcode.POWER:
+            # In float64, where vector loops and their tails differ too little to show.
+            shares = (clip.double() / last).clamp(min=torch.finfo(torch.float64).tiny)
+            return (shares**first * (operands[1] * last)).to(clip.dtype)
+        case Opcode.PICK:
+            return torch.stack([clip[:, int(channel)] for channel in operands], dim=1)
+        case Opcode.POSTERIZE:
+            return clip.mul_(1 / first).nan_to_num_(0.0).floor_().clamp_(0, last).mul_(first)
+        case Opcode.SOLARIZE:
+            return torch.where(clip >= first, last - clip, clip)
+        case Opcode.LIFT:
+            return torch.where(clip < first, (clip + operands[1]).clamp(max=last), clip)
+    raise AssertionError(opcode)
+
+
+def _turn_hue(clip: torch.Tensor, turns: float) -> torch.Tensor:
+    red, green, blue = clip.split(1, dim=1)
+    most = torch.maximum(torch.maximum(red, green), blue)
+    chroma = most - torch.minimum(torch.minimum(red, green), blue)
+    is_red, is_green = most == red, most == green
+    lean = torch.where(is_red, green - blue, torch.where(is_green, blue - red, red - green))
+    # In sixths of a turn, with red at 0, green at 2 and blue at 4.
+    hue = lean / torch.where(chroma > 0, chroma, 1.0) + 6 * turns
+    hue = hue + torch.where(is_red, 0.0, torch.where(is_green, 2.0, 4.0))
+    away = torch.cat([hue, hue - 2, hue - 4], dim=1)
+    away = (away - (away / 6).round() * 6).abs()
+    return most - chroma * (away - 1).clamp(0, 1)
+
+
+def _by_statistics(
+    clip: torch.Tensor, opcode: Opcode, words: torch.Tensor, factor: float
+) -> torch.Tensor:
+    if opcode is Opcode.CONTRAST:
+        return clip.mul_(factor).add_(words[..., None] * (1 - factor))
+    if opcode is Opcode.STRETCH:
+        return (clip + words[..., :1, None]) * words[..., 1:, None]
+    tables = words.expand(len(clip), -1, -1)
+    return tables.gather(2, clip.detach().flatten(2).long()).view(clip.shape)
+
+
+def _add_noise(
+    clip: torch.Tensor, stage: Stage, first_frame: int, operands: Sequence[float]
+) -> None:
+    y_start, y_step, x_start, x_step, key, frame, adds = map(int, operands[4:11])
+    mean, sigma = operands[11:]
+    rows, columns = box_slices(stage, operands)
+    ys = (positions(stage.y, clip.device)[rows] - y_start) * y_step
+    xs = (positions(stage.x, clip.device)[columns] - x_start) * x_step
+    bits = noise.hashed(key, frame + first_frame, *clip.shape[:2], ys, xs)
+    values = noise.normal(bits).to(clip.dtype).mul_(sigma).add_(mean)
+    inside = clip[..., rows, columns]
+    if adds:
+        inside.add_(values)
+    else:
+        inside.copy_(values)

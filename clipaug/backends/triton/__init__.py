@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import torch
 
-from clipaug.backends.table import Schedule, schedule
+from clipaug.backends.table import Schedule, lacks_kernel, schedule
 from clipaug.backends.work import Work
 
 
@@ -32,7 +32,7 @@ def lacks(work: Work) -> str | None:
         for stage in job.track.stages:
             if stage.wide:
                 return "float64"
-    return None
+    return lacks_kernel(work)
 
 
 def prepare(work: Work) -> Prepared:

@@ -1,0 +1,143 @@
+"""The kernels other than resampling. Each returns the stage's window, rounded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch.nn import functional as F
+
+from clipaug.backends.torch import noise
+from clipaug.backends.torch.geometry import (
+    kernel_input,
+    moved,
+    positions,
+    rounded,
+    window,
+    working_dtype,
+)
+from clipaug.backends.torch.pointwise import box_slices
+from clipaug.plan.axis import Axis, Border, Filter, fold
+from clipaug.plan.lowering.kernels import gaussian
+from clipaug.plan.stage import Kernel, Stage
+
+_Y, _X = 2, 3
+_MODES = {Filter.NEAREST_EXACT: "nearest", Filter.BILINEAR: "bilinear", Filter.BICUBIC: "bicubic"}
+
+
+def _centres(stage: Stage, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    y, x = (positions(axis, device).to(working_dtype(stage)) + 0.5 for axis in stage[:2])
+    return y[:, None], x[None, :]
+
+
+def _sampled(
+    clip: torch.Tensor, stage: Stage, y: torch.Tensor, x: torch.Tensor, edge: Sequence[float]
+) -> torch.Tensor:
+    damped, *fill = edge
+    clip = kernel_input(clip, stage).to(y.dtype).contiguous()
+    frames, channels, height, width = clip.shape
+    grid = torch.stack([x * (2 / width) - 1, y * (2 / height) - 1], dim=-1)[None]
+    grid = grid.nan_to_num_(9.0).clamp_(-9, 9)
+
+    def sample(planes: torch.Tensor) -> torch.Tensor:
+        return F.grid_sample(planes, grid, _MODES[stage.filter], align_corners=False)
+
+    # All frames as channels of one picture share the work on the grid.
+    result = sample(clip.view(1, -1, height, width)).view(frames, channels, *grid.shape[1:3])
+    if damped or any(fill):
+        coverage = sample(clip.new_ones(1, 1, height, width))
+        if damped:
+            result = result * coverage
+        if any(fill):
+            result = result + torch.cat([(1 - coverage) * value for value in fill], dim=1)
+    return rounded(result, stage.source_dtype)
+
+
+def warp(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+    m, (y, x) = stage.parameters, _centres(stage, clip.device)
+    across, down, depth = (m[at] * x + (m[at + 1] * y + m[at + 2]) for at in (0, 3, 6))
+    return _sampled(clip, stage, down / depth, across / depth, m[9:])
+
+
+def elastic(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+    alpha, sigma, key = stage.parameters[:2], stage.parameters[2:4], int(stage.parameters[4])
+    whole = [Axis.whole(axis.length) for axis in stage[:2]]
+    bits = noise.hashed(key, 0, 1, 2, *(positions(axis, clip.device) for axis in whole))
+    fields = (noise.uniform(bits).to(working_dtype(stage)) * 2 - 1).split(1, dim=1)
+    shifts = []
+    for field, strength, own_sigma in zip(fields, alpha, sigma, strict=True):
+        # As in torchvision, a field's own sigma sets the number of taps along both axes.
+        taps = int(8 * own_sigma + 1) | 1
+        for dim, axis, spread in zip((_Y, _X), stage[:2], sigma[::-1], strict=True):
+            weights = gaussian(taps, spread) if spread > 0 else [1.0]
+            field = _filtered(field, dim, axis._replace(origin=0, direction=1), weights)
+        shifts.append(field[0, 0] * (strength / 2))
+    y, x = _centres(stage, clip.device)
+    return _sampled(clip, stage, y + shifts[1], x + shifts[0], stage.parameters[5:])
+
+
+def _with_neighbours(clip: torch.Tensor, dim: int, axis: Axis, radius: int) -> torch.Tensor:
+    """The window along one axis, and `radius` reflected pixels more on each side."""
+    index = axis.start + axis.step * torch.arange(-radius, axis.size + radius, device=clip.device)
+    index = fold(index, axis.length, Border.REFLECT)
+    return clip.index_select(dim, axis.origin + axis.direction * index)
+
+
+def _filtered(clip: torch.Tensor, dim: int, axis: Axis, weights: Sequence[float]) -> torch.Tensor:
+    """By symmetric weights. Adding mirrored taps first makes the sum the same when flipped."""
+    radius = len(weights) // 2
+    wider = _with_neighbours(clip, dim, axis, radius)
+    total = wider.narrow(dim, radius, axis.size) * weights[radius]
+    for at in range(radius):
+        pair = wider.narrow(dim, at, axis.size) + wider.narrow(dim, 2 * radius - at, axis.size)
+        total = total.add_(pair.mul_(weights[at]))
+    return total
+
+
+def convolve(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+    weights, taps_down = stage.parameters[2:], 2 * int(stage.parameters[0]) + 1
+    clip = clip.to(working_dtype(stage), memory_format=torch.contiguous_format)
+    clip = _filtered(clip, _Y, stage.y, weights[:taps_down])
+    return rounded(_filtered(clip, _X, stage.x, weights[taps_down:]), stage.source_dtype)
+
+
+def sharpen(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+    clip = clip.to(working_dtype(stage), memory_format=torch.contiguous_format)
+    clip = _with_neighbours(_with_neighbours(clip, _Y, stage.y, 1), _X, stage.x, 1)
+    columns = clip[..., :-2, :] + clip[..., 2:, :] + clip[..., 1:-1, :]
+    middle = clip[..., 1:-1, 1:-1]
+    smooth = (columns[..., :-2] + columns[..., 2:] + columns[..., 1:-1] + middle * 4) * (1 / 13)
+    sharp = middle + (smooth - middle) * (1 - stage.parameters[0])
+    result = middle.clone()
+    inner = (..., *box_slices(stage, (1, stage.y.length - 1, 1, stage.x.length - 1)))
+    result[inner] = sharp[inner]
+    return rounded(result, stage.source_dtype)
+
+
+def mix(clip: torch.Tensor, partner: torch.Tensor, stage: Stage) -> torch.Tensor:
+    weight, box = stage.parameters[0], (..., *box_slices(stage, stage.parameters[1:]))
+    own, other = moved(clip, stage), moved(partner, stage)[box]
+    if weight:
+        dtype = working_dtype(stage)
+        other = own[box].to(dtype) * weight + other.to(dtype) * (1 - weight)
+    result = own.clone()
+    result[box] = rounded(other, stage.source_dtype).to(own.dtype)
+    return result
+
+
+def jpeg(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+    """The codec runs on the CPU, so a GPU clip makes a round trip."""
+    from torchvision.transforms.v2.functional import jpeg
+
+    coded = jpeg(kernel_input(clip, stage).cpu(), int(stage.parameters[0]))
+    return window(coded, stage).to(clip.device)
+
+
+BY_KERNEL: dict[Kernel, Callable[[torch.Tensor, Stage], torch.Tensor]] = {
+    Kernel.RESAMPLE: moved,
+    Kernel.WARP: warp,
+    Kernel.CONVOLVE: convolve,
+    Kernel.SHARPEN: sharpen,
+    Kernel.ELASTIC: elastic,
+    Kernel.JPEG: jpeg,
+}

@@ -1,0 +1,104 @@
+"""Ops that change each pixel by itself, perhaps by statistics of its frame or clip."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from clipaug.plan.errors import Refusal, WrongChannels
+from clipaug.plan.ops.checks import check_grey_or_rgb, check_levels
+from clipaug.plan.spec import Spec, dtype_name, full_level, with_channels
+
+
+class Colours(NamedTuple):
+    """A run of colour steps, computed in float with their clamps and rounded once.
+
+    A step is ("brightness", factor), ("contrast", factor, whole_clip), ("saturation", factor),
+    ("hue", turns), ("gamma", gamma, gain), ("invert",), ("grey",), or ("pick", channels), which
+    keeps the channels with those indices.
+    """
+
+    steps: tuple[tuple[Any, ...], ...]
+
+    def after(self, spec: Spec) -> Spec:
+        channels = spec.channels
+        for name, *values in self.steps:
+            if name == "pick":
+                if max(values[0]) >= channels:
+                    raise WrongChannels(f"a clip of {channels} channels lacks {values[0]}.", (3,))
+                channels = len(values[0])
+            elif name not in ("gamma", "invert"):
+                check_grey_or_rgb(channels)
+        return spec if channels == spec.channels else with_channels(spec, channels)
+
+
+class Solarize(NamedTuple):
+    """Invert values from `threshold` up."""
+
+    threshold: float
+
+    def after(self, spec: Spec) -> Spec:
+        if self.threshold > full_level(spec.dtype):
+            raise Refusal(
+                f"threshold={self.threshold:g} is past the range of a {dtype_name(spec.dtype)} "
+                f"clip. Use a value from 0 to {full_level(spec.dtype)}."
+            )
+        return spec
+
+
+class Lift(NamedTuple):
+    """Add `amount` to values under `threshold`."""
+
+    threshold: float
+    amount: float
+
+    def after(self, spec: Spec) -> Spec:
+        return spec
+
+
+class Posterize(NamedTuple):
+    bits: int
+
+    def after(self, spec: Spec) -> Spec:
+        return spec
+
+
+class Autocontrast(NamedTuple):
+    whole_clip: bool
+
+    def after(self, spec: Spec) -> Spec:
+        check_grey_or_rgb(spec.channels)
+        return spec
+
+
+class Equalize(NamedTuple):
+    whole_clip: bool
+
+    def after(self, spec: Spec) -> Spec:
+        check_grey_or_rgb(spec.channels)
+        return spec
+
+
+class Erase(NamedTuple):
+    box: tuple[int, int, int, int]  # top, left, height, width
+    values: tuple[float, ...]
+
+    def after(self, spec: Spec) -> Spec:
+        check_levels("value", self.values, spec)
+        return spec
+
+
+class Noise(NamedTuple):
+    """Gaussian noise, in shares of the dtype's range. It is added, or replaces what is in `box`.
+
+    Each value is a hash of `key`, its frame's number counted from `frame`, channel and position.
+    """
+
+    mean: float
+    sigma: float
+    clamps: bool
+    key: int
+    box: tuple[int, int, int, int] | None = None
+    frame: int = 0
+
+    def after(self, spec: Spec) -> Spec:
+        return spec

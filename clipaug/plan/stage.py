@@ -1,0 +1,139 @@
+"""One pass over memory, and the part of its source that it needs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import torch
+
+from clipaug.plan.axis import Axis, Border, Filter
+from clipaug.plan.program import Program
+
+
+class Kernel(IntEnum):
+    """How a stage gets from step 1 of its axes to step 2, and what its parameters are.
+
+    Only RESAMPLE has a border. Only RESAMPLE and WARP change the size.
+    """
+
+    # None. Scales by the stage's filter, if it has one.
+    RESAMPLE = 0
+    # (the 3x3 matrix from output to source points, damped, a fill for each channel). Samples at
+    # pixel centres by the filter NEAREST_EXACT, BILINEAR or BICUBIC. See ops/warps.py for the edge.
+    WARP = 1
+    # (y radius, x radius, the y weights, the x weights), over a reflected border.
+    CONVOLVE = 2
+    # (factor): x + (1 - factor) * (smooth - x), where smooth = (the 3x3 sum + 4 * x) / 13.
+    # The outermost pixels stay.
+    SHARPEN = 3
+    # (weight, box as in program.py): inside the box, x * weight + partner * (1 - weight).
+    # A weight of 0 gives exactly the partner.
+    MIX = 4
+    # (Statistic, whole clip, slot, top). Stores no pixels: its program's results are summarised.
+    REDUCE = 5
+    # (x and y alpha, x and y sigma, key, damped, a fill for each channel). Only on torch.
+    ELASTIC = 6
+    # (quality). Only on torch.
+    JPEG = 7
+
+
+class Region(NamedTuple):
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
+class Stage(NamedTuple):
+    """Run the kernel, round to `source_dtype`, run `program`, and store as `dtype`."""
+
+    y: Axis
+    x: Axis
+    filter: Filter
+    border: Border
+    program: Program
+    source_channels: int
+    channels: int
+    source_dtype: torch.dtype
+    dtype: torch.dtype
+    kernel: Kernel = Kernel.RESAMPLE
+    parameters: tuple[float, ...] = ()
+    # REDUCE stages over the same source. They run first, in order, for the program's slots.
+    reductions: tuple[Stage, ...] = ()
+
+    @property
+    def region(self) -> Region:
+        """The part of the source that may be read."""
+        ys, xs = self._spans()
+        own = Region(*self.y.in_source(*ys), *self.x.in_source(*xs))
+        if not self.reductions:
+            return own
+        tops, bottoms, lefts, rights = zip(own, *(r.region for r in self.reductions), strict=True)
+        return Region(min(tops), max(bottoms), min(lefts), max(rights))
+
+    @property
+    def wide(self) -> bool:
+        """Whether it computes in float64."""
+        return self.source_dtype is torch.float64 or self.dtype is torch.float64
+
+    def reading(self, region: Region) -> Stage:
+        """The same stage over a source that holds only `region`."""
+        return self._replace(
+            y=self.y.shift(region.top),
+            x=self.x.shift(region.left),
+            reductions=tuple([each.reading(region) for each in self.reductions]),
+        )
+
+    def trimmed(self) -> Stage:
+        return self._replace(
+            y=self.y.trimmed(self.filter, self.border), x=self.x.trimmed(self.filter, self.border)
+        )
+
+    def _spans(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        y, x, kernel = self.y, self.x, self.kernel
+        if kernel is Kernel.RESAMPLE:
+            return y.filter_span(self.filter, self.border), x.filter_span(self.filter, self.border)
+        ys: Sequence[float] = y.resized_span(self.border)
+        xs: Sequence[float] = x.resized_span(self.border)
+        reach_y = reach_x = 0.0
+        if kernel is Kernel.WARP:
+            ys, xs = _warped_bounds(self.parameters, ys, xs)
+            reach_y = reach_x = 2 + self.filter.cubic
+        elif kernel is Kernel.CONVOLVE:
+            reach_y, reach_x = self.parameters[:2]
+        elif kernel is Kernel.SHARPEN:
+            reach_y = reach_x = 1
+        elif kernel is Kernel.ELASTIC:
+            reach_x, reach_y = (abs(alpha) / 2 + 3 for alpha in self.parameters[:2])
+        elif kernel is Kernel.JPEG:
+            reach_y = reach_x = math.inf
+        return _within(ys, reach_y, y.length), _within(xs, reach_x, x.length)
+
+
+def _within(span: Sequence[float], reach: float, length: int) -> tuple[int, int]:
+    """`span` widened by `reach` and cut to the picture. Never empty."""
+    low = math.floor(min(max(span[0] - reach, 0), length - 1))
+    return low, math.ceil(min(max(span[1] + reach, low + 1), length))
+
+
+def _warped_bounds(
+    m: Sequence[float], ys: Sequence[float], xs: Sequence[float]
+) -> tuple[Sequence[float], Sequence[float]]:
+    corners = [(x, y, m[6] * x + m[7] * y + m[8]) for x in xs for y in ys]
+    if min(depth for _, _, depth in corners) < 0.05:  # the horizon is in or near the window
+        return (0, math.inf), (0, math.inf)
+    across = [(m[0] * x + m[1] * y + m[2]) / depth for x, y, depth in corners]
+    down = [(m[3] * x + m[4] * y + m[5]) / depth for x, y, depth in corners]
+    return (min(down), max(down)), (min(across), max(across))
+
+
+class Track(NamedTuple):
+    """Source frames that go through the same stages, and land from output frame `first` on."""
+
+    frames: Sequence[int]
+    first: int
+    stages: list[Stage]
+    statistics: int = 0  # words for each frame, over all slots

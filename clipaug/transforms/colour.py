@@ -1,0 +1,159 @@
+"""Brightness, contrast, saturation, hue, gamma and channels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from clipaug.plan import ops
+from clipaug.plan.ops.checks import check_grey_or_rgb
+from clipaug.plan.random import Rng
+from clipaug.plan.spec import Spec
+from clipaug.transforms.arguments import Arguments, Statistics
+from clipaug.transforms.base import Sometimes, Transform
+
+Spread = float | Sequence[float] | None
+
+
+def adjustment(name: str, amount: float, statistics: Statistics = "frame") -> tuple[Any, ...]:
+    return (name, amount, statistics == "clip") if name == "contrast" else (name, amount)
+
+
+def to_grey(spec: Spec, channels: int) -> ops.Colours:
+    pick = (("pick", (0,) * channels),) if channels != spec.channels else ()
+    return ops.Colours((("grey",), *pick))
+
+
+def _checked(check: Arguments, name: str, value: Spread) -> tuple[float, float] | None:
+    if value is None:
+        return None
+    centre, least, most = (0, -0.5, 0.5) if name == "hue" else (1, 0, math.inf)
+    bounds = check.spread(name, value, centre, least, most)
+    return None if bounds == (centre, centre) else bounds
+
+
+class ColorJitter(Transform):
+    """Change brightness, contrast, saturation and hue by random amounts, in random order.
+
+    Each is a (min, max), or a number for that much around no change. Hue is in turns.
+    Contrast is about each frame's mean, or with `statistics="clip"` about the clip's.
+    """
+
+    def __init__(
+        self,
+        brightness: Spread = None,
+        contrast: Spread = None,
+        saturation: Spread = None,
+        hue: Spread = None,
+        *,
+        statistics: Statistics = "frame",
+    ) -> None:
+        super().__init__()
+        check = Arguments(self)
+        self.brightness = _checked(check, "brightness", brightness)
+        self.contrast = _checked(check, "contrast", contrast)
+        self.saturation = _checked(check, "saturation", saturation)
+        self.hue = _checked(check, "hue", hue)
+        self.statistics = check.statistics(statistics)
+
+    def _draw_step(self, rng: Rng, name: str) -> list[tuple[Any, ...]]:
+        bounds = getattr(self, name)
+        return [adjustment(name, rng.uniform(*bounds), self.statistics)] if bounds else []
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        names = ("brightness", "contrast", "saturation", "hue")
+        steps = [step for at in rng.permutation(4) for step in self._draw_step(rng, names[at])]
+        return ops.Colours(tuple(steps)) if steps else None
+
+
+class RandomPhotometricDistort(ColorJitter):
+    """SSD's jitter: each of the four changes, and a channel shuffle, with probability `p`."""
+
+    def __init__(
+        self,
+        brightness: Spread = (0.875, 1.125),
+        contrast: Spread = (0.5, 1.5),
+        saturation: Spread = (0.5, 1.5),
+        hue: Spread = (-0.05, 0.05),
+        p: float = 0.5,
+        *,
+        statistics: Statistics = "frame",
+    ) -> None:
+        super().__init__(brightness, contrast, saturation, hue, statistics=statistics)
+        self.p = Arguments(self).probability("p", p)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        names = ["brightness", "saturation", "hue"]
+        names.insert(rng.choice((1, 3)), "contrast")
+        chosen = [name for name in names if rng.random() < self.p]
+        steps = [step for name in chosen for step in self._draw_step(rng, name)]
+        if rng.random() < self.p:
+            steps.append(("pick", tuple(rng.permutation(spec.channels))))
+        return ops.Colours(tuple(steps)) if steps else None
+
+
+class Grayscale(Transform):
+    """Turn to grey, in 1 or 3 channels."""
+
+    _is_random = False
+
+    def __init__(self, num_output_channels: int = 1) -> None:
+        super().__init__()
+        self.num_output_channels = int(
+            Arguments(self).one_of("num_output_channels", num_output_channels, (1, 3))
+        )
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return to_grey(spec, self.num_output_channels)
+
+
+class RandomGrayscale(Sometimes):
+    """Turn to grey with probability `p`, keeping the channel count."""
+
+    def __init__(self, p: float = 0.1) -> None:
+        super().__init__(p)
+
+    def _draw_action(self, rng: Rng, spec: Spec) -> Any:
+        return to_grey(spec, spec.channels)
+
+
+class RGB(Transform):
+    """Repeat a grey channel three times. A clip of three or more channels stays as it is."""
+
+    _is_random = False
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        if spec.channels >= 3:
+            return None
+        check_grey_or_rgb(spec.channels)
+        return ops.Colours((("pick", (0, 0, 0)),))
+
+
+class RandomChannelPermutation(Transform):
+    """Shuffle the channels."""
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return ops.Colours((("pick", tuple(rng.permutation(spec.channels))),))
+
+
+class RandomInvert(Sometimes):
+    """Invert with probability `p`."""
+
+    def _draw_action(self, rng: Rng, spec: Spec) -> Any:
+        return ops.Colours((("invert",),))
+
+
+class RandomGamma(Sometimes):
+    """With probability `p`, raise values in 0..1 to a power drawn from `gamma`, times `gain`."""
+
+    def __init__(
+        self, gamma: float | Sequence[float] = (0.7, 1.5), gain: float = 1.0, p: float = 0.5
+    ) -> None:
+        super().__init__(p)
+        check = Arguments(self)
+        self.gamma = check.range("gamma", check.pair("gamma", gamma, least=0))
+        self.gain = check.number("gain", gain, least=0)
+
+    def _draw_action(self, rng: Rng, spec: Spec) -> Any:
+        return ops.Colours((("gamma", rng.uniform(*self.gamma), self.gain),))

@@ -1,0 +1,200 @@
+"""torchvision's policies: RandAugment, TrivialAugmentWide, AutoAugment and AugMix."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+from clipaug.plan import ops
+from clipaug.plan.random import Rng
+from clipaug.plan.spec import Spec, full_level
+from clipaug.transforms.arguments import Arguments, Fill, Interpolation, Statistics
+from clipaug.transforms.colour import adjustment
+from clipaug.transforms.warps import Warping
+
+# Each action's magnitude at the first and last bin.
+Space = Mapping[str, tuple[float, float]]
+
+_ADJUSTMENTS = {"Brightness": "brightness", "Color": "saturation", "Contrast": "contrast"}
+_ENHANCEMENTS = (*_ADJUSTMENTS, "Sharpness")
+_WARPS = ("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate")
+SIGNED = frozenset((*_WARPS, *_ENHANCEMENTS))
+_NONE = (0.0, 0.0)
+
+
+def _space(
+    shear: float, shifts: tuple[float, float], degrees: float, factor: float, bits: tuple[int, int]
+) -> dict[str, tuple[float, float]]:
+    most = dict(zip(_WARPS, (shear, shear, *shifts, degrees), strict=True))
+    most |= dict.fromkeys(_ENHANCEMENTS, factor)
+    levels = {"Posterize": bits, "Solarize": (1, 0), "AutoContrast": _NONE, "Equalize": _NONE}
+    return {name: (0, value) for name, value in most.items()} | levels
+
+
+def _standard_space(spec: Spec) -> dict[str, tuple[float, float]]:
+    return _space(0.3, (150 / 331 * spec.width, 150 / 331 * spec.height), 30, 0.9, (8, 4))
+
+
+class Policy(Warping):
+    """The base of transforms that pick from a list of actions."""
+
+    def __init__(self, interpolation: Interpolation, fill: Fill, statistics: Statistics) -> None:
+        super().__init__(interpolation, fill)
+        self.statistics = Arguments(self).statistics(statistics)
+
+    def _action(self, name: str, amount: float, spec: Spec, sampling: Any) -> list[ops.Op]:
+        """Shears are slopes, shifts pixels, factors relative to 1, thresholds shares of white."""
+        if name in _WARPS:
+            pair = (amount, 0.0) if name.endswith("X") else (0.0, amount)
+            if name == "Rotate":
+                return [ops.Affine(-amount, _NONE, 1.0, _NONE, None, False, *sampling)]
+            if name.startswith("Translate"):
+                return [ops.Affine(0.0, pair, 1.0, _NONE, None, False, *sampling)]
+            x, y = (math.degrees(math.atan(slope)) for slope in pair)
+            return [ops.Affine(0.0, _NONE, 1.0, (x, y), (0.0, 0.0), False, *sampling)]
+        if name in _ADJUSTMENTS:
+            return [ops.Colours((adjustment(_ADJUSTMENTS[name], 1 + amount, self.statistics),))]
+        match name:
+            case "Sharpness":
+                return [ops.Sharpen(1 + amount)]
+            case "Posterize":
+                return [ops.Posterize(round(amount))]
+            case "Solarize":
+                # Rounded, so that a threshold on a whole level stays on it.
+                return [ops.Solarize(round(amount * full_level(spec.dtype), 6))]
+            case "AutoContrast":
+                return [ops.Autocontrast(self.statistics == "clip")]
+            case "Equalize":
+                return [ops.Equalize(self.statistics == "clip")]
+            case "Invert":
+                return [ops.Colours((("invert",),))]
+        return []
+
+    def _binned(self, rng: Rng, spec: Spec, space: Space, name: str, share: float) -> list[ops.Op]:
+        first, last = space.get(name, _NONE)
+        amount = first + (last - first) * share
+        if name.startswith("Translate"):
+            amount = float(int(amount + 1e-9))
+        if name in SIGNED:
+            amount *= rng.choice((-1, 1))
+        return self._action(name, amount, spec, self._sampling())
+
+
+class RandAugment(Policy):
+    """`num_ops` of 14 actions, each at bin `magnitude` of `num_magnitude_bins`.
+
+    This is torchvision's RandAugment. Most video papers use `TimmRandAugment`.
+    """
+
+    def __init__(
+        self,
+        num_ops: int = 2,
+        magnitude: int = 9,
+        num_magnitude_bins: int = 31,
+        interpolation: Interpolation = "nearest",
+        fill: Fill = None,
+        *,
+        statistics: Statistics = "frame",
+    ) -> None:
+        super().__init__(interpolation, fill, statistics)
+        check = Arguments(self)
+        self.num_ops = check.integer("num_ops", num_ops, 0, 1000)
+        self.num_magnitude_bins = check.integer("num_magnitude_bins", num_magnitude_bins, 2)
+        self.magnitude = check.integer("magnitude", magnitude, 0, self.num_magnitude_bins - 1)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        space, share = _standard_space(spec), self.magnitude / (self.num_magnitude_bins - 1)
+        names = [rng.choice(("Identity", *space)) for _ in range(self.num_ops)]
+        return [op for name in names for op in self._binned(rng, spec, space, name, share)]
+
+
+class TrivialAugmentWide(Policy):
+    """One of 14 actions, at a random magnitude from a wide range."""
+
+    _SPACE = _space(0.99, (32, 32), 135, 0.99, (8, 2))
+
+    def __init__(
+        self,
+        num_magnitude_bins: int = 31,
+        interpolation: Interpolation = "nearest",
+        fill: Fill = None,
+        *,
+        statistics: Statistics = "frame",
+    ) -> None:
+        super().__init__(interpolation, fill, statistics)
+        self.num_magnitude_bins = Arguments(self).integer(
+            "num_magnitude_bins", num_magnitude_bins, 2
+        )
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        share = rng.integers(self.num_magnitude_bins) / (self.num_magnitude_bins - 1)
+        return self._binned(rng, spec, self._SPACE, rng.choice(("Identity", *self._SPACE)), share)
+
+
+class AutoAugment(Policy):
+    """One of the 25 pairs of actions that were learned on "imagenet", "cifar10" or "svhn"."""
+
+    def __init__(
+        self,
+        policy: str | Enum = "imagenet",
+        interpolation: Interpolation = "nearest",
+        fill: Fill = None,
+        *,
+        statistics: Statistics = "frame",
+    ) -> None:
+        from torchvision import transforms
+
+        super().__init__(interpolation, fill, statistics)
+        name = policy.value if isinstance(policy, Enum) else policy
+        self.policy = Arguments(self).one_of("policy", name, ("imagenet", "cifar10", "svhn"))
+        self._pairs = transforms.AutoAugment(transforms.AutoAugmentPolicy(self.policy)).policies
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        space, drawn = _standard_space(spec), []
+        for name, probability, magnitude in rng.choice(self._pairs):
+            if rng.random() < probability:
+                drawn += self._binned(rng, spec, space, name, (magnitude or 0) / 9)
+        return drawn
+
+
+class AugMix(Policy):
+    """Blend the clip with `mixture_width` randomly augmented copies of itself.
+
+    Each copy takes `chain_depth` actions, or one to three, up to `severity` of 10.
+    """
+
+    def __init__(
+        self,
+        severity: int = 3,
+        mixture_width: int = 3,
+        chain_depth: int = -1,
+        alpha: float = 1.0,
+        all_ops: bool = True,
+        interpolation: Interpolation = "bilinear",
+        fill: Fill = None,
+        *,
+        statistics: Statistics = "frame",
+    ) -> None:
+        super().__init__(interpolation, fill, statistics)
+        check = Arguments(self)
+        self.severity = check.integer("severity", severity, 1, 10)
+        self.mixture_width = check.integer("mixture_width", mixture_width, 1, 1000)
+        self.chain_depth = check.integer("chain_depth", chain_depth, -1, 1000)
+        self.alpha = check.number("alpha", alpha, 1e-6, 1e6)
+        self.all_ops = check.flag("all_ops", all_ops)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        space = _space(0.3, (spec.width / 3, spec.height / 3), 30, 0.9, (4, 0))
+        names = [name for name in space if self.all_ops or name not in _ENHANCEMENTS]
+        chains: list[tuple[ops.Op, ...]] = [()]
+        for _ in range(self.mixture_width):
+            chain = []
+            for _ in range(self.chain_depth if self.chain_depth > 0 else rng.choice((1, 2, 3))):
+                share = rng.integers(self.severity) / 9
+                chain += self._binned(rng, spec, space, rng.choice(names), share)
+            chains.append(tuple(chain))
+        own = rng.beta(self.alpha, self.alpha)
+        shares = rng.dirichlet([self.alpha] * self.mixture_width)
+        return ops.Blend(tuple(chains), (own, *((1 - own) * share for share in shares)))

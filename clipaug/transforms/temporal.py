@@ -1,0 +1,210 @@
+"""Picking and ordering frames. Frames that are not picked are never read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Literal
+
+import torch
+
+from clipaug.plan import ops
+from clipaug.plan.errors import Refusal
+from clipaug.plan.random import Rng, log_uniform
+from clipaug.plan.spec import Spec
+from clipaug.transforms.arguments import Arguments
+from clipaug.transforms.base import Sometimes, Transform
+
+IfShort = Literal["raise", "loop", "repeat"]
+
+MAX_FRAMES = 1 << 20
+
+
+@lru_cache(maxsize=1024)
+def evenly_spaced(length: int, count: int) -> ops.PickFrames:
+    # By torch, whose float32 rounding decides some of the indices in torchvision.
+    spaced = torch.linspace(0, length - 1, count, dtype=torch.float32, device="cpu")
+    return ops.PickFrames(tuple(spaced.long().tolist()))
+
+
+class _Sampling(Transform):
+    """The base of transforms that may ask for more frames than the clip has."""
+
+    def __init__(self, if_short: IfShort) -> None:
+        super().__init__()
+        self.if_short = Arguments(self).one_of("if_short", if_short, ("raise", "loop", "repeat"))
+
+    def _start(self, rng: Rng, spare: int) -> int:
+        """Where a run begins that could begin anywhere from 0 to `spare`."""
+        return rng.integers(spare + 1)
+
+    def _pick(self, indices: Sequence[int], spec: Spec) -> ops.PickFrames:
+        length = spec.num_frames
+        if self.if_short == "raise" and max(indices) >= length:
+            raise Refusal(
+                f"{len(indices)} frames at this stride span {max(indices) + 1}, and the clip has "
+                f'{length}. Pass if_short="loop", or if_short="repeat" to hold the last frame.'
+            )
+        if self.if_short == "loop":
+            return ops.PickFrames(tuple(index % length for index in indices))
+        return ops.PickFrames(tuple(min(index, length - 1) for index in indices))
+
+    def _pick_run(self, rng: Rng, spec: Spec, count: int, stride: float) -> ops.PickFrames:
+        steps = [int(index * stride + 0.5) for index in range(count)]
+        start = self._start(rng, max(spec.num_frames - 1 - steps[-1], 0))
+        return self._pick([start + step for step in steps], spec)
+
+
+class RandomTemporalCrop(_Sampling):
+    """Take `num_frames` frames, `stride` apart, from a random start.
+
+    `stride` may be (min, max), both included; it is drawn from those that fit the clip. Or give
+    the `fps` that the result should have, and the clip's own `source_fps`. A clip that is too
+    short raises, unless `if_short` is "loop", or "repeat" to hold its last frame.
+    """
+
+    def __init__(
+        self,
+        num_frames: int,
+        stride: int | Sequence[int] = 1,
+        *,
+        fps: float | None = None,
+        source_fps: float | None = None,
+        if_short: IfShort = "raise",
+    ) -> None:
+        super().__init__(if_short)
+        check = Arguments(self)
+        self.num_frames = check.integer("num_frames", num_frames, most=MAX_FRAMES)
+        low, high = check.integer_range("stride", stride, 1, MAX_FRAMES)
+        self.stride = low if low == high else (low, high)
+        self.fps, self.source_fps = (
+            None if rate is None else check.number(name, rate, 1e-3, 1e6)
+            for name, rate in (("fps", fps), ("source_fps", source_fps))
+        )
+        if fps is not None and self.stride != 1:
+            check.refuse("stride", "left at 1 when fps is given", stride)
+        if (fps is None) != (source_fps is None):
+            check.refuse("fps and source_fps", "given together", (fps, source_fps))
+
+    def _stride(self, rng: Rng, spec: Spec) -> float:
+        if self.fps and self.source_fps:
+            return self.source_fps / self.fps
+        if isinstance(self.stride, int):
+            return self.stride
+        low, high = self.stride
+        if self.num_frames > 1:
+            high = max(min(high, (spec.num_frames - 1) // (self.num_frames - 1)), low)
+        return low + self._start(rng, high - low)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return self._pick_run(rng, spec, self.num_frames, self._stride(rng, spec))
+
+
+class CenterTemporalCrop(RandomTemporalCrop):
+    """`RandomTemporalCrop` for evaluation: the middle of the clip, and of a range of strides."""
+
+    _is_random = False
+
+    def _start(self, rng: Rng, spare: int) -> int:
+        return spare // 2
+
+
+class RandomSegmentSample(_Sampling):
+    """Cut the clip into `num_segments` equal parts, and take a run of frames from each.
+
+    A run has `frames_per_segment` frames, `stride` apart, and a random start within its part.
+    In a short clip, runs overlap or repeat.
+    """
+
+    def __init__(
+        self,
+        num_segments: int,
+        frames_per_segment: int = 1,
+        stride: int = 1,
+        *,
+        if_short: IfShort = "raise",
+    ) -> None:
+        super().__init__(if_short)
+        check = Arguments(self)
+        self.num_segments = check.integer("num_segments", num_segments, most=MAX_FRAMES)
+        self.frames_per_segment = check.integer(
+            "frames_per_segment", frames_per_segment, most=MAX_FRAMES // self.num_segments
+        )
+        self.stride = check.integer("stride", stride, most=MAX_FRAMES)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        run = range(0, self.frames_per_segment * self.stride, self.stride)
+        starts, indices = max(spec.num_frames - run[-1], 1), []
+        for segment in range(self.num_segments):
+            low, high = (starts * edge // self.num_segments for edge in (segment, segment + 1))
+            start = low + self._start(rng, max(high - low - 1, 0))
+            indices += [start + step for step in run]
+        return self._pick(indices, spec)
+
+
+class CenterSegmentSample(RandomSegmentSample):
+    """`RandomSegmentSample` for evaluation: the middle of each part."""
+
+    _is_random = False
+
+    def _start(self, rng: Rng, spare: int) -> int:
+        return (spare + 1) // 2
+
+
+class UniformTemporalSubsample(Transform):
+    """Take `num_samples` evenly spaced frames, from the first to the last."""
+
+    _is_random = False
+
+    def __init__(self, num_samples: int) -> None:
+        super().__init__()
+        self.num_samples = Arguments(self).integer("num_samples", num_samples, most=MAX_FRAMES)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return evenly_spaced(spec.num_frames, self.num_samples)
+
+
+class RandomSpeed(_Sampling):
+    """Play at a speed drawn log-uniformly from `speed`, by skipping or repeating frames.
+
+    The result has `num_frames` frames, or as many as the clip, so that batches still stack.
+    """
+
+    def __init__(
+        self,
+        speed: Sequence[float] = (0.5, 2.0),
+        num_frames: int | None = None,
+        *,
+        if_short: IfShort = "loop",
+    ) -> None:
+        super().__init__(if_short)
+        check = Arguments(self)
+        self.speed = check.range("speed", speed, 1e-3, 1e3)
+        self.num_frames = (
+            None if num_frames is None else check.integer("num_frames", num_frames, most=MAX_FRAMES)
+        )
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        count = self.num_frames or spec.num_frames
+        return self._pick_run(rng, spec, count, log_uniform(rng, *self.speed))
+
+
+class RandomTimeReversal(Sometimes):
+    """Play backwards with probability `p`."""
+
+    def _draw_action(self, rng: Rng, spec: Spec) -> Any:
+        return ops.PickFrames(tuple(reversed(range(spec.num_frames))))
+
+
+class RandomFrameDrop(Transform):
+    """Drop each frame but the first with probability `p`. The one before it stays on instead."""
+
+    def __init__(self, p: float = 0.1) -> None:
+        super().__init__()
+        self.p = Arguments(self).probability("p", p)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        indices = [0]
+        for index in range(1, spec.num_frames):
+            indices.append(indices[-1] if rng.random() < self.p else index)
+        return ops.PickFrames(tuple(indices))

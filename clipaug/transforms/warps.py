@@ -1,0 +1,182 @@
+"""Rotations, shears, perspective and elastic warps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clipaug.plan import ops
+from clipaug.plan.random import Rng, noise_key
+from clipaug.plan.spec import MAX_SIDE, Spec
+from clipaug.transforms.arguments import (
+    Arguments,
+    Fill,
+    Interpolation,
+    fill_values,
+    for_clip,
+    is_sequence,
+)
+from clipaug.transforms.base import Transform
+from clipaug.transforms.degrading import MAX_BLUR_TAPS
+
+Degrees = float | Sequence[float]
+Point = tuple[float, float]
+
+# Towards 90 degrees a shear's slope grows without bound.
+MAX_SHEAR = 89.9
+MIN_SCALE, MAX_SCALE = 1 / MAX_SIDE, MAX_SIDE
+
+
+def edge(fill: Any) -> tuple[tuple[float, ...], bool]:
+    """A warp op's `fill` and `damped`, from a checked fill."""
+    own = for_clip(fill) if isinstance(fill, dict) else fill
+    return fill_values(own), own is not None
+
+
+def checked_centre(check: Arguments, center: Sequence[float] | None) -> Point | None:
+    if center is None:
+        return None
+    return check.pair("center", check.items("center", center, (2,), "(x, y)"), -1e6, 1e6)
+
+
+def perspective_coefficients(starts: Sequence[Any], ends: Sequence[Any]) -> tuple[float, ...]:
+    """Of the map that takes four `ends` back to four `starts`."""
+    rows = []
+    for (x, y), (u, v) in zip(ends, starts, strict=True):
+        rows += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
+    equations, wanted = np.array(rows, dtype=float), np.array(starts, dtype=float).ravel()
+    try:
+        solution = np.linalg.solve(equations, wanted)
+    except np.linalg.LinAlgError:  # corners can coincide on a tiny frame
+        solution = np.linalg.lstsq(equations, wanted, rcond=None)[0]
+    return tuple(solution.tolist())
+
+
+class Warping(Transform):
+    """The base of transforms that warp."""
+
+    def __init__(self, interpolation: Interpolation, fill: Fill) -> None:
+        super().__init__()
+        self.interpolation = Arguments(self).warp_interpolation(interpolation)
+        self.fill = Arguments(self).fill(fill)
+
+    def _sampling(self) -> tuple[str, tuple[float, ...], bool]:
+        return self.interpolation, *edge(self.fill)
+
+
+class RandomRotation(Warping):
+    """Turn anticlockwise by an angle drawn from `degrees`, about `center`, (x, y).
+
+    `expand` grows the frame to hold all of the result.
+    """
+
+    def __init__(
+        self,
+        degrees: Degrees,
+        interpolation: Interpolation = "nearest",
+        expand: bool = False,
+        center: Sequence[float] | None = None,
+        fill: Fill = 0,
+    ) -> None:
+        super().__init__(interpolation, fill)
+        check = Arguments(self)
+        self.degrees = check.spread("degrees", degrees, 0, -math.inf, math.inf)
+        self.expand = check.flag("expand", expand)
+        self.center = checked_centre(check, center)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        degrees, none = -rng.uniform(*self.degrees), (0.0, 0.0)
+        return ops.Affine(degrees, none, 1.0, none, self.center, self.expand, *self._sampling())
+
+
+class RandomAffine(Warping):
+    """Shear, turn, scale and translate by random amounts.
+
+    `translate` is the largest shift as shares of (width, height). `shear` is in degrees: a range
+    for x, or (x min, x max, y min, y max).
+    """
+
+    def __init__(
+        self,
+        degrees: Degrees,
+        translate: Sequence[float] | None = None,
+        scale: Sequence[float] | None = None,
+        shear: Degrees | None = None,
+        interpolation: Interpolation = "nearest",
+        fill: Fill = 0,
+        center: Sequence[float] | None = None,
+    ) -> None:
+        super().__init__(interpolation, fill)
+        check = Arguments(self)
+        self.degrees = check.spread("degrees", degrees, 0, -math.inf, math.inf)
+        self.translate = None if translate is None else check.pair("translate", translate, 0, 1)
+        self.scale = None if scale is None else check.range("scale", scale, MIN_SCALE, MAX_SCALE)
+        self.shear: tuple[float, ...] | None = None
+        if is_sequence(shear):
+            ends = check.items("shear", shear, (2, 4), "a number, or 2 or 4 of them")
+            ranges = [ends[:2], ends[2:]][: len(ends) // 2]
+            self.shear = sum((check.range("shear", r, -MAX_SHEAR, MAX_SHEAR) for r in ranges), ())
+        elif shear is not None:
+            self.shear = check.spread("shear", shear, 0, -MAX_SHEAR, MAX_SHEAR)
+        self.center = checked_centre(check, center)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        degrees = rng.uniform(*self.degrees)
+        # Whole pixels, as in torchvision, but floats, so that Drift can pass between them.
+        x, y = (
+            float(round(rng.uniform(-share, share) * side))
+            for share, side in zip(self.translate or (0, 0), spec.size[::-1], strict=True)
+        )
+        scale = rng.uniform(*(self.scale or (1, 1)))
+        ends = (*(self.shear or ()), 0, 0, 0, 0)
+        shear = rng.uniform(*ends[:2]), rng.uniform(*ends[2:4])
+        return ops.Affine(degrees, (x, y), scale, shear, self.center, False, *self._sampling())
+
+
+class RandomPerspective(Warping):
+    """With probability `p`, pull each corner in by up to `distortion_scale` of half the frame."""
+
+    def __init__(
+        self,
+        distortion_scale: float = 0.5,
+        p: float = 0.5,
+        interpolation: Interpolation = "bilinear",
+        fill: Fill = 0,
+    ) -> None:
+        super().__init__(interpolation, fill)
+        self.distortion_scale = Arguments(self).number("distortion_scale", distortion_scale, 0, 1)
+        self.p = Arguments(self).probability("p", p)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        if rng.random() >= self.p:
+            return None
+
+        def inwards(corner: int, side: int) -> int:
+            pull = rng.integers(int(self.distortion_scale * (side // 2)) + 1)
+            return corner - pull if corner else pull
+
+        right, bottom = spec.width - 1, spec.height - 1
+        starts = [(0, 0), (right, 0), (right, bottom), (0, bottom)]
+        ends = [(inwards(x, spec.width), inwards(y, spec.height)) for x, y in starts]
+        return ops.Perspective(perspective_coefficients(starts, ends), *self._sampling())
+
+
+class ElasticTransform(Warping):
+    """Move pixels by a smooth random field: `alpha` is its strength, `sigma` its smoothness."""
+
+    def __init__(
+        self,
+        alpha: float | Sequence[float] = 50.0,
+        sigma: float | Sequence[float] = 5.0,
+        interpolation: Interpolation = "bilinear",
+        fill: Fill = 0,
+    ) -> None:
+        super().__init__(interpolation, fill)
+        self.alpha = Arguments(self).pair("alpha", alpha, -1e6, 1e6)
+        self.sigma = Arguments(self).pair("sigma", sigma, 0, MAX_BLUR_TAPS // 8)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return ops.Elastic(self.alpha, self.sigma, noise_key(rng), *self._sampling())
