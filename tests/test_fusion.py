@@ -14,8 +14,6 @@ from tests.support.clips import MEAN, STD, noise, random_clip, restrided
 from tests.support.geometry_steps import crop, flip
 from tests.support.steps import assert_same
 
-# Chains put colour steps after anything, normalising included.
-pytestmark = pytest.mark.filterwarnings("ignore:Colour steps take")
 
 
 def _in_pillow(rand, spec, most):

@@ -34,11 +34,11 @@ def _replayer(folder):
     return process
 
 
-def _run(process, rows, data, sources, targets, instruction_set, threads):
+def _run(process, rows, data, sources, targets, statistics, instruction_set, threads):
     def sized(content):
         return struct.pack("q", len(content)) + content
 
-    message = [struct.pack("q", threads), sized(rows), sized(data)]
+    message = [struct.pack("q", threads), sized(rows), sized(data), sized(bytes(statistics))]
     for arrays in (sources, targets):
         message.append(struct.pack("q", len(arrays)))
         for low, high in map(np.lib.array_utils.byte_bounds, arrays):
@@ -49,6 +49,7 @@ def _run(process, rows, data, sources, targets, instruction_set, threads):
         written = process.stdout.read(high - low)
         assert len(written) == high - low, "the emulated program ended"
         ctypes.memmove(low, written, len(written))
+    statistics[:] = process.stdout.read(len(statistics))
 
 
 def route_to_neon(monkeypatch, folder):

@@ -40,15 +40,19 @@ int main(int, char** arguments) {
   for (;;) {
     const int threads = static_cast<int>(read_integer());
     const std::vector<uint8_t> rows = read_bytes(), data = read_bytes();
+    std::vector<uint8_t> statistics = read_bytes();
     clipaug::Table table{std::vector<clipaug::Row>(rows.size() / sizeof(clipaug::Row)),
                          {data.data(), data.size()},
                          {},
-                         {}};
+                         {},
+                         reinterpret_cast<double*>(statistics.data()),
+                         static_cast<int64_t>(statistics.size() / 8)};
     std::memcpy(table.rows.data(), rows.data(), rows.size());
     const auto sources = read_buffers(table.sources), targets = read_buffers(table.targets);
     clipaug::run_table(table, arguments[1], threads);
     for (const std::vector<uint8_t>& bytes : targets)
       std::fwrite(bytes.data(), 1, bytes.size(), stdout);
+    if (!statistics.empty()) std::fwrite(statistics.data(), 1, statistics.size(), stdout);
     std::fflush(stdout);
   }
 }

@@ -19,7 +19,8 @@ _EXTREMES = [0, 1, -1, 2, 7, 1 << 16, 1 << 31, 1 << 39, (1 << 63) - 1, -(1 << 63
 def _calls(plan, clip):
     calls = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_kernels, "run", lambda *arguments: calls.append(arguments))
+        run = _kernels.run
+        patch.setattr(_kernels, "run", lambda *arguments: calls.append(arguments) or run(*arguments))
         ca.apply(plan, clip, backend="native")
     return calls
 
@@ -28,7 +29,9 @@ def _mutated(rand, content):
     words = list(struct.unpack(f"{len(content) // 8}q", content))
     for at in rand.sample(range(len(words)), min(rand.randint(1, 2), len(words))):
         near = min(max(words[at] + rand.choice([-8, -2, -1, 1, 2, 8]), -(1 << 63)), (1 << 63) - 1)
-        words[at] = rand.choice([near, near, rand.choice(_EXTREMES)])
+        real = rand.choice([-1.0, 0.5, 3.0, 300.0, 1e30, float("nan"), float("inf")])
+        as_real = struct.unpack("q", struct.pack("d", real))[0]
+        words[at] = rand.choice([near, near, rand.choice(_EXTREMES), as_real])
     return struct.pack(f"{len(words)}q", *words)
 
 
@@ -41,7 +44,7 @@ def test_corrupt_tables_are_refused_or_run_within_their_buffers():
     for seed in range(300):
         rand = random.Random(seed)
         clip = random_clip(rand, 70)
-        rows, data, sources, targets, _, _ = rand.choice(_calls(random_plan(rand, clip, 70), clip))
+        rows, data, *buffers, _, _ = rand.choice(_calls(random_plan(rand, clip, 70), clip))
         for _ in range(30):
             table = (
                 (_mutated(rand, rows), data)
@@ -49,7 +52,7 @@ def test_corrupt_tables_are_refused_or_run_within_their_buffers():
                 else (rows, _mutated(rand, data))
             )
             try:
-                _kernels.run(*table, sources, targets, rand.choice(INSTRUCTION_SETS), 2)
+                _kernels.run(*table, *buffers, rand.choice(INSTRUCTION_SETS), 2)
                 ran += 1
             except ValueError:
                 refused += 1
@@ -80,15 +83,15 @@ def test_one_step_too_far_is_refused(field, change, words):
 
 def test_other_arguments_are_checked():
     clip = torch.zeros(2, 3, 9, 9, dtype=torch.uint8)
-    rows, data, sources, targets, isa, _ = _calls(ca.Resize(4).sample(clip), clip)[0]
+    rows, data, sources, targets, words, isa, _ = _calls(ca.Resize(4).sample(clip), clip)[0]
     with pytest.raises(ValueError, match="whole rows"):
-        _kernels.run(rows[:-1], data, sources, targets, isa, 1)
+        _kernels.run(rows[:-1], data, sources, targets, words, isa, 1)
     with pytest.raises(ValueError, match="read-only"):
-        _kernels.run(rows, data, sources, [np.frombuffer(b"1234", np.uint8)], isa, 1)
+        _kernels.run(rows, data, sources, [np.frombuffer(b"1234", np.uint8)], words, isa, 1)
     with pytest.raises(ValueError, match="instruction set"):
-        _kernels.run(rows, data, sources, targets, "mmx", 1)
+        _kernels.run(rows, data, sources, targets, words, "mmx", 1)
     with pytest.raises(ValueError, match="thread count"):
-        _kernels.run(rows, data, sources, targets, isa, 0)
+        _kernels.run(rows, data, sources, targets, words, isa, 0)
     with pytest.raises(MemoryError):
         _kernels.allocate(1 << 62)
     with pytest.raises(ValueError, match="PyCapsule"):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Sequence
 
 import torch
+from PIL import Image, JpegImagePlugin
 from torch.nn import functional as F
 
 from clipaug.backends.torch import noise
@@ -127,9 +129,15 @@ def mix(clip: torch.Tensor, partner: torch.Tensor, stage: Stage) -> torch.Tensor
 
 def jpeg(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     """The codec runs on the CPU, so a GPU clip makes a round trip."""
-    from torchvision.transforms.v2.functional import jpeg
-
-    coded = jpeg(kernel_input(clip, stage).cpu(), int(stage.parameters[0]))
+    frames = kernel_input(clip, stage).cpu()
+    coded = torch.empty(frames.shape, dtype=torch.uint8, device="cpu")
+    for planes, result in zip(frames.numpy(), coded.numpy(), strict=True):
+        bands, stream = [Image.fromarray(plane) for plane in planes], io.BytesIO()
+        image = Image.merge("RGB", bands) if len(bands) == 3 else bands[0]
+        image.save(stream, "JPEG", quality=int(stage.parameters[0]))
+        decoded = JpegImagePlugin.JpegImageFile(io.BytesIO(stream.getvalue()))
+        for plane, band in zip(result, decoded.split(), strict=True):
+            plane[:] = band
     return window(coded, stage).to(clip.device)
 
 

@@ -33,6 +33,7 @@ void check_axis(const Axis& axis, const Row& row) {
               within<int64_t>(axis.start + axis.step * (axis.kept - 1), 0, axis.resized - 1),
           "the window lies outside the resized picture");
   require(row.filter != Filter::None || axis.length == axis.resized, "a resize has no filter");
+  require(row.border == Border::None || row.kernel == Kernel::Resample, "a kernel has a border");
   require(row.border != Border::None || (axis.offset == 0 && axis.kept == axis.size),
           "a padded axis has no border");
 }
@@ -50,14 +51,44 @@ void refuse(const char* problem) {
   throw std::invalid_argument(std::string("clipaug's native backend refused a stage: ") + problem);
 }
 
+void check_channels(int64_t count) {
+  require(within<int64_t>(count, 1, kMaxChannels), "a channel count is out of range");
+}
+
+int64_t checked_integer(double value, int64_t low, int64_t high) {
+  require(within(value, static_cast<double>(low), static_cast<double>(high)) &&
+              static_cast<double>(static_cast<int64_t>(value)) == value,
+          "an operand is not a whole number in its range");
+  return static_cast<int64_t>(value);
+}
+
+void check_box(const double* box) {
+  for (int at = 0; at < 4; ++at) checked_integer(box[at], -2 * kMaxSide, 2 * kMaxSide);
+}
+
+void check_slot(const Row& row, double slot, Statistic statistic, int64_t channels) {
+  checked_integer(slot, 0, row.statistics_stride - words_of(statistic) * channels);
+}
+
 void check_row(const Row& row) {
   require(within(row.filter, Filter::None, Filter::BicubicAntialiased), "unknown filter");
   require(within(row.border, Border::None, Border::Symmetric), "unknown border");
   require(within<int64_t>(row.frames, 1, kMaxFrames), "the frame count is out of range");
-  require(within<int64_t>(row.channels, 1, kMaxChannels), "the channel count is out of range");
+  require(within(row.kernel, Kernel::Resample, Kernel::Reduce), "unknown kernel");
+  if (row.kernel == Kernel::Warp)
+    require(within(row.filter, Filter::NearestExact, Filter::Bicubic), "no warp has this filter");
+  else
+    require(row.kernel == Kernel::Resample || row.filter == Filter::None, "a filter has no use");
+  check_channels(row.source_channels);
+  check_channels(row.channels);
+  require(within(row.partner_offset, -kMaxAddress, kMaxAddress), "the partner is out of range");
+  require(within<int64_t>(row.statistics_at, 0, kMaxAddress) &&
+              within<int64_t>(row.statistics_stride, 0, kMaxStride),
+          "the statistics are out of range");
   require(is_side(row.source_height) && is_side(row.source_width),
           "the source size is out of range");
   require(within<int64_t>(row.offsets_at, -1, kMaxAddress) &&
+              within<int64_t>(row.parameters_at, 0, kMaxAddress) &&
               within<int64_t>(row.program_at, 0, kMaxAddress),
           "a position in the data is out of range");
   check_view(row.source);
@@ -65,7 +96,8 @@ void check_row(const Row& row) {
   check_axis(row.y, row);
   check_axis(row.x, row);
   const View& target = row.target;
-  require(target.x_stride == 1 || (target.x_stride == row.channels && target.channel_stride == 1),
+  require(row.kernel == Kernel::Reduce || target.x_stride == 1 ||
+              (target.x_stride == row.channels && target.channel_stride == 1),
           "the target is neither planar nor packed");
 }
 
@@ -97,11 +129,13 @@ int64_t Data::integer(int64_t at) const {
   return word;
 }
 
-double Data::real(int64_t at) const {
-  const int64_t word = integer(at);
-  double value;
-  std::memcpy(&value, &word, 8);
-  return value;
+std::vector<double> Data::reals(int64_t at) const {
+  const int64_t count = integer(at);
+  require(within<int64_t>(count, 0, static_cast<int64_t>(size_) - at - 1),
+          "a list runs past the data");
+  std::vector<double> values(count);
+  if (count) std::memcpy(values.data(), bytes_ + (at + 1) * 8, count * 8);
+  return values;
 }
 
 }  // namespace clipaug

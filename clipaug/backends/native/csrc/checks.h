@@ -17,6 +17,11 @@ inline void require(bool holds, const char* problem) {
 // Checks the fields of a row, within limits under which no later arithmetic overflows.
 void check_row(const Row& row);
 
+void check_channels(int64_t count);
+int64_t checked_integer(double value, int64_t low, int64_t high);
+void check_box(const double* box);
+void check_slot(const Row& row, double slot, Statistic statistic, int64_t channels);
+
 // Memory that rows may use. They refer to `bytes` as `address`.
 struct Buffer {
   int64_t address;
@@ -40,7 +45,8 @@ class Data {
  public:
   Data(const void* bytes, size_t size) : bytes_(static_cast<const char*>(bytes)), size_(size / 8) {}
   int64_t integer(int64_t at) const;
-  double real(int64_t at) const;
+  // A count, then that many doubles.
+  std::vector<double> reals(int64_t at) const;
 
  private:
   const char* bytes_;

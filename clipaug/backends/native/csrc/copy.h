@@ -1,81 +1,75 @@
-// The kernel for stages that take each output pixel from one source pixel: crops, flips, pads
-// and nearest resizes.
+// The kernel for stages that take each output pixel from one source pixel: crops, flips, pads,
+// nearest resizes and programs on their own.
 #pragma once
 
-#include "pointwise.h"
+#include "finish.h"
+#include "gather.h"
 
 namespace clipaug::CLIPAUG_ISA {
 
-template <class T>
-void gather_run(const T* __restrict in, ptrdiff_t stride, int count, T* __restrict out) {
-  // Compilers vectorise these strides forwards, but only -1 backwards.
-  const bool turn = stride == -3 || stride == -4;
-  if (turn) {
-    in += stride * (count - 1);
-    stride = -stride;
-  }
-  with_constant<1, -1, 3, 4>(stride, [&](auto step) {
-    for (ptrdiff_t i = 0; i < count; ++i) out[i] = in[i * step];
-  });
-  if (turn) {
-    T* __restrict back = out + count - 1;
-    for (ptrdiff_t i = 0; i < count / 2; ++i) {
-      const T front = out[i];
-      out[i] = back[-i];
-      back[-i] = front;
-    }
+// A lone instruction on uint8 that needs no floats, and so runs at the speed of a copy.
+inline bool is_bytewise(const Pass& pass) {
+  if (pass.program.size != 1 || pass.row.source.dtype != Dtype::UInt8 ||
+      pass.row.target.dtype != Dtype::UInt8 || pass.row.target.x_stride != 1)
+    return false;
+  const Instruction& only = pass.program.instructions[0];
+  const double* operands = only.operands;
+  switch (only.opcode) {
+    case Opcode::Pick: return true;
+    case Opcode::Invert: return operands[0] == 255;
+    case Opcode::Solarize: return operands[0] >= 0 && operands[0] <= 255 && operands[1] == 255;
+    case Opcode::Posterize: return operands[0] * (operands[1] + 1) == 256;
+    default: return false;
   }
 }
 
-// One channel of the source line at `in`, in output order.
-template <class T>
-void gather_plane(const Pass& pass, const T* in, T* __restrict out) {
-  const ptrdiff_t stride = pass.source.x_stride;
-  if (!pass.runs) {
-    for (int i = 0, size = pass.x.size; i < size; ++i) out[i] = in[pass.x.first[i] * stride];
-    return;
-  }
-  for (const Run* run = pass.runs; run < pass.runs + pass.run_count; out += run->count, ++run)
-    gather_run(in + run->first * stride, run->step * stride, run->count, out);
-}
-
-template <class T>
-void copy_rows(const Pass& pass, const T* source, uint8_t* target, int first, int end) {
-  const View &from = pass.source, &to = pass.target;
-  const int count = pass.x.size, channels = pass.channels;
-  const bool straight = pass.run_count == 1 && pass.runs[0].step == 1;
-  const bool planar_to = to.x_stride == 1, moves = only_moves(pass);
-  const bool packed_alike = !planar_to && from.x_stride == to.x_stride && from.channel_stride == 1;
-  const ptrdiff_t line_bytes = to.y_stride * size_of(to.dtype);
-  T* gathered = static_cast<T*>(scratch(Scratch::Gathered, sizeof(T) * channels * count));
-
-  for (int y = first; y < end; ++y) {
-    const T* in = source + pass.y.first[y] * from.y_stride;
-    void* out = target + y * line_bytes;
-    if (moves && planar_to) {
-      for (int c = 0; c < channels; ++c)
-        gather_plane(pass, in + c * from.channel_stride,
-                     static_cast<T*>(out) + c * to.channel_stride);
-      continue;
-    }
-    if (moves && straight && packed_alike) {
-      std::memcpy(out, in + pass.runs[0].first * from.x_stride, sizeof(T) * channels * count);
-      continue;
-    }
-    const T* planes = gathered;
-    ptrdiff_t pitch = count;
-    if (straight && from.x_stride == 1) {
-      planes = in + pass.runs[0].first;
-      pitch = from.channel_stride;
+inline void finish_bytewise(const Line& line, Planes<uint8_t> planes) {
+  const Instruction& only = line.pass.program.instructions[0];
+  for (int c = 0; c < line.pass.channels; ++c) {
+    const int from = only.opcode == Opcode::Pick ? static_cast<int>(only.operands[c]) : c;
+    const uint8_t* __restrict in = planes.first + from * planes.pitch;
+    uint8_t* __restrict out = line.target<uint8_t>() + c * line.pass.row.target.channel_stride;
+    const auto each = [&, count = line.count](auto change) {
+      for (int i = 0; i < count; ++i) out[i] = static_cast<uint8_t>(change(in[i]));
+    };
+    if (only.opcode == Opcode::Pick) {
+      std::memcpy(out, in, line.count);
+    } else if (only.opcode == Opcode::Posterize) {
+      each([mask = static_cast<uint8_t>(256 - only.operands[0])](uint8_t x) { return x & mask; });
     } else {
-      for (ptrdiff_t c = 0; c < channels; ++c)
-        gather_plane(pass, in + c * from.channel_stride, gathered + c * pitch);
+      const double threshold = only.opcode == Opcode::Invert ? 0 : __builtin_ceil(only.operands[0]);
+      each([least = static_cast<uint8_t>(threshold)](uint8_t x) {
+        return x >= least ? static_cast<uint8_t>(~x) : x;
+      });
     }
-    if (moves)
-      store_planes(pass, planes, pitch, count, static_cast<T*>(out), [](T value) { return value; });
-    else
-      finish(pass, planes, pitch, count, out);
   }
+}
+
+template <class T>
+void copy_lines(const Pass& pass, const Frame& frame, int first, int end) {
+  const View &from = pass.row.source, &to = pass.row.target;
+  const bool moves = only_moves(pass), bytewise = is_bytewise(pass);
+  const bool packed_alike = from.x_stride == to.x_stride && from.channel_stride == 1;
+  const int pixels = moves || bytewise ? 8 * kFloatPixels : kFloatPixels;
+  for_each_line(pass, frame, first, end, pixels, [&](const Line& line) {
+    const T* in = source_line<T>(pass, frame.source, line.y);
+    if (moves && to.x_stride == 1) {
+      for (int c = 0; c < pass.channels; ++c)
+        gather_plane(pass, in + c * from.channel_stride, line.count,
+                     line.target<T>() + c * to.channel_stride);
+      return;
+    }
+    if (moves && packed_alike && is_straight(pass)) {
+      std::memcpy(line.target<T>(), in + pass.runs[0].first * from.x_stride,
+                  sizeof(T) * pass.channels * line.count);
+      return;
+    }
+    const Planes<T> planes = gather_planes(pass, in, line.count, Scratch::Gathered);
+    if (moves) return store_planes<T>(line, planes.first, planes.pitch, [](T x) { return x; });
+    if constexpr (std::is_same_v<T, uint8_t>)
+      if (bytewise) return finish_bytewise(line, planes);
+    finish(line, planes.first, planes.pitch);
+  });
 }
 
 }  // namespace clipaug::CLIPAUG_ISA

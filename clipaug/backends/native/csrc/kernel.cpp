@@ -1,42 +1,44 @@
 // Compiled once for each instruction set, into the namespace that CLIPAUG_ISA names.
+#include "blends.h"
 #include "border.h"
 #include "copy.h"
+#include "reduce.h"
 #include "resample.h"
+#include "warp.h"
 
 namespace clipaug::CLIPAUG_ISA {
 
 template <class T>
-static void compute_interior(const Pass& pass, const T* source, uint8_t* target, int first,
-                             int end) {
-  switch (pass.arithmetic) {
-    case Arithmetic::Copy: return copy_rows(pass, source, target, first, end);
-    case Arithmetic::Fixed:
-      if constexpr (std::is_same_v<T, uint8_t>)
-        Resampler<FixedFilter>(pass).run(source, target, first, end);
-      return;
-    case Arithmetic::Float:
-    case Arithmetic::Double:
-      using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
-      return Resampler<FloatFilter<T, Real>>(pass).run(source, target, first, end);
+static void compute_interior(const Pass& pass, const Frame& frame, int first, int end) {
+  using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+  switch (pass.row.kernel) {
+    case Kernel::Warp: return warp_lines<T, Real>(pass, frame, first, end);
+    case Kernel::Sharpen: return sharpen_lines<T, Real>(pass, frame, first, end);
+    case Kernel::Mix: return mix_lines<T, Real>(pass, frame, first, end);
+    case Kernel::Reduce:
+      return pass.wide ? reduce_frame<T, double>(pass, frame) : reduce_frame<T, Real>(pass, frame);
+    case Kernel::Resample:
+    case Kernel::Convolve: break;
   }
+  if (pass.arithmetic == Arithmetic::Copy) return copy_lines<T>(pass, frame, first, end);
+  if constexpr (std::is_same_v<T, uint8_t>)
+    if (pass.arithmetic == Arithmetic::Fixed)
+      return Resampler<FixedFilter>(pass, frame).run(first, end);
+  Resampler<FloatFilter<T, Real>>(pass, frame).run(first, end);
 }
 
-void kernel(const Pass& pass, const uint8_t* source, uint8_t* target, int first, int end) {
-  const View& to = pass.target;
-  if (pass.y.size < pass.height || pass.x.size < pass.width) {
-    with_type(to.dtype, [&](auto type) {
-      auto* frame = reinterpret_cast<decltype(type)*>(target);
+void kernel(const Pass& pass, const Frame& frame, int first, int end) {
+  if (pass.lines < pass.row.y.size || pass.columns < pass.row.x.size) {
+    with_type(pass.row.target.dtype, [&](auto type) {
       if (pass.wide)
-        paint_border<double>(pass, frame, first, end);
+        paint_border<double, decltype(type)>(pass, frame, first, end);
       else
-        paint_border<float>(pass, frame, first, end);
+        paint_border<float, decltype(type)>(pass, frame, first, end);
     });
   }
-  if (first == end || pass.x.size == 0) return;
-  target += (pass.top * to.y_stride + pass.left * to.x_stride) * size_of(to.dtype);
-  with_type(pass.source.dtype, [&](auto type) {
-    compute_interior(pass, reinterpret_cast<const decltype(type)*>(source), target, first, end);
-  });
+  if (first == end || pass.columns == 0) return;
+  with_type(pass.row.source.dtype,
+            [&](auto type) { compute_interior<decltype(type)>(pass, frame, first, end); });
   if (pass.streams) end_streaming();
 }
 

@@ -34,6 +34,7 @@ struct Run {
 
 struct Instruction {
   Opcode opcode;
+  int channels;  // of its result
   const double* operands;
 };
 
@@ -42,28 +43,45 @@ struct Program {
   int size;
 };
 
+// The pixels [low, high) of an axis's step 1 that lie in memory.
+struct Held {
+  int low, high;
+};
+
 struct Pass {
+  Row row;
+  const double* parameters;
   Arithmetic arithmetic;
-  bool wide;  // the program runs in double
+  bool wide;     // the program runs in double
   bool streams;  // the target is too large to stay in cache
-  int channels;
-  View source, target;
-  // The taps cover the interior of the target. What lies outside it is a constant border.
+  // Source and target lines follow one another with no gap, and nothing depends on a pixel's
+  // place, so several lines may be taken as one.
+  bool flat;
+  int source_channels, most_channels, channels;
+  // The interior of the target. What lies outside it is a constant border.
+  int top, left, lines, columns;
+  // For the interior. Sharpen's reach one pixel further on each side, and Warp has none.
   Taps y, x;
-  int top, left, height, width;
+  Held held_y, held_x;
   const Run* runs;  // for copies whose x taps form a few regular runs; otherwise null
   int run_count;
   Program program;  // for the interior
   Program border;   // starts with its Fill
 };
 
-// Computes interior rows [first, end) of one frame, and the border next to them.
-using Kernel = void (*)(const Pass& pass, const uint8_t* source, uint8_t* target, int first,
-                        int end);
+struct Frame {
+  int number;  // within its row
+  const uint8_t *source, *partner;
+  uint8_t* target;
+  double* statistics;
+};
+
+// Computes interior lines [first, end) of one frame, and the border next to them.
+using KernelFunction = void (*)(const Pass& pass, const Frame& frame, int first, int end);
 
 // Working memory of the calling thread, aligned to a cache line. It holds until the same slot
 // is asked for again.
-enum class Scratch { Rows, Columns, Block, Results, Gathered, Values, Count };
+enum class Scratch { Rows, Columns, Block, Results, Gathered, Partner, Values, Count };
 void* scratch(Scratch slot, size_t bytes);
 
 }  // namespace clipaug

@@ -39,12 +39,11 @@ struct IdleBlocks {
 std::mutex& mutex = *new std::mutex;
 
 // A child's idle blocks would be copied page by page on their first use, so it drops them.
-[[maybe_unused]] const int registered =
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
-                   [] {
-                     idle.shrink(0, 0);
-                     mutex.unlock();
-                   });
+[[maybe_unused]] const int registered = pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
+                                                       [] {
+                                                         idle.shrink(0, 0);
+                                                         mutex.unlock();
+                                                       });
 
 Block map_block(size_t size) {
   const size_t mapped = size + kHugePage;

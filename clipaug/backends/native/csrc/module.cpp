@@ -40,10 +40,18 @@ class Borrowed {
   Py_buffer view_;
 };
 
-void run(nb::bytes rows, nb::bytes data, nb::list sources, nb::list targets,
+void run(nb::bytes rows, nb::bytes data, nb::list sources, nb::list targets, nb::handle statistics,
          const std::string& instruction_set, int threads) {
   require(rows.size() % sizeof(Row) == 0, "the table does not hold whole rows");
-  Table table{std::vector<Row>(rows.size() / sizeof(Row)), {data.c_str(), data.size()}, {}, {}};
+  const Borrowed borrowed_words(statistics, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS);
+  const Buffer words = borrowed_words.extent();
+  require(words.size == 0 || words.address % 8 == 0, "the statistics are not aligned");
+  Table table{std::vector<Row>(rows.size() / sizeof(Row)),
+              {data.c_str(), data.size()},
+              {},
+              {},
+              reinterpret_cast<double*>(words.bytes),
+              words.size / 8};
   if (rows.size()) std::memcpy(table.rows.data(), rows.c_str(), rows.size());
   std::deque<Borrowed> borrowed;
   for (nb::handle array : sources) table.sources.add(borrowed.emplace_back(array, 0).extent());

@@ -1,137 +1,149 @@
-// The end of every kernel: run the pointwise program on a line of pixels and store it.
+// The interpreter of the pointwise program. Each instruction is a loop over a line in cache.
 #pragma once
 
-#include "elements.h"
-#include "kernel.h"
+#include "functions.h"
+#include "line.h"
 
 namespace clipaug::CLIPAUG_ISA {
 
-// `values` holds a plane of `count` for each channel, `pitch` apart.
 template <class Real>
-void run_program(const Program& program, Real* values, ptrdiff_t pitch, int channels, int count) {
+void blend_with_grey(Real* __restrict red, Real* __restrict green, Real* __restrict blue, int count,
+                     double factor) {
+  const Real own = static_cast<Real>(factor), rest = static_cast<Real>(1 - factor);
+  for (int i = 0; i < count; ++i) {
+    const Real grey =
+        (red[i] * Real(0.2989) + green[i] * Real(0.587) + blue[i] * Real(0.114)) * rest;
+    red[i] = red[i] * own + grey;
+    green[i] = green[i] * own + grey;
+    blue[i] = blue[i] * own + grey;
+  }
+}
+
+// Hue is in sixths of a turn, with red at 0, green at 2 and blue at 4. A channel is full within
+// one sixth of its own hue, and least beyond two.
+template <class Real>
+void turn_hue(Real* __restrict red, Real* __restrict green, Real* __restrict blue, int count,
+              double turns) {
+  const Real shift = static_cast<Real>(6 * turns);
+  for (int i = 0; i < count; ++i) {
+    const Real r = red[i], g = green[i], b = blue[i];
+    const Real most = larger(larger(r, g), b), chroma = most - smaller(smaller(r, g), b);
+    const Real lean = most == r ? g - b : most == g ? b - r : r - g;
+    const Real base = most == r ? Real(0) : most == g ? Real(2) : Real(4);
+    const Real hue = lean / (chroma > 0 ? chroma : Real(1)) + shift + base;
+    const auto channel = [&](Real own) {
+      const Real away = hue - own - nearest((hue - own) * Real(1.0 / 6)) * 6;
+      return most - chroma * saturate(larger(away, -away) - 1, Real(1));
+    };
+    red[i] = channel(0);
+    green[i] = channel(2);
+    blue[i] = channel(4);
+  }
+}
+
+template <class Real>
+void add_noise(const Line& line, const double* operands, int channel, Real* __restrict plane) {
+  const auto whole = [&](int at) { return static_cast<int64_t>(operands[at]); };
+  const auto bits = [](int64_t number) { return static_cast<uint32_t>(number); };
+  uint32_t key = extend_hash(bits(whole(8)), bits(whole(9) + line.frame.number));
+  key = extend_hash(extend_hash(key, channel), bits((line.position_y() - whole(4)) * whole(5)));
+  const uint32_t first = bits((line.position_x() - whole(6)) * whole(7));
+  const uint32_t step = bits(line.pass.row.x.step * whole(7));
+  const Real mean = static_cast<Real>(operands[11]), sigma = static_cast<Real>(operands[12]);
+  const bool adds = operands[10] != 0;
+  const Span span = line.inside(operands);
+  for (int i = span.first; i < span.end; ++i) {
+    const Real noise = normal(extend_hash(key, first + step * i)) * sigma + mean;
+    plane[i] = adds ? plane[i] + noise : noise;
+  }
+}
+
+// The instructions that treat each channel by itself.
+template <class Real>
+void run_on_plane(const Instruction& instruction, const Line& line, int channel,
+                  Real* __restrict plane) {
+  const double* operands = instruction.operands;
+  const auto operand = [&](ptrdiff_t at) { return static_cast<Real>(operands[at]); };
+  const auto slot = [&] { return line.frame.statistics + static_cast<int64_t>(operands[0]); };
+  const auto each = [&, count = line.count](auto change) {
+    for (int i = 0; i < count; ++i) plane[i] = change(plane[i]);
+  };
+  const auto affine = [&](double shift, double factor) {
+    each([b = Real(shift), a = Real(factor)](Real x) { return (x + b) * a; });
+  };
+  const auto whole = [](Real x, Real top) { return static_cast<int32_t>(saturate(x, top)); };
+  const Real first = operand(0);
+  switch (instruction.opcode) {
+    case Opcode::Round:
+      return with_type(static_cast<Dtype>(static_cast<int>(first)), [&](auto type) {
+        using T = decltype(type);
+        if constexpr (std::is_integral_v<T>)
+          each([](Real x) { return nearest(saturate(x, Real(T(~0)))); });
+        else
+          each([](Real x) { return widen<Real>(narrow<T>(x)); });
+      });
+    case Opcode::Truncate: return each([=](Real x) { return Real(whole(x, first)); });
+    case Opcode::Affine: return affine(operands[channel], operands[instruction.channels + channel]);
+    case Opcode::Fill: return each([value = operand(channel)](Real) { return value; });
+    case Opcode::Clamp: return each([=](Real x) { return saturate(x, first); });
+    case Opcode::Invert: return each([=](Real x) { return first - x; });
+    case Opcode::Power:
+      return each([=, share = 1 / operand(2), gain = operand(1) * operand(2)](Real x) {
+        return power(x * share, first) * gain;
+      });
+    case Opcode::Posterize:
+      return each([=, share = 1 / first, last = operand(1)](Real x) {
+        return Real(whole(x * share, last)) * first;
+      });
+    case Opcode::Solarize:
+      return each([=, top = operand(1)](Real x) { return x >= first ? top - x : x; });
+    case Opcode::Lift:
+      return each([=, amount = operand(1), top = operand(2)](Real x) {
+        return x < first ? smaller(x + amount, top) : x;
+      });
+    case Opcode::Erase: {
+      const Span span = line.inside(operands);
+      for (int i = span.first; i < span.end; ++i) plane[i] = operand(4 + channel);
+      return;
+    }
+    case Opcode::Noise: return add_noise(line, operands, channel, plane);
+    case Opcode::Contrast:
+      return each([own = operand(1), rest = Real(*slot()) * Real(1 - operands[1])](Real x) {
+        return x * own + rest;
+      });
+    case Opcode::Stretch: return affine(slot()[2 * channel], slot()[2 * channel + 1]);
+    case Opcode::Table:
+      return each(
+          [=, table = slot() + 256 * channel](Real x) { return Real(table[whole(x, 255)]); });
+    default: return;
+  }
+}
+
+// `values` has room for two sets of the pass's most channels, as planes `pitch` apart. The
+// program starts in the first set. Returns the one that it ends in.
+template <class Real>
+Real* run_program(const Program& program, const Line& line, Real* values, ptrdiff_t pitch) {
+  Real* spare = values + line.pass.most_channels * pitch;
   for (int at = 0; at < program.size; ++at) {
-    const double* operands = program.instructions[at].operands;
-    for (int c = 0; c < channels; ++c) {
-      Real* plane = values + c * pitch;
-      switch (program.instructions[at].opcode) {
-        case Opcode::Round:
-          with_type(static_cast<Dtype>(static_cast<int>(operands[0])), [&](auto type) {
-            for (int i = 0; i < count; ++i)
-              plane[i] = widen<Real>(narrow<decltype(type)>(plane[i]));
-          });
-          break;
-        case Opcode::Truncate: {
-          const Real most = static_cast<Real>(operands[0]);
-          for (int i = 0; i < count; ++i)
-            plane[i] = static_cast<Real>(static_cast<int32_t>(saturate(plane[i], most)));
-          break;
-        }
-        case Opcode::Affine: {
-          const Real shift = static_cast<Real>(operands[c]);
-          const Real factor = static_cast<Real>(operands[channels + c]);
-          for (int i = 0; i < count; ++i) plane[i] = (plane[i] + shift) * factor;
-          break;
-        }
-        case Opcode::Fill:
-          for (int i = 0; i < count; ++i) plane[i] = static_cast<Real>(operands[c]);
-          break;
-      }
+    const Instruction& instruction = program.instructions[at];
+    const double* operands = instruction.operands;
+    if (instruction.opcode == Opcode::Grey) {
+      blend_with_grey(values, values + pitch, values + 2 * pitch, line.count, operands[0]);
+    } else if (instruction.opcode == Opcode::Hue) {
+      turn_hue(values, values + pitch, values + 2 * pitch, line.count, operands[0]);
+    } else if (instruction.opcode == Opcode::Pick) {
+      for (int c = 0; c < instruction.channels; ++c)
+        std::memcpy(spare + c * pitch, values + static_cast<int>(operands[c]) * pitch,
+                    sizeof(Real) * line.count);
+      Real* used = values;
+      values = spare;
+      spare = used;
+    } else {
+      for (int c = 0; c < instruction.channels; ++c)
+        run_on_plane(instruction, line, c, values + c * pitch);
     }
   }
-}
-
-// line[i] = value(i). Only whole cache lines are streamed: part of one would be slow.
-template <class Value>
-CLIPAUG_INLINE void write_line(float* __restrict line, int count, bool streams, Value value) {
-  constexpr int kChunk = 32, kCacheLine = 16;
-  int i = 0;
-  if (streams) {
-    const int lead = -reinterpret_cast<uintptr_t>(line) / sizeof(float) % kCacheLine;
-    for (; i < smaller(lead, count); ++i) line[i] = value(i);
-    for (; i + kChunk <= count; i += kChunk) {
-      float chunk[kChunk];
-#pragma GCC unroll 1
-      for (int j = 0; j < kChunk; ++j) chunk[j] = value(ptrdiff_t{i} + j);
-      for (int j = 0; j < kChunk; j += kLanes<float>) stream(line + i + j, load<float>(chunk + j));
-    }
-  }
-  for (; i < count; ++i) line[i] = value(i);
-}
-
-template <class T, class From, class Convert>
-CLIPAUG_INLINE void store_planes(const Pass& pass, const From* __restrict planes, ptrdiff_t pitch,
-                                 int count, T* __restrict out, Convert convert) {
-  if (pass.target.x_stride == 1) {
-    for (int c = 0; c < pass.channels; ++c) {
-      T* __restrict line = out + c * pass.target.channel_stride;
-      for (int i = 0; i < count; ++i) line[i] = convert(planes[c * pitch + i]);
-    }
-  } else {
-    with_constant<3, 4>(pass.channels, [&](auto channels) {
-      for (ptrdiff_t i = 0; i < count; ++i)
-        for (ptrdiff_t c = 0; c < channels; ++c)
-          out[i * channels + c] = convert(planes[c * pitch + i]);
-    });
-  }
-}
-
-template <class Real>
-void store_values(const Pass& pass, const Real* values, ptrdiff_t pitch, int count, void* out) {
-  with_type(pass.target.dtype, [&](auto type) {
-    using T = decltype(type);
-    store_planes(pass, values, pitch, count, static_cast<T*>(out),
-                 [](Real value) { return narrow<T>(value); });
-  });
-}
-
-template <class Real, class T>
-void finish_in(const Pass& pass, const T* planes, ptrdiff_t pitch, int count, void* out) {
-  const ptrdiff_t padded = round_up(count, kLanes<Real>);
-  Real* values = static_cast<Real*>(scratch(Scratch::Values, sizeof(Real) * pass.channels * padded));
-  for (int c = 0; c < pass.channels; ++c)
-    for (int i = 0; i < count; ++i) values[c * padded + i] = widen<Real>(planes[c * pitch + i]);
-  run_program(pass.program, values, padded, pass.channels, count);
-  store_values(pass, values, padded, count, out);
-}
-
-// Scaling and normalising into float32 planes ends most pipelines, so it stays in registers.
-inline bool only_scales(const Pass& pass) {
-  if (pass.wide || pass.target.dtype != Dtype::Float32 || pass.target.x_stride != 1) return false;
-  for (int at = 0; at < pass.program.size; ++at)
-    if (at > 1 || pass.program.instructions[at].opcode != Opcode::Affine) return false;
-  return true;
-}
-
-template <class T>
-void finish_scaling(const Pass& pass, const T* planes, ptrdiff_t pitch, int count, float* out) {
-  for (int c = 0; c < pass.channels; ++c) {
-    float shift[2] = {-0.0f, -0.0f}, factor[2] = {1, 1};
-    for (int at = 0; at < pass.program.size; ++at) {
-      shift[at] = static_cast<float>(pass.program.instructions[at].operands[c]);
-      factor[at] = static_cast<float>(pass.program.instructions[at].operands[pass.channels + c]);
-    }
-    const T* __restrict in = planes + c * pitch;
-    float* __restrict line = out + c * pass.target.channel_stride;
-    write_line(line, count, pass.streams, [&](ptrdiff_t i) {
-      return ((widen<float>(in[i]) + shift[0]) * factor[0] + shift[1]) * factor[1];
-    });
-  }
-}
-
-// Whether source values reach the target as they are.
-inline bool only_moves(const Pass& pass) {
-  return pass.program.size == 0 && pass.source.dtype == pass.target.dtype;
-}
-
-// Takes `count` pixels, a plane for each channel, to the target at `out`.
-template <class T>
-void finish(const Pass& pass, const T* planes, ptrdiff_t pitch, int count, void* out) {
-  if (only_scales(pass))
-    finish_scaling(pass, planes, pitch, count, static_cast<float*>(out));
-  else if (pass.wide)
-    finish_in<double>(pass, planes, pitch, count, out);
-  else
-    finish_in<float>(pass, planes, pitch, count, out);
+  return values;
 }
 
 }  // namespace clipaug::CLIPAUG_ISA

@@ -1,50 +1,94 @@
 #include "program.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace clipaug {
 namespace {
 
-int64_t operand_count(Opcode opcode, int64_t channels) {
+size_t operand_count(Opcode opcode, int64_t channels) {
   switch (opcode) {
     case Opcode::Round:
-    case Opcode::Truncate: return 1;
+    case Opcode::Truncate:
+    case Opcode::Clamp:
+    case Opcode::Invert:
+    case Opcode::Grey:
+    case Opcode::Hue:
+    case Opcode::Stretch:
+    case Opcode::Table: return 1;
+    case Opcode::Posterize:
+    case Opcode::Solarize:
+    case Opcode::Contrast: return 2;
+    case Opcode::Power:
+    case Opcode::Lift: return 3;
     case Opcode::Affine: return 2 * channels;
-    case Opcode::Fill: return channels;
+    case Opcode::Fill:
+    case Opcode::Pick: return channels;
+    case Opcode::Erase: return 4 + channels;
+    case Opcode::Noise: return 13;
   }
   refuse("unknown opcode");
 }
 
+// Whatever a kernel turns into an index or an integer.
+void check_operands(const Row& row, Opcode opcode, int64_t before, int64_t channels,
+                    const std::vector<double>& operands) {
+  require(operands.size() == operand_count(opcode, channels), "wrong number of operands");
+  require(channels == before || opcode == Opcode::Pick, "the channel count changes unasked");
+  switch (opcode) {
+    case Opcode::Round:
+      checked_integer(operands[0], 0, static_cast<int64_t>(Dtype::Float64));
+      break;
+    case Opcode::Truncate: checked_integer(operands[0], 0, 65535); break;
+    case Opcode::Posterize: checked_integer(operands[1], 0, 255); break;
+    case Opcode::Grey:
+    case Opcode::Hue: require(channels == 3, "a colour instruction needs three channels"); break;
+    case Opcode::Pick:
+      for (double channel : operands) checked_integer(channel, 0, before - 1);
+      break;
+    case Opcode::Noise:
+      check_box(&operands[4]);
+      for (int at : {8, 9}) checked_integer(operands[at], 0, UINT32_MAX);
+      [[fallthrough]];
+    case Opcode::Erase: check_box(&operands[0]); break;
+    case Opcode::Contrast: check_slot(row, operands[0], Statistic::Mean, 1); break;
+    case Opcode::Stretch: check_slot(row, operands[0], Statistic::Range, channels); break;
+    case Opcode::Table: check_slot(row, operands[0], Statistic::Histogram, channels); break;
+    default: break;
+  }
+}
+
 }  // namespace
 
-RowProgram::RowProgram(const Row& row, const Data& data, Arithmetic arithmetic) {
-  int64_t at = row.program_at;
+RowProgram::RowProgram(const Row& row, const Data& data, bool from_floats)
+    : most_channels_(static_cast<int>(row.source_channels)) {
+  int64_t at = row.program_at, channels = row.source_channels;
   const int64_t size = data.integer(at++);
 
-  // Filtered floats take the source's dtype first, unless the store is about to do that.
+  // Floats take the source's dtype first, unless the store is about to do that.
   const bool stored_at_once = size == 0 && row.source.dtype == row.target.dtype;
-  if (arithmetic == Arithmetic::Float && row.source.dtype != Dtype::Float32 && !stored_at_once)
-    add(Opcode::Round, {static_cast<double>(row.source.dtype)});
+  if (from_floats && row.source.dtype < Dtype::Float32 && !stored_at_once)
+    add(Opcode::Round, channels, {static_cast<double>(row.source.dtype)});
 
   for (int64_t done = 0; done < size; ++done) {
     const auto opcode = static_cast<Opcode>(data.integer(at++));
-    const int64_t count = data.integer(at++);
-    require(count == operand_count(opcode, row.channels), "wrong number of operands");
-    std::vector<double> operands(count);
-    for (double& operand : operands) operand = data.real(at++);
-    if (opcode == Opcode::Round)
-      require(operands[0] >= 0 && operands[0] <= static_cast<double>(Dtype::Float64),
-              "rounding to an unknown dtype");
-    if (opcode == Opcode::Truncate)
-      require(operands[0] >= 0 && operands[0] <= 65535, "truncating to an unknown range");
-    add(opcode, std::move(operands));
+    const int64_t before = std::exchange(channels, data.integer(at++));
+    check_channels(channels);
+    std::vector<double> operands = data.reals(at);
+    at += 1 + static_cast<int64_t>(operands.size());
+    check_operands(row, opcode, before, channels, operands);
+    add(opcode, channels, std::move(operands));
   }
+  require(channels == row.channels, "the program ends with other channels than the target has");
   require(border_.empty() == (row.border != Border::Constant),
           "a fill and a constant border go together");
 }
 
-void RowProgram::add(Opcode opcode, std::vector<double> operands) {
-  const Instruction instruction{opcode, operands_.emplace_back(std::move(operands)).data()};
+void RowProgram::add(Opcode opcode, int64_t channels, std::vector<double> operands) {
+  const Instruction instruction{opcode, static_cast<int>(channels),
+                                operands_.emplace_back(std::move(operands)).data()};
+  most_channels_ = std::max(most_channels_, instruction.channels);
+  is_positional_ |= opcode == Opcode::Erase || opcode == Opcode::Noise;
   if (opcode != Opcode::Fill) interior_.push_back(instruction);
   if (opcode == Opcode::Fill || !border_.empty()) border_.push_back(instruction);
 }

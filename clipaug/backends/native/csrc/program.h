@@ -10,7 +10,8 @@ namespace clipaug {
 
 class RowProgram {
  public:
-  RowProgram(const Row& row, const Data& data, Arithmetic arithmetic);
+  // `from_floats`: the kernel hands over floats that are not yet rounded to the source dtype.
+  RowProgram(const Row& row, const Data& data, bool from_floats);
   RowProgram(const RowProgram&) = delete;
 
   // Everything but the Fill.
@@ -18,9 +19,14 @@ class RowProgram {
   // The Fill and what follows it.
   Program border() const { return {border_.data(), static_cast<int>(border_.size())}; }
 
- private:
-  void add(Opcode opcode, std::vector<double> operands);
+  int most_channels() const { return most_channels_; }
+  bool is_positional() const { return is_positional_; }
 
+ private:
+  void add(Opcode opcode, int64_t channels, std::vector<double> operands);
+
+  int most_channels_;
+  bool is_positional_ = false;
   std::vector<std::vector<double>> operands_;
   std::vector<Instruction> interior_, border_;
 };

@@ -1,4 +1,4 @@
-// The kernel for stages that filter.
+// The kernel for stages that resize or blur.
 //
 // It works on tiles of one vector's worth of output lines. The vertical pass runs along the
 // source lines as they lie in memory. The tile is then transposed, so that the horizontal pass
@@ -7,7 +7,7 @@
 #pragma once
 
 #include "filters.h"
-#include "pointwise.h"
+#include "finish.h"
 
 namespace clipaug::CLIPAUG_ISA {
 
@@ -22,13 +22,14 @@ class Resampler {
   static constexpr ptrdiff_t kTileElements = 4096;
 
  public:
-  explicit Resampler(const Pass& pass)
+  Resampler(const Pass& pass, const Frame& frame)
       : pass_(pass),
-        channels_(pass.channels),
-        packed_bytes_(kFixed && only_moves(pass) && pass.target.x_stride != 1) {}
+        frame_(frame),
+        channels_(pass.source_channels),
+        packed_bytes_(kFixed && only_moves(pass) && pass.row.target.x_stride != 1) {}
 
-  void run(const Source* source, uint8_t* target, int first, int end) {
-    const View& to = pass_.target;
+  void run(int first, int end) {
+    const Source* source = reinterpret_cast<const Source*>(frame_.source);
     const int strip = strip_width();
     for (int y = first; y < end; y += N) {
       const int lines = smaller(N, end - y);
@@ -37,18 +38,12 @@ class Resampler {
         find_span(x, count);
         filter_down(source, y, lines);
         filter_across(x, count);
-        for (int line = 0; line < lines; ++line)
-          write(line, count,
-                target + ((y + line) * to.y_stride + x * to.x_stride) * size_of(to.dtype));
+        for (int line = 0; line < lines; ++line) write(line, {pass_, frame_, y + line, x, count});
       }
     }
   }
 
  private:
-  static Value* buffer(Scratch slot, ptrdiff_t values) {
-    return static_cast<Value*>(scratch(slot, sizeof(Value) * values));
-  }
-
   // Lines of a buffer are an odd number of cache lines apart, so that a column of them does
   // not compete for one cache set.
   static ptrdiff_t pitch_for(ptrdiff_t values) {
@@ -57,7 +52,8 @@ class Resampler {
   }
 
   int strip_width() const {
-    const ptrdiff_t elements = channels_ * pass_.x.size * larger(pass_.x.width / 2, 1);
+    const int64_t shrink = larger<int64_t>(pass_.row.x.length / pass_.row.x.resized, 1);
+    const ptrdiff_t elements = channels_ * pass_.x.size * shrink;
     const ptrdiff_t strips = (elements + kTileElements - 1) / kTileElements;
     return static_cast<int>(round_up((pass_.x.size + strips - 1) / strips, N));
   }
@@ -71,7 +67,7 @@ class Resampler {
       low = smaller(low, smaller(taps.first[i], last));
       high = larger(high, larger(taps.first[i], last));
     }
-    const ptrdiff_t pixel = pass_.source.x_stride, channel = pass_.source.channel_stride;
+    const ptrdiff_t pixel = pass_.row.source.x_stride, channel = pass_.row.source.channel_stride;
     const ptrdiff_t pixel_size = larger(pixel, -pixel);
     const ptrdiff_t pixel_used = larger(channel, -channel) * (channels_ - 1) + 1;
     const bool packed = pixel_used <= pixel_size && pixel_size <= channels_ + 1;
@@ -89,13 +85,14 @@ class Resampler {
   }
 
   void filter_down(const Source* source, int y, int lines) {
-    const View& from = pass_.source;
+    const View& from = pass_.row.source;
     const Taps& taps = pass_.y;
     const ptrdiff_t pitch = pitch_for(plane_pitch_);
     // Padded taps may point this far outside the span.
     const ptrdiff_t margin = Filter::kPadsTaps ? pass_.x.width * (channels_ + 1) : 0;
-    Value* rows = buffer(Scratch::Rows, N * pitch);
-    columns_ = buffer(Scratch::Columns, N * (planes_ * plane_pitch_ + 2 * margin)) + N * margin;
+    Value* rows = scratch_of<Value>(Scratch::Rows, N * pitch);
+    columns_ =
+        scratch_of<Value>(Scratch::Columns, N * (planes_ * plane_pitch_ + 2 * margin)) + N * margin;
     for (ptrdiff_t plane = 0; plane < planes_; ++plane) {
       const Source* start = source + span_start_ + plane * from.channel_stride;
       for (int line = 0; line < lines; ++line) {
@@ -137,8 +134,8 @@ class Resampler {
   void filter_across(int x, int count) {
     result_plane_ = round_up(count, N);
     result_pitch_ = pitch_for(channels_ * result_plane_);
-    results_ = buffer(Scratch::Results, N * result_pitch_);
-    Value* block = buffer(Scratch::Block, channels_ * N * N);
+    results_ = scratch_of<Value>(Scratch::Results, N * result_pitch_);
+    Value* block = scratch_of<Value>(Scratch::Block, channels_ * N * N);
     for (int done = 0; done < count; done += N) {
       const int pixels = smaller(N, count - done);
       ptrdiff_t c = 0;
@@ -158,20 +155,23 @@ class Resampler {
     }
   }
 
-  void write(int line, int count, uint8_t* __restrict out) const {
-    const Value* values = results_ + line * result_pitch_;
+  void write(int index, const Line& line) const {
+    const Value* values = results_ + index * result_pitch_;
     if constexpr (kFixed) {
       const auto to_byte = [](Value level) { return static_cast<uint8_t>(level); };
       if (packed_bytes_) {
-        for (ptrdiff_t i = 0, end = count * channels_; i < end; ++i) out[i] = to_byte(values[i]);
+        uint8_t* __restrict out = line.target<uint8_t>();
+        for (ptrdiff_t i = 0, end = line.count * channels_; i < end; ++i)
+          out[i] = to_byte(values[i]);
         return;
       }
-      if (only_moves(pass_)) return store_planes(pass_, values, result_plane_, count, out, to_byte);
+      if (only_moves(pass_)) return store_planes<uint8_t>(line, values, result_plane_, to_byte);
     }
-    finish(pass_, values, result_plane_, count, out);
+    finish(line, values, result_plane_);
   }
 
   const Pass& pass_;
+  const Frame& frame_;
   const ptrdiff_t channels_;
   // Packed uint8 output needs no planes, so pixels are filtered straight into their order.
   const bool packed_bytes_;

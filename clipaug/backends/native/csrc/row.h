@@ -16,7 +16,29 @@ enum class Filter : int64_t {
   BicubicAntialiased
 };
 enum class Border : int64_t { None, Constant, Edge, Reflect, Symmetric };
-enum class Opcode : int64_t { Round, Truncate, Affine, Fill };
+// See clipaug/plan/stage.py and clipaug/plan/program.py for parameters and operands.
+enum class Kernel : int64_t { Resample, Warp, Convolve, Sharpen, Mix, Reduce };
+enum class Statistic : int64_t { Mean, Range, Histogram };
+enum class Opcode : int64_t {
+  Round,
+  Truncate,
+  Affine,
+  Fill,
+  Clamp,
+  Invert,
+  Grey,
+  Hue,
+  Power,
+  Pick,
+  Posterize,
+  Solarize,
+  Lift,
+  Erase,
+  Noise,
+  Contrast,
+  Stretch,
+  Table
+};
 
 // See Axis in clipaug/plan/axis.py.
 struct Axis {
@@ -34,14 +56,22 @@ struct Row {
   View source;
   int64_t source_height, source_width;
   int64_t frames;
-  int64_t offsets_at;  // in the data: each source frame's byte offset. -1 means frame_stride.
-  int64_t channels;
+  int64_t offsets_at;      // in the data: each source frame's byte offset. -1 means frame_stride.
+  int64_t partner_offset;  // in bytes, from each source frame to the one that it is mixed with
+  int64_t source_channels, channels;
+  Kernel kernel;
   Filter filter;
   Border border;
-  int64_t program_at;  // in the data: a count, then (opcode, operand count, doubles...) each
+  int64_t parameters_at;  // in the data: a count, then doubles
+  int64_t program_at;     // in the data: a count, then (opcode, channels, count, doubles...) each
+  int64_t statistics_at, statistics_stride;
   Axis y, x;
   View target;
 };
+
+constexpr int64_t words_of(Statistic statistic) {
+  return statistic == Statistic::Mean ? 1 : statistic == Statistic::Range ? 2 : 256;
+}
 
 constexpr int64_t size_of(Dtype dtype) {
   constexpr int64_t sizes[] = {1, 2, 2, 2, 4, 8};

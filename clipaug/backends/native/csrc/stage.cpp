@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <deque>
 
-#include "program.h"
-#include "taps.h"
+#include "prepared.h"
+#include "statistics.h"
 #include "threads.h"
 
 namespace clipaug {
 
-#define CLIPAUG_DECLARE_KERNEL(isa)                             \
-  namespace isa {                                               \
-  void kernel(const Pass&, const uint8_t*, uint8_t*, int, int); \
+#define CLIPAUG_DECLARE_KERNEL(isa)                 \
+  namespace isa {                                   \
+  void kernel(const Pass&, const Frame&, int, int); \
   }
 CLIPAUG_DECLARE_KERNEL(avx512)
 CLIPAUG_DECLARE_KERNEL(avx2)
@@ -22,7 +22,7 @@ namespace {
 
 struct NamedKernel {
   const char* name;
-  Kernel kernel;
+  KernelFunction kernel;
 };
 
 std::vector<NamedKernel> usable_kernels() {
@@ -40,60 +40,15 @@ std::vector<NamedKernel> usable_kernels() {
   return kernels;
 }
 
-Kernel kernel_named(const std::string& name) {
+KernelFunction kernel_named(const std::string& name) {
   for (const NamedKernel& usable : usable_kernels())
     if (name == usable.name) return usable.kernel;
   refuse("this processor lacks the instruction set");
 }
 
-Arithmetic arithmetic_for(const Row& row) {
-  if (row.filter < Filter::Bilinear) return Arithmetic::Copy;
-  if (row.source.dtype == Dtype::Float64) return Arithmetic::Double;
-  const int taps = std::max(most_taps(row.y, row.filter), most_taps(row.x, row.filter));
-  const bool fixed = row.source.dtype == Dtype::UInt8 && taps <= kMaxFixedTaps;
-  return fixed ? Arithmetic::Fixed : Arithmetic::Float;
-}
-
-// Owns the tables that a Pass points to.
-class PreparedRow {
- public:
-  PreparedRow(const Row& row, const Data& data, bool streams)
-      : arithmetic_(arithmetic_for(row)),
-        y_(row.y, row.filter, row.border, arithmetic_, row.source_height),
-        x_(row.x, row.filter, row.border, arithmetic_, row.source_width),
-        runs_(arithmetic_ == Arithmetic::Copy ? x_.runs() : std::vector<Run>()),
-        program_(row, data, arithmetic_),
-        pass{arithmetic_,
-             row.source.dtype == Dtype::Float64 || row.target.dtype == Dtype::Float64,
-             streams,
-             static_cast<int>(row.channels),
-             row.source,
-             row.target,
-             y_.taps(),
-             x_.taps(),
-             y_.start(),
-             x_.start(),
-             static_cast<int>(row.y.size),
-             static_cast<int>(row.x.size),
-             runs_.empty() ? nullptr : runs_.data(),
-             static_cast<int>(runs_.size()),
-             program_.interior(),
-             program_.border()} {}
-
- private:
-  Arithmetic arithmetic_;
-  TapTable y_, x_;
-  std::vector<Run> runs_;
-  RowProgram program_;
-
- public:
-  const Pass pass;
-};
-
 struct Task {
   const Pass* pass;
-  const uint8_t* source;
-  uint8_t* target;
+  Frame frame;
   int first, end;
 };
 
@@ -105,29 +60,44 @@ constexpr int64_t kStreamedBytes = 4 << 20;
 constexpr int kLinesPerTile = 32;
 
 double values_per_line(const Pass& pass) {
-  return (1 + pass.y.width / 2.0 * pass.x.width / 2.0) * pass.channels * pass.width;
+  const double taps = pass.y.width / 2.0 * pass.x.width / 2.0;
+  return (1 + taps + pass.program.size) * pass.channels * static_cast<double>(pass.row.x.size);
 }
 
-void add_tasks(const Row& row, const Pass& pass, Table& table, int threads,
-               std::vector<Task>& tasks) {
-  // Frames are cut up only as far as needed to give every thread several tasks.
-  const int64_t frames = row.frames * static_cast<int64_t>(table.rows.size());
-  const int64_t pieces = threads == 1 ? 1 : (8 * threads + frames - 1) / frames;
-  const int tiles = (pass.y.size + kLinesPerTile - 1) / kLinesPerTile;
-  const int lines = kLinesPerTile * std::max(static_cast<int>((tiles + pieces - 1) / pieces), 1);
-  for (int64_t frame = 0; frame < row.frames; ++frame) {
-    const auto regular = [&](const View& view) {
-      return frame * view.frame_stride * size_of(view.dtype);
-    };
-    const int64_t offset =
-        row.offsets_at < 0 ? regular(row.source) : table.data.integer(row.offsets_at + frame);
-    const uint8_t* source =
-        table.sources.frame(row.source, offset, row.channels, row.source_height, row.source_width);
-    uint8_t* target =
+Frame find_frame(const Row& row, Table& table, int64_t number) {
+  const auto regular = [&](const View& view) {
+    return number * view.frame_stride * size_of(view.dtype);
+  };
+  const auto source_at = [&](int64_t offset) {
+    return table.sources.frame(row.source, offset, row.source_channels, row.source_height,
+                               row.source_width);
+  };
+  const int64_t offset =
+      row.offsets_at < 0 ? regular(row.source) : table.data.integer(row.offsets_at + number);
+  const int64_t words = row.statistics_at + number * row.statistics_stride;
+  require(words + row.statistics_stride <= table.statistics_size, "too few words of statistics");
+  Frame frame{static_cast<int>(number), source_at(offset), nullptr, nullptr,
+              table.statistics + words};
+  if (row.kernel == Kernel::Mix) frame.partner = source_at(offset + row.partner_offset);
+  if (row.kernel != Kernel::Reduce)
+    frame.target =
         table.targets.frame(row.target, regular(row.target), row.channels, row.y.size, row.x.size);
+  return frame;
+}
+
+void add_tasks(const Pass& pass, Table& table, int threads, std::vector<Task>& tasks) {
+  // Frames are cut up only as far as needed to give every thread several tasks. A frame's
+  // statistics are gathered by one thread, so that its sums have one order.
+  const int64_t frames = pass.row.frames * static_cast<int64_t>(table.rows.size());
+  const bool whole = threads == 1 || pass.row.kernel == Kernel::Reduce;
+  const int64_t pieces = whole ? 1 : (8 * threads + frames - 1) / frames;
+  const int tiles = (pass.lines + kLinesPerTile - 1) / kLinesPerTile;
+  const int lines = kLinesPerTile * std::max(static_cast<int>((tiles + pieces - 1) / pieces), 1);
+  for (int64_t number = 0; number < pass.row.frames; ++number) {
+    const Frame frame = find_frame(pass.row, table, number);
     // A frame that is all border still needs one task.
-    for (int first = 0; first == 0 || first < pass.y.size; first += lines)
-      tasks.push_back({&pass, source, target, first, std::min(first + lines, pass.y.size)});
+    for (int first = 0; first == 0 || first < pass.lines; first += lines)
+      tasks.push_back({&pass, frame, first, std::min(first + lines, pass.lines)});
   }
 }
 
@@ -142,7 +112,7 @@ std::vector<std::string> instruction_sets() {
 void run_table(Table& table, const std::string& instruction_set, int threads) {
   require(threads >= 1, "the thread count is not positive");
   threads = std::min(threads, kMaxThreads);
-  const Kernel kernel = kernel_named(instruction_set);
+  const KernelFunction kernel = kernel_named(instruction_set);
   double written = 0;
   for (const Row& row : table.rows) {
     check_row(row);
@@ -153,15 +123,17 @@ void run_table(Table& table, const std::string& instruction_set, int threads) {
   std::vector<Task> tasks;
   double values = 0;
   for (const Row& row : table.rows) {
-    const Pass& pass = prepared.emplace_back(row, table.data, written >= kStreamedBytes).pass;
-    add_tasks(row, pass, table, threads, tasks);
-    values += values_per_line(pass) * pass.height * static_cast<double>(row.frames);
+    const Pass& pass = prepared.emplace_back(row, table.data, written >= kStreamedBytes).pass();
+    add_tasks(pass, table, threads, tasks);
+    values += values_per_line(pass) * pass.lines * static_cast<double>(row.frames);
   }
   const int useful = static_cast<int>(std::min<double>(threads, 1 + values / kValuesPerThread));
   parallel_for(tasks.size(), useful, [&](size_t index) {
     const Task& task = tasks[index];
-    kernel(*task.pass, task.source, task.target, task.first, task.end);
+    kernel(*task.pass, task.frame, task.first, task.end);
   });
+  for (const PreparedRow& row : prepared)
+    if (row.pass().row.kernel == Kernel::Reduce) finish_statistics(row.pass(), table.statistics);
 }
 
 }  // namespace clipaug

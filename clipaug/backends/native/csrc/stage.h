@@ -15,6 +15,8 @@ struct Table {
   std::vector<Row> rows;
   Data data;
   Buffers sources, targets;
+  double* statistics;
+  int64_t statistics_size;
 };
 
 // Checks every row, then runs them all. Rows must not read what another writes.

@@ -71,14 +71,25 @@ Span weigh_pixel(const Axis& axis, Filter filter, int64_t pixel, bool exact, dou
   return {first, last - first + 1};
 }
 
+// Reflected taps add their weight to the pixel that they land on.
+Span convolve_pixel(const Axis& axis, const Weighing& weighing, int64_t pixel, double* weights) {
+  const int64_t low = pixel - weighing.radius, high = pixel + weighing.radius;
+  const int64_t first = std::max<int64_t>(low, 0), last = std::min(high, axis.length - 1);
+  for (int64_t index = low; index <= high; ++index)
+    weights[fold(index, axis.length, Border::Reflect) - first] += weighing.weights[index - low];
+  return {first, last - first + 1};
+}
+
 }  // namespace
 
-int most_taps(const Axis& axis, Filter filter) {
+int most_taps(const Axis& axis, const Weighing& weighing) {
+  const Filter filter = weighing.filter;
+  if (weighing.weights) return 2 * weighing.radius + 1;
   if (filter < Filter::Bilinear || axis.length == axis.resized) return 1;
   return static_cast<int>(std::ceil((is_cubic(filter) ? 4 : 2) * stretch_of(axis, filter))) + 1;
 }
 
-TapTable::TapTable(const Axis& axis, Filter filter, Border border, Arithmetic arithmetic,
+TapTable::TapTable(const Axis& axis, const Weighing& weighing, Border border, Arithmetic arithmetic,
                    int64_t held)
     : arithmetic_(arithmetic), direction_(static_cast<int>(axis.direction)) {
   int64_t low = 0, high = axis.size;
@@ -87,15 +98,17 @@ TapTable::TapTable(const Axis& axis, Filter filter, Border border, Arithmetic ar
     high = std::clamp<int64_t>(axis.offset + axis.kept, 0, axis.size);
   }
   start_ = static_cast<int>(low);
-  const int pitch = most_taps(axis, filter);
+  const int pitch = most_taps(axis, weighing);
   require((high - low) * pitch <= int64_t{1} << 28, "the table of filter taps is too large");
   std::vector<double> weights((high - low) * pitch);
   first_.reserve(high - low);
   count_.reserve(high - low);
   for (int64_t out = low; out < high; ++out) {
     const int64_t pixel = axis.start + axis.step * fold(out - axis.offset, axis.kept, border);
-    const Span span = weigh_pixel(axis, filter, pixel, arithmetic == Arithmetic::Double,
-                                  &weights[(out - low) * pitch]);
+    double* own = &weights[(out - low) * pitch];
+    const bool exact = arithmetic == Arithmetic::Double;
+    const Span span = weighing.weights ? convolve_pixel(axis, weighing, pixel, own)
+                                       : weigh_pixel(axis, weighing.filter, pixel, exact, own);
     const int64_t first = axis.origin + axis.direction * span.first;
     const int64_t last = first + axis.direction * (span.count - 1);
     require(std::min(first, last) >= 0 && std::max(first, last) < held,

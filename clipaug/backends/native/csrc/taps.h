@@ -7,13 +7,22 @@
 
 namespace clipaug {
 
+// A resampling filter, or the 2 * radius + 1 weights of a convolution.
+struct Weighing {
+  Filter filter;
+  int radius = 0;
+  const double* weights = nullptr;
+};
+
 // An upper bound that depends on the scale alone, so that cropping cannot change it.
-int most_taps(const Axis& axis, Filter filter);
+int most_taps(const Axis& axis, const Weighing& weighing);
 
 class TapTable {
  public:
   // Throws if a tap lies outside the `held` pixels of the source.
-  TapTable(const Axis& axis, Filter filter, Border border, Arithmetic arithmetic, int64_t held);
+  TapTable(const Axis& axis, const Weighing& weighing, Border border, Arithmetic arithmetic,
+           int64_t held);
+  TapTable() = default;
 
   Taps taps() const;
   // The output pixel of the first tap. A constant border has no taps.
@@ -24,8 +33,8 @@ class TapTable {
  private:
   void store_weights(const std::vector<double>& weights, int pitch);
 
-  Arithmetic arithmetic_;
-  int start_ = 0, width_ = 1, direction_;
+  Arithmetic arithmetic_ = Arithmetic::Copy;
+  int start_ = 0, width_ = 1, direction_ = 1;
   std::vector<int32_t> first_, count_, fixed_;
   std::vector<float> floats_;
   std::vector<double> doubles_;

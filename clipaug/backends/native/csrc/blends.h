@@ -1,0 +1,76 @@
+// The kernels that blend a pixel with a few others at whole positions: sharpening and mixing.
+#pragma once
+
+#include "finish.h"
+#include "gather.h"
+
+namespace clipaug::CLIPAUG_ISA {
+
+template <class T, class Real>
+void sharpen_lines(const Pass& pass, const Frame& frame, int first, int end) {
+  const int count = pass.columns, wider = count + 2, channels = pass.source_channels;
+  const ptrdiff_t pitch = round_up(wider, 16), size = channels * pitch;
+  Real* ring = scratch_of<Real>(Scratch::Rows, 3 * size);
+  Real* __restrict sums = scratch_of<Real>(Scratch::Columns, pitch);
+  Real* __restrict results = scratch_of<Real>(Scratch::Results, size);
+  const Real strength = static_cast<Real>(1 - pass.parameters[0]);
+  const double inner[] = {1, static_cast<double>(pass.row.y.length - 1), 1,
+                          static_cast<double>(pass.row.x.length - 1)};
+
+  // The taps start one line early, so output line y lies between their lines y and y + 2.
+  for (int tap = first; tap < end + 2; ++tap) {
+    const Planes<T> planes =
+        gather_planes(pass, source_line<T>(pass, frame.source, tap), wider, Scratch::Gathered);
+    for (int c = 0; c < channels; ++c) {
+      Real* __restrict loaded = ring + tap % 3 * size + c * pitch;
+      for (int i = 0; i < wider; ++i) loaded[i] = widen<Real>(planes.first[c * planes.pitch + i]);
+    }
+    if (tap < first + 2) continue;
+    const Line line{pass, frame, tap - 2, 0, count};
+    const Span span = line.inside(inner);
+    for (int c = 0; c < channels; ++c) {
+      const auto held = [&](int back) { return ring + (tap - back) % 3 * size + c * pitch; };
+      const Real *above = held(2), *middle = held(1), *below = held(0);
+      // Mirrored neighbours are added first, which makes the sums the same when flipped.
+      for (int i = 0; i < wider; ++i) sums[i] = above[i] + below[i] + middle[i];
+      Real* __restrict out = results + c * pitch;
+      for (int i = 0; i < count; ++i) {
+        const Real own = middle[i + 1];
+        const Real smooth = (sums[i] + sums[i + 2] + sums[i + 1] + own * 4) * Real(1.0 / 13);
+        out[i] = i >= span.first && i < span.end ? own + (smooth - own) * strength : own;
+      }
+    }
+    finish(line, results, pitch);
+  }
+}
+
+template <class T, class Real>
+void mix_lines(const Pass& pass, const Frame& frame, int first, int end) {
+  const int count = pass.columns;
+  const ptrdiff_t pitch = round_up(count, 16);
+  const Real weight = static_cast<Real>(pass.parameters[0]);
+  const Real rest = static_cast<Real>(1 - pass.parameters[0]);
+  Real* results = scratch_of<Real>(Scratch::Results, pass.source_channels * pitch);
+  for (int y = first; y < end; ++y) {
+    const Line line{pass, frame, y, 0, count};
+    const Span span = line.inside(pass.parameters + 1);
+    const auto planes_of = [&](const uint8_t* source, Scratch slot) {
+      return gather_planes(pass, source_line<T>(pass, source, y), count, slot);
+    };
+    const Planes<T> owns = planes_of(frame.source, Scratch::Gathered);
+    const Planes<T> others =
+        span.first < span.end ? planes_of(frame.partner, Scratch::Partner) : owns;
+    for (int c = 0; c < pass.source_channels; ++c) {
+      const T *own = owns.first + c * owns.pitch, *other = others.first + c * others.pitch;
+      Real* __restrict out = results + c * pitch;
+      for (int i = 0; i < count; ++i) out[i] = widen<Real>(own[i]);
+      for (int i = span.first; i < span.end; ++i) {
+        const Real taken = widen<Real>(other[i]);
+        out[i] = weight == 0 ? taken : out[i] * weight + taken * rest;
+      }
+    }
+    finish(line, results, pitch);
+  }
+}
+
+}  // namespace clipaug::CLIPAUG_ISA

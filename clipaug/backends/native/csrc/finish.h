@@ -1,0 +1,115 @@
+// The end of every kernel: run the pointwise program on a line of pixels and store it.
+#pragma once
+
+#include "pointwise.h"
+
+namespace clipaug::CLIPAUG_ISA {
+
+// line[i] = value(i). Only whole cache lines are streamed: part of one would be slow.
+template <class Value>
+CLIPAUG_INLINE void write_line(float* __restrict line, int count, bool streams, Value value) {
+  constexpr int kChunk = 32, kCacheLine = 16;
+  int i = 0;
+  if (streams) {
+    const int lead = -reinterpret_cast<uintptr_t>(line) / sizeof(float) % kCacheLine;
+    for (; i < smaller(lead, count); ++i) line[i] = value(i);
+    for (; i + kChunk <= count; i += kChunk) {
+      float chunk[kChunk];
+#pragma GCC unroll 1
+      for (int j = 0; j < kChunk; ++j) chunk[j] = value(ptrdiff_t{i} + j);
+      for (int j = 0; j < kChunk; j += kLanes<float>) stream(line + i + j, load<float>(chunk + j));
+    }
+  }
+  for (; i < count; ++i) line[i] = value(i);
+}
+
+template <class T, class From, class Convert>
+CLIPAUG_INLINE void store_planes(const Line& line, const From* __restrict planes, ptrdiff_t pitch,
+                                 Convert convert) {
+  const View& to = line.pass.row.target;
+  const int count = line.count;
+  T* __restrict out = line.target<T>();
+  if (to.x_stride == 1) {
+    for (int c = 0; c < line.pass.channels; ++c) {
+      T* __restrict plane = out + c * to.channel_stride;
+      for (int i = 0; i < count; ++i) plane[i] = convert(planes[c * pitch + i]);
+    }
+  } else {
+    with_constant<3, 4>(line.pass.channels, [&](auto channels) {
+      for (ptrdiff_t i = 0; i < count; ++i)
+        for (ptrdiff_t c = 0; c < channels; ++c)
+          out[i * channels + c] = convert(planes[c * pitch + i]);
+    });
+  }
+}
+
+template <class Real>
+void store_values(const Line& line, const Real* values, ptrdiff_t pitch) {
+  with_type(line.pass.row.target.dtype, [&](auto type) {
+    using T = decltype(type);
+    if constexpr (std::is_same_v<T, float> && std::is_same_v<Real, float>) {
+      const View& to = line.pass.row.target;
+      for (int c = 0; to.x_stride == 1 && c < line.pass.channels; ++c)
+        write_line(line.target<T>() + c * to.channel_stride, line.count, line.pass.streams,
+                   [&](ptrdiff_t i) { return values[c * pitch + i]; });
+      if (to.x_stride == 1) return;
+    }
+    store_planes<T>(line, values, pitch, [](Real value) { return narrow<T>(value); });
+  });
+}
+
+// The program's results for a line, as planes that are `padded` apart.
+template <class Real, class T>
+Real* evaluate(const Line& line, const T* __restrict planes, ptrdiff_t pitch, ptrdiff_t padded) {
+  const Pass& pass = line.pass;
+  Real* __restrict values = scratch_of<Real>(Scratch::Values, 2 * pass.most_channels * padded);
+  for (int c = 0; c < pass.source_channels; ++c)
+    for (int i = 0, count = line.count; i < count; ++i)
+      values[c * padded + i] = widen<Real>(planes[c * pitch + i]);
+  return run_program(pass.program, line, values, padded);
+}
+
+// Scaling and normalising into float32 planes ends most pipelines, so it stays in registers.
+inline bool only_scales(const Pass& pass) {
+  const View& to = pass.row.target;
+  if (pass.wide || to.dtype != Dtype::Float32 || to.x_stride != 1) return false;
+  for (int at = 0; at < pass.program.size; ++at)
+    if (at > 1 || pass.program.instructions[at].opcode != Opcode::Affine) return false;
+  return true;
+}
+
+template <class T>
+void finish_scaling(const Line& line, const T* planes, ptrdiff_t pitch) {
+  const Pass& pass = line.pass;
+  for (int c = 0; c < pass.channels; ++c) {
+    float shift[2] = {-0.0f, -0.0f}, factor[2] = {1, 1};
+    for (int at = 0; at < pass.program.size; ++at) {
+      shift[at] = static_cast<float>(pass.program.instructions[at].operands[c]);
+      factor[at] = static_cast<float>(pass.program.instructions[at].operands[pass.channels + c]);
+    }
+    const T* __restrict in = planes + c * pitch;
+    float* out = line.target<float>() + c * pass.row.target.channel_stride;
+    write_line(out, line.count, pass.streams, [&](ptrdiff_t i) {
+      return ((widen<float>(in[i]) + shift[0]) * factor[0] + shift[1]) * factor[1];
+    });
+  }
+}
+
+// Whether source values reach the target as they are.
+inline bool only_moves(const Pass& pass) {
+  return pass.program.size == 0 && pass.row.source.dtype == pass.row.target.dtype;
+}
+
+// Takes a line, a plane for each source channel, to the target.
+template <class T>
+void finish(const Line& line, const T* planes, ptrdiff_t pitch) {
+  const ptrdiff_t padded = round_up(line.count, 16);
+  if (only_scales(line.pass))
+    finish_scaling(line, planes, pitch);
+  else if (line.pass.wide)
+    store_values(line, evaluate<double>(line, planes, pitch, padded), padded);
+  else
+    store_values(line, evaluate<float>(line, planes, pitch, padded), padded);
+}
+
+}  // namespace clipaug::CLIPAUG_ISA

@@ -1,0 +1,67 @@
+// Elementary functions that vectorise, and give the same bits on every instruction set.
+// Their relative error is about 1e-7.
+#pragma once
+
+#include "elements.h"
+
+namespace clipaug::CLIPAUG_ISA {
+
+// To the nearest whole number, for values below 2^22.
+template <class Real>
+CLIPAUG_INLINE Real nearest(Real value) {
+  constexpr Real shifter = sizeof(Real) == 4 ? 0x1.8p23 : 0x1.8p52;
+  return value + shifter - shifter;
+}
+
+// Of a positive, normal number: 2 atanh(s) for a mantissa (1 + s) / (1 - s) near 1.
+CLIPAUG_INLINE float logarithm(float value) {
+  constexpr int32_t kRootHalf = 0x3f3504f3;
+  const int32_t bits = same_bits<int32_t>(value), exponent = (bits - kRootHalf) >> 23;
+  const float mantissa = same_bits<float>(bits - exponent * (1 << 23));
+  const float s = (mantissa - 1) / (mantissa + 1), q = s * s;
+  const float series = 2 + q * (2.f / 3 + q * (2.f / 5 + q * (2.f / 7 + q * (2.f / 9))));
+  return static_cast<float>(exponent) * 0.693147181f + s * series;
+}
+
+CLIPAUG_INLINE float exponential(float value) {
+  const float twos = smaller(larger(value * 1.44269504f, -126.f), 127.f), whole = nearest(twos);
+  const float r = (twos - whole) * 0.693147181f;
+  const float tail = 1.f / 24 + r * (1.f / 120 + r * (1.f / 720));
+  const float series = 1 + r * (1 + r * (1.f / 2 + r * (1.f / 6 + r * tail)));
+  return series * same_bits<float>((static_cast<int32_t>(whole) + 127) << 23);
+}
+
+// Of a value from 0 up.
+CLIPAUG_INLINE float power(float base, float exponent) {
+  const float result = exponential(exponent * logarithm(larger(base, 1e-37f)));
+  return base > 0 || exponent == 0 ? result : 0;
+}
+inline double power(double base, double exponent) {
+  return __builtin_pow(larger(base, 0.0), exponent);
+}
+
+// Within a quarter turn of 0.
+CLIPAUG_INLINE float sine(float angle) {
+  const float q = angle * angle;
+  const float tail = -1.f / 5040 + q * (1.f / 362880 + q * (-1.f / 39916800));
+  return angle * (1 + q * (-1.f / 6 + q * (1.f / 120 + q * tail)));
+}
+
+// The noise of clipaug/backends/torch/noise.py.
+CLIPAUG_INLINE uint32_t extend_hash(uint32_t bits, uint32_t index) {
+  bits += index * 0x9E3779B9u;
+  bits = (bits ^ bits >> 16) * 0x85EBCA6Bu;
+  bits = (bits ^ bits >> 13) * 0xC2B2AE35u;
+  return bits ^ bits >> 16;
+}
+
+CLIPAUG_INLINE float uniform(uint32_t bits) {
+  return (static_cast<float>(static_cast<int32_t>(bits >> 9)) + 0.5f) * 0x1p-23f;
+}
+
+CLIPAUG_INLINE float normal(uint32_t bits) {
+  const float radius = __builtin_sqrtf(-2 * logarithm(uniform(bits)));
+  return radius * sine((uniform(extend_hash(bits, 1)) - 0.5f) * 3.14159265f);
+}
+
+}  // namespace clipaug::CLIPAUG_ISA

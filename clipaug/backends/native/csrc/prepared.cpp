@@ -1,0 +1,143 @@
+#include "prepared.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace clipaug {
+namespace {
+
+constexpr int64_t kMaxRadius = 1 << 12;
+
+// The fixed-point filter has room for weights that are positive and add up to one.
+void check_weights(const double* first, const double* end) {
+  const bool positive = std::all_of(first, end, [](double weight) { return weight >= 0; });
+  require(positive && std::abs(std::accumulate(first, end, 0.0) - 1) < 1e-6,
+          "a convolution's weights are not an average");
+}
+
+std::vector<double> checked_parameters(const Row& row, const Data& data) {
+  std::vector<double> values = data.reals(row.parameters_at);
+  const auto has = [&](int64_t count) {
+    require(static_cast<int64_t>(values.size()) == count, "wrong number of parameters");
+  };
+  switch (row.kernel) {
+    case Kernel::Resample: has(0); break;
+    case Kernel::Warp: has(10 + row.source_channels); break;
+    case Kernel::Sharpen: has(1); break;
+    case Kernel::Mix:
+      has(5);
+      check_box(&values[1]);
+      break;
+    case Kernel::Convolve: {
+      require(values.size() > 2, "wrong number of parameters");
+      const int64_t down = 2 * checked_integer(values[0], 0, kMaxRadius) + 1;
+      has(2 + down + 2 * checked_integer(values[1], 0, kMaxRadius) + 1);
+      check_weights(values.data() + 2, values.data() + 2 + down);
+      check_weights(values.data() + 2 + down, values.data() + values.size());
+      break;
+    }
+    case Kernel::Reduce:
+      has(4);
+      require(row.channels <= 3, "a reduction has more than three channels");
+      check_slot(row, values[2], static_cast<Statistic>(checked_integer(values[0], 0, 2)),
+                 row.channels);
+      break;
+  }
+  return values;
+}
+
+Weighing weighing_of(const Row& row, const std::vector<double>& parameters, bool across) {
+  if (row.kernel != Kernel::Convolve) return {row.filter};
+  const int before = across ? 2 * static_cast<int>(parameters[0]) + 1 : 0;
+  return {row.filter, static_cast<int>(parameters[across]), &parameters[2 + before]};
+}
+
+Arithmetic arithmetic_for(const Row& row, const Weighing& down, const Weighing& across) {
+  const bool resizes = row.kernel == Kernel::Resample && row.filter >= Filter::Bilinear;
+  if (!resizes && row.kernel != Kernel::Convolve) return Arithmetic::Copy;
+  if (row.source.dtype == Dtype::Float64) return Arithmetic::Double;
+  const int taps = std::max(most_taps(row.y, down), most_taps(row.x, across));
+  const bool fixed = row.source.dtype == Dtype::UInt8 && taps <= kMaxFixedTaps;
+  return fixed ? Arithmetic::Fixed : Arithmetic::Float;
+}
+
+bool makes_floats(Kernel kernel, Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::Float || kernel == Kernel::Warp || kernel == Kernel::Sharpen ||
+         kernel == Kernel::Mix;
+}
+
+Held held_of(const Axis& axis, int64_t size) {
+  const int64_t low = axis.direction > 0 ? -axis.origin : axis.origin - size + 1;
+  const Held held{static_cast<int>(std::max<int64_t>(low, 0)),
+                  static_cast<int>(std::min(low + size, axis.length))};
+  require(held.low < held.high, "the picture lies outside the source");
+  return held;
+}
+
+// The same window with one more pixel on each side, as an edge border over all of step 2.
+Axis with_neighbours(Axis axis) {
+  const int64_t start = axis.step > 0 ? 0 : axis.resized - 1;
+  axis.offset = 1 - (axis.start - start) * axis.step;
+  axis.start = start;
+  axis.kept = axis.resized;
+  axis.size += 2;
+  return axis;
+}
+
+}  // namespace
+
+PreparedRow::PreparedRow(const Row& row, const Data& data, bool streams)
+    : parameters_(checked_parameters(row, data)),
+      down_(weighing_of(row, parameters_, false)),
+      across_(weighing_of(row, parameters_, true)),
+      arithmetic_(arithmetic_for(row, down_, across_)),
+      program_(row, data, makes_floats(row.kernel, arithmetic_)) {
+  build_taps(row);
+  if (arithmetic_ == Arithmetic::Copy) runs_ = x_.runs();
+  const bool has_border = row.border == Border::Constant;
+  pass_.row = row;
+  pass_.parameters = parameters_.data();
+  pass_.arithmetic = arithmetic_;
+  pass_.wide = row.source.dtype == Dtype::Float64 || row.target.dtype == Dtype::Float64;
+  pass_.streams = streams;
+  pass_.flat = is_flat(row);
+  pass_.source_channels = static_cast<int>(row.source_channels);
+  pass_.most_channels = program_.most_channels();
+  pass_.channels = static_cast<int>(row.channels);
+  pass_.y = y_.taps();
+  pass_.x = x_.taps();
+  pass_.top = y_.start();
+  pass_.left = x_.start();
+  pass_.lines = has_border ? pass_.y.size : static_cast<int>(row.y.size);
+  pass_.columns = has_border ? pass_.x.size : static_cast<int>(row.x.size);
+  pass_.runs = runs_.empty() ? nullptr : runs_.data();
+  pass_.run_count = static_cast<int>(runs_.size());
+  pass_.program = program_.interior();
+  pass_.border = program_.border();
+}
+
+void PreparedRow::build_taps(const Row& row) {
+  if (row.kernel == Kernel::Warp) {
+    pass_.held_y = held_of(row.y, row.source_height);
+    pass_.held_x = held_of(row.x, row.source_width);
+  } else if (row.kernel == Kernel::Sharpen) {
+    y_ = TapTable(with_neighbours(row.y), down_, Border::Edge, arithmetic_, row.source_height);
+    x_ = TapTable(with_neighbours(row.x), across_, Border::Edge, arithmetic_, row.source_width);
+  } else {
+    y_ = TapTable(row.y, down_, row.border, arithmetic_, row.source_height);
+    x_ = TapTable(row.x, across_, row.border, arithmetic_, row.source_width);
+  }
+}
+
+bool PreparedRow::is_flat(const Row& row) const {
+  const auto gapless = [&](const View& view) {
+    return view.y_stride == row.x.size * view.x_stride;
+  };
+  const auto forwards = [](const Axis& axis) { return axis.direction == axis.step; };
+  return row.filter == Filter::None && row.border == Border::None && !program_.is_positional() &&
+         forwards(row.y) && forwards(row.x) && gapless(row.source) &&
+         (row.kernel == Kernel::Reduce || gapless(row.target));
+}
+
+}  // namespace clipaug
