@@ -31,20 +31,12 @@ class StageBuilder:
         self.is_positional = False
 
     def _stage(self, program: Program) -> Stage:
-        return Stage(
-            self.y,
-            self.x,
-            self.filter,
-            self.border,
-            program,
-            self.source_channels,
-            self.channels,
-            self.source_dtype,
-            self.dtype,
-            self.kernel,
-            self.parameters,
-            self.reductions,
-        )
+        fields = (
+            self.y, self.x, self.filter, self.border, program,
+            self.source_channels, self.channels, self.source_dtype, self.dtype,
+            self.kernel, self.parameters, self.reductions,
+        )  # fmt: skip
+        return Stage._make(fields)
 
     def close(self) -> None:
         program = self.program

@@ -50,20 +50,17 @@ class Rng:
     def __init__(self, state: int) -> None:
         self._state = state
 
-    def _bits(self) -> int:
-        self._state = state = self._state + _GOLDEN & _MASK
-        return _scramble(state)
-
     def _below(self, count: int) -> int:
-        return self._bits() * count >> 64
+        self._state = state = self._state + _GOLDEN & _MASK
+        return _scramble(state) * count >> 64
 
     def random(self) -> float:
         """A float in [0, 1)."""
-        return (self._bits() >> 11) * 2.0**-53
+        return self._below(1 << 53) * 2.0**-53
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
         """A float in [low, high)."""
-        return low + (high - low) * (self._bits() >> 11) * 2.0**-53
+        return low + (high - low) * self._below(1 << 53) * 2.0**-53
 
     def integers(self, low: int, high: int | None = None) -> int:
         """An integer in [low, high), or in [0, low) without `high`."""

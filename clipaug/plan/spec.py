@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 
@@ -43,20 +44,24 @@ class Spec:
         return f"{shape} {dtype_name(self.dtype)}"
 
 
+# Looking one up is several times faster than making it, and most ops of every clip need one.
+_spec = lru_cache(maxsize=4096, typed=True)(Spec)
+
+
 def with_size(spec: Spec, height: int, width: int) -> Spec:
-    return Spec(spec.num_frames, spec.channels, height, width, spec.dtype)
+    return _spec(spec.num_frames, spec.channels, height, width, spec.dtype)
 
 
 def with_length(spec: Spec, num_frames: int) -> Spec:
-    return Spec(num_frames, spec.channels, spec.height, spec.width, spec.dtype)
+    return _spec(num_frames, spec.channels, spec.height, spec.width, spec.dtype)
 
 
 def with_dtype(spec: Spec, dtype: torch.dtype) -> Spec:
-    return Spec(spec.num_frames, spec.channels, spec.height, spec.width, dtype)
+    return _spec(spec.num_frames, spec.channels, spec.height, spec.width, dtype)
 
 
 def with_channels(spec: Spec, channels: int) -> Spec:
-    return Spec(spec.num_frames, channels, spec.height, spec.width, spec.dtype)
+    return _spec(spec.num_frames, channels, spec.height, spec.width, spec.dtype)
 
 
 def full_level(dtype: torch.dtype) -> int:

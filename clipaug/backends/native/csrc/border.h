@@ -21,18 +21,18 @@ void paint_border(const Pass& pass, const Frame& frame, int first, int end) {
     const T value = narrow<T>(colour[c]);
     for (ptrdiff_t x = 0; x < width; ++x) line[planar ? c * width + x : x * channels + c] = value;
   }
-  auto paint = [&](int y, ptrdiff_t from, ptrdiff_t to) {
-    for (int c = 0; c < (planar ? channels : 1); ++c)
+  for (int c = 0; c < (planar ? channels : 1); ++c) {
+    const auto paint = [&](ptrdiff_t y, ptrdiff_t from, ptrdiff_t to) {
       std::memcpy(target + y * view.y_stride + c * view.channel_stride + from * view.x_stride,
                   line + c * width, sizeof(T) * (to - from) * view.x_stride);
-  };
-
-  for (int y = 0; first == 0 && y < pass.top; ++y) paint(y, 0, width);
-  for (int y = pass.top + first; y < pass.top + end; ++y) {
-    paint(y, 0, pass.left);
-    paint(y, pass.left + pass.columns, width);
+    };
+    for (int y = 0; first == 0 && y < pass.top; ++y) paint(y, 0, width);
+    for (int y = pass.top + first; y < pass.top + end; ++y) {
+      paint(y, 0, pass.left);
+      paint(y, pass.left + pass.columns, width);
+    }
+    for (int y = pass.top + end; end == pass.lines && y < height; ++y) paint(y, 0, width);
   }
-  for (int y = pass.top + end; end == pass.lines && y < height; ++y) paint(y, 0, width);
 }
 
 }  // namespace clipaug::CLIPAUG_ISA

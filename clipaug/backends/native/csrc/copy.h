@@ -15,7 +15,8 @@ inline bool is_bytewise(const Pass& pass) {
   const Instruction& only = pass.program.instructions[0];
   const double* operands = only.operands;
   switch (only.opcode) {
-    case Opcode::Pick: return true;
+    case Opcode::Pick:
+    case Opcode::Erase: return true;
     case Opcode::Invert: return operands[0] == 255;
     case Opcode::Solarize: return operands[0] >= 0 && operands[0] <= 255 && operands[1] == 255;
     case Opcode::Posterize: return operands[0] * (operands[1] + 1) == 256;
@@ -33,7 +34,11 @@ inline void finish_bytewise(const Line& line, Planes<uint8_t> planes) {
       for (int i = 0; i < count; ++i) out[i] = static_cast<uint8_t>(change(in[i]));
     };
     if (only.opcode == Opcode::Pick) {
-      std::memcpy(out, in, line.count);
+      gather_run(in, 1, line.count, out);
+    } else if (only.opcode == Opcode::Erase) {
+      const Span span = line.inside(only.operands);
+      gather_run(in, 1, line.count, out);
+      std::memset(out + span.first, narrow<uint8_t>(only.operands[4 + c]), span.end - span.first);
     } else if (only.opcode == Opcode::Posterize) {
       each([mask = static_cast<uint8_t>(256 - only.operands[0])](uint8_t x) { return x & mask; });
     } else {
@@ -45,12 +50,32 @@ inline void finish_bytewise(const Line& line, Planes<uint8_t> planes) {
   }
 }
 
+// Crops and flips between planar clips. Lines can be so short that each call and branch counts.
+template <class T>
+void move_planes(const Pass& pass, const Frame& frame, int first, int end) {
+  const View &from = pass.row.source, &to = pass.row.target;
+  const int count = pass.columns;
+  const int32_t* source_lines = pass.y.first;
+  const ptrdiff_t in_pitch = from.y_stride, out_pitch = to.y_stride;
+  with_constant<1, -1>(pass.runs[0].step, [&](auto step) {
+    for (ptrdiff_t c = 0; c < pass.channels; ++c) {
+      const T* in = reinterpret_cast<const T*>(frame.source) + c * from.channel_stride;
+      T* out = Line{pass, frame, 0, 0, count}.target<T>() + c * to.channel_stride;
+      in += pass.runs[0].first;
+      for (int y = first; y < end; ++y)
+        gather_blocks(in + source_lines[y] * in_pitch, step, count, out + y * out_pitch);
+    }
+  });
+}
+
 template <class T>
 void copy_lines(const Pass& pass, const Frame& frame, int first, int end) {
   const View &from = pass.row.source, &to = pass.row.target;
   const bool moves = only_moves(pass), bytewise = is_bytewise(pass);
   const bool packed_alike = from.x_stride == to.x_stride && from.channel_stride == 1;
-  const int pixels = moves || bytewise ? 8 * kFloatPixels : kFloatPixels;
+  if (moves && !pass.flat && pass.run_count == 1 && from.x_stride == 1 && to.x_stride == 1)
+    return move_planes<T>(pass, frame, first, end);
+  const int pixels = moves || bytewise || only_scales(pass) ? 8 * kFloatPixels : kFloatPixels;
   for_each_line(pass, frame, first, end, pixels, [&](const Line& line) {
     const T* in = source_line<T>(pass, frame.source, line.y);
     if (moves && to.x_stride == 1) {

@@ -5,25 +5,37 @@
 
 namespace clipaug::CLIPAUG_ISA {
 
-template <class T>
-void gather_run(const T* __restrict in, ptrdiff_t stride, int count, T* __restrict out) {
-  // Compilers vectorise these strides forwards, but only -1 backwards.
-  const bool turn = stride == -3 || stride == -4;
-  if (turn) {
-    in += stride * (count - 1);
-    stride = -stride;
-  }
-  with_constant<1, -1, 3, 4>(stride, [&](auto step) {
+// out[i] = in[i * step]. The last block overlaps the one before it, since a scalar tail would
+// take longer than all the vectors of a short line.
+template <class T, class Step>
+CLIPAUG_INLINE void gather_blocks(const T* __restrict in, Step step, int count, T* __restrict out) {
+  constexpr int kBlock = kLanes<T>;
+  if (count < kBlock) {
     for (ptrdiff_t i = 0; i < count; ++i) out[i] = in[i * step];
-  });
-  if (turn) {
-    T* __restrict back = out + count - 1;
-    for (ptrdiff_t i = 0; i < count / 2; ++i) {
-      const T front = out[i];
-      out[i] = back[-i];
-      back[-i] = front;
+    return;
+  }
+  for (int next = 0; next < count; next += kBlock) {
+    const ptrdiff_t at = smaller(next, count - kBlock);
+    if constexpr (std::is_same_v<Step, std::integral_constant<int, 1>>) {
+      std::memcpy(out + at, in + at, kVectorBytes);
+    } else if constexpr (std::is_same_v<Step, std::integral_constant<int, -1>>) {
+      store(out + at, reversed<sizeof(T)>(load<uint8_t>(in - at - (kBlock - 1))));
+    } else {
+#pragma GCC unroll 1
+      for (ptrdiff_t i = 0; i < kBlock; ++i) out[at + i] = in[(at + i) * step];
     }
   }
+}
+
+template <class T>
+void gather_run(const T* __restrict in, ptrdiff_t stride, int count, T* __restrict out) {
+  if (stride == -3 || stride == -4) {
+    // Compilers vectorise these strides only forwards.
+    T* forwards = scratch_of<T>(Scratch::Reversed, count);
+    gather_run(in + stride * (count - 1), -stride, count, forwards);
+    return gather_run(forwards + count - 1, -1, count, out);
+  }
+  with_constant<1, -1, 3, 4>(stride, [&](auto step) { gather_blocks(in, step, count, out); });
 }
 
 inline bool is_straight(const Pass& pass) { return pass.run_count == 1 && pass.runs[0].step == 1; }

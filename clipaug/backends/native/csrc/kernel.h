@@ -81,7 +81,7 @@ using KernelFunction = void (*)(const Pass& pass, const Frame& frame, int first,
 
 // Working memory of the calling thread, aligned to a cache line. It holds until the same slot
 // is asked for again.
-enum class Scratch { Rows, Columns, Block, Results, Gathered, Partner, Values, Count };
+enum class Scratch { Rows, Columns, Block, Results, Gathered, Reversed, Partner, Values, Count };
 void* scratch(Scratch slot, size_t bytes);
 
 }  // namespace clipaug

@@ -63,13 +63,20 @@ Block map_block(size_t size) {
 
 Block take_block(size_t bytes) {
   if (bytes == 0 || bytes > SIZE_MAX / 4) throw std::bad_alloc();
-  const size_t size = (bytes + kGranule - 1) / kGranule * kGranule;
+  // Sizes come in steps of a quarter to an eighth, so that results of ever-changing size find
+  // a block. Pages past the end of a result are never touched, and cost nothing.
+  size_t step = kGranule;
+  while (step * 8 <= bytes) step *= 2;
+  const size_t size = (bytes + step - 1) / step * step;
   {
     std::lock_guard lock(mutex);
-    // The newest block is the likeliest to be in cache. Up to a quarter may go unused.
-    for (int index = idle.count - 1; index >= 0; --index)
-      if (idle.blocks[index].size >= size && idle.blocks[index].size <= size + size / 4)
-        return idle.remove(index);
+    // The smallest that fits, and of those the newest, which is the likeliest to be in cache.
+    int best = -1;
+    for (int index = 0; index < idle.count; ++index) {
+      const size_t most = best < 0 ? size + size / 2 : idle.blocks[best].size;
+      if (idle.blocks[index].size >= size && idle.blocks[index].size <= most) best = index;
+    }
+    if (best >= 0) return idle.remove(best);
   }
   return map_block(size);
 }

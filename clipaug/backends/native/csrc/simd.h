@@ -120,6 +120,26 @@ struct Alternate {
   static constexpr int at(int i) { return (i / Group * 2 + Odd) * Group + i % Group; }
 };
 
+// Turns each 16-byte group around, by elements of Size bytes.
+template <int Size>
+struct Mirror {
+  static constexpr int at(int i) { return i ^ (16 - Size); }
+};
+
+template <int Pairs>
+struct MirrorGroups {
+  static constexpr int at(int i) { return i ^ (Pairs - 2); }
+};
+
+// Its elements of Size bytes in reverse order.
+template <int Size>
+CLIPAUG_INLINE Vector<uint64_t> reversed(Vector<uint8_t> bytes) {
+  constexpr int N = kLanes<uint64_t>;
+  const auto groups = (Vector<uint64_t>)shuffle<Mirror<Size>>(
+      bytes, bytes, std::make_index_sequence<kVectorBytes>());
+  return shuffle<MirrorGroups<N>>(groups, groups, std::make_index_sequence<N>());
+}
+
 // Transposes a square of kLanes<T> rows. Shuffles inside 16-byte groups are the cheap ones on
 // x86, so whole groups are only exchanged at the end.
 template <class T>
