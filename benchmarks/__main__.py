@@ -11,10 +11,10 @@ import torch
 import torchvision
 
 import clipaug as ca
-from benchmarks import cpu, fallbacks, gpu, host, loader
+from benchmarks import cpu, fallbacks, gpu, host, loader, transforms
 from benchmarks.workloads import WORKLOADS
 
-_TABLES = ("workloads", "host", "loader", "fallbacks")
+_TABLES = ("workloads", "host", "transforms", "loader", "fallbacks")
 
 
 def _processor() -> str:
@@ -29,7 +29,9 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--threads", type=int, default=1, help="for the CPU workloads table")
+    parser.add_argument(
+        "--threads", type=int, default=1, help="for the CPU workloads and transforms"
+    )
     options = parser.parse_args()
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("--device cuda needs a GPU, and torch finds none")
@@ -49,6 +51,8 @@ def main() -> None:
             cpu.main(workloads, rounds, options.threads)
         elif table == "host":
             host.main(workloads, rounds)
+        elif table == "transforms":
+            transforms.main(rounds, options.threads)
         elif table == "loader":
             loader.main(rounds)
         else:

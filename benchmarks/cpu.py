@@ -39,7 +39,11 @@ def main(workloads: Sequence[Workload], rounds: int, threads: int) -> None:
         clip = textured_clip(*workload.shape)
         contenders = _contenders(workload, clip, threads)
         read, written = floor.bytes_moved(workload.pipeline(ca), clip)
-        times = race({**contenders, "floor": floor.read_and_write(read, written)}, rounds)
+        times = race(
+            {**contenders, "floor": floor.read_and_write(read, written)},
+            rounds,
+            seconds=workload.turn_seconds,
+        )
         ours = max(times[name] for name in _OURS)
         fastest_peer = min(times[name] for name in contenders if name not in (*_OURS, "DALI"))
         ratios = {

@@ -16,24 +16,28 @@ _TURN_SECONDS = 0.25
 
 
 def race(
-    contenders: Mapping[str, Contender], rounds: int, settle: Callable[[], None] = lambda: None
+    contenders: Mapping[str, Contender],
+    rounds: int,
+    settle: Callable[[], None] = lambda: None,
+    seconds: float = _TURN_SECONDS,
 ) -> dict[str, float]:
     """Milliseconds a call: the median over rounds in which the contenders take turns.
 
-    A turn is the mean of as many calls as fit in a quarter of a second, and at least two.
+    A turn is the mean of as many calls as fit in `seconds`, and at least two. One more round
+    goes first, to warm every library's allocator.
     """
     turns: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds):
+    for _ in range(1 + rounds):
         for name, call in contenders.items():
             call()
             settle()
             calls, start = 0, time.perf_counter()
-            while calls < 2 or time.perf_counter() - start < _TURN_SECONDS:
+            while calls < 2 or time.perf_counter() - start < seconds:
                 call()
                 settle()
                 calls += 1
             turns[name].append((time.perf_counter() - start) / calls * 1e3)
-    return {name: statistics.median(times) for name, times in turns.items()}
+    return {name: statistics.median(times[1:]) for name, times in turns.items()}
 
 
 def _status_mb(field: str) -> float:

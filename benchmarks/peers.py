@@ -30,11 +30,28 @@ def as_images(clip: torch.Tensor) -> list[Image.Image]:
     return [Image.fromarray(frame.permute(1, 2, 0).contiguous().numpy()) for frame in clip]
 
 
+class _FrameByFrame:
+    """One draw for all frames, from a transform that takes a single image."""
+
+    def __init__(self, step: Callable[[Image.Image], Image.Image]) -> None:
+        self.step = step
+
+    def __call__(self, images: list[Image.Image]) -> list[Image.Image]:
+        state, results = torch.get_rng_state(), []
+        for image in images:
+            torch.set_rng_state(state)
+            results.append(self.step(image))
+        return results
+
+
 class OnPillow:
     """torchvision on PIL frames, with one draw for all of them, then stacked and made float."""
 
     def __init__(self, workload: Workload) -> None:
         before, after = workload.steps(v2)
+        before = [
+            _FrameByFrame(step) if isinstance(step, v2.RandAugment) else step for step in before
+        ]
         self.frames = v2.Compose([*before, v2.PILToTensor()])
         self.finish = v2.Compose([v2.ToDtype(torch.float32, scale=True), *after])
 
@@ -44,7 +61,7 @@ class OnPillow:
 
 def albumentations(workload: Workload, clip: torch.Tensor, threads: int) -> Contender | None:
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-    if not (A := _installed("albumentations")):
+    if not workload.albumentations or not (A := _installed("albumentations")):
         return None
     _installed("cv2").setNumThreads(threads)
     pipeline, array = A.Compose(workload.albumentations(A)), clip.permute(0, 2, 3, 1).contiguous()
@@ -53,8 +70,9 @@ def albumentations(workload: Workload, clip: torch.Tensor, threads: int) -> Cont
 
 def kornia(workload: Workload) -> Callable[[torch.Tensor], torch.Tensor] | None:
     """It takes a float batch."""
-    K = _installed("kornia.augmentation")
-    return K and K.VideoSequential(*workload.kornia(K), data_format="BTCHW", same_on_frame=True)
+    if not workload.kornia or not (K := _installed("kornia.augmentation")):
+        return None
+    return K.VideoSequential(*workload.kornia(K), data_format="BTCHW", same_on_frame=True)
 
 
 def dali(workload: Workload, clip: torch.Tensor, threads: int) -> Contender | None:

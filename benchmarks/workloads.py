@@ -21,9 +21,12 @@ class Workload(NamedTuple):
     # Each takes its library's module. `steps` serves clipaug and torchvision.transforms.v2,
     # and gives what comes before the conversion to float and what comes after it.
     steps: Callable[[Any], tuple[list[Any], list[Any]]]
-    albumentations: Callable[[Any], list[Any]]
-    kornia: Callable[[Any], list[Any]]
+    albumentations: Callable[[Any], list[Any]] | None
+    kornia: Callable[[Any], list[Any]] | None
     dali: Callable[[Any, Any], Any] | None = None
+
+    # Longer where the cost varies much from draw to draw.
+    turn_seconds: float = 0.25
 
     def pipeline(self, library: Any, dtype: torch.dtype = torch.float32, **options: Any) -> Any:
         before, after = self.steps(library)
@@ -95,6 +98,23 @@ def _kinetics(name: str, height: int, width: int) -> Workload:
     )
 
 
+def _contrastive(T: Any) -> tuple[list[Any], list[Any]]:
+    colour = [T.ColorJitter(0.4, 0.4, 0.4, 0.1), T.RandomGrayscale(0.2), T.GaussianBlur(23)]
+    return [*_crop(T), *colour], [T.Normalize(MEAN, STD)]
+
+
+def _randaugment(T: Any) -> tuple[list[Any], list[Any]]:
+    policy = T.RandAugment(4, 7, interpolation=T.InterpolationMode.BILINEAR)
+    return [policy, *_crop(T)], [T.Normalize(MEAN, STD), T.RandomErasing(0.25)]
+
+
+def _tracking(T: Any) -> tuple[list[Any], list[Any]]:
+    jitter = T.ColorJitter(0.4, 0.4, 0.4, 0.2)
+    return [T.RandomHorizontalFlip(), T.Resize(800, max_size=1440), jitter], [
+        T.Normalize(MEAN, STD)
+    ]
+
+
 WORKLOADS = {
     workload.name: workload
     for workload in (
@@ -119,5 +139,45 @@ WORKLOADS = {
         ),
         _kinetics("kinetics-256", 256, 340),
         _kinetics("kinetics-720", 720, 1280),
+        Workload(
+            "contrastive",
+            (16, 256, 340),
+            32,
+            _contrastive,
+            lambda A: [
+                *_crop_albumentations(A),
+                A.ColorJitter(0.4, 0.4, 0.4, 0.1, p=1),
+                A.ToGray(p=0.2),
+                A.GaussianBlur((23, 23), (0.1, 2.0), p=1),
+                A.Normalize(MEAN, STD),
+            ],
+            lambda K: [
+                *_crop_kornia(K),
+                K.ColorJitter(0.4, 0.4, 0.4, 0.1),
+                K.RandomGrayscale(p=0.2),
+                K.RandomGaussianBlur(23, (0.1, 2.0), p=1),
+                K.Normalize(MEAN, STD),
+            ],
+        ),
+        # albumentations has no RandAugment, and kornia's does not take clips.
+        Workload("randaugment", (16, 256, 340), 32, _randaugment, None, None, turn_seconds=2.0),
+        Workload(
+            "tracking",
+            (8, 1080, 1920),
+            4,
+            _tracking,
+            lambda A: [
+                A.HorizontalFlip(),
+                A.SmallestMaxSize(800),
+                A.ColorJitter(0.4, 0.4, 0.4, 0.2, p=1),
+                A.Normalize(MEAN, STD),
+            ],
+            lambda K: [
+                K.RandomHorizontalFlip(),
+                K.Resize((800, 1422), antialias=True),
+                K.ColorJitter(0.4, 0.4, 0.4, 0.2),
+                K.Normalize(MEAN, STD),
+            ],
+        ),
     )
 }

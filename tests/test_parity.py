@@ -46,12 +46,31 @@ def test_op_matches_torchvision(runner, maker):
         (ca.Crop(0, 1, 9, 7), lambda clip: TF.crop(clip, 0, 0, 9, 7)),
         (ca.RandomHorizontalFlip(1), TF.vertical_flip),
         (ca.Pad(2, padding_mode="reflect"), v2.Pad(2, padding_mode="symmetric")),
+        (ca.GaussianBlur(5, 1.0), v2.GaussianBlur(5, 1.1)),
+        (ca.RandomRotation((20, 20), "bilinear"), v2.RandomRotation((21, 21), 2)),
     ],
 )
 def test_comparison_rejects_a_near_miss(runner, ours, theirs, dtype):
     clip = noise(1, 3, 17, 11, dtype=dtype)
     with pytest.raises(AssertionError, match="off by"):
         assert_within(runner([ours], clip), expected(steps.Step(ours, theirs), clip), 1e-3)
+
+
+@pytest.mark.parametrize("maker", MAKERS)
+def test_each_comparison_can_fail(maker):
+    """Against the reference of the next draw, cases are told apart."""
+    rejected = 0
+    for seed in range(20):
+        rand, clip = random.Random(seed), noise(2, 3, 17, 11, dtype=torch.float32) * 0.8
+        if maker.__name__ == "jpeg":
+            clip = noise(2, 3, 17, 11)
+        ours, other = (maker(rand, spec_of(clip), 20) for _ in range(2))
+        result = ca.Compose([ours.transform], backend="torch")(clip)
+        try:
+            assert_matches(result, other, clip)
+        except AssertionError:
+            rejected += 1
+    assert rejected >= 5
 
 
 def test_comparison_rejects_slightly_wrong_arithmetic(runner):

@@ -51,7 +51,7 @@ def assert_same(result, wanted, context=""):
 
 def assert_matches(result, step, clip, context=""):
     wanted = expected(step, clip)
-    for reference in step.alternatives:
+    for reference in step.alternatives if wanted.shape == result.shape else ():
         other = expected(step._replace(reference=reference), clip)
         wanted = torch.where(other.double() == result.double(), other.double(), wanted.double())
     assert_within(
