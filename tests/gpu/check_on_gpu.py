@@ -4,11 +4,13 @@ import pytest
 import torch
 
 import clipaug as ca
+from tests.gpu.pipelines import MIXING, ON_ONE_CLIP
 from tests.support.clips import MEAN, STD, noise
 
 AUG = ca.Compose(
     [ca.RandomResizedCrop(224), ca.RandomHorizontalFlip(), ca.ToTensor(), ca.Normalize(MEAN, STD)]
 )
+EVERYTHING = ca.Compose([ca.RandAugment(), *ON_ONE_CLIP, AUG, *MIXING])
 ONE_LEVEL = 1 / 255 / min(STD) + 1e-4
 
 
@@ -24,32 +26,56 @@ def test_auto_uses_triton_and_matches_torch(batch):
 
 
 @pytest.mark.parametrize("backend", ["triton", "torch"])
-def test_no_host_sync(batch, backend):
-    pipeline = ca.Compose([ca.Pad(4, 0, "reflect"), ca.Pad(2, (1, 2, 3)), AUG], backend=backend)
-    pipeline(batch)
+@pytest.mark.parametrize("last", [AUG, EVERYTHING])
+def test_no_host_sync(batch, backend, last):
+    pipeline = ca.Compose([ca.Pad(4, 0, "reflect"), ca.Pad(2, (1, 2, 3)), last], backend=backend)
+    pipeline(batch, seed=0)  # a kernel's first use checks it, and that syncs
     torch.cuda.set_sync_debug_mode("error")
     try:
-        result = pipeline(batch)
+        result = pipeline(batch, seed=0)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert result.isfinite().all()
 
 
+@pytest.mark.parametrize("mixing", [ca.MixUp, ca.CutMix])
+def test_mixing_clips_and_labels_does_not_sync(batch, mixing):
+    sample = batch, torch.arange(len(batch), device="cuda")
+    ours, theirs = (ca.Compose([mixing(num_classes=6)], backend=b) for b in ("triton", "torch"))
+    ours(sample, seed=0)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        result = ours(sample, seed=0)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(map(torch.equal, result, theirs(sample, seed=0)))
+
+
 def test_new_sizes_and_draws_compile_nothing(batch):
-    from clipaug.backends.triton.kernel import resample
+    from clipaug.backends.triton import kernels as k
 
     def compiled():
-        return sum(len(cache[0]) for cache in resample.device_caches.values())
+        launched = k.write, k.convolve_down, k.add_to_totals, k.finish_statistics
+        return [sum(len(cache[0]) for cache in each.device_caches.values()) for each in launched]
 
-    AUG(batch)
+    EVERYTHING(batch)
     before = compiled()
-    for size in (1, 16, 17, 300):
-        AUG([batch[0, :1, :, :size, :size], batch[1, :1]])
-    assert compiled() == before > 0
+    for size in (3, 16, 17, 300):
+        EVERYTHING([batch[0, :1, :, :size, :size], batch[1, :1]])
+    AUG(batch[0, :1, :, :1, :1])
+    assert compiled() == before
+    assert all(before)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+def test_racing_tiles_give_the_same_bits_every_time(batch, dtype):
+    pipeline = ca.Compose([ca.ToDtype(dtype, scale=True), *ON_ONE_CLIP], backend="triton")
+    first = pipeline(batch, seed=0)
+    assert all(torch.equal(pipeline(batch, seed=0), first) for _ in range(20))
 
 
 def test_calls_queued_on_a_busy_stream_keep_their_tables(batch):
-    pipeline = ca.Compose([ca.Resize(300), AUG])
+    pipeline = ca.Compose([ca.Resize(300), EVERYTHING])
     wanted = [pipeline(batch, seed=seed) for seed in range(20)]
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):

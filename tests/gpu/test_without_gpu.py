@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import clipaug as ca
+from tests.gpu.pipelines import MIXING, ON_ONE_CLIP
 from tests.support.chains import random_plan
 from tests.support.clips import noise, random_clip
 
@@ -29,6 +30,7 @@ def test_kernels_build_for_real_cards_without_spills():
         subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[2])
     )
     assert {name.split()[0] for name in usages} == {"sm_80", "sm_90", "sm_100"}
+    assert len(usages) == 3 * 8
     assert {name: used for name, used in usages.items() if used["STACK"] or used["LOCAL"]} == {}
 
 
@@ -52,9 +54,18 @@ def test_the_torch_backend_stays_on_the_device():
         rand = random.Random(seed)
         clip = random_clip(rand, 40)
         plan = random_plan(rand, clip, 40)
+        while "jpeg" in f"{plan}".lower():  # its codec runs on the CPU
+            plan = random_plan(rand, clip, 40)
         with FakeTensorMode(), OnlyOnDevice():
             result = ca.apply(plan, [_fake_cuda(clip)] * 2)
         assert (result.device.type, result.shape[-2:]) == ("cuda", plan.output_size)
+
+
+@pytest.mark.parametrize("step", [*ON_ONE_CLIP, ca.ElasticTransform(), *MIXING])
+def test_the_torch_backend_stays_on_the_device_in_every_kernel(step):
+    batch = noise(4, 2, 3, 48, 48)
+    with FakeTensorMode(), OnlyOnDevice():
+        assert step(_fake_cuda(batch), seed=0).device.type == "cuda"
 
 
 @pytest.mark.parametrize(
@@ -66,14 +77,33 @@ def test_a_stray_tensor_or_sync_would_be_noticed(stray):
         ca.Lambda(stray)(_fake_cuda(clip))
 
 
-def test_launches_do_not_grow_with_the_batch(monkeypatch):
+@pytest.fixture
+def launches(monkeypatch):
+    """What would have been launched."""
     pytest.importorskip("triton")
-    launches = []
+    made = []
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     monkeypatch.setattr("clipaug.engine.selection.triton_fault", lambda work: None)
     monkeypatch.setattr(
-        "clipaug.backends.triton.launch._launch_table", lambda *a: launches.append(a)
+        "clipaug.backends.triton.device._launch", lambda launch, *buffers: made.append(launch)
     )
+    return made
+
+
+def test_launches_do_not_grow_with_the_batch(launches):
     steps = [ca.RandomResizedCrop(8), ca.PerFrame(ca.RandomHorizontalFlip()), ca.ToTensor()]
     ca.Compose(steps, backend="triton")([noise(2, 3, 10 + n, 40 - n) for n in range(32)])
     assert len(launches) == 1
+
+
+def test_clips_with_their_own_ops_share_launches(launches):
+    steps = [ca.RandomResizedCrop(8), ca.RandAugment(), ca.GaussianBlur(5), ca.ToTensor()]
+
+    def count(seeds):
+        launches.clear()
+        ca.Compose(steps, backend="triton")(noise(len(seeds), 1, 3, 12, 12), seeds=seeds)
+        return len(launches)
+
+    assert count([*range(32)]) == count([*range(32)] * 8)
+    # More draws only fill in which kernels occur at each of the four depths.
+    assert count([*range(4096)]) <= 40

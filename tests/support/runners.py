@@ -36,7 +36,7 @@ class Runner:
 
     def seeds(self, count):
         """Triton's interpreter and compute-sanitizer are slow, so they get fewer cases."""
-        return range(max(count // 8, 3) if self.is_slow else count)
+        return range(max(count // 10, 3) if self.is_slow else count)
 
     def place(self, clip):
         """On the runner's device, with the same strides."""

@@ -1,6 +1,6 @@
-"""The GPU backend: one upload, then one launch for each depth of stages, whatever the batch.
+"""The GPU backend: one upload, then a launch or two for each table, whatever the batch.
 
-This module builds what is uploaded. Triton itself is imported by `launch`, on first use.
+This module and `launches` do the host's work. Triton itself is imported by `device`, on first use.
 """
 
 from __future__ import annotations
@@ -11,15 +11,17 @@ from typing import NamedTuple
 import torch
 
 from clipaug.backends.table import Schedule, lacks_kernel, schedule
+from clipaug.backends.triton.launches import GROUP, Launches
 from clipaug.backends.work import Work
+from clipaug.plan.program import Opcode
 
 
 class Prepared(NamedTuple):
     """All of a call's host work."""
 
     result: torch.Tensor
-    schedule: Schedule
-    words: bytearray  # the data, then each table's rows
+    schedule: Schedule  # keeps the memory that rows point to
+    launches: Launches
 
 
 def interpreted() -> bool:
@@ -32,6 +34,9 @@ def lacks(work: Work) -> str | None:
         for stage in job.track.stages:
             if stage.wide:
                 return "float64"
+            is_split = stage.source_channels > GROUP or stage.channels > GROUP
+            if is_split and any(each.opcode is Opcode.PICK for each in stage.program):
+                return f"reordering more than {GROUP} channels"
     return lacks_kernel(work)
 
 
@@ -41,15 +46,12 @@ def prepare(work: Work) -> Prepared:
     planned = schedule(
         work, result.data_ptr(), lambda size: torch.empty(size, dtype=torch.uint8, device=device)
     )
-    words = bytearray(planned.data)
-    for table in planned.tables:
-        words += b"".join(table.rows)
-    return Prepared(result, planned, words)
+    return Prepared(result, planned, Launches(planned))
 
 
 def run(work: Work) -> torch.Tensor:
-    from clipaug.backends.triton.launch import launch
+    from clipaug.backends.triton.device import run_launches
 
-    result, planned, words = prepare(work)
-    launch(planned, words, work.device)
-    return result
+    prepared = prepare(work)
+    run_launches(prepared.launches, work.device)
+    return prepared.result

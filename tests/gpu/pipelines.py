@@ -1,0 +1,15 @@
+"""Steps that between them need every Triton kernel and every statistic."""
+
+import clipaug as ca
+
+MIXING = [ca.MixUp(labels_getter=None), ca.CutMix(labels_getter=None)]
+ON_ONE_CLIP = [
+    ca.RandomAffine(20, interpolation="bilinear", fill=1),
+    ca.GaussianBlur((7, 5), (1.0, 2.0)),
+    ca.RandomAdjustSharpness(1.7, p=1),
+    ca.ColorJitter(0.4, 0.4, 0.4, 0.1, statistics="clip"),
+    ca.RandomAutocontrast(p=1),
+    ca.RandomEqualize(p=1),
+    ca.GaussianNoise(),
+    ca.RandomErasing(p=1),
+]
