@@ -141,3 +141,14 @@ def test_values_outside_an_integer_dtype_saturate(runner):
     clip = torch.tensor([-0.1, 0.0, 0.5, 1.0, 1.2, torch.nan, torch.inf]).view(1, 1, 1, 7)
     result = runner([ca.ToDtype(torch.uint8, scale=True)], clip)
     assert result.flatten().tolist() == [0, 0, 127, 255, 255, 0, 255]
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+@pytest.mark.parametrize("channels", [2, 3, 5])
+@pytest.mark.parametrize(("width", "to"), [(1, 7), (7, 1), (1, 1)])
+def test_pictures_one_pixel_wide(runner, width, to, channels, dtype):
+    clip = noise(2, channels, 12, width, dtype=dtype)
+    # Lying on its side, where torch has no trouble with it.
+    step = steps.Step(None, lambda frames: TF.resize(frames.mT.contiguous(), [to, 19]).mT)
+    result = runner([ca.RandomHorizontalFlip(1), ca.Resize((19, to))], clip, layout="TCHW")
+    assert_within(result, expected(step, clip.flip(-1)), 1e-3)

@@ -98,13 +98,15 @@ def _interpolated(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
 
 
 def _resize(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
-    if size == (1, 1) and clip.shape[1] > 1:
-        # torch's uint8 kernel fails an assertion on one pixel of several channels.
-        planes = _resize(clip.flatten(0, 1)[:, None], size, filter)
-        return planes.view(*clip.shape[:_Y], 1, 1)
-    if size[1] == 1 and size[0] > 1 and size[0] != clip.shape[_Y] and clip.is_floating_point():
-        # torch's antialiased kernel mixes up the rows of a result that is one pixel wide.
-        return _resize(clip.mT.contiguous(), size[::-1], filter).mT
+    # torch's kernels mix up the rows of a picture that is one pixel wide, so it gets two columns.
+    height, width = clip.shape[_Y:]
+    if size[1] == 1 and width > 1 and size[0] != height:
+        clip, width = _resize(clip, (height, 1), filter), 1
+    if width == 1:
+        doubled = torch.cat([clip, clip], dim=_X).clone(memory_format=torch.contiguous_format)
+        return _resize(doubled, (size[0], max(size[1], 2)), filter)[..., : size[1]]
+    if size == (1, 1) and clip.shape[1] > 1:  # and its uint8 kernel fails an assertion on these
+        return _resize(clip.flatten(0, 1)[:, None], size, filter).view(*clip.shape[:_Y], 1, 1)
     mode = "bicubic" if filter.cubic else "bilinear"
     return F.interpolate(clip, size, mode=mode, antialias=filter.antialiased)
 

@@ -102,9 +102,9 @@ def _by_value(clip: torch.Tensor, opcode: Opcode, operands: Sequence[float]) -> 
         case Opcode.HUE:
             return _turn_hue(clip, first)
         case Opcode.POWER:
-            # In float64, where vector loops and their tails differ too little to show.
+            # Not by pow, whose vector loops and their tails differ in the last bit.
             shares = (clip.double() / last).clamp(min=torch.finfo(torch.float64).tiny)
-            return (shares**first * (operands[1] * last)).to(clip.dtype)
+            return ((shares.log() * first).exp() * (operands[1] * last)).to(clip.dtype)
         case Opcode.PICK:
             return torch.stack([clip[:, int(channel)] for channel in operands], dim=1)
         case Opcode.POSTERIZE:
