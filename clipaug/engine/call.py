@@ -33,6 +33,7 @@ class Pipeline(NamedTuple):
     layout: str | None
     is_random: bool
     mixer: str | None  # the name of a step that mixes clips
+    picks_frames: bool  # whether some draw of it may
 
 
 class Drawn:
@@ -93,18 +94,34 @@ def run(pipeline: Pipeline, sample: Any, seed: Seed | None, seeds: Sequence[Seed
         journeys = drawn.journeys()
         result = complete(journeys, drawn.clips.rank, pipeline.backend)
         plans = (journey.done + journey.drawing.ops for journey in journeys)
-        return _repacked(result, drawn.unpacked, drawn.clips, plans)
+        return _repacked(result, drawn.unpacked, drawn.clips, plans, pipeline.picks_frames)
 
 
-def _repacked(result: Any, unpacked: Unpacked, clips: Clips, plans: Iterator[Sequence[Op]]) -> Any:
+def _repacked(
+    result: Any,
+    unpacked: Unpacked,
+    clips: Clips,
+    plans: Iterator[Sequence[Op]],
+    picks_frames: bool = False,
+) -> Any:
     """The sample around its new clip, with what else the plans do to it."""
     first = tuple(next(plans))
-    if any(unpacked.others) and any(PickFrames in map(type, all_ops(p)) for p in (first, *plans)):
+    if any(unpacked.others) and (
+        picks_frames or any(PickFrames in map(type, all_ops(p)) for p in (first, *plans))
+    ):
         check_no_series(unpacked, [source.spec.num_frames for source in clips.sources], clips.rank)
     sample = unpacked.repack(result)
-    for op in view_ops(first)[0]:
-        if type(op) is Mix:
-            sample = with_mixed_labels(sample, op, len(clips.sources))
+    mixes, *others = (
+        [op for op in view if type(op) is Mix and op.labels_getter is not None]
+        for view in view_ops(first)
+    )
+    if any(other != mixes for other in others):
+        raise Refusal(
+            "the views are mixed differently, so one set of labels cannot follow them. Mix before "
+            "or after the views, or pass labels_getter=None."
+        )
+    for mix in mixes:
+        sample = with_mixed_labels(sample, mix, len(clips.sources))
     return sample
 
 

@@ -43,8 +43,6 @@ def _soft(labels: torch.Tensor, mix: Mix, clips: int) -> torch.Tensor:
 
 
 def with_mixed_labels(sample: Any, mix: Mix, clips: int) -> Any:
-    if mix.labels_getter is None:
-        return sample
     given = (_default_labels if mix.labels_getter == "default" else mix.labels_getter)(sample)
     if not isinstance(given, torch.Tensor | np.ndarray) or given.ndim > 3:
         raise Refusal(

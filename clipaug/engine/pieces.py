@@ -14,7 +14,7 @@ from clipaug.engine.execution import Order, run_fused
 from clipaug.engine.forms import TENSOR, Form, form_after
 from clipaug.engine.ranges import RANGED, check_range
 from clipaug.plan import ops
-from clipaug.plan.cuts import MAY_CUT, pieces
+from clipaug.plan.cuts import MAY_CUT, picking_early, pieces
 from clipaug.plan.errors import Refusal
 from clipaug.plan.frames import all_ops
 from clipaug.plan.fusing import fuse
@@ -123,7 +123,8 @@ def past_mixing(orders: Sequence[Order], rank: int, backend: str) -> list[Order]
             return list(orders)
         if rank != 5:
             raise Refusal(
-                "mixing needs the whole batch at once. Do not mix inside views that call functions, or apply a mixing plan to one clip."
+                "mixing needs the whole batch at once. Mix before any views that call functions, "
+                "and apply a plan that mixes to a batch."
             )
         heads = [_doing(order, order.ops[:at]) for order, at in found]
         sources = [head.source for head in heads]
@@ -147,6 +148,9 @@ def _lie_alike(sources: Sequence[Source]) -> bool:
 
 def _past_cuts(order: Order, backend: str) -> Order:
     """Runs all but the last piece of a clip's ops."""
+    if len(pieces(order.ops)) == 1:
+        return order
+    order = order._replace(ops=picking_early(order.ops))
     for piece in pieces(order.ops)[:-1]:
         source = _run_piece(_doing(order, piece), backend)
         order = Order(source, order.ops[len(piece) :], order.spec, order.form)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+import torch
 
 from clipaug.engine.execution import Order
 from clipaug.plan import ops
-from clipaug.plan.frames import all_ops
 from clipaug.plan.ops import Op
 from clipaug.plan.spec import full_level
 from clipaug.plan.stage import Region
@@ -33,30 +37,41 @@ def _sampled_top(order: Order) -> float:
     return float(source.tensor(range(spec.num_frames), line).detach().max())
 
 
+class _Levels(NamedTuple):
+    """What is known of a clip's values at one point of its plan."""
+
+    dtype: torch.dtype
+    top: float | None = None  # None: as in the source
+    is_normalized: bool = False
+
+
 def check_range(order: Order) -> None:
-    dtype, top, is_normalized = order.source.spec.dtype, None, False
-    for op in all_ops(order.ops):
+    _follow(order.ops, _Levels(order.source.spec.dtype), cache(partial(_sampled_top, order)))
+
+
+def _follow(plan: Sequence[Op], levels: _Levels, source_top: Callable[[], float]) -> _Levels:
+    for op in plan:
+        is_float = levels.dtype.is_floating_point
         if type(op) is ops.Cast:
-            if not dtype.is_floating_point:
-                top = 1 if op.scale else full_level(dtype)
-            dtype = op.dtype
+            if is_float:
+                levels = levels._replace(dtype=op.dtype)
+            else:
+                levels = _Levels(op.dtype, 1 if op.scale else full_level(levels.dtype))
         elif type(op) is ops.Normalize:
             # Normalize(0, 255) is a way of scaling to 0..1.
-            is_normalized, top = any(op.mean), 1
-        elif dtype.is_floating_point and _assumes_range(op):
-            top = _sampled_top(order) if top is None else top
-            if is_normalized:
+            levels = _Levels(levels.dtype, 1, any(op.mean))
+        elif isinstance(op, ops.EachFrame | ops.Views | ops.Blend):
+            levels, *_ = [_follow(chain, levels, source_top) for chain in op.chains]
+        elif is_float and _assumes_range(op):
+            if levels.is_normalized:
                 _warn("has been normalised. Put Normalize after the colour steps")
-            elif top > _PLAINLY_OUTSIDE:
+            elif (source_top() if levels.top is None else levels.top) > _PLAINLY_OUTSIDE:
                 _warn(
                     "looks to be in 0..255. Pass it as uint8, divide it by 255, or use "
                     "ToDtype(torch.float32, scale=True)"
                 )
-            return
-        elif type(op) is ops.Views:  # the views' ops do not follow one another
-            for own in op.chains:
-                check_range(order._replace(ops=[*order.ops[:-1], *own]))
-            return
+            levels = _Levels(levels.dtype, 1)
+    return levels
 
 
 def _warn(problem: str) -> None:

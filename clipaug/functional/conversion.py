@@ -7,9 +7,7 @@ from typing import Any
 
 import torch
 
-from clipaug.transforms import (
-    conversion,
-)
+from clipaug.transforms import conversion
 
 
 def to_dtype(inpt: Any, dtype: torch.dtype = torch.float32, scale: bool = False) -> Any:

@@ -7,16 +7,8 @@ from typing import Any
 
 from clipaug.functional.fixed import run_op
 from clipaug.plan import ops
-from clipaug.transforms import (
-    containers,
-    crops,
-    flips,
-    resizing,
-    temporal,
-    views,
-    warps,
-)
-from clipaug.transforms.arguments import Arguments, Fill, Interpolation, Size
+from clipaug.transforms import containers, crops, flips, resizing, temporal, views, warps
+from clipaug.transforms.arguments import Arguments, Fill, Interpolation, Size, is_sequence
 from clipaug.transforms.padding import Pad, Padding, PaddingMode
 
 
@@ -106,6 +98,7 @@ def rotate(
     fill: Fill = None,
 ) -> Any:
     """Turn anticlockwise by `angle` degrees."""
+    angle = Arguments("rotate").number("angle", angle)
     return warps.RandomRotation((angle, angle), interpolation, expand, center, fill)(inpt, seed=0)
 
 
@@ -121,7 +114,7 @@ def affine(
 ) -> Any:
     """Shear, turn clockwise, scale and translate. Pairs are (x, y), and angles are degrees."""
     check = Arguments("affine")
-    slants = shear if isinstance(shear, Sequence) else (shear, 0)
+    slants = shear if is_sequence(shear) else (shear, 0)
     op = ops.Affine(
         check.number("angle", angle),
         check.pair("translate", translate, -1e6, 1e6),

@@ -7,11 +7,7 @@ from typing import Any
 
 from clipaug.functional.fixed import run_op
 from clipaug.plan import ops
-from clipaug.transforms import (
-    colour,
-    degrading,
-    levels,
-)
+from clipaug.transforms import colour, degrading, levels
 from clipaug.transforms.arguments import Arguments
 
 

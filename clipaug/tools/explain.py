@@ -16,7 +16,7 @@ from clipaug.engine.forms import form_after
 from clipaug.engine.keys import Seed
 from clipaug.engine.machine import thread_budget
 from clipaug.engine.selection import select
-from clipaug.plan.cuts import pieces
+from clipaug.plan.cuts import picking_early, pieces
 from clipaug.plan.frames import all_ops
 from clipaug.plan.ops import Blend, Mix, spec_after
 from clipaug.plan.plan import describe, view_ops
@@ -87,7 +87,8 @@ def _works(order: Order) -> list[Work]:
     mixes = [at for at, op in enumerate(order.ops) if type(op) is Mix and at]
     bounds = pairwise([0, *mixes, len(order.ops)])
     works, source = [], order.source
-    for piece in (piece for low, high in bounds for piece in pieces(order.ops[low:high])):
+    parts = [picking_early(order.ops[low:high]) for low, high in bounds]
+    for piece in (piece for part in parts for piece in pieces(part)):
         spec = spec_after(source.spec, piece)
         if Blend not in map(type, all_ops(piece)):
             works.append(work_for([Order(source, piece, spec, order.form)], 4))

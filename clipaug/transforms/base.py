@@ -32,6 +32,8 @@ class Transform(nn.Module, Drawable):
 
     _is_random = True
     _mixes: ClassVar[bool] = False
+    _picks_frames: ClassVar[bool] = False
+    _makes_tuple: ClassVar[bool] = False
     _sets_layout: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -73,10 +75,11 @@ class Transform(nn.Module, Drawable):
 
     def _pipeline(self) -> call.Pipeline:
         settings: dict[str, str] = {}
-        is_random, mixer, layout_was_set = False, None, False
+        is_random, mixer, picks_frames, layout_was_set = False, None, False, False
         for step in self._walk():
             is_random |= step._is_random
             mixer = type(step).__name__ if step._mixes else mixer
+            picks_frames |= step._picks_frames
             layout_was_set |= step._sets_layout
             for name, value in step._settings().items():
                 if name == "layout" and layout_was_set:
@@ -87,7 +90,7 @@ class Transform(nn.Module, Drawable):
                         f"{settings[name]!r} and {value!r}. Keep only the outermost."
                     )
         backend = settings.get("backend", "auto")
-        return call.Pipeline(self, backend, settings.get("layout"), is_random, mixer)
+        return call.Pipeline(self, backend, settings.get("layout"), is_random, mixer, picks_frames)
 
     def _adopt(self, step: Any) -> Transform:
         # Imported late, because adopting needs the transforms that derive from this class.

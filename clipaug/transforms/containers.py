@@ -66,13 +66,11 @@ class _RandomSteps(_Steps):
     @property
     def _draws_for_batch(self) -> bool:
         """Mixing takes the whole batch, so whether and when it happens is the batch's draw."""
-        return any(
-            getattr(step, "_mixes", False) or _holds_mixing(step) for step in self.transforms
-        )
+        return any(map(_holds_mixing, self.transforms))
 
 
 def _holds_mixing(step: Any) -> bool:
-    return isinstance(step, _Steps | Scope) and any(part._mixes for part in step._walk())
+    return isinstance(step, Transform) and (step._mixes or any(map(_holds_mixing, step._parts())))
 
 
 class RandomApply(_RandomSteps):
@@ -131,14 +129,25 @@ class PerBatch(Scope):
         return ForBatch(self.transform)
 
 
-class PerFrame(Scope):
+class _FrameScope(Scope):
+    def __init__(self, transform: Step | Sequence[Step]) -> None:
+        super().__init__(transform)
+        for step in self._walk():
+            if step._mixes or step._picks_frames or step._makes_tuple:
+                raise ValueError(
+                    f"{type(self).__name__}: {type(step).__name__} needs the whole clip. Move it "
+                    "before or after this step."
+                )
+
+
+class PerFrame(_FrameScope):
     """Draw `transform` anew for each frame. A callable inside it gets one frame at a time."""
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ForFrames(self.transform)
 
 
-class Drift(Scope):
+class Drift(_FrameScope):
     """Draw `transform` for the first and the last frame, and move smoothly from one to the other.
 
     Amounts drift, such as a crop's place and size, an angle or a brightness. Decisions, such as

@@ -21,6 +21,8 @@ from clipaug.transforms.base import Transform
 
 
 class _Masking(Transform):
+    _makes_tuple = True
+
     def __init__(self, patch_size: Size, tubelet: int) -> None:
         super().__init__()
         self.patch_size = Arguments(self).size("patch_size", patch_size)

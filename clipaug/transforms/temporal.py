@@ -30,6 +30,8 @@ def evenly_spaced(length: int, count: int) -> ops.PickFrames:
 class _Sampling(Transform):
     """The base of transforms that may ask for more frames than the clip has."""
 
+    _picks_frames = True
+
     def __init__(self, if_short: IfShort) -> None:
         super().__init__()
         self.if_short = Arguments(self).one_of("if_short", if_short, ("raise", "loop", "repeat"))
@@ -155,6 +157,7 @@ class UniformTemporalSubsample(Transform):
     """Take `num_samples` evenly spaced frames, from the first to the last."""
 
     _is_random = False
+    _picks_frames = True
 
     def __init__(self, num_samples: int) -> None:
         super().__init__()
@@ -192,12 +195,16 @@ class RandomSpeed(_Sampling):
 class RandomTimeReversal(Sometimes):
     """Play backwards with probability `p`."""
 
+    _picks_frames = True
+
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return ops.PickFrames(tuple(reversed(range(spec.num_frames))))
 
 
 class RandomFrameDrop(Transform):
     """Drop each frame but the first with probability `p`. The one before it stays on instead."""
+
+    _picks_frames = True
 
     def __init__(self, p: float = 0.1) -> None:
         super().__init__()

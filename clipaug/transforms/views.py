@@ -28,6 +28,7 @@ class Views(Transform):
     """
 
     _is_random = False
+    _makes_tuple = True
 
     def __init__(self, transforms: Step | Sequence[Step], n: int = 1) -> None:
         super().__init__()
@@ -45,6 +46,7 @@ class Views(Transform):
 
 class _Crops(Transform):
     _is_random = False
+    _makes_tuple = True
 
     def __init__(self, size: Size) -> None:
         super().__init__()
@@ -95,6 +97,8 @@ class SlowFastPathways(Transform):
     """(slow, fast): every `alpha`-th frame, evenly spaced from first to last, and all frames."""
 
     _is_random = False
+    _picks_frames = True
+    _makes_tuple = True
 
     def __init__(self, alpha: int = 4) -> None:
         super().__init__()
