@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
+from torchvision import transforms as v1
 
 import clipaug as ca
 from tests.support.clips import as_array, as_images, noise
@@ -111,3 +112,56 @@ def test_a_pipeline_can_be_edited_in_place():
     pipeline.transforms[0].p = 1
     pipeline.transforms.append(torch.bitwise_not)
     assert torch.equal(pipeline(CLIP), 255 - CLIP.flip(-1))
+
+
+def test_a_lambda_for_images_maps_over_pil_frames():
+    inverted = ca.Lambda(ImageOps.invert, Image.Image)(as_images(CLIP))
+    assert inverted == as_images(255 - CLIP)
+
+
+def test_a_forward_of_its_own_is_honoured_inside_compose():
+    class Negative(ca.RandomCrop):
+        def forward(self, clip, **seeds):
+            return 255 - super().forward(clip, **seeds)
+
+    pipeline = ca.Compose([Negative(16)])
+    assert torch.equal(pipeline(CLIP[..., :16]), 255 - CLIP[..., :16])
+    assert torch.equal(pipeline(BATCH, seed=1), pipeline(BATCH, seed=1))
+
+
+class TorchvisionCrop(v1.RandomCrop):
+    """As a subclass, it is not converted."""
+
+
+def test_a_subclass_of_a_torchvision_transform_works_on_arrays():
+    pipeline = ca.Compose([TorchvisionCrop(5), ca.Pad(1)])
+    assert np.array_equal(pipeline(as_array(CLIP), seed=1), as_array(pipeline(CLIP, seed=1)))
+
+
+def test_unconverted_torchvision_steps_follow_seeds_and_scopes():
+    pipeline, state = ca.Compose([TorchvisionCrop(5)]), torch.get_rng_state()
+    result = pipeline(BATCH, seed=1)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert torch.equal(pipeline(BATCH, seed=1), result)
+    assert not (result == result[0]).all()
+    shared = ca.PerBatch(TorchvisionCrop(5))(BATCH)
+    assert (shared == shared[0]).all()
+
+
+def test_a_nested_layout_after_to_layout_does_not_describe_the_input():
+    inner = ca.Compose([ca.CenterCrop(8)], layout="CTHW")
+    clip = noise(5, 3, 16, 20)
+    result = ca.Compose([ca.ToLayout("CTHW"), inner])(clip)
+    assert torch.equal(result, clip[..., 4:12, 6:14].transpose(0, 1))
+
+
+def test_collated_audio_passes():
+    audio = torch.zeros(8, 1, 40, 100)
+    assert ca.CenterCrop(8)({"video": BATCH, "audio": audio})["audio"] is audio
+
+
+def test_linear_transformation():
+    clip, mean = noise(2, 3, 2, 4, dtype=torch.float32), noise(24, dtype=torch.float32)
+    matrix = noise(24, 24, dtype=torch.float32)
+    wanted = v1.LinearTransformation(matrix, mean)(clip)
+    torch.testing.assert_close(ca.LinearTransformation(matrix, mean)(clip), wanted)

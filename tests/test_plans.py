@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import clipaug as ca
+from tests.support.catalogue import EXAMPLES, clip_for
 from tests.support.clips import as_array, noise
 
 CLIP = noise(3, 3, 20, 30)
@@ -72,3 +73,55 @@ def test_explain_names_a_fallback():
     explanation = ca.explain(ca.Compose([ca.Resize(5, "bicubic")], backend="pil"), CLIP)
     assert explanation.backend == "torch"
     assert "pil does not handle" in explanation.reason
+
+
+@pytest.mark.parametrize(
+    "warp",
+    [
+        ca.RandomAffine(40, (0.1, 0.1), (0.8, 1.3), (-9, 9, -9, 9), "bilinear", center=(20, 22)),
+        ca.RandomRotation(180, "bilinear", expand=True),
+        ca.RandomPerspective(0.4, p=1),
+        ca.Drift(ca.RandomRotation(40, "bilinear")),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_the_matrix_follows_the_pixels_through_warps(warp):
+    y, x = torch.meshgrid(torch.arange(40.0), torch.arange(50.0), indexing="ij")
+    centres = (torch.stack([x, y]) + 0.5).expand(3, -1, -1, -1)
+    pipeline = ca.Compose([ca.RandomHorizontalFlip(), warp, ca.CenterCrop(12)])
+    for seed in range(6):
+        plan = pipeline.sample(centres, seed=seed)
+        points = torch.cat([ca.apply(plan, centres)[:, :, 2, 9].double(), torch.ones(3, 1)], dim=1)
+        moved = (plan.matrix @ points[..., None])[..., 0]
+        assert (moved / moved[:, 2:] - torch.tensor([9.5, 2.5, 1])).abs().max() < 1e-3
+
+
+@pytest.mark.parametrize("transform", [ca.ElasticTransform(), ca.AugMix()], ids=repr)
+def test_some_plans_have_no_matrix(transform):
+    with pytest.raises(ValueError, match=f"no matrix: {type(transform).__name__}"):
+        _ = transform.sample(CLIP).matrix
+
+
+@pytest.mark.parametrize(
+    ("steps", "words"),
+    [
+        ([ca.UniformTemporalSubsample(2), AUG], "read 2 of 3 frames"),
+        ([ca.RandomEqualize(1)], "measure"),
+        ([AUG, ca.JPEG(50), AUG], "piece 2, on torch"),
+        ([ca.ElasticTransform(), AUG], "piece 1, on torch"),
+        ([ca.AugMix()], "blended chain 3"),
+        ([ca.FiveCrop(4), ca.ToTensor()], "views    5"),
+        ([AUG, ca.MixUp(), AUG], "piece 2"),
+        ([ca.CutMix()], "Mix("),
+        ([ca.Drift(AUG)], "frame 2, 1:"),
+        ([ca.TubeMask(0.5, 10, 1)], "PatchMask(shape=(3, 2, 3))"),
+        ([ca.Views([abs, AUG])], "Lambda(abs)"),
+    ],
+)
+def test_explain_the_parts_of_a_pipeline(steps, words):
+    assert words in str(ca.explain(ca.Compose(steps), [CLIP, CLIP]))
+
+
+@pytest.mark.parametrize("transform", EXAMPLES, ids=lambda each: type(each).__name__)
+def test_explain_every_transform(transform):
+    assert "stages" in str(ca.explain(transform, clip_for(transform)[None]))

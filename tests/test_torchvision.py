@@ -2,7 +2,9 @@
 
 import inspect
 import random
+import re
 from enum import Enum
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,20 +18,32 @@ import clipaug as ca
 from tests.support.clips import MEAN, STD, as_array, noise
 
 CLIP = noise(2, 3, 30, 44)
-NOT_TRANSFORMS = {"functional", "InterpolationMode", "Transform"}
+NOT_TRANSFORMS = {"functional", "AutoAugmentPolicy", "InterpolationMode", "Transform"}
+BILINEAR = ca.InterpolationMode.BILINEAR
+CORNERS = [[0, 0], [43, 0], [43, 29], [0, 29]]
 
 
-def _parameters(function):
+def _parameters(function, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD):
     return [
         (each.name, each.default.value if isinstance(each.default, Enum) else each.default)
         for each in inspect.signature(function).parameters.values()
-        if each.kind is each.POSITIONAL_OR_KEYWORD
+        if each.kind is kind
     ]
 
 
 @pytest.mark.parametrize("name", sorted({*ca.__all__} & {*vars(v2)} - NOT_TRANSFORMS))
 def test_class_signatures(name):
-    assert _parameters(getattr(ca, name).__init__) == _parameters(getattr(v2, name).__init__)
+    ours, theirs = (getattr(library, name).__init__ for library in (ca, v2))
+    assert _parameters(ours) == _parameters(theirs)
+    by_name = inspect.Parameter.KEYWORD_ONLY
+    assert set(_parameters(ours, by_name)) >= set(_parameters(theirs, by_name))
+
+
+def test_every_name_is_here_or_listed_with_a_reason():
+    page = (Path(__file__).parents[1] / "docs/torchvision.md").read_text()
+    rows = re.findall(r"^\| (`.*`) \| \w.* \|$", page.split("## Not here")[1], re.MULTILINE)
+    listed = set(re.findall(r"`(\w+)`", " ".join(rows)))
+    assert {name for name in vars(v2) if name[0] != "_"} - {*ca.__all__} == listed
 
 
 @pytest.mark.parametrize("name", [n for n in ca.functional.__all__ if n in vars(v2.functional)])
@@ -52,11 +66,43 @@ def test_function_signatures(name):
         ("pad", ([1, 2, 3, 4], None, "edge")),
         ("to_dtype", (torch.float64,)),
         ("normalize", (MEAN, STD)),
+        ("adjust_brightness", (1.3,)),
+        ("adjust_contrast", (0.6,)),
+        ("adjust_gamma", (0.7, 0.9)),
+        ("adjust_hue", (-0.2,)),
+        ("adjust_saturation", (1.7,)),
+        ("adjust_sharpness", (1.8,)),
+        ("affine", (20, [3, -2], 1.2, [5, -8], BILINEAR, 0.5, [10, 12])),
+        ("affine", (0, [0, 0], 1, 10, BILINEAR)),
+        ("affine", (0, [0, 0], 1, [10], BILINEAR)),
+        ("autocontrast", ()),
+        ("equalize", ()),
+        ("five_crop", ([9, 12],)),
+        ("gaussian_blur", ([3, 7],)),
+        ("gaussian_blur", ([5, 7], [0.6, 1.5])),
+        ("gaussian_noise", (0.2, 0.0)),
+        ("invert", ()),
+        ("permute_channels", ([2, 0, 1],)),
+        ("perspective", (CORNERS, [[3, 2], [40, 5], [38, 28], [1, 22]])),
+        ("perspective", (None, None, BILINEAR, 1, [1.1, 0.1, -2, 0, 0.9, 1, 0.002, 0.001])),
+        ("posterize", (3,)),
+        ("rgb_to_grayscale", (3,)),
+        ("rotate", (25, BILINEAR, True)),
+        ("rotate", (-70, BILINEAR, False, [5, 8], [0.1, 0.2, 0.3])),
+        ("solarize", (0.4,)),
+        ("ten_crop", ([9, 12],)),
+        ("ten_crop", ([9, 12], True)),
+        ("uniform_temporal_subsample", (5,)),
     ],
 )
 def test_functions(name, arguments):
     ours, theirs = (getattr(m.functional, name)(CLIP / 255, *arguments) for m in (ca, v2))
     torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-4)
+
+
+def test_functions_of_uint8_and_grey():
+    assert torch.equal(ca.functional.grayscale_to_rgb(CLIP[:, :1]), CLIP[:, [0, 0, 0]])
+    assert (ca.functional.jpeg(CLIP, 40).int() - v2.functional.jpeg(CLIP, 40)).abs().max() <= 1
 
 
 def test_conversion_functions():
@@ -133,10 +179,47 @@ def test_distributions_that_differ_are_told_apart():
         lambda T: T.Compose([T.Resize(8, max_size=9), T.CenterCrop(4), T.Normalize(MEAN, STD)]),
         lambda T: T.RandomApply([T.RandomHorizontalFlip(0.2), T.Pad((1, 2), (1, 2, 3))], 0.3),
         lambda T: T.RandomOrder([T.PILToTensor(), T.ToPILImage("RGB")]),
+        lambda T: T.Compose([T.ColorJitter(0.4, (0.5, 1), 0, 0.1), T.Grayscale(3)]),
+        lambda T: T.Compose([T.RandomGrayscale(0.3), T.RandomInvert(0.2), T.RandomEqualize(0.1)]),
+        lambda T: T.Compose([T.RandomSolarize(9, 0.3), T.RandomPosterize(2, 0.2)]),
+        lambda T: T.Compose([T.RandomAutocontrast(0.3), T.RandomAdjustSharpness(2, 0.2)]),
+        lambda T: T.RandomAffine(10, (0.1, 0.2), (0.5, 2), (1, 2, 3, 4), BILINEAR, 7, (3, 4)),
+        lambda T: T.RandomRotation((5, 9), BILINEAR, True, fill=(1, 2, 3)),
+        lambda T: T.RandomPerspective(0.3, 0.7, fill=5),
+        lambda T: T.ElasticTransform([20.0, 30.0], 3.0, fill=(5, 6, 7)),
+        lambda T: T.GaussianBlur((3, 5), 1.5),
+        lambda T: T.Compose([T.RandomErasing(0.3, value="random"), T.RandomErasing(value=(1, 2))]),
+        lambda T: T.RandomErasing(0.3, (0.1, 0.2), (1, 2), 7),
+        lambda T: T.Compose([T.RandAugment(3, 5, 11, BILINEAR, 9), T.TrivialAugmentWide(7)]),
+        lambda T: T.AutoAugment(ca.AutoAugmentPolicy.SVHN, fill=(1, 2, 3)),
+        lambda T: T.AugMix(5, 2, 3, 0.5, False),
+        lambda T: T.Compose([T.FiveCrop(4), T.TenCrop((2, 3), True)]),
+        lambda T: T.ConvertImageDtype(torch.float16),
     ],
 )
 def test_instances_convert(library, build):
     assert repr(ca.Compose([build(library)])) == repr(ca.Compose([build(ca)]))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda T: T.Compose([T.GaussianNoise(0.1, 0.2, False), T.JPEG((20, 30)), T.RGB()]),
+        lambda T: T.RandomPhotometricDistort(hue=(0, 0.1), p=0.3),
+        lambda T: T.Compose([T.RandomChannelPermutation(), T.UniformTemporalSubsample(3)]),
+        lambda T: T.RandomChoice([T.MixUp(alpha=0.8, num_classes=5), T.CutMix()], [0.5, 0.5]),
+        lambda T: T.MixUp(labels_getter=as_array),
+        lambda T: T.MixUp(labels_getter=len),
+    ],
+)
+def test_instances_that_only_v2_has_convert(build):
+    assert repr(ca.Compose([build(v2)])) == repr(ca.Compose([build(ca)]))
+
+
+def test_the_clip_takes_the_entry_of_its_nearest_type():
+    fills = {tv_tensors.Video: 1, tv_tensors.Image: 2, torch.Tensor: 3, "others": 4}
+    for first in range(4):
+        assert ca.Pad(1, dict([*fills.items()][first:]))(CLIP)[0, 0, 0, 0] == first + 1
 
 
 def test_per_type_arguments():

@@ -3,33 +3,100 @@
 import torch
 
 import clipaug as ca
+from tests.support.clips import noise
+
+# Every example suits a clip of this shape, in one of its `dtypes_for`.
+SHAPE = (4, 3, 16, 12)
+_VALUES = 3 * 16 * 12
 
 EXAMPLES = [
+    ca.AugMix(5, 2, 2, alpha=2.0),
+    ca.AutoAugment("svhn", "bilinear", fill=1),
+    ca.BlockMask(2, (0.2, 0.3), patch_size=4),
     ca.CenterCrop((9, 7)),
+    ca.CenterSegmentSample(2),
+    ca.CenterTemporalCrop(2, fps=15, source_fps=30),
+    ca.ColorJitter(0.4, (0.5, 1.2), 0.4, 0.1, statistics="clip"),
     ca.Compose([ca.RandomCrop(8), ca.RandomHorizontalFlip()], layout="TCHW"),
+    ca.ConvertImageDtype(torch.float64),
     ca.Crop(1, 2, 9, 7),
+    ca.CutMix(alpha=4.0, num_classes=3, partner="flip"),
+    ca.Drift(ca.RandomAffine(20, (0.2, 0.2), interpolation="bilinear")),
+    ca.ElasticTransform(20.0, (1.0, 1.2), fill=1),
+    ca.FiveCrop((9, 7)),
+    ca.GaussianBlur((3, 5), (0.5, 1.5)),
+    ca.GaussianNoise(0.05, 0.2),
+    ca.Grayscale(3),
     ca.Identity(),
+    ca.JPEG((30, 90)),
     ca.Lambda(abs, pixels_only=True),
+    ca.LinearTransformation(torch.eye(_VALUES).flip(0), torch.full((_VALUES,), 0.5)),
+    ca.MixUp(alpha=4.0, num_classes=3, label_smoothing=0.1),
+    ca.MultiScaleCrop(6, (1.0, 0.75, 0.6)),
     ca.Normalize((0.4, 0.5, 0.6), (0.2, 0.3, 0.4)),
     ca.Pad((1, 2, 3, 4), (0, 1, 0)),
     ca.PerBatch(ca.RandomCrop(6)),
     ca.PerFrame([ca.RandomCrop(6), ca.RandomVerticalFlip()]),
     ca.PILToTensor(),
+    ca.RandAugment(3, 12, interpolation="bilinear"),
+    ca.RandomAdjustSharpness(2.5, p=0.7),
+    ca.RandomAffine(25, (0.2, 0.1), (0.8, 1.2), (-5, 5, 0, 10), "bicubic", 1, (4, 5)),
     ca.RandomApply([ca.RandomVerticalFlip(1)], p=0.4),
+    ca.RandomAutocontrast(0.7, statistics="clip"),
+    ca.RandomChannelPermutation(),
     ca.RandomChoice([ca.Resize((6, 6)), ca.CenterCrop(6)], p=[1, 2]),
     ca.RandomCrop(12, padding=1, pad_if_needed=True, padding_mode="reflect"),
+    ca.RandomEqualize(0.7, statistics="clip"),
+    ca.RandomErasing(0.9, (0.1, 0.3), value=(0, 1, 0)),
+    ca.RandomFrameDrop(0.5),
+    ca.RandomGamma((0.5, 2.0), 0.9, p=0.9),
+    ca.RandomGrayscale(0.6),
     ca.RandomHorizontalFlip(0.6),
+    ca.RandomInvert(0.6),
     ca.RandomOrder([ca.Crop(0, 0, 8, 8), ca.RandomHorizontalFlip(1)]),
+    ca.RandomPerspective(0.6, p=0.9, fill=(1, 0, 0)),
+    ca.RandomPhotometricDistort(hue=(-0.2, 0.2), p=0.8),
+    ca.RandomPosterize(3, p=0.6),
     ca.RandomResize(6, 12, "nearest"),
     ca.RandomResizedCrop((8, 6), (0.3, 1.0), (0.5, 2.0), "bicubic"),
+    ca.RandomRotation((10, 80), fill=1),
+    ca.RandomSegmentSample(2, 2),
     ca.RandomShortestSize([6, 8, 20], 22, antialias=False),
+    ca.RandomSizeCrop(5, 11),
+    ca.RandomSolarize(0.7, p=0.6),
+    ca.RandomSpeed((0.4, 2.5), 3, if_short="repeat"),
+    ca.RandomTemporalCrop(2, (1, 3)),
+    ca.RandomTimeReversal(0.6),
     ca.RandomVerticalFlip(0.6),
     ca.RandomZoomOut(1, (1.1, 2.0), p=0.8),
     ca.Resize(8, max_size=10),
+    ca.RGB(),
     ca.ScaleJitter((12, 16), (0.5, 1.5), "nearest-exact"),
+    ca.SlowFastPathways(2),
+    ca.TenCrop(7, vertical_flip=True),
+    ca.ThreeCrop(10),
+    ca.TimmRandAugment("rand-m9-n3-mstd0.5-p0.8-inc1"),
     ca.ToDtype(torch.float16, scale=True),
     ca.ToImage(),
-    ca.ToLayout("CTHW"),
+    ca.ToLayout("THWC"),
     ca.ToPILImage("RGB"),
+    ca.ToPureTensor(),
     ca.ToTensor(),
+    ca.TrivialAugmentWide(11, "bilinear"),
+    ca.TubeMask(0.5, patch_size=4),
+    ca.UniformTemporalSubsample(3),
+    ca.Views(ca.RandomResizedCrop(6), n=2),
 ]
+
+
+def dtypes_for(transform):
+    if isinstance(transform, ca.Normalize | ca.LinearTransformation):
+        return [torch.float32]
+    return [torch.uint8] if isinstance(transform, ca.JPEG) else [torch.uint8, torch.float32]
+
+
+def clip_for(transform, dtype=None):
+    """Short of the full range, so that stretching its levels changes it."""
+    dtype = dtype or dtypes_for(transform)[0]
+    clip = 0.1 + 0.8 * noise(*SHAPE, dtype=torch.float32)
+    return clip if dtype.is_floating_point else (clip * 255).to(dtype)
