@@ -15,7 +15,6 @@ from tests.support.geometry_steps import crop, flip
 from tests.support.steps import assert_same
 
 
-
 def _in_pillow(rand, spec, most):
     size = rand.randint(2, most), rand.randint(2, most)
     padding = [rand.randint(0, 9) for _ in range(4)]

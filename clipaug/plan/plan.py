@@ -104,26 +104,16 @@ def describe(ops: tuple[Any, ...]) -> list[str]:
 
 
 def _encode(ops: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple((type(op).__name__, *_stored_fields(op)) for op in ops)
-
-
-def _stored_fields(op: Any) -> tuple[Any, ...]:
-    if type(op) not in _CHAIN_NAMES:
-        return tuple(op)
-    chains = tuple(map(_encode, op.chains))
-    # Format 1 stores the chains of EachFrame as fields of their own.
-    return chains if type(op) is EachFrame else (chains, *op[1:])
+    return tuple((type(op).__name__, *_within_chains(type(op), op, _encode)) for op in ops)
 
 
 def _decode(ops: tuple[Any, ...]) -> tuple[Op, ...]:
-    return tuple(_stored_op(_OPS_BY_NAME[name], fields) for name, *fields in ops)
+    kinds_and_fields = [(_OPS_BY_NAME[op[0]], op[1:]) for op in ops]
+    return tuple(kind(*_within_chains(kind, fields, _decode)) for kind, fields in kinds_and_fields)
 
 
-def _stored_op(kind: type[Any], fields: list[Any]) -> Any:
-    if kind not in _CHAIN_NAMES:
-        return kind(*fields)
-    chains, *others = [fields] if kind is EachFrame else fields
-    return kind(tuple(map(_decode, chains)), *others)
+def _within_chains(kind: type, fields: tuple[Any, ...], convert: Any) -> tuple[Any, ...]:
+    return (tuple(map(convert, fields[0])), *fields[1:]) if kind in _CHAIN_NAMES else fields
 
 
 def check_format(what: str, version: int) -> None:

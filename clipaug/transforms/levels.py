@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from clipaug.plan import ops
+from clipaug.plan.errors import Refusal
 from clipaug.plan.random import Rng
-from clipaug.plan.spec import Spec
+from clipaug.plan.spec import Spec, dtype_name, full_level
 from clipaug.transforms.arguments import Arguments, Statistics
 from clipaug.transforms.base import Sometimes
 
@@ -17,6 +18,14 @@ class RandomSolarize(Sometimes):
     def __init__(self, threshold: float, p: float = 0.5) -> None:
         super().__init__(p)
         self.threshold = Arguments(self).number("threshold", threshold, 0, 65535)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        if self.threshold > full_level(spec.dtype):
+            raise Refusal(
+                f"threshold={self.threshold:g} is past the range of a {dtype_name(spec.dtype)} "
+                f"clip. Use a value from 0 to {full_level(spec.dtype)}."
+            )
+        return super().draw(rng, spec)
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return ops.Solarize(self.threshold)

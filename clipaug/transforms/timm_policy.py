@@ -103,8 +103,6 @@ class TimmRandAugment(Policy):
             threshold = min(math.floor(25.6 * level), 256)
             # A threshold of 256 inverts nothing.
             amount = (256 - threshold if rises else threshold) / 255
-            if amount > 1:
-                return []
         else:
             amount = max(sign * 0.09 * level, -0.9) if rises else 0.18 * level - 0.9
         fill = (128 * one_level,) if self.fill is None else fill_values(self.fill)

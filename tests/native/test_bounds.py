@@ -20,7 +20,9 @@ def _calls(plan, clip):
     calls = []
     with pytest.MonkeyPatch.context() as patch:
         run = _kernels.run
-        patch.setattr(_kernels, "run", lambda *arguments: calls.append(arguments) or run(*arguments))
+        patch.setattr(
+            _kernels, "run", lambda *arguments: calls.append(arguments) or run(*arguments)
+        )
         ca.apply(plan, clip, backend="native")
     return calls
 

@@ -62,7 +62,8 @@ def run_program(
 def box_slices(stage: Stage, box: Sequence[float]) -> tuple[slice, slice]:
     """The output pixels inside a box."""
     slices = []
-    for axis, low, high in ((stage.y, *map(int, box[:2])), (stage.x, *map(int, box[2:4]))):
+    top, bottom, left, right = map(int, box[:4])
+    for axis, low, high in ((stage.y, top, bottom), (stage.x, left, right)):
         first = low - axis.start if axis.step > 0 else axis.start - high + 1
         slices.append(slice(max(first, 0), max(first + high - low, 0)))
     return slices[0], slices[1]
@@ -149,7 +150,7 @@ def _add_noise(
     rows, columns = box_slices(stage, operands)
     ys = (positions(stage.y, clip.device)[rows] - y_start) * y_step
     xs = (positions(stage.x, clip.device)[columns] - x_start) * x_step
-    bits = noise.hashed(key, frame + first_frame, *clip.shape[:2], ys, xs)
+    bits = noise.hashed(key, frame + first_frame, len(clip), clip.shape[1], ys, xs)
     values = noise.normal(bits).to(clip.dtype).mul_(sigma).add_(mean)
     inside = clip[..., rows, columns]
     if adds:

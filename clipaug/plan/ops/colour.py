@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from clipaug.plan.errors import Refusal, WrongChannels
+from clipaug.plan.errors import WrongChannels
 from clipaug.plan.ops.checks import check_grey_or_rgb, check_levels
-from clipaug.plan.spec import Spec, dtype_name, full_level, with_channels
+from clipaug.plan.spec import Spec, with_channels
 
 
 class Colours(NamedTuple):
@@ -37,11 +37,6 @@ class Solarize(NamedTuple):
     threshold: float
 
     def after(self, spec: Spec) -> Spec:
-        if self.threshold > full_level(spec.dtype):
-            raise Refusal(
-                f"threshold={self.threshold:g} is past the range of a {dtype_name(spec.dtype)} "
-                f"clip. Use a value from 0 to {full_level(spec.dtype)}."
-            )
         return spec
 
 
