@@ -118,7 +118,8 @@ def test_noise(clip):
 
 @pytest.mark.parametrize(("alpha", "sigma"), [(30.0, 3.0), ([10.0, 40.0], [2.0, 4.0])])
 def test_elastic_fields_are_as_strong_and_as_smooth(alpha, sigma):
-    y, x = torch.meshgrid(torch.arange(60.0), torch.arange(90.0), indexing="ij")
+    # Square, because torchvision 0.24 scales each axis by the other's length.
+    y, x = torch.meshgrid(torch.arange(75.0), torch.arange(75.0), indexing="ij")
     places = torch.stack([x, y])[None]
 
     def measure(transform):

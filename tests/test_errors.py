@@ -238,3 +238,30 @@ def test_bad_setting(name, monkeypatch):
     monkeypatch.setenv(name, "lots")
     with pytest.raises(ValueError, match=f"{name}.*lots"):
         RESIZE(CLIP)
+
+
+def test_channels_are_not_picked_as_frames():
+    clip, pick = noise(16, 3, 9, 9), ca.UniformTemporalSubsample(2)
+    with pytest.raises(ValueError, match='layout="CTHW"'):
+        pick(clip.transpose(0, 1))
+    with pytest.raises(ValueError, match="CTHW read as TCHW"):
+        ca.Compose([lambda frames: frames.transpose(0, 1), pick])(clip)
+    assert ca.Compose([pick], layout="TCHW")(clip.transpose(0, 1)).shape == (2, 16, 9, 9)
+
+
+def test_labels_are_not_guessed():
+    batch, labels, mix = noise(4, 6, 3, 9, 9), torch.arange(4), ca.MixUp(num_classes=6)
+    mixed = mix({"video": batch, "label_id": labels + 1, "label": labels})
+    assert (mixed["label_id"].shape, mixed["label"].shape) == ((4,), (4, 6))
+    with pytest.raises(ValueError, match=r"verb_label.*noun_label.*labels_getter"):
+        mix({"video": batch, "verb_label": labels, "noun_label": labels + 1})
+    as_many_classes_as_frames = torch.eye(6)[labels]
+    cropped = ca.Compose([ca.RandomTemporalCrop(2), mix])
+    assert cropped(batch, as_many_classes_as_frames)[1].shape == (4, 6)
+
+
+def test_kornia_results_that_an_integer_cannot_hold():
+    from kornia import augmentation
+
+    with pytest.raises(ValueError, match=r"Normalize gives values.*ToDtype"):
+        ca.Compose([augmentation.Normalize(MEAN, STD)])(CLIP)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from clipaug.backends.sources import DenseSource, FrameSource, Source
 from clipaug.engine.execution import Order
 from clipaug.engine.forms import TENSOR, Form, form_after
+from clipaug.engine.layouts import check_time_axis
 from clipaug.engine.pieces import execute, mask_values, materialised
 from clipaug.engine.reading import Unreadable, read
 from clipaug.engine.samples import collate
@@ -83,6 +84,9 @@ class Journey:
             clips = read(value, given.form.stated_layout, check_axes=self.drawing.has_more)
             if clips.rank != rank:
                 raise Unreadable(f"it was given rank {rank} and returned rank {clips.rank}.")
+            returned = clips.sources[0].spec
+            if self.drawing.has_more and rank == 4 and returned.channels != order.spec.channels:
+                check_time_axis(returned, clips.forms[0])
         except Refusal as problem:
             if not self.drawing.has_more:
                 return self._finish(value, order)

@@ -14,8 +14,8 @@ from clipaug.engine.choice import BACKENDS, BackendName
 from clipaug.engine.execution import Order, Unstackable
 from clipaug.engine.forms import Form, form_after
 from clipaug.engine.keys import Seed, keys_for
-from clipaug.engine.labels import with_mixed_labels
-from clipaug.engine.layouts import layout_hint
+from clipaug.engine.labels import labels_of, with_mixed_labels
+from clipaug.engine.layouts import check_time_axis, layout_hint
 from clipaug.engine.pieces import execute
 from clipaug.engine.reading import Clips, read
 from clipaug.engine.samples import Unpacked, check_no_series, unpack
@@ -56,6 +56,8 @@ class Drawn:
                     f"{pipeline.mixer} mixes the clips of a batch, and got a single one. Run it "
                     "after collation, on (B, T, C, H, W)."
                 )
+            if pipeline.picks_frames and rank > 3:
+                check_time_axis(sources[0].spec, self.clips.forms[0])
             keys = keys_for(len(sources), rank == 5, seed, seeds, pipeline.is_random)
             root = pipeline.root
             self.drawings = [
@@ -106,10 +108,6 @@ def _repacked(
 ) -> Any:
     """The sample around its new clip, with what else the plans do to it."""
     first = tuple(next(plans))
-    if any(unpacked.others) and (
-        picks_frames or any(PickFrames in map(type, all_ops(p)) for p in (first, *plans))
-    ):
-        check_no_series(unpacked, [source.spec.num_frames for source in clips.sources], clips.rank)
     sample = unpacked.repack(result)
     mixes, *others = (
         [op for op in view if type(op) is Mix and op.labels_getter is not None]
@@ -119,6 +117,13 @@ def _repacked(
         raise Refusal(
             "the views are mixed differently, so one set of labels cannot follow them. Mix before "
             "or after the views, or pass labels_getter=None."
+        )
+    if any(unpacked.others) and (
+        picks_frames or any(PickFrames in map(type, all_ops(p)) for p in (first, *plans))
+    ):
+        labels = labels_of(sample, mixes[0]) if mixes else None
+        check_no_series(
+            unpacked, [source.spec.num_frames for source in clips.sources], clips.rank, labels
         )
     for mix in mixes:
         sample = with_mixed_labels(sample, mix, len(clips.sources))

@@ -14,11 +14,14 @@ from clipaug.plan.ops import Mix
 
 
 def _default_labels(sample: Any) -> Any:
-    """A pair's second item, or a dict's "labels", or else its first key with "label" in it."""
+    """A pair's second item, or a dict's "labels" or "label", or its one key with "label" in it."""
     found = sample[1] if isinstance(sample, tuple | list) and len(sample) > 1 else sample
     if isinstance(found, Mapping):
         keys = [key for key in found if "label" in str(key).lower()]
-        return found[min(keys, key=lambda key: str(key).lower() != "labels")] if keys else None
+        keys = [key for key in keys if str(key).lower() in ("label", "labels")] or keys
+        if len(keys) > 1:
+            raise Refusal(f"{keys} could each be the labels. Pick one with labels_getter=.")
+        return found[keys[0]] if keys else None
     return None if found is sample else found
 
 
@@ -32,8 +35,10 @@ def _soft(labels: torch.Tensor, mix: Mix, clips: int) -> torch.Tensor:
         if classes not in (None, labels.shape[1]):
             raise Refusal(f"num_classes is {classes}, but the labels have {labels.shape[1]}.")
         return labels if labels.is_floating_point() else labels.float()
-    if classes is None or labels.is_floating_point():
-        raise Refusal("labels of rank 1 must be class indices, and need num_classes=.")
+    if labels.is_floating_point():
+        raise Refusal(f"labels of rank 1 must be class indices, got {labels.dtype}. Use .long().")
+    if classes is None:
+        raise Refusal("labels of rank 1 are class indices, and need num_classes=.")
     if labels.device.type == "cpu" and not 0 <= labels.min() <= labels.max() < classes:
         raise Refusal(
             f"labels run from {labels.min()} to {labels.max()}, but num_classes={classes} allows "
@@ -42,8 +47,14 @@ def _soft(labels: torch.Tensor, mix: Mix, clips: int) -> torch.Tensor:
     return torch.nn.functional.one_hot(labels.long(), classes).float()
 
 
+def labels_of(sample: Any, mix: Mix) -> Any:
+    return (_default_labels if mix.labels_getter == "default" else mix.labels_getter)(sample)
+
+
 def with_mixed_labels(sample: Any, mix: Mix, clips: int) -> Any:
-    given = (_default_labels if mix.labels_getter == "default" else mix.labels_getter)(sample)
+    given = labels_of(sample, mix)
+    if isinstance(given, list | tuple):
+        raise Refusal(f"labels must be one tensor, got a {type(given).__name__}.")
     if not isinstance(given, torch.Tensor | np.ndarray) or given.ndim > 3:
         raise Refusal(
             'found no labels to mix. Call it as (clips, labels) or with a "label" key, or pass '

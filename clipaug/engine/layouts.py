@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from clipaug.engine.forms import Form
 from clipaug.plan.errors import Refusal
-from clipaug.plan.spec import LAYOUTS
+from clipaug.plan.spec import LAYOUTS, Spec
 
 _USUAL_CHANNELS = (1, 3, 4)
 # From these many channels on, next to a side of 1, 3 or 4 pixels, the axes are taken to be
@@ -48,4 +49,14 @@ def check_not_grey_clip(shape: Sequence[int]) -> None:
         raise Refusal(
             f"an array of shape {tuple(shape)} would be one image of {shape[2]} channels. Grey "
             'frames need a channel axis: clip[..., None]. If it is an image, state layout="THWC".'
+        )
+
+
+def check_time_axis(spec: Spec, form: Form) -> None:
+    """Before frames are picked: CTHW read as TCHW would have its colours picked instead."""
+    is_suspect = spec.num_frames in (1, 3) and spec.channels > max(_USUAL_CHANNELS)
+    if is_suspect and form.kind == "tensor" and form.stated_layout is None:
+        raise Refusal(
+            f"{spec.num_frames} frames of {spec.channels} channels look like CTHW read as TCHW. "
+            'State which it is, with Compose([...], layout="CTHW") or layout="TCHW".'
         )

@@ -67,8 +67,8 @@ def _follow(plan: Sequence[Op], levels: _Levels, source_top: Callable[[], float]
                 _warn("has been normalised. Put Normalize after the colour steps")
             elif (source_top() if levels.top is None else levels.top) > _PLAINLY_OUTSIDE:
                 _warn(
-                    "looks to be in 0..255. Pass it as uint8, divide it by 255, or use "
-                    "ToDtype(torch.float32, scale=True)"
+                    "goes well past 1. If it is in 0..255, pass it as uint8 or use "
+                    "ToDtype(torch.float32, scale=True). If it is normalised, do that later"
                 )
             levels = _Levels(levels.dtype, 1)
     return levels

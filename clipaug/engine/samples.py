@@ -48,18 +48,20 @@ def _others(sample: Any, clip: Path) -> list[tuple[Path, Any]]:
 
 
 def with_leaf_replaced(sample: Any, old: Any, new: Any) -> Any:
-    for path, leaf in _leaves(sample, ()):
-        if leaf is old:
-            return _replaced(sample, path, new)
-    raise Unreadable("labels_getter must return one of the sample's own tensors, not a copy.")
+    paths = [path for path, leaf in _leaves(sample, ()) if leaf is old]
+    if not paths:
+        raise Unreadable("labels_getter must return one of the sample's own tensors, not a copy.")
+    for path in paths:
+        sample = _replaced(sample, path, new)
+    return sample
 
 
-def check_no_series(unpacked: Unpacked, lengths: Sequence[int], rank: int) -> None:
+def check_no_series(unpacked: Unpacked, lengths: Sequence[int], rank: int, labels: Any) -> None:
     """For a call that picks frames: an array with a row for each frame would be left behind."""
     time = int(rank == 5 and not isinstance(unpacked.pictures, list))
     for others, length in zip(unpacked.others, lengths, strict=False):
         for path, leaf in others:
-            is_array = isinstance(leaf, torch.Tensor | np.ndarray)
+            is_array = isinstance(leaf, torch.Tensor | np.ndarray) and leaf is not labels
             if is_array and length > 1 and tuple(leaf.shape[time : time + 1]) == (length,):
                 raise Unreadable(
                     f"{_name(path)} of shape {tuple(leaf.shape)} has a row for each of the clip's "
@@ -234,7 +236,8 @@ def _find_clip(sample: Any, layout: str | None) -> tuple[Path, Any]:
             raise Unreadable(
                 f"{_name(chosen[0])} and {_name(other[0])} both look like pictures. What is the "
                 "second one? It would be left behind as the clip moves. Take it out of the "
-                "sample, or if it is no picture, mark the clip with tv_tensors.Video."
+                "sample, or if it is no picture, mark the clip with tv_tensors.Video. Views take "
+                "a call each."
             )
     return chosen
 

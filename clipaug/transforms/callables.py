@@ -54,6 +54,12 @@ def _call_kornia(step: Callable[..., Any], seed: int, clip: torch.Tensor) -> tor
         with _seeded(seed, clip.device):
             result = step(frame.to(torch.promote_types(clip.dtype, torch.float32)) / top)
         if not clip.is_floating_point():
+            # Looking at a GPU clip would stall it.
+            if result.device.type == "cpu" and (result - 0.5).abs().mean() > 0.6:
+                raise Refusal(
+                    f"{type(step).__name__} gives values far outside 0..1, which an integer clip "
+                    "cannot hold. Put ToDtype(torch.float32, scale=True) before it."
+                )
             result = (result * top).round().clamp(0, top)
         frames.append(result.to(clip.dtype).reshape(result.shape[-3:]))
     return torch.stack(frames) if clip.ndim == 4 else frames[0]

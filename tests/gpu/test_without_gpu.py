@@ -34,6 +34,19 @@ def test_kernels_build_for_real_cards_without_spills():
     assert {name: used for name, used in usages.items() if used["STACK"] or used["LOCAL"]} == {}
 
 
+def _fakeable_device():
+    """Older torch cannot index a fake CUDA tensor with no driver. Meta refuses the same things."""
+    try:
+        with FakeTensorMode():
+            torch.empty(2, device="cuda")[0]
+    except RuntimeError:
+        return "meta"
+    return "cuda"
+
+
+DEVICE = _fakeable_device()
+
+
 class OnlyOnDevice(TorchDispatchMode):
     """Fake tensors refuse mixed devices and syncs, but let `.cpu()` and CPU indices through."""
 
@@ -41,12 +54,12 @@ class OnlyOnDevice(TorchDispatchMode):
         result = function(*args, **(kwargs or {}))
         for value in tree_leaves((args, kwargs, result)):
             if isinstance(value, torch.Tensor) and value.ndim:
-                assert value.device.type == "cuda", f"{function} touches a CPU tensor"
+                assert value.device.type == DEVICE, f"{function} touches a CPU tensor"
         return result
 
 
 def _fake_cuda(clip):
-    return torch.empty(clip.shape, dtype=clip.dtype, device="cuda")
+    return torch.empty(clip.shape, dtype=clip.dtype, device=DEVICE)
 
 
 def test_the_torch_backend_stays_on_the_device():
@@ -58,14 +71,14 @@ def test_the_torch_backend_stays_on_the_device():
             plan = random_plan(rand, clip, 40)
         with FakeTensorMode(), OnlyOnDevice():
             result = ca.apply(plan, [_fake_cuda(clip)] * 2)
-        assert (result.device.type, result.shape[-2:]) == ("cuda", plan.output_size)
+        assert (result.device.type, result.shape[-2:]) == (DEVICE, plan.output_size)
 
 
 @pytest.mark.parametrize("step", [*ON_ONE_CLIP, ca.ElasticTransform(), *MIXING])
 def test_the_torch_backend_stays_on_the_device_in_every_kernel(step):
     batch = noise(4, 2, 3, 48, 48)
     with FakeTensorMode(), OnlyOnDevice():
-        assert step(_fake_cuda(batch), seed=0).device.type == "cuda"
+        assert step(_fake_cuda(batch), seed=0).device.type == DEVICE
 
 
 @pytest.mark.parametrize(

@@ -17,12 +17,14 @@ _EXTREMES = [0, 1, -1, 2, 7, 1 << 16, 1 << 31, 1 << 39, (1 << 63) - 1, -(1 << 63
 
 
 def _calls(plan, clip):
-    calls = []
+    calls, run = [], _kernels.run
+
+    def record(*arguments):
+        calls.append(arguments)
+        run(*arguments)
+
     with pytest.MonkeyPatch.context() as patch:
-        run = _kernels.run
-        patch.setattr(
-            _kernels, "run", lambda *arguments: calls.append(arguments) or run(*arguments)
-        )
+        patch.setattr(_kernels, "run", record)
         ca.apply(plan, clip, backend="native")
     return calls
 
