@@ -9,7 +9,7 @@ namespace clipaug::CLIPAUG_ISA {
 template <class T, class Real>
 void sharpen_lines(const Pass& pass, const Frame& frame, int first, int end) {
   const int count = pass.columns, wider = count + 2, channels = pass.source_channels;
-  const ptrdiff_t pitch = round_up(wider, 16), size = channels * pitch;
+  const ptrdiff_t pitch = round_up(wider, kPadding), size = channels * pitch;
   Real* ring = scratch_of<Real>(Scratch::Rows, 3 * size);
   Real* __restrict sums = scratch_of<Real>(Scratch::Columns, pitch);
   Real* __restrict results = scratch_of<Real>(Scratch::Results, size);
@@ -23,7 +23,7 @@ void sharpen_lines(const Pass& pass, const Frame& frame, int first, int end) {
         gather_planes(pass, source_line<T>(pass, frame.source, tap), wider, Scratch::Gathered);
     for (int c = 0; c < channels; ++c) {
       Real* __restrict loaded = ring + tap % 3 * size + c * pitch;
-      for (int i = 0; i < wider; ++i) loaded[i] = widen<Real>(planes.first[c * planes.pitch + i]);
+      widen_line(planes.first + c * planes.pitch, wider, loaded);
     }
     if (tap < first + 2) continue;
     const Line line{pass, frame, tap - 2, 0, count};
@@ -47,7 +47,7 @@ void sharpen_lines(const Pass& pass, const Frame& frame, int first, int end) {
 template <class T, class Real>
 void mix_lines(const Pass& pass, const Frame& frame, int first, int end) {
   const int count = pass.columns;
-  const ptrdiff_t pitch = round_up(count, 16);
+  const ptrdiff_t pitch = round_up(count, kPadding);
   const Real weight = static_cast<Real>(pass.parameters[0]);
   const Real rest = static_cast<Real>(1 - pass.parameters[0]);
   Real* results = scratch_of<Real>(Scratch::Results, pass.source_channels * pitch);
@@ -63,7 +63,7 @@ void mix_lines(const Pass& pass, const Frame& frame, int first, int end) {
     for (int c = 0; c < pass.source_channels; ++c) {
       const T *own = owns.first + c * owns.pitch, *other = others.first + c * others.pitch;
       Real* __restrict out = results + c * pitch;
-      for (int i = 0; i < count; ++i) out[i] = widen<Real>(own[i]);
+      widen_line(own, count, out);
       for (int i = span.first; i < span.end; ++i) {
         const Real taken = widen<Real>(other[i]);
         out[i] = weight == 0 ? taken : out[i] * weight + taken * rest;

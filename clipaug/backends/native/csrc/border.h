@@ -10,15 +10,15 @@ void paint_border(const Pass& pass, const Frame& frame, int first, int end) {
   const int channels = pass.channels, height = static_cast<int>(pass.row.y.size);
   const View& view = pass.row.target;
   T* target = reinterpret_cast<T*>(frame.target);
-  Real* colour = scratch_of<Real>(Scratch::Values, 2 * pass.most_channels);
-  colour = run_program(pass.border, {pass, frame, 0, 0, 1}, colour, 1);
+  Real* colour = scratch_of<Real>(Scratch::Values, 2 * pass.most_channels * kPadding);
+  colour = run_program(pass.border, {pass, frame, 0, 0, 1}, colour, kPadding);
 
   // One whole line of border, laid out like the target, to copy pieces from.
   const bool planar = view.x_stride == 1;
   const ptrdiff_t width = pass.row.x.size;
   T* line = scratch_of<T>(Scratch::Gathered, channels * width);
   for (ptrdiff_t c = 0; c < channels; ++c) {
-    const T value = narrow<T>(colour[c]);
+    const T value = narrow<T>(colour[c * kPadding]);
     for (ptrdiff_t x = 0; x < width; ++x) line[planar ? c * width + x : x * channels + c] = value;
   }
   for (int c = 0; c < (planar ? channels : 1); ++c) {

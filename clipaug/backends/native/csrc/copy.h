@@ -16,6 +16,7 @@ inline bool is_bytewise(const Pass& pass) {
   const double* operands = only.operands;
   switch (only.opcode) {
     case Opcode::Pick:
+    case Opcode::Table:
     case Opcode::Erase: return true;
     case Opcode::Invert: return operands[0] == 255;
     case Opcode::Solarize: return operands[0] >= 0 && operands[0] <= 255 && operands[1] == 255;
@@ -31,6 +32,7 @@ inline void finish_bytewise(const Line& line, Planes<uint8_t> planes) {
     const uint8_t* __restrict in = planes.first + from * planes.pitch;
     uint8_t* __restrict out = line.target<uint8_t>() + c * line.pass.row.target.channel_stride;
     const auto each = [&, count = line.count](auto change) {
+#pragma GCC unroll 4
       for (int i = 0; i < count; ++i) out[i] = static_cast<uint8_t>(change(in[i]));
     };
     if (only.opcode == Opcode::Pick) {
@@ -39,6 +41,12 @@ inline void finish_bytewise(const Line& line, Planes<uint8_t> planes) {
       const Span span = line.inside(only.operands);
       gather_run(in, 1, line.count, out);
       std::memset(out + span.first, narrow<uint8_t>(only.operands[4 + c]), span.end - span.first);
+    } else if (only.opcode == Opcode::Table) {
+      const double* words =
+          line.frame.statistics + static_cast<int64_t>(only.operands[0]) + 256 * c;
+      uint8_t table[256];
+      for (int level = 0; level < 256; ++level) table[level] = narrow<uint8_t>(words[level]);
+      each([&](uint8_t x) { return table[x]; });
     } else if (only.opcode == Opcode::Posterize) {
       each([mask = static_cast<uint8_t>(256 - only.operands[0])](uint8_t x) { return x & mask; });
     } else {

@@ -36,7 +36,7 @@ CLIPAUG_INLINE Real widen(T value) {
 // NaN becomes 0.
 template <class Real>
 CLIPAUG_INLINE Real saturate(Real value, Real most) {
-  return smaller(larger(value, Real(0)), most);
+  return smaller(larger(value, Real{}), most);
 }
 
 // Rounds to the nearest T, ties to even.
@@ -61,6 +61,15 @@ CLIPAUG_INLINE T narrow(Real value) {
   } else {
     return static_cast<T>(value);
   }
+}
+
+template <class Real, class T>
+CLIPAUG_INLINE void widen_line(const T* __restrict in, int count, Real* __restrict out) {
+  if constexpr (std::is_same_v<T, uint8_t> && std::is_same_v<Real, float>)
+    if (count >= kLanes<float>)
+      return for_each_vector<float>(count,
+                                    [&](ptrdiff_t at) { store(out + at, load_bytes(in + at)); });
+  for (int i = 0; i < count; ++i) out[i] = widen<Real>(in[i]);
 }
 
 // Calls `use` with a value of the C++ type that stands for `dtype`.

@@ -54,6 +54,16 @@ void store_values(const Line& line, const Real* values, ptrdiff_t pitch) {
                    [&](ptrdiff_t i) { return values[c * pitch + i]; });
       if (to.x_stride == 1) return;
     }
+    if constexpr (std::is_same_v<T, uint8_t> && std::is_same_v<Real, float>) {
+      const View& to = line.pass.row.target;
+      if (to.x_stride == 1 && line.count >= kLanes<float>) {
+        for (int c = 0; c < line.pass.channels; ++c)
+          for_each_vector<float>(
+              line.count, [in = values + c * pitch, out = line.target<T>() + c * to.channel_stride](
+                              ptrdiff_t at) { store_bytes(out + at, load<float>(in + at)); });
+        return;
+      }
+    }
     store_planes<T>(line, values, pitch, [](Real value) { return narrow<T>(value); });
   });
 }
@@ -63,9 +73,11 @@ template <class Real, class T>
 Real* evaluate(const Line& line, const T* __restrict planes, ptrdiff_t pitch, ptrdiff_t padded) {
   const Pass& pass = line.pass;
   Real* __restrict values = scratch_of<Real>(Scratch::Values, 2 * pass.most_channels * padded);
-  for (int c = 0; c < pass.source_channels; ++c)
-    for (int i = 0, count = line.count; i < count; ++i)
-      values[c * padded + i] = widen<Real>(planes[c * pitch + i]);
+  for (int c = 0; c < pass.source_channels; ++c) {
+    // Stale padding could be denormal, which is slow.
+    std::memset(values + (c + 1) * padded - kPadding, 0, kPadding * sizeof(Real));
+    widen_line(planes + c * pitch, line.count, values + c * padded);
+  }
   return run_program(pass.program, line, values, padded);
 }
 
@@ -103,7 +115,9 @@ inline bool only_moves(const Pass& pass) {
 // Takes a line, a plane for each source channel, to the target.
 template <class T>
 void finish(const Line& line, const T* planes, ptrdiff_t pitch) {
-  const ptrdiff_t padded = round_up(line.count, 16);
+  const ptrdiff_t padded = round_up(line.count, kPadding);
+  if constexpr (std::is_same_v<T, float>)
+    if (line.pass.program.size == 0 && !line.pass.wide) return store_values(line, planes, pitch);
   if (only_scales(line.pass))
     finish_scaling(line, planes, pitch);
   else if (line.pass.wide)

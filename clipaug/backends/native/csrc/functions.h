@@ -7,8 +7,8 @@
 namespace clipaug::CLIPAUG_ISA {
 
 // To the nearest whole number, for values below 2^22.
-template <class Real>
-CLIPAUG_INLINE Real nearest(Real value) {
+template <class Real, class Values>
+CLIPAUG_INLINE Values nearest(Values value) {
   constexpr Real shifter = sizeof(Real) == 4 ? 0x1.8p23 : 0x1.8p52;
   return value + shifter - shifter;
 }
@@ -24,7 +24,8 @@ CLIPAUG_INLINE float logarithm(float value) {
 }
 
 CLIPAUG_INLINE float exponential(float value) {
-  const float twos = smaller(larger(value * 1.44269504f, -126.f), 127.f), whole = nearest(twos);
+  const float twos = smaller(larger(value * 1.44269504f, -126.f), 127.f),
+              whole = nearest<float>(twos);
   const float r = (twos - whole) * 0.693147181f;
   const float tail = 1.f / 24 + r * (1.f / 120 + r * (1.f / 720));
   const float series = 1 + r * (1 + r * (1.f / 2 + r * (1.f / 6 + r * tail)));

@@ -5,8 +5,7 @@
 
 namespace clipaug::CLIPAUG_ISA {
 
-// out[i] = in[i * step]. The last block overlaps the one before it, since a scalar tail would
-// take longer than all the vectors of a short line.
+// out[i] = in[i * step]
 template <class T, class Step>
 CLIPAUG_INLINE void gather_blocks(const T* __restrict in, Step step, int count, T* __restrict out) {
   constexpr int kBlock = kLanes<T>;
@@ -14,8 +13,7 @@ CLIPAUG_INLINE void gather_blocks(const T* __restrict in, Step step, int count, 
     for (ptrdiff_t i = 0; i < count; ++i) out[i] = in[i * step];
     return;
   }
-  for (int next = 0; next < count; next += kBlock) {
-    const ptrdiff_t at = smaller(next, count - kBlock);
+  for_each_vector<T>(count, [&](ptrdiff_t at) {
     if constexpr (std::is_same_v<Step, std::integral_constant<int, 1>>) {
       std::memcpy(out + at, in + at, kVectorBytes);
     } else if constexpr (std::is_same_v<Step, std::integral_constant<int, -1>>) {
@@ -24,7 +22,7 @@ CLIPAUG_INLINE void gather_blocks(const T* __restrict in, Step step, int count, 
 #pragma GCC unroll 1
       for (ptrdiff_t i = 0; i < kBlock; ++i) out[at + i] = in[(at + i) * step];
     }
-  }
+  });
 }
 
 template <class T>
@@ -86,6 +84,6 @@ CLIPAUG_INLINE void for_each_line(const Pass& pass, const Frame& frame, int firs
     use(Line{pass, frame, y, 0, pass.columns * smaller(step, end - y)});
 }
 
-constexpr int kFloatPixels = 2048;
+constexpr int kFloatPixels = 1536;
 
 }  // namespace clipaug::CLIPAUG_ISA

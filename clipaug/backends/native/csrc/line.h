@@ -11,6 +11,9 @@ T* scratch_of(Scratch slot, ptrdiff_t count) {
   return static_cast<T*>(scratch(slot, sizeof(T) * count));
 }
 
+// Planes of floats are padded to whole vectors of any instruction set.
+constexpr int kPadding = 16;
+
 struct Span {
   int first, end;
 };

@@ -6,6 +6,11 @@
 
 namespace clipaug::CLIPAUG_ISA {
 
+// Running on into the padding spares each instruction a scalar tail.
+CLIPAUG_INLINE int padded_count(const Line& line) {
+  return (line.count + kPadding - 1) & -kPadding;
+}
+
 template <class Real>
 void blend_with_grey(Real* __restrict red, Real* __restrict green, Real* __restrict blue, int count,
                      double factor) {
@@ -22,22 +27,23 @@ void blend_with_grey(Real* __restrict red, Real* __restrict green, Real* __restr
 // Hue is in sixths of a turn, with red at 0, green at 2 and blue at 4. A channel is full within
 // one sixth of its own hue, and least beyond two.
 template <class Real>
-void turn_hue(Real* __restrict red, Real* __restrict green, Real* __restrict blue, int count,
-              double turns) {
+void turn_hue(Real* red, Real* green, Real* blue, int count, double turns) {
+  using Reals = Vector<Real>;
   const Real shift = static_cast<Real>(6 * turns);
-  for (int i = 0; i < count; ++i) {
-    const Real r = red[i], g = green[i], b = blue[i];
-    const Real most = larger(larger(r, g), b), chroma = most - smaller(smaller(r, g), b);
-    const Real lean = most == r ? g - b : most == g ? b - r : r - g;
-    const Real base = most == r ? Real(0) : most == g ? Real(2) : Real(4);
-    const Real hue = lean / (chroma > 0 ? chroma : Real(1)) + shift + base;
+  const Reals zeros{}, ones = zeros + 1;
+  for (int i = 0; i < count; i += kLanes<Real>) {
+    const Reals r = load<Real>(red + i), g = load<Real>(green + i), b = load<Real>(blue + i);
+    const Reals most = larger(larger(r, g), b), chroma = most - smaller(smaller(r, g), b);
+    const Reals lean = most == r ? g - b : most == g ? b - r : r - g;
+    const Reals base = most == r ? zeros : most == g ? zeros + 2 : zeros + 4;
+    const Reals hue = lean / (chroma > 0 ? chroma : ones) + (base + shift);
     const auto channel = [&](Real own) {
-      const Real away = hue - own - nearest((hue - own) * Real(1.0 / 6)) * 6;
-      return most - chroma * saturate(larger(away, -away) - 1, Real(1));
+      const Reals away = hue - own - nearest<Real>((hue - own) * Real(1.0 / 6)) * 6;
+      return most - chroma * saturate(larger(away, -away) - 1, ones);
     };
-    red[i] = channel(0);
-    green[i] = channel(2);
-    blue[i] = channel(4);
+    store(red + i, channel(0));
+    store(green + i, channel(2));
+    store(blue + i, channel(4));
   }
 }
 
@@ -65,9 +71,13 @@ void run_on_plane(const Instruction& instruction, const Line& line, int channel,
   const double* operands = instruction.operands;
   const auto operand = [&](ptrdiff_t at) { return static_cast<Real>(operands[at]); };
   const auto slot = [&] { return line.frame.statistics + static_cast<int64_t>(operands[0]); };
-  const auto each = [&, count = line.count](auto change) {
+  const auto each = [&, count = padded_count(line)](auto change) {
     for (int i = 0; i < count; ++i) plane[i] = change(plane[i]);
   };
+  const auto each_vector = [&, count = padded_count(line)](auto change) {
+    for (int i = 0; i < count; i += kLanes<Real>) store(plane + i, change(load<Real>(plane + i)));
+  };
+  const auto clamped = [](Vector<Real> x, Real top) { return saturate(x, Vector<Real>{} + top); };
   const auto affine = [&](double shift, double factor) {
     each([b = Real(shift), a = Real(factor)](Real x) { return (x + b) * a; });
   };
@@ -78,14 +88,14 @@ void run_on_plane(const Instruction& instruction, const Line& line, int channel,
       return with_type(static_cast<Dtype>(static_cast<int>(first)), [&](auto type) {
         using T = decltype(type);
         if constexpr (std::is_integral_v<T>)
-          each([](Real x) { return nearest(saturate(x, Real(T(~0)))); });
+          each_vector([=](Vector<Real> x) { return nearest<Real>(clamped(x, T(~0))); });
         else
           each([](Real x) { return widen<Real>(narrow<T>(x)); });
       });
     case Opcode::Truncate: return each([=](Real x) { return Real(whole(x, first)); });
     case Opcode::Affine: return affine(operands[channel], operands[instruction.channels + channel]);
     case Opcode::Fill: return each([value = operand(channel)](Real) { return value; });
-    case Opcode::Clamp: return each([=](Real x) { return saturate(x, first); });
+    case Opcode::Clamp: return each_vector([=](Vector<Real> x) { return clamped(x, first); });
     case Opcode::Invert: return each([=](Real x) { return first - x; });
     case Opcode::Power:
       return each([=, share = 1 / operand(2), gain = operand(1) * operand(2)](Real x) {
@@ -128,13 +138,13 @@ Real* run_program(const Program& program, const Line& line, Real* values, ptrdif
     const Instruction& instruction = program.instructions[at];
     const double* operands = instruction.operands;
     if (instruction.opcode == Opcode::Grey) {
-      blend_with_grey(values, values + pitch, values + 2 * pitch, line.count, operands[0]);
+      blend_with_grey(values, values + pitch, values + 2 * pitch, padded_count(line), operands[0]);
     } else if (instruction.opcode == Opcode::Hue) {
-      turn_hue(values, values + pitch, values + 2 * pitch, line.count, operands[0]);
+      turn_hue(values, values + pitch, values + 2 * pitch, padded_count(line), operands[0]);
     } else if (instruction.opcode == Opcode::Pick) {
       for (int c = 0; c < instruction.channels; ++c)
         std::memcpy(spare + c * pitch, values + static_cast<int>(operands[c]) * pitch,
-                    sizeof(Real) * line.count);
+                    sizeof(Real) * padded_count(line));
       Real* used = values;
       values = spare;
       spare = used;

@@ -92,7 +92,7 @@ void reduce_frame(const Pass& pass, const Frame& frame) {
         return;
       }
     }
-    const ptrdiff_t padded = round_up(line.count, 16);
+    const ptrdiff_t padded = round_up(line.count, kPadding);
     const Real* values = evaluate<Real>(line, planes.first, planes.pitch, padded);
     for (int c = 0; c < pass.channels; ++c) summaries[c].add(values + c * padded, line.count);
   });

@@ -1,5 +1,5 @@
-// The thin vector layer. Compiler vector types serve every instruction set; only the
-// fixed-point multiply and streaming stores need intrinsics.
+// The thin vector layer. Compiler vector types serve every instruction set; intrinsics
+// fill in what they cannot say or compile badly.
 #pragma once
 
 #include <cstddef>
@@ -42,6 +42,26 @@ template <class T>
 CLIPAUG_INLINE T larger(T a, T b) {
   return a > b ? a : b;
 }
+#if defined(CLIPAUG_AVX512) || defined(CLIPAUG_AVX2)
+// x86's own instructions treat NaN as the templates do. Against a constant, compilers would use
+// a slower compare and blend.
+#if defined(CLIPAUG_AVX512)
+CLIPAUG_INLINE Vector<float> smaller(Vector<float> a, Vector<float> b) {
+  return _mm512_maskz_min_ps(0xffff, a, b);
+}
+CLIPAUG_INLINE Vector<float> larger(Vector<float> a, Vector<float> b) {
+  return _mm512_maskz_max_ps(0xffff, a, b);
+}
+#else
+CLIPAUG_INLINE Vector<float> smaller(Vector<float> a, Vector<float> b) {
+  return _mm256_min_ps(a, b);
+}
+CLIPAUG_INLINE Vector<float> larger(Vector<float> a, Vector<float> b) {
+  return _mm256_max_ps(a, b);
+}
+#endif
+#endif
+
 CLIPAUG_INLINE ptrdiff_t round_up(ptrdiff_t value, ptrdiff_t unit) {
   return (value + unit - 1) / unit * unit;
 }
@@ -94,6 +114,45 @@ CLIPAUG_INLINE Vector<int16_t> multiply_q15(Vector<int16_t> a, Vector<int16_t> b
     product[i] = static_cast<int16_t>((a[i] * b[i] + (1 << 14)) >> 15);
   return product;
 #endif
+}
+
+// One vector's worth of bytes as floats.
+CLIPAUG_INLINE Vector<float> load_bytes(const uint8_t* from) {
+#if defined(CLIPAUG_AVX512)
+  const auto bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+  const auto levels = (Vector<int32_t>)_mm512_maskz_cvtepu8_epi32(0xffff, bytes);
+#elif defined(CLIPAUG_AVX2)
+  const auto bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(from));
+  const auto levels = (Vector<int32_t>)_mm256_cvtepu8_epi32(bytes);
+#else
+  const Vector<int32_t> levels = {from[0], from[1], from[2], from[3]};
+#endif
+  return __builtin_convertvector(levels, Vector<float>);
+}
+
+// Rounds floats to bytes, ties to even. NaN becomes 0.
+CLIPAUG_INLINE void store_bytes(uint8_t* to, Vector<float> values) {
+  // Adding 2^23 leaves the level in the lowest byte.
+  const Vector<float> zeros{};
+  const auto levels = (Vector<int32_t>)(smaller(larger(values, zeros), zeros + 255) + 0x1p23f);
+#if defined(CLIPAUG_AVX512)
+  store(to, _mm512_maskz_cvtepi32_epi8(0xffff, (__m512i)levels));
+#elif defined(CLIPAUG_AVX2)
+  const auto halves =
+      (Vector<int32_t>)_mm256_shuffle_epi8((__m256i)levels, _mm256_set1_epi32(0x0c080400));
+  store(to, halves[0]);
+  store(to + 4, halves[4]);
+#else
+  for (int i = 0; i < kLanes<float>; ++i) to[i] = static_cast<uint8_t>(levels[i]);
+#endif
+}
+
+// Calls `use` with the start of each vector of a line that is at least one long. The last one
+// overlaps the one before it, since a scalar tail takes longer than a short line's vectors.
+template <class T, class Use>
+CLIPAUG_INLINE void for_each_vector(int count, Use use) {
+  for (int next = 0; next < count; next += kLanes<T>)
+    use(ptrdiff_t{smaller(next, count - kLanes<T>)});
 }
 
 // Picks elements of a followed by b, by the indices that Pattern::at gives.
