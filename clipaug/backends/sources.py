@@ -104,7 +104,7 @@ class FrameSource(Source):
         owners = [self.frames[index] for index in frames]
         addresses, strides = zip(*map(_address_and_strides, owners), strict=True)
         if len(set(strides)) > 1:
-            whole = Region(0, self.spec.height, 0, self.spec.width)
+            whole = Region.whole(self.spec)
             return DenseSource(self.tensor(frames, whole), self.spec).memory(range(len(frames)))
         offsets = [address - addresses[0] for address in addresses]
         return Memory(addresses[0], (0, *strides[0]), *self.spec.size, offsets, owners)

@@ -11,6 +11,7 @@ from clipaug.backends.sources import Source
 from clipaug.backends.table import intermediate_bytes
 from clipaug.backends.work import Job, Output, Work
 from clipaug.engine.forms import Form, deliver
+from clipaug.engine.lazy import LazySource, decoded
 from clipaug.engine.machine import physical_memory, thread_budget
 from clipaug.engine.selection import backend_named, select
 from clipaug.plan.errors import Refusal
@@ -87,5 +88,7 @@ def work_for(orders: Sequence[Order], rank: int) -> Work:
 
 def run_fused(orders: Sequence[Order], rank: int, backend: str) -> Any:
     work = work_for(orders, rank)
+    if LazySource in [type(order.source) for order in orders]:
+        work = work._replace(jobs=decoded(work.jobs))
     result = backend_named(select(work, backend).backend).run(work)
     return deliver(result, work.output, orders[0].form)

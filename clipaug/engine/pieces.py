@@ -12,13 +12,15 @@ from clipaug.backends.sources import DenseSource, FrameSource, Source
 from clipaug.backends.torch.geometry import rounded
 from clipaug.engine.execution import Order, run_fused
 from clipaug.engine.forms import TENSOR, Form, form_after
+from clipaug.engine.lazy import LazySource
 from clipaug.engine.ranges import RANGED, check_range
 from clipaug.plan import ops
 from clipaug.plan.cuts import MAY_CUT, picking_early, pieces
 from clipaug.plan.errors import Refusal
-from clipaug.plan.frames import all_ops
+from clipaug.plan.frames import all_ops, source_frames
 from clipaug.plan.fusing import fuse
 from clipaug.plan.ops import Op, spec_after
+from clipaug.plan.plan import view_ops
 from clipaug.plan.spec import with_length
 
 _SPECIAL = MAY_CUT | {ops.Views, ops.PatchMask, ops.Mix}
@@ -31,8 +33,18 @@ def execute(orders: Sequence[Order], rank: int, backend: str) -> Any:
         check_range(orders[0])
     if kinds.isdisjoint(_SPECIAL):
         return run_fused(orders, rank, backend)
+    if ops.Views in kinds or not kinds.isdisjoint((ops.Blend, ops.EachFrame)):
+        for order in orders:
+            _hold_if_read_again(order)
     results = _results(orders, rank, backend)
     return tuple(results) if ops.Views in kinds or ops.PatchMask in kinds else results[0]
+
+
+def _hold_if_read_again(order: Order) -> None:
+    source = order.source
+    if isinstance(source, LazySource) and {ops.Views, ops.Blend} & {*map(type, all_ops(order.ops))}:
+        views = view_ops(tuple(order.ops))
+        source.hold(at for view in views for at in source_frames(source.spec.num_frames, view))
 
 
 def _doing(order: Order, plan: Sequence[Op], form: Form = TENSOR) -> Order:

@@ -12,6 +12,8 @@ from PIL import Image
 from clipaug.backends.sources import DenseSource, FrameSource, ImageSource, Pixels, Source
 from clipaug.engine.forms import Form, tv_tensors
 from clipaug.engine.layouts import axes_of, check_channel_axis, check_not_grey_clip
+from clipaug.engine.lazy import LazySource
+from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import Refusal
 from clipaug.plan.ops.conversion import IMAGE_MODES
 from clipaug.plan.spec import DTYPE_NAMES, DTYPES, MAX_SIDE, Spec, dtype_name
@@ -39,6 +41,8 @@ def rank_of(value: Any) -> int | None:
         return value.ndim
     if isinstance(value, Image.Image):
         return 3
+    if isinstance(value, LazyClip):
+        return 4
     if type(value) is list and value:
         first = rank_of(value[0])
         if first in (3, 4) and all([rank_of(item) == first for item in value]):
@@ -52,6 +56,9 @@ def read(value: Any, layout: str | None, *, check_axes: bool = True) -> Clips:
         raise Unreadable(f"expected a clip, got {type(value).__name__}.")
     if isinstance(value, Image.Image):
         return _read_images([value], layout, 3)
+    if isinstance(value, LazyClip):
+        _checked(value.spec)
+        return Clips([LazySource(value)], [Form("tensor", layout)], 4)
     if not isinstance(value, list):
         return _read_dense(value, layout, check_axes)
     if rank == 5:

@@ -16,6 +16,7 @@ from torch.utils.data import default_collate
 
 from clipaug.engine.forms import tv_tensors
 from clipaug.engine.reading import Unreadable, rank_of
+from clipaug.io.lazy import LazyClip
 
 Path = tuple[Any, ...]
 
@@ -174,11 +175,13 @@ def _check_not_target(path: Path, leaf: Any) -> None:
 
 
 def _sides(picture: Any) -> tuple[int, ...]:
+    if isinstance(picture, LazyClip):
+        return picture.spec.size
     return picture.size[::-1] if isinstance(picture, Image.Image) else tuple(picture.shape)
 
 
 def _frame_size(picture: Any, layout: str | None) -> tuple[int, ...]:
-    if isinstance(picture, Image.Image):
+    if isinstance(picture, Image.Image | LazyClip):
         return _sides(picture)
     channels_last = layout == "THWC" or (layout is None and isinstance(picture, np.ndarray))
     return _sides(picture)[-3:-1] if channels_last else _sides(picture)[-2:]

@@ -11,6 +11,7 @@ import torch
 
 from clipaug.plan.axis import Axis, Border, Filter
 from clipaug.plan.program import Program
+from clipaug.plan.spec import Spec
 
 
 class Kernel(IntEnum):
@@ -46,6 +47,15 @@ class Region(NamedTuple):
     left: int
     right: int
 
+    @staticmethod
+    def whole(spec: Spec) -> Region:
+        return Region(0, spec.height, 0, spec.width)
+
+    @staticmethod
+    def around(regions: Sequence[Region]) -> Region:
+        tops, bottoms, lefts, rights = zip(*regions, strict=True)
+        return Region(min(tops), max(bottoms), min(lefts), max(rights))
+
 
 class Stage(NamedTuple):
     """Run the kernel, round to `source_dtype`, run `program`, and store as `dtype`."""
@@ -71,8 +81,7 @@ class Stage(NamedTuple):
         own = Region(*self.y.in_source(*ys), *self.x.in_source(*xs))
         if not self.reductions:
             return own
-        tops, bottoms, lefts, rights = zip(own, *(r.region for r in self.reductions), strict=True)
-        return Region(min(tops), max(bottoms), min(lefts), max(rights))
+        return Region.around([own, *(reduction.region for reduction in self.reductions)])
 
     @property
     def wide(self) -> bool:

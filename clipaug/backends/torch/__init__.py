@@ -57,7 +57,7 @@ def _run_frames(job: Job, part: range) -> torch.Tensor:
     """Part of a track as (T, C, H, W), in values that a plain cast takes to the output's dtype."""
     first, *later = job.track.stages
     frames = job.track.frames[part.start : part.stop]
-    held = Region(0, job.source.spec.height, 0, job.source.spec.width)
+    held = Region.whole(job.source.spec)
     region = needed_region(first, held, job.source.device)
     clip = job.source.tensor(frames, region)
     partner = job.partner.tensor(frames, region) if job.partner else None

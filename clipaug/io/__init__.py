@@ -1,0 +1,1 @@
+"""Clips on disk, which are decoded only as far as they are read."""
