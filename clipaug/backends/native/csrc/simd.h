@@ -77,17 +77,21 @@ CLIPAUG_INLINE void store(void* to, V vector) {
   std::memcpy(to, &vector, sizeof vector);
 }
 
-// The address need not be valid.
+// For prefetching, where the address need not be valid.
+CLIPAUG_INLINE const void* address_after(const void* base, ptrdiff_t bytes) {
+  return reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes);
+}
 CLIPAUG_INLINE void prefetch(const void* base, ptrdiff_t bytes) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes));
+  __builtin_prefetch(address_after(base, bytes));
 }
 
 // Stores to an aligned address without first reading the line into cache.
-CLIPAUG_INLINE void stream(float* to, Vector<float> vector) {
+template <class V>
+CLIPAUG_INLINE void stream(void* to, V vector) {
 #if defined(CLIPAUG_AVX512)
-  _mm512_stream_ps(to, vector);
+  _mm512_stream_ps(static_cast<float*>(to), (__m512)vector);
 #elif defined(CLIPAUG_AVX2)
-  _mm256_stream_ps(to, vector);
+  _mm256_stream_ps(static_cast<float*>(to), (__m256)vector);
 #else
   store(to, vector);
 #endif

@@ -55,7 +55,8 @@ struct Task {
 // A thread is worth waking for about this many values read and written.
 constexpr int64_t kValuesPerThread = 1 << 17;
 // Past a core's share of the cache, results go straight to memory.
-constexpr int64_t kStreamedBytes = 4 << 20;
+// A copy of bytes is bound by memory alone, and gains from that only past the whole cache.
+int64_t streamed_bytes(Dtype dtype) { return dtype == Dtype::UInt8 ? 16 << 20 : 4 << 20; }
 // Tasks are a multiple of the tallest tile.
 constexpr int kLinesPerTile = 32;
 
@@ -123,7 +124,8 @@ void run_table(Table& table, const std::string& instruction_set, int threads) {
   std::vector<Task> tasks;
   double values = 0;
   for (const Row& row : table.rows) {
-    const Pass& pass = prepared.emplace_back(row, table.data, written >= kStreamedBytes).pass();
+    const bool streams = written >= static_cast<double>(streamed_bytes(row.target.dtype));
+    const Pass& pass = prepared.emplace_back(row, table.data, streams).pass();
     add_tasks(pass, table, threads, tasks);
     values += values_per_line(pass) * pass.lines * static_cast<double>(row.frames);
   }
