@@ -18,7 +18,7 @@ from clipaug.engine.selfcheck import kernels_of
 def _host_work(pipeline: ca.Transform, batch: torch.Tensor) -> None:
     """The steps of a call, less the upload and the launches."""
     drawn = Drawn(pipeline._pipeline(), batch, None, None)
-    work = work_for([journey.order() for journey in drawn.journeys()], drawn.clips.rank)
+    work = work_for([journey.order() for journey in drawn.journeys(0)], drawn.clips[0].rank)
     triton.lacks(work)
     kernels_of(work)
     triton.prepare(work)

@@ -3,10 +3,16 @@
 from typing import TYPE_CHECKING, Any
 
 from clipaug import functional
-from clipaug.engine.call import apply
+from clipaug.engine.collation import collate
+from clipaug.engine.replay import apply, invert
 from clipaug.plan.plan import Plan
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
+from clipaug.targets.boxes import Boxes
+from clipaug.targets.flow import Flow
+from clipaug.targets.keypoints import Keypoints
+from clipaug.targets.planes import Map, Mask
+from clipaug.targets.rows import Keep, Label, Series
 from clipaug.tools.explain import explain
 from clipaug.transforms.base import Transform
 from clipaug.transforms.callables import Lambda, LinearTransformation
@@ -24,6 +30,7 @@ from clipaug.transforms.containers import (
     Compose,
     Drift,
     Identity,
+    Only,
     PerBatch,
     PerFrame,
     RandomApply,
@@ -65,9 +72,16 @@ from clipaug.transforms.levels import (
 )
 from clipaug.transforms.masks import BlockMask, TubeMask
 from clipaug.transforms.mixing import CutMix, MixUp
-from clipaug.transforms.padding import Pad, RandomZoomOut
+from clipaug.transforms.padding import Pad, PadBatch, RandomZoomOut
 from clipaug.transforms.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from clipaug.transforms.resizing import RandomResize, RandomShortestSize, Resize, ScaleJitter
+from clipaug.transforms.targets import (
+    ClampBoundingBoxes,
+    ClampKeyPoints,
+    ConvertBoundingBoxFormat,
+    SanitizeBoundingBoxes,
+    SetClampingMode,
+)
 from clipaug.transforms.temporal import (
     CenterSegmentSample,
     CenterTemporalCrop,
@@ -86,6 +100,7 @@ from clipaug.transforms.warps import (
     RandomPerspective,
     RandomRotation,
 )
+from clipaug.transforms.watching import KeepObjects, RandomIoUCrop
 
 if TYPE_CHECKING:
     from torchvision.transforms import AutoAugmentPolicy, InterpolationMode
@@ -99,29 +114,42 @@ __all__ = [
     "AutoAugment",
     "AutoAugmentPolicy",
     "BlockMask",
+    "Boxes",
     "CenterCrop",
     "CenterSegmentSample",
     "CenterTemporalCrop",
+    "ClampBoundingBoxes",
+    "ClampKeyPoints",
     "ColorJitter",
     "Compose",
+    "ConvertBoundingBoxFormat",
     "ConvertImageDtype",
     "Crop",
     "CutMix",
     "Drift",
     "ElasticTransform",
     "FiveCrop",
+    "Flow",
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
     "Identity",
     "InterpolationMode",
+    "Keep",
+    "KeepObjects",
+    "Keypoints",
+    "Label",
     "Lambda",
     "LinearTransformation",
+    "Map",
+    "Mask",
     "MixUp",
     "MultiScaleCrop",
     "Normalize",
+    "Only",
     "PILToTensor",
     "Pad",
+    "PadBatch",
     "PerBatch",
     "PerFrame",
     "Plan",
@@ -140,6 +168,7 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomIoUCrop",
     "RandomOrder",
     "RandomPerspective",
     "RandomPhotometricDistort",
@@ -158,7 +187,10 @@ __all__ = [
     "RandomZoomOut",
     "Resize",
     "Rng",
+    "SanitizeBoundingBoxes",
     "ScaleJitter",
+    "Series",
+    "SetClampingMode",
     "SlowFastPathways",
     "Spec",
     "TenCrop",
@@ -176,8 +208,10 @@ __all__ = [
     "UniformTemporalSubsample",
     "Views",
     "apply",
+    "collate",
     "explain",
     "functional",
+    "invert",
 ]
 
 if not TYPE_CHECKING:

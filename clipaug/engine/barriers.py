@@ -6,17 +6,19 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from clipaug.backends.sources import DenseSource, FrameSource, Source
+from clipaug.engine.collation import collate
 from clipaug.engine.execution import Order
 from clipaug.engine.forms import TENSOR, Form, form_after
 from clipaug.engine.layouts import check_time_axis
 from clipaug.engine.pieces import execute, mask_values, materialised
 from clipaug.engine.reading import Unreadable, read
-from clipaug.engine.samples import collate
-from clipaug.plan.drawing import Call, Drawing, InnerCalls
+from clipaug.plan.drawing import PADS_PARTS, Drawing, InnerCalls
 from clipaug.plan.errors import Refusal
-from clipaug.plan.ops import Mix, Op, PatchMask, spec_after
+from clipaug.plan.markers import Call, PadTogether
+from clipaug.plan.ops import MASKS, EachFrame, Mix, Op, Views, spec_after
 from clipaug.plan.ops.structure import joined
-from clipaug.plan.spec import with_length
+from clipaug.plan.padding import pad_together
+from clipaug.plan.spec import Spec, with_length
 
 
 class Finished(NamedTuple):
@@ -28,34 +30,41 @@ class Finished(NamedTuple):
 class Journey:
     """A clip on its way through a pipeline. Its drawing's ops are still to be run on `source`."""
 
-    __slots__ = ("done", "drawing", "finished", "form", "source")
+    __slots__ = ("drawing", "finished", "form", "source")
 
     def __init__(self, source: Source, form: Form, drawing: Drawing) -> None:
         self.source, self.form, self.drawing = source, form, drawing
-        self.done: list[Op] = []
         self.finished: Finished | None = None
 
     def order(self) -> Order:
         """What is left to do. Masks that were drawn earlier come out with the end result."""
-        ops = [*self._masks(), *self.drawing.ops] if self.done else self.drawing.ops
-        return Order(self.source, ops, self.drawing.spec, form_after(self.form, ops))
+        drawing = self.drawing
+        ops = [*self._masks(), *drawing.ops] if drawing.done else drawing.ops
+        return Order(self.source, ops, drawing.spec, form_after(self.form, ops))
 
-    def _masks(self) -> list[PatchMask]:
-        return [op for op in self.done if type(op) is PatchMask]
+    def history(self) -> tuple[Op, ...]:
+        """All of its ops, whether or not they have run."""
+        return (*self.drawing.done, *self.drawing.ops)
+
+    def _masks(self) -> list[Any]:
+        return [op for op in self.drawing.done if type(op) in MASKS]
 
     def take(self, count: int) -> Order:
         """An order for the pixels of the next `count` ops, which then count as done."""
         taken, self.drawing.ops = self.drawing.ops[:count], self.drawing.ops[count:]
-        self.done += taken
+        self.drawing.done += taken
         self.form = form_after(self.form, taken)
-        ops = [op for op in taken if type(op) is not PatchMask]
+        ops = [op for op in taken if type(op) not in MASKS]
         return Order(self.source, ops, spec_after(self.source.spec, ops), self.form)
 
     def advance(self, rank: int, backend: str, in_batch: bool = False) -> None:
-        """Up to the end of its callables. In a batch, it waits at one that follows mixing."""
+        """Up to the end of its callables. In a batch, it waits at one that follows mixing.
+
+        It also waits where it is to be padded like the others.
+        """
         drawing = self.drawing
         while (barrier := drawing.barrier) and not self.finished:
-            if in_batch and Mix in map(type, drawing.ops):
+            if isinstance(barrier, PadTogether) or (in_batch and Mix in map(type, drawing.ops)):
                 return
             order = self.take(len(drawing.ops))
             if isinstance(barrier, Call):
@@ -69,6 +78,8 @@ class Journey:
 
     def result(self, rank: int, backend: str) -> Any:
         self.advance(rank, backend)
+        if self.drawing.barrier:
+            raise Refusal(PADS_PARTS)
         return self.finished.value if self.finished else execute([self.order()], rank, backend)
 
     def _finish(self, value: Any, order: Order) -> None:
@@ -78,6 +89,7 @@ class Journey:
 
     def _call(self, order: Order, call: Call, rank: int, backend: str) -> None:
         given = order._replace(form=TENSOR) if call.needs_tensor else order
+        _check_moves_nothing(call, self.drawing)
         value = call.function(execute([given], rank, backend))
         rank = 4 if order.spec.num_frames > 1 else rank
         try:
@@ -95,35 +107,60 @@ class Journey:
                 f"pipeline's layout (ToLayout and ToImage convert at no cost): {problem}"
             ) from None
         self.source, self.form = clips.sources[0], clips.forms[0]
+        _note_change(call, self.drawing, order.spec, self.source.spec)
         if call.needs_tensor:
             keeps_form = self.source.spec.dtype is order.spec.dtype or order.form.kind == "tensor"
             self.form = order.form if keeps_form else Form("tensor", order.form.stated_layout)
 
     def _call_views(self, order: Order, barrier: InnerCalls, rank: int, backend: str) -> Any:
         source = materialised([order], backend)[0] if order.ops else order.source
+        views = [Journey(source, order.form, drawing) for drawing in barrier.drawings]
         values: list[Any] = []
-        for drawing in barrier.drawings:
-            view = Journey(source, order.form, drawing)
+        for view in views:
             value = view.result(rank, backend)
             values += value if type(value) is tuple else [value]
-            self.done += [op for op in view.done + drawing.ops if type(op) is not PatchMask]
+        self.drawing.done.append(Views(tuple(view.history() for view in views)))
         return tuple(values)
 
     def _call_frames(self, order: Order, barrier: InnerCalls, backend: str) -> None:
         clip = execute([order._replace(form=TENSOR)], 4, backend)
-        orders = []
+        orders, chains = [], []
         for frame, drawing in zip(clip.split(1), barrier.drawings, strict=True):
             journey = Journey(DenseSource(frame, with_length(order.spec, 1)), order.form, drawing)
             journey.advance(3, backend)
+            if drawing.barrier:
+                raise Refusal(PADS_PARTS)
             if journey.finished:
                 raise Refusal(
                     f"{barrier.name} must return an image for each frame, got "
                     f"{type(journey.finished.value).__name__}."
                 )
             orders.append(journey.order())
+            chains.append(journey.history())
+        self.drawing.done.append(EachFrame(tuple(chains)))
         spec = joined([each.spec for each in orders])
         images = [execute([each._replace(form=TENSOR)], 3, backend) for each in orders]
         self.source, self.form = FrameSource(images, spec), orders[0].form
+
+
+def _check_moves_nothing(call: Call, drawing: Drawing) -> None:
+    if drawing.context and drawing.context.spatial and not call.pixels_only:
+        raise Refusal(
+            f"{call.name} might move pixels, and {drawing.context.spatial} would not follow. If it "
+            "moves nothing, say so with ca.Lambda(..., pixels_only=True)."
+        )
+
+
+def _note_change(call: Call, drawing: Drawing, before: Spec, after: Spec) -> None:
+    if not (context := drawing.context):
+        return
+    if before.num_frames != after.num_frames or (context.spatial and before.size != after.size):
+        if context.targets:
+            raise Refusal(
+                f"{call.name} made a clip of {before} into {after}, which the sample's targets "
+                "cannot follow. Use clipaug's own transforms for that."
+            )
+        drawing.context = context._replace(timestamps=None)
 
 
 def _mix_together(journeys: Sequence[Journey], backend: str) -> None:
@@ -140,8 +177,9 @@ def complete(journeys: Sequence[Journey], rank: int, backend: str) -> Any:
     while any([journey.drawing.barrier for journey in journeys]):
         for journey in journeys:
             journey.advance(min(rank, 4), backend, in_batch=rank == 5)
-        if any(journey.drawing.barrier for journey in journeys):
+        if any(isinstance(journey.drawing.barrier, Call | InnerCalls) for journey in journeys):
             _mix_together(journeys, backend)
+        pad_together([journey.drawing for journey in journeys])
     if not any([journey.finished for journey in journeys]):
         return execute([journey.order() for journey in journeys], rank, backend)
     values = [journey.result(min(rank, 4), backend) for journey in journeys]

@@ -26,7 +26,8 @@ def why_unlike(one: Drawing, other: Drawing) -> str:
     if not agreed:
         return (
             "They came in different, and no step makes them alike. End the pipeline with a fixed "
-            "size, such as Resize((height, width)) or CenterCrop, and one dtype."
+            "size, such as Resize((height, width)) or CenterCrop, or with ca.PadBatch, and one "
+            "dtype."
         )
     shared = {step[0] for step in histories[0]} & {step[0] for step in histories[1]}
     suspects = []
@@ -42,5 +43,5 @@ def why_unlike(one: Drawing, other: Drawing) -> str:
     culprit = min(suspects)[1]
     return (
         f"{culprit} drew differently for them. Draw once for the batch with ca.PerBatch(...) "
-        "around it, or follow it with a step to a fixed size."
+        "around it, or follow it with ca.PadBatch or a step to a fixed size."
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +13,7 @@ from clipaug.backends.work import Output
 from clipaug.plan.errors import Refusal
 from clipaug.plan.ops import AsImages, AsLayout, AsTensor, Cast, EachFrame, Op
 from clipaug.plan.ops.conversion import image_modes
+from clipaug.targets.foreign import tv_tensors
 
 
 class Form(NamedTuple):
@@ -36,11 +36,6 @@ class Form(NamedTuple):
 
 TENSOR = Form("tensor")
 _RESHAPING = frozenset((Cast, AsTensor, AsImages, AsLayout, EachFrame))
-
-
-def tv_tensors() -> Any:
-    """torchvision's module, if it is in use. Importing it would take a second and load Triton."""
-    return sys.modules.get("torchvision.tv_tensors")
 
 
 def form_after(form: Form, ops: Sequence[Op]) -> Form:

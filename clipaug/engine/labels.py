@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from clipaug.engine.samples import with_leaf_replaced
+from clipaug.engine.structures import with_leaf_replaced
 from clipaug.plan.errors import Refusal
 from clipaug.plan.ops import Mix
+from clipaug.targets.rows import Label
 
 
 def _default_labels(sample: Any) -> Any:
@@ -52,7 +53,8 @@ def labels_of(sample: Any, mix: Mix) -> Any:
 
 
 def with_mixed_labels(sample: Any, mix: Mix, clips: int) -> Any:
-    given = labels_of(sample, mix)
+    found = labels_of(sample, mix)
+    given = found.data if isinstance(found, Label) else found
     if isinstance(given, list | tuple):
         raise Refusal(f"labels must be one tensor, got a {type(given).__name__}.")
     if not isinstance(given, torch.Tensor | np.ndarray) or given.ndim > 3:
@@ -66,5 +68,5 @@ def with_mixed_labels(sample: Any, mix: Mix, clips: int) -> Any:
     partners = labels.roll(1, 0) if mix.partner == "roll" else labels.flip(0)
     mixed = labels * mix.label_weight + partners * (1 - mix.label_weight)
     return with_leaf_replaced(
-        sample, given, mixed.numpy() if isinstance(given, np.ndarray) else mixed
+        sample, found, mixed.numpy() if isinstance(given, np.ndarray) else mixed
     )

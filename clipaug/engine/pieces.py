@@ -23,21 +23,22 @@ from clipaug.plan.ops import Op, spec_after
 from clipaug.plan.plan import view_ops
 from clipaug.plan.spec import with_length
 
-_SPECIAL = MAY_CUT | {ops.Views, ops.PatchMask, ops.Mix}
+_SPECIAL = MAY_CUT | {ops.Views, ops.Mix, *ops.MASKS}
 
 
 def execute(orders: Sequence[Order], rank: int, backend: str) -> Any:
     """The result for the caller: a tuple if there are views or masks."""
     kinds = set(map(type, chain.from_iterable([order.ops for order in orders])))
     if not kinds.isdisjoint(RANGED):
-        check_range(orders[0])
+        for order in orders:
+            check_range(order)
     if kinds.isdisjoint(_SPECIAL):
         return run_fused(orders, rank, backend)
     if ops.Views in kinds or not kinds.isdisjoint((ops.Blend, ops.EachFrame)):
         for order in orders:
             _hold_if_read_again(order)
     results = _results(orders, rank, backend)
-    return tuple(results) if ops.Views in kinds or ops.PatchMask in kinds else results[0]
+    return tuple(results) if not kinds.isdisjoint((ops.Views, *ops.MASKS)) else results[0]
 
 
 def _hold_if_read_again(order: Order) -> None:
@@ -57,10 +58,10 @@ def _alike(what: str, each: Sequence[object]) -> None:
 
 
 def _results(orders: Sequence[Order], rank: int, backend: str) -> list[Any]:
-    masks = [[op for op in order.ops if type(op) is ops.PatchMask] for order in orders]
+    masks = [[op for op in order.ops if type(op) in ops.MASKS] for order in orders]
     views = [op for order in orders for op in order.ops[-1:] if type(op) is ops.Views]
     trunks = [
-        _doing(o, [op for op in o.ops if type(op) not in (ops.PatchMask, ops.Views)], o.form)
+        _doing(o, [op for op in o.ops if type(op) not in (ops.Views, *ops.MASKS)], o.form)
         for o in orders
     ]
     if not views:
@@ -78,17 +79,30 @@ def _results(orders: Sequence[Order], rank: int, backend: str) -> list[Any]:
     return results + mask_values(masks, orders[0], rank)
 
 
-def mask_values(masks: list[list[ops.PatchMask]], order: Order, rank: int) -> list[Any]:
+def mask_values(masks: list[list[Any]], order: Order, rank: int) -> list[Any]:
     """From each clip's masks, a tensor or array for each mask."""
-    _alike("masks", [[mask.shape for mask in own] for own in masks])
+    _alike("masks", [[(type(mask), mask.shape) for mask in own] for own in masks])
     values = []
     for each in zip(*masks, strict=True):
-        hidden = bytearray().join(mask.hidden for mask in each)
-        shape = (len(each), *each[0].shape) if rank == 5 else each[0].shape
-        value = torch.frombuffer(hidden, dtype=torch.bool).view(shape)
-        value = value.to(order.source.device, non_blocking=True, copy=True)
+        make = _hidden_patches if type(each[0]) is ops.PatchMask else _valid_areas
+        value = make(each, order.source.device)
+        value = value if rank == 5 else value[0]
         values.append(value if order.form.kind == "tensor" else value.numpy())
     return values
+
+
+def _hidden_patches(masks: Sequence[ops.PatchMask], device: torch.device) -> torch.Tensor:
+    hidden = torch.frombuffer(bytearray().join(mask.hidden for mask in masks), dtype=torch.bool)
+    return hidden.view(-1, *masks[0].shape).to(device, non_blocking=True, copy=True)
+
+
+def _valid_areas(masks: Sequence[ops.ValidArea], device: torch.device) -> torch.Tensor:
+    sizes = torch.tensor([mask.size for mask in masks], device="cpu").to(device, non_blocking=True)
+    rows, columns = (
+        torch.arange(side, device=device) < sizes[:, axis, None]
+        for axis, side in enumerate(masks[0].shape)
+    )
+    return rows[:, :, None] & columns[:, None, :]
 
 
 def _shared(trunks: list[Order], views: Sequence[ops.Views], backend: str) -> list[Order]:

@@ -16,8 +16,9 @@ from clipaug.plan.spec import full_level
 from clipaug.plan.stage import Region
 
 _LEVEL_OPS = (ops.Solarize, ops.Lift, ops.Posterize, ops.Autocontrast, ops.Equalize, ops.Sharpen)
+_NESTING = frozenset((ops.EachFrame, ops.Views, ops.Blend))
 # A plan with none of these takes floats in any range.
-RANGED = frozenset((*_LEVEL_OPS, ops.Colours, ops.Noise, ops.EachFrame, ops.Views, ops.Blend))
+RANGED = frozenset((*_LEVEL_OPS, ops.Colours, ops.Noise, *_NESTING))
 # Well past what bicubic overshoot reaches.
 _PLAINLY_OUTSIDE = 2.0
 
@@ -46,7 +47,17 @@ class _Levels(NamedTuple):
 
 
 def check_range(order: Order) -> None:
-    _follow(order.ops, _Levels(order.source.spec.dtype), cache(partial(_sampled_top, order)))
+    dtype = order.source.spec.dtype
+    if dtype.is_floating_point or _meets_floats(order.ops):
+        _follow(order.ops, _Levels(dtype), cache(partial(_sampled_top, order)))
+
+
+def _meets_floats(plan: Sequence[Op]) -> bool:
+    """False for most plans on integers, which are cast after their last colour step."""
+    kinds = list(map(type, plan))
+    if not _NESTING.isdisjoint(kinds):
+        return True
+    return ops.Cast in kinds and not RANGED.isdisjoint(kinds[kinds.index(ops.Cast) :])
 
 
 def _follow(plan: Sequence[Op], levels: _Levels, source_top: Callable[[], float]) -> _Levels:

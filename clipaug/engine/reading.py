@@ -10,13 +10,14 @@ import torch
 from PIL import Image
 
 from clipaug.backends.sources import DenseSource, FrameSource, ImageSource, Pixels, Source
-from clipaug.engine.forms import Form, tv_tensors
+from clipaug.engine.forms import Form
 from clipaug.engine.layouts import axes_of, check_channel_axis, check_not_grey_clip
 from clipaug.engine.lazy import LazySource
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import Refusal
 from clipaug.plan.ops.conversion import IMAGE_MODES
 from clipaug.plan.spec import DTYPE_NAMES, DTYPES, MAX_SIDE, Spec, dtype_name
+from clipaug.targets.foreign import tv_tensors
 
 _ARRAY_DTYPES = {dtype_name(dtype): dtype for dtype in DTYPES}
 _ARRAY_DTYPES_BY_CODE = {

@@ -1,255 +1,168 @@
-"""Finding the clip in a dict, tuple, dataclass or list, and putting the result in its place."""
+"""Finding the clips and targets of a sample, and putting the results in their places."""
 
 from __future__ import annotations
 
-import copy
-import dataclasses
-from collections import UserDict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
-from torch.utils.data import default_collate
 
-from clipaug.engine.forms import tv_tensors
+from clipaug.engine.collation import collate
 from clipaug.engine.reading import Unreadable, rank_of
+from clipaug.engine.strays import check_frame_lists, check_no_strays, inventory, pictures_in
+from clipaug.engine.structures import Path, at, is_pictures, leaves, name, names_on, replaced
 from clipaug.io.lazy import LazyClip
+from clipaug.targets.foreign import KINDS, is_target, tv_tensors
+from clipaug.targets.rows import Keep
 
-Path = tuple[Any, ...]
+Keys = Mapping[Any, Any]
 
 _ACCEPTED = (
-    "a tensor or array of rank 3 to 5, a PIL image, or a list of frames or of clips, "
+    "a tensor or array of rank 3 to 5, a PIL image, ca.open(...), or a list of frames or of clips, "
     "alone or inside a dict, tuple or dataclass"
 )
 
 
+class Leaf(NamedTuple):
+    path: Path
+    value: Any
+    kind: Any = None  # what `keys=` says that it is
+
+
+class Parts(NamedTuple):
+    """Those of one sample."""
+
+    clips: list[Leaf]
+    targets: list[Leaf]
+    others: list[Leaf]
+
+
 class Unpacked(NamedTuple):
-    pictures: Any  # one clip, image or batch
-    repack: Callable[[Any], Any]
-    # For each sample, its other leaves.
-    others: Sequence[list[tuple[Path, Any]]] = ()
+    sample: Any
+    clips: list[Leaf]  # each a clip, an image or a batch
+    parts: Sequence[Parts] = ()  # for each sample, if the clip is not all of it
+    is_list: bool = False  # whether `sample` is a list of samples
+
+    def path_in_whole(self, number: int, path: Path) -> Path:
+        return (number, *path) if self.is_list else path
+
+    def names_of(self, clip: Leaf) -> tuple[Any, ...]:
+        return tuple(names_on(self.sample[0] if self.is_list else self.sample, clip.path))
+
+    def repack(self, results: Sequence[Any], others: Mapping[Path, Any]) -> Any:
+        sample = self.sample
+        for path, value in others.items():
+            sample = replaced(sample, path, value)
+        if self.is_list:
+            for clip in self.clips:
+                sample = [replaced(own, clip.path, 0) for own in sample]
+            sample = collate(sample)
+        for clip, result in zip(self.clips, results, strict=True):
+            sample = replaced(sample, clip.path, result)
+        return sample
 
 
-def unpack(sample: Any, layout: str | None) -> Unpacked:
+def checked_keys(owner: str, keys: Any) -> Keys:
+    if not isinstance(keys, Mapping):
+        raise TypeError(f'{owner}: keys must be a dict such as {{"masks": "mask"}}, got {keys!r}.')
+    for key, kind in keys.items():
+        if not callable(kind) and kind not in ("clip", *KINDS):
+            raise ValueError(
+                f"{owner}: keys[{key!r}] must be one of {('clip', *KINDS)}, or a function that "
+                f"makes a target, got {kind!r}."
+            )
+    return keys
+
+
+def unpack(sample: Any, layout: str | None, keys: Keys | None, needs_clip: bool = True) -> Unpacked:
     if type(sample) is torch.Tensor or type(sample) is np.ndarray:
-        return Unpacked(sample, lambda result: result)
+        return Unpacked(sample, [Leaf((), sample)])
     if type(sample) is list and sample and all(map(_is_whole_sample, sample)):
-        return _unpack_batch(sample, layout)
-    path, pictures = _find_clip(sample, layout)
-    return Unpacked(
-        pictures, lambda result: _replaced(sample, path, result), [_others(sample, path)]
-    )
+        return _unpack_list(sample, layout, keys or {})
+    parts = _parts(sample, layout, keys or {}, needs_clip)
+    return Unpacked(sample, parts.clips, [parts])
 
 
-def _others(sample: Any, clip: Path) -> list[tuple[Path, Any]]:
-    return [(path, leaf) for path, leaf in _leaves(sample, ()) if path != clip]
-
-
-def with_leaf_replaced(sample: Any, old: Any, new: Any) -> Any:
-    paths = [path for path, leaf in _leaves(sample, ()) if leaf is old]
-    if not paths:
-        raise Unreadable("labels_getter must return one of the sample's own tensors, not a copy.")
-    for path in paths:
-        sample = _replaced(sample, path, new)
-    return sample
-
-
-def check_no_series(unpacked: Unpacked, lengths: Sequence[int], rank: int, labels: Any) -> None:
-    """For a call that picks frames: an array with a row for each frame would be left behind."""
-    time = int(rank == 5 and not isinstance(unpacked.pictures, list))
-    for others, length in zip(unpacked.others, lengths, strict=False):
-        for path, leaf in others:
-            is_array = isinstance(leaf, torch.Tensor | np.ndarray) and leaf is not labels
-            if is_array and length > 1 and tuple(leaf.shape[time : time + 1]) == (length,):
-                raise Unreadable(
-                    f"{_name(path)} of shape {tuple(leaf.shape)} has a row for each of the clip's "
-                    f"{length} frames, and would no longer match them. Take it out of the sample, "
-                    "and index it with the plan's frames."
-                )
-
-
-def collate(values: list[Any]) -> Any:
-    """As torch's default collation, but what cannot be stacked stays a list."""
-    fields = [_fields(value) for value in values]
-    if fields[0] and all(own is not None and own.keys() == fields[0].keys() for own in fields):
-        merged = {key: collate([own[key] for own in fields if own]) for key in fields[0]}
-        return _with_fields(values[0], merged)
-    try:
-        return default_collate(values)
-    except (TypeError, RuntimeError, KeyError):
-        return values
+def _is_picture(value: Any) -> bool:
+    return is_pictures(value) and (rank_of(value) or 0) >= 3
 
 
 def _is_whole_sample(value: Any) -> bool:
-    return rank_of(value) is None and any(_is_picture(leaf) for _, leaf in _leaves(value, ()))
+    return rank_of(value) is None and any(_is_picture(leaf) for _, leaf in leaves(value))
 
 
-def _unpack_batch(samples: list[Any], layout: str | None) -> Unpacked:
-    paths, clips = zip(*(_find_clip(sample, layout) for sample in samples), strict=True)
-    for index, (path, clip) in enumerate(zip(paths, clips, strict=True)):
-        if path != paths[0] or rank_of(clip) != 4:
+def _unpack_list(samples: list[Any], layout: str | None, keys: Keys) -> Unpacked:
+    parts = [_parts(sample, layout, keys, True) for sample in samples]
+    paths = [clip.path for clip in parts[0].clips]
+    for index, own in enumerate(parts):
+        found = {clip.path: rank_of(clip.value) for clip in own.clips}
+        if found != dict.fromkeys(paths, 4):
+            has = ", ".join(f"rank {rank} at {name(path)}" for path, rank in found.items())
             raise Unreadable(
-                f"each sample of a batch needs one clip (rank 4) at {_name(paths[0])}, but "
-                f"sample {index} has pictures of rank {rank_of(clip)} at {_name(path)}."
+                f"each sample of a batch needs one clip (rank 4) at {', '.join(map(name, paths))}, "
+                f"but sample {index} has pictures of {has}."
             )
-
-    def repack(result: Any) -> Any:
-        others = [_replaced(sample, paths[0], 0) for sample in samples]
-        return _replaced(collate(others), paths[0], result)
-
-    return Unpacked(list(clips), repack, [_others(sample, paths[0]) for sample in samples])
+    clips = [Leaf(path, [at(sample, path) for sample in samples]) for path in paths]
+    return Unpacked(samples, clips, parts, True)
 
 
-def _fields(value: Any) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, tuple | list):
-        return dict(enumerate(value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return None
+def _is_declared(value: Any) -> bool:
+    first, module = pictures_in(value)[0], tv_tensors()
+    return isinstance(first, (LazyClip, module.Video, module.Image) if module else LazyClip)
 
 
-def _with_fields(value: Any, changed: Mapping[Any, Any]) -> Any:
-    if isinstance(value, tuple | list):
-        items = [changed.get(index, item) for index, item in enumerate(value)]
-        return value._make(items) if hasattr(value, "_make") else type(value)(items)
-    if isinstance(value, Mapping) and not isinstance(value, dict | UserDict):
-        return {**value, **changed}
-    clone = copy.copy(value)
-    for key, item in changed.items():
-        if isinstance(clone, dict | UserDict):
-            clone[key] = item
-        else:
-            object.__setattr__(clone, key, item)
-    return clone
-
-
-def _replaced(value: Any, path: Path, new: Any) -> Any:
-    if not path:
-        return new
-    inner = (_fields(value) or {})[path[0]]
-    return _with_fields(value, {path[0]: _replaced(inner, path[1:], new)})
-
-
-def _leaves(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    fields = None if rank_of(value) is not None else _fields(value)
-    if not fields:
-        yield path, value
-        return
-    for key, item in fields.items():
-        yield from _leaves(item, (*path, key))
-
-
-def _name(path: Path) -> str:
-    return "input" + "".join(f"[{key!r}]" for key in path)
-
-
-def _pictures_in(leaf: Any) -> list[Any]:
-    if type(leaf) is list:
-        return [picture for item in leaf for picture in _pictures_in(item)]
-    return [leaf]
-
-
-def _is_picture(leaf: Any) -> bool:
-    return (rank_of(leaf) or 0) >= 3
-
-
-def _is_declared(leaf: Any) -> bool:
-    module = tv_tensors()
-    return bool(module) and isinstance(_pictures_in(leaf)[0], module.Video | module.Image)
-
-
-def _check_not_target(path: Path, leaf: Any) -> None:
-    module = tv_tensors()
-    for item in _pictures_in(leaf) if module else ():
-        if isinstance(item, module.TVTensor) and not isinstance(item, module.Video | module.Image):
-            raise Unreadable(
-                f"{_name(path)} is a {type(item).__name__}. Targets are not supported, and it "
-                "would no longer match the clip. Take it out of the sample, and move it with "
-                "the plan's matrix."
-            )
-
-
-def _sides(picture: Any) -> tuple[int, ...]:
-    if isinstance(picture, LazyClip):
-        return picture.spec.size
-    return picture.size[::-1] if isinstance(picture, Image.Image) else tuple(picture.shape)
-
-
-def _frame_size(picture: Any, layout: str | None) -> tuple[int, ...]:
-    if isinstance(picture, Image.Image | LazyClip):
-        return _sides(picture)
-    channels_last = layout == "THWC" or (layout is None and isinstance(picture, np.ndarray))
-    return _sides(picture)[-3:-1] if channels_last else _sides(picture)[-2:]
-
-
-def _check_frame_lists(value: Any, path: Path) -> None:
-    """Sequences that are nearly the frames of a clip."""
-    fields = None if rank_of(value) is not None else _fields(value)
-    for key, item in (fields or {}).items():
-        _check_frame_lists(item, (*path, key))
-    if not fields or not isinstance(value, tuple | list) or len(value) < 3:
-        return
-    ranks = [rank_of(item) for item in value]
-    if ranks.count(3) == len(ranks):
-        raise Unreadable(f"{_name(path)} is a tuple of frames. Pass them as a list.")
-    if ranks.count(3) > len(ranks) / 2 and None in ranks:
-        odd = ranks.index(None)
-        raise Unreadable(f"{_name((*path, odd))} is a {type(value[odd]).__name__} among frames.")
-    if (
-        all(
-            isinstance(item, np.ndarray) and item.ndim == 2 and min(item.shape) >= 32
-            for item in value
-        )
-        and len({item.shape for item in value}) == 1
-    ):
+def _with_kinds(sample: Any, keys: Keys) -> list[Leaf]:
+    found, unused = [], dict(keys)
+    for path, value in leaves(sample, (), keys):
+        named = [key for key in names_on(sample, path) if key in keys] if keys else ()
+        for key in named:
+            unused.pop(key, None)
+        found.append(Leaf(path, value, keys[named[-1]] if named else None))
+    if unused and found[0].path:
         raise Unreadable(
-            f"{_name(path)} looks like grey frames. They need a channel axis: frame[..., None]."
+            f"keys= names {', '.join(map(repr, unused))}, which the sample lacks: "
+            f"{inventory(found)}."
         )
+    return found
 
 
-def _find_clip(sample: Any, layout: str | None) -> tuple[Path, Any]:
-    leaves = list(_leaves(sample, ()))
-    for path, leaf in leaves:
-        _check_not_target(path, leaf)
-    if not leaves[0][0] and rank_of(sample) is not None:
-        return (), sample
-    _check_frame_lists(sample, ())
-    arrays = [(path, leaf) for path, leaf in leaves if (rank_of(leaf) or 0) >= 2]
-    pictures = [(path, leaf) for path, leaf in arrays if _is_picture(leaf)]
-    if not pictures:
-        raise Unreadable(f"found no frames: {_inventory(leaves)}. Pass {_ACCEPTED}.")
+def _parts(sample: Any, layout: str | None, keys: Keys, needs_clip: bool) -> Parts:
+    clips, targets, others = parts = Parts([], [], [])
+    for leaf in _with_kinds(sample, keys):
+        if leaf.kind == "clip":
+            clips += _clips_under(leaf)
+        elif leaf.kind in ("keep", Keep) or isinstance(leaf.value, Keep) or leaf.value is None:
+            continue
+        elif leaf.kind is not None or is_target(leaf.value):
+            targets.append(leaf)
+        elif _is_picture(leaf.value) and (not leaf.path or _is_declared(leaf.value)):
+            clips.append(leaf)
+        else:
+            others.append(leaf)
+    if not clips and rank_of(sample) is not None and not is_target(sample):
+        return Parts([Leaf((), sample)], [], [])  # too few axes, which reading will say
+    check_frame_lists(sample, (), keys)
+    is_guess = not clips
+    if is_guess and (pictures := [leaf for leaf in others if _is_picture(leaf.value)]):
+        clips.append(max(pictures, key=lambda leaf: rank_of(leaf.value) or 0))
+        others[:] = [leaf for leaf in others if leaf is not clips[0]]
+    if clips:
+        check_no_strays(
+            [leaf[:2] for leaf in clips], [leaf[:2] for leaf in others], layout, is_guess
+        )
+    elif needs_clip or not targets:
+        found = inventory([*leaves(sample)])
+        raise Unreadable(f"found no frames: {found}. Pass {_ACCEPTED}.")
+    return parts
 
-    def claim(found: tuple[Path, Any]) -> tuple[bool, int]:
-        return _is_declared(found[1]), rank_of(found[1]) or 0
 
-    chosen = max(pictures, key=claim)
-    sizes = {_frame_size(picture, layout) for picture in _pictures_in(chosen[1])}
-    for other in arrays:
-        first = _pictures_in(other[1])[0]
-        if other[0] != chosen[0] and (
-            claim(other) >= claim(chosen)
-            or isinstance(first, Image.Image)
-            or not sizes.isdisjoint(pairwise(_sides(first)))
-        ):
+def _clips_under(leaf: Leaf) -> list[Leaf]:
+    """A key that is called "clip" may hold several, such as views or cameras."""
+    found = [Leaf(path, value) for path, value in leaves(leaf.value, leaf.path)]
+    for path, value, _ in found:
+        if not is_pictures(value):
             raise Unreadable(
-                f"{_name(chosen[0])} and {_name(other[0])} both look like pictures. What is the "
-                "second one? It would be left behind as the clip moves. Take it out of the "
-                "sample, or if it is no picture, mark the clip with tv_tensors.Video. Views take "
-                "a call each."
+                f'keys= calls {name(path)} a "clip", but it is a {type(value).__name__}.'
             )
-    return chosen
-
-
-def _inventory(leaves: list[tuple[Path, Any]]) -> str:
-    def what(leaf: Any) -> str:
-        if isinstance(leaf, torch.Tensor | np.ndarray):
-            return f"of shape {tuple(leaf.shape)}"
-        return f"{'an empty' if _fields(leaf) is not None else 'of type'} {type(leaf).__name__}"
-
-    named = ", ".join(f"{_name(path)} is {what(leaf)}" for path, leaf in leaves[:4])
-    return named + (", and so on" if len(leaves) > 4 else "")
+    return found

@@ -83,9 +83,7 @@ def uniform_temporal_subsample(inpt: Any, num_samples: int) -> Any:
     return temporal.UniformTemporalSubsample(num_samples)(inpt)
 
 
-def _sampling(
-    check: Arguments, interpolation: Interpolation, fill: Fill
-) -> tuple[str, tuple[float, ...], bool]:
+def _sampling(check: Arguments, interpolation: Interpolation, fill: Fill) -> warps.Sampling:
     return check.warp_interpolation(interpolation), *warps.edge(check.fill(fill))
 
 

@@ -23,7 +23,7 @@ def _scale_and_shift(op: Op, spec: Spec) -> tuple[float, float, float, float]:
     return 1, 1, 0, 0
 
 
-def _matrix(op: Op, spec: Spec) -> np.ndarray:
+def op_matrix(op: Op, spec: Spec) -> np.ndarray:
     if isinstance(op, Elastic | Blend):
         name = "ElasticTransform" if isinstance(op, Elastic) else "AugMix"
         raise ValueError(f"This plan has no matrix: {name} does not move all points alike.")
@@ -37,6 +37,6 @@ def matrix_of(spec: Spec, ops: Iterable[Op]) -> np.ndarray:
     """The 3x3 matrix that takes a source point (x, y, 1) through one frame's ops."""
     matrix = np.eye(3)
     for op in ops:
-        matrix = _matrix(op, spec) @ matrix
+        matrix = op_matrix(op, spec) @ matrix
         spec = op.after(spec)
     return matrix

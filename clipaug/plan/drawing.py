@@ -7,69 +7,49 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from clipaug.plan import drift
+from clipaug.plan.context import Context, SpecInContext
 from clipaug.plan.errors import Refusal
 from clipaug.plan.frames import all_ops
-from clipaug.plan.ops import OP_TYPES, Colours, EachFrame, Mix, Op, PatchMask, PickFrames, Views
+from clipaug.plan.markers import (
+    Attempts,
+    Call,
+    Drawable,
+    ForBatch,
+    ForEnds,
+    ForFrames,
+    ForKeys,
+    ForViews,
+    PadTogether,
+)
+from clipaug.plan.ops import (
+    OP_TYPES,
+    BoxClamping,
+    BoxFormat,
+    Colours,
+    EachFrame,
+    Mix,
+    Op,
+    PatchMask,
+    PickFrames,
+    Sanitize,
+    Views,
+)
 from clipaug.plan.random import Rng, places_within
 from clipaug.plan.spec import Spec, with_length
 
 ROOT_PLACE = 0x9AE16A3B2F90404F
 # Far above any real pipeline; a `draw` that returns its own transform would never end.
 _MAX_STEPS = 100_000
+PADS_PARTS = "PadBatch cannot pad views or single frames. Give it a call of its own."
 _ON_WHOLE_CLIPS = {
     PickFrames: "a step that picks frames",
     Views: "a step that makes views",
     PatchMask: "a mask",
     Mix: "mixing",
+    Sanitize: "sanitising",
+    BoxFormat: "a change of box format",
+    BoxClamping: "a change of clamping mode",
 }
-
-
-class Drawable:
-    """What drawing needs of a transform."""
-
-    @property
-    def _draws_for_batch(self) -> bool:
-        """Whether its own numbers come from the batch's key. Its parts keep the clip's."""
-        return False
-
-    def draw(self, rng: Rng, spec: Spec) -> Any:
-        raise NotImplementedError
-
-    def _adopt(self, step: Any) -> Drawable:
-        """A transform that stands for a foreign step returned by `draw`."""
-        raise NotImplementedError
-
-
-class ForBatch(NamedTuple):
-    """Returned by `draw`: draw `transform` from the batch's key."""
-
-    transform: Drawable
-
-
-class ForFrames(NamedTuple):
-    """Returned by `draw`: draw `transform` anew for each frame."""
-
-    transform: Drawable
-
-
-class ForEnds(NamedTuple):
-    """Returned by `draw`: draw `transform` for the first and last frame, and move between."""
-
-    transform: Drawable
-
-
-class ForViews(NamedTuple):
-    """Returned by `draw`: each branch starts a view. Later steps draw alike for all views."""
-
-    branches: Sequence[Any]
-
-
-class Call(NamedTuple):
-    """Returned by `draw`: a barrier. Drawing can only go on once `function` has seen pixels."""
-
-    function: Callable[[Any], Any]
-    name: str
-    needs_tensor: bool = False
 
 
 class InnerCalls(NamedTuple):
@@ -87,13 +67,24 @@ Pending = tuple[Any, Drawable, int, int]
 class Drawing:
     """One clip's way through a pipeline. It stops at a barrier, and can be resumed."""
 
-    __slots__ = ("_batch_key", "_pending", "_rng", "authors", "barrier", "ops", "source", "spec")
+    __slots__ = (
+        "_batch_key", "_inherited", "_pending", "_rng", "_waiting",
+        "authors", "barrier", "context", "done", "ops", "source", "spec",
+    )  # fmt: skip
 
     def __init__(
-        self, steps: list[Pending], source: Spec, batch_key: int, rng: Callable[[int], Rng] = Rng
+        self,
+        steps: list[Pending],
+        source: Spec,
+        batch_key: int,
+        context: Context | None = None,
+        inherited: tuple[Op, ...] = (),
+        rng: Callable[[int], Rng] = Rng,
     ) -> None:
-        """The next of `steps` is the last."""
+        """The next of `steps` is the last. `inherited` led from the sample's clip to `source`."""
         self._pending, self._batch_key, self._rng = steps, batch_key, rng
+        self.context, self._inherited = context, inherited
+        self.done: list[Op] = []  # what has been run, up to `source`
         self.resume(source)
 
     @property
@@ -106,7 +97,27 @@ class Drawing:
         self.source = self.spec = source
         self.ops: list[Op] = []
         self.authors: list[tuple[Drawable, int]] = []
-        self.barrier: Call | InnerCalls | None = None
+        self._go_on()
+
+    def proceed(self, ops: Sequence[Op]) -> None:
+        """Draw on past a barrier that needed no pixels, and has come to `ops`."""
+        try:
+            self._unfold(list(ops), *self._waiting)
+        except Refusal as refusal:
+            refusal.blame(type(self._waiting[0]).__name__)
+            raise
+        self._go_on()
+
+    def _history(self) -> tuple[Op, ...]:
+        return (*self._inherited, *self.done, *self.ops)
+
+    def _seen_spec(self) -> Spec:
+        if self.context is None:
+            return self.spec
+        return SpecInContext(self.spec, self.context, self._history())
+
+    def _go_on(self) -> None:
+        self.barrier: Call | InnerCalls | PadTogether | None = None
         pending = self._pending
         for _ in range(_MAX_STEPS):
             if not pending or self.barrier:
@@ -116,7 +127,8 @@ class Drawing:
                 if isinstance(step, Drawable):
                     author = step
                     own_key = self._batch_key if step._draws_for_batch else key
-                    step = step.draw(self._rng(own_key ^ place), self.spec)
+                    spec = self._seen_spec() if self.context else self.spec
+                    step = step.draw(self._rng(own_key ^ place), spec)
                 if type(step) in OP_TYPES:
                     self._emit(step, author, place)
                 elif step is not None:
@@ -147,8 +159,13 @@ class Drawing:
             places = places_within(place, len(step))
             for index in range(len(step) - 1, -1, -1):
                 self._pending.append((step[index], author, key, places[index]))
-        elif kind is Call:
-            self.barrier = step
+        elif kind is Call or kind is PadTogether:
+            self.barrier, self._waiting = step, (author, key, place)
+        elif kind is ForKeys:
+            if self.context and any(name in step.keys for name in self.context.path):
+                self._unfold([step.transform], author, key, place)
+        elif kind is Attempts:
+            self._draw_attempts(step, author, key, place)
         elif kind is ForBatch:
             self._unfold([step.transform], author, self._batch_key, place)
         elif kind is ForFrames:
@@ -160,15 +177,30 @@ class Drawing:
         else:
             self._unfold([author._adopt(step)], author, key, place)
 
-    def _draw_frame(self, step: Pending, rng: Callable[[int], Rng]) -> Drawing:
-        drawing = Drawing([step], with_length(self.spec, 1), self._batch_key, rng)
+    def _inner(self, steps: list[Pending]) -> Drawing:
+        return Drawing(steps, self.spec, self._batch_key, self.context, self._history(), self._rng)
+
+    def _draw_frame(self, step: Pending, frame: int, rng: Callable[[int], Rng]) -> Drawing:
+        history = (*self._history(), PickFrames((frame,))) if self.context else ()
+        spec = with_length(self.spec, 1)
+        drawing = Drawing([step], spec, self._batch_key, self.context, history, rng)
         for op in all_ops(drawing.ops):
             if what := _ON_WHOLE_CLIPS.get(type(op)):
                 raise Refusal(f"{what} needs the whole clip. Move it before or after this step.")
         return drawing
 
+    def _draw_attempts(self, step: Attempts, author: Drawable, key: int, place: int) -> None:
+        for own in places_within(place, step.tries):
+            attempt = self._inner([(step.transform, author, key, own)])
+            if attempt.barrier:
+                raise Refusal(f"{attempt.barrier.name} cannot be drawn again. Move it outside.")
+            if step.accepts(attempt._seen_spec()):
+                return self._unfold(attempt.ops, author, key, place)
+
     def _join(self, drawings: list[Drawing], of_views: bool, author: Drawable, place: int) -> None:
         for drawing in drawings:
+            if isinstance(drawing.barrier, PadTogether):
+                raise Refusal(PADS_PARTS)
             if drawing.barrier:
                 self.barrier = InnerCalls(drawings, drawing.barrier.name, of_views)
                 return
@@ -177,17 +209,20 @@ class Drawing:
 
     def _draw_frames(self, transform: Drawable, author: Drawable, key: int, place: int) -> None:
         drawings = [
-            self._draw_frame((transform, author, key, frame_place), self._rng)
-            for frame_place in places_within(place, self.spec.num_frames)
+            self._draw_frame((transform, author, key, own), frame, self._rng)
+            for frame, own in enumerate(places_within(place, self.spec.num_frames))
         ]
         self._join(drawings, False, author, place)
 
     def _draw_ends(self, transform: Drawable, author: Drawable, key: int, place: int) -> None:
         step = transform, author, key, places_within(place, 1)[0]
-        first, last = (self._draw_frame(step, partial(drift.DriftRng, end=end)) for end in (0, 1))
+        count = self.spec.num_frames
+        first, last = (
+            self._draw_frame(step, end * (count - 1), partial(drift.DriftRng, end=end))
+            for end in (0, 1)
+        )
         if first.barrier:
             raise Refusal(f"{first.barrier.name} cannot be interpolated. Use PerFrame for it.")
-        count = self.spec.num_frames
         chains = tuple(
             drift.frame_ops(first.source, first.ops, last.ops, frame, frame / max(count - 1, 1))
             for frame in range(count)
@@ -198,7 +233,7 @@ class Drawing:
         later = self._pending.copy()
         self._pending.clear()
         drawings = [
-            Drawing([*later, (branch, author, key, own)], self.spec, self._batch_key, self._rng)
+            self._inner([*later, (branch, author, key, own)])
             for branch, own in zip(branches, places_within(place, len(branches)), strict=True)
         ]
         self._join(drawings, True, author, place)

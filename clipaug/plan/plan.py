@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -25,11 +26,14 @@ class Plan:
     source: Spec
     _ops: tuple[Op, ...]
     _layout: str | None = None
+    _keys: Mapping[Any, Any] | None = None
 
     @property
     def views(self) -> tuple[Plan, ...]:
         """A plan for each view of the result. Most pipelines give one."""
-        return tuple(Plan(self.source, ops, self._layout) for ops in view_ops(self._ops))
+        return tuple(
+            Plan(self.source, ops, self._layout, self._keys) for ops in view_ops(self._ops)
+        )
 
     def _only_view(self) -> tuple[Op, ...]:
         first, *others = view_ops(self._ops)
@@ -62,7 +66,7 @@ class Plan:
         return astuple(self.source), _encode(self._ops), self._layout
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load_plan, (FORMAT_VERSION, *self._stored())
+        return load_plan, (FORMAT_VERSION, *self._stored(), self._keys)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Plan) and self._stored() == other._stored()
@@ -84,9 +88,10 @@ def view_ops(ops: tuple[Op, ...]) -> list[tuple[Op, ...]]:
 
 def split_plan(plan: Plan, at: int) -> tuple[Plan, Plan]:
     """The first `at` ops and the rest. Run one after the other, they give the plan's result."""
-    head = Plan(plan.source, plan._ops[:at], plan._layout)
+    head = Plan(plan.source, plan._ops[:at], plan._layout, plan._keys)
     layouts = [op.layout for op in follow_frame(head._ops, 0)[1] if type(op) is AsLayout]
-    return head, Plan(head.output, plan._ops[at:], layouts[-1] if layouts else plan._layout)
+    layout = layouts[-1] if layouts else plan._layout
+    return head, Plan(head.output, plan._ops[at:], layout, plan._keys)
 
 
 _CHAIN_NAMES = {EachFrame: "frame", Views: "view", Blend: "blended chain"}
@@ -99,7 +104,8 @@ def describe(ops: tuple[Any, ...]) -> list[str]:
             for index, chain in enumerate(op.chains):
                 lines.append(f"{name} {index}: {', '.join(describe(chain)) or 'nothing'}")
         else:
-            lines.append(f"PatchMask(shape={op.shape})" if type(op) is PatchMask else repr(op))
+            text = f"PatchMask(shape={op.shape})" if type(op) is PatchMask else repr(op)
+            lines.append(text.replace(", mask_fill=None", ""))
     return lines
 
 
@@ -127,5 +133,5 @@ def check_format(what: str, version: int) -> None:
 def load_plan(version: int, *stored: Any) -> Plan:
     """Pickles refer to this function by its module and name, so it must stay importable."""
     check_format("plan", version)
-    source, ops, layout = stored
-    return Plan(Spec(*source), _decode(ops), layout)
+    source, ops, *settings = stored
+    return Plan(Spec(*source), _decode(ops), *settings)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
+import numpy as np
 import torch
 
 # A dtype's position here is its code in the kernels' tables.
@@ -38,6 +41,16 @@ class Spec:
     def size(self) -> tuple[int, int]:
         """(height, width)"""
         return self.height, self.width
+
+    @property
+    def timestamps(self) -> np.ndarray | None:
+        """When each frame is shown, in seconds, if the clip's source says."""
+        return None
+
+    @property
+    def targets(self) -> Mapping[Any, Any]:
+        """The clip's targets by key, as they are at this point. Each is moved when it is read."""
+        return {}
 
     def __str__(self) -> str:
         shape = f"{self.num_frames}x{self.channels}x{self.height}x{self.width}"

@@ -16,6 +16,7 @@ from clipaug.engine.forms import form_after
 from clipaug.engine.keys import Seed
 from clipaug.engine.machine import thread_budget
 from clipaug.engine.selection import select
+from clipaug.engine.structures import name
 from clipaug.plan.cuts import picking_early, pieces
 from clipaug.plan.frames import all_ops
 from clipaug.plan.ops import Blend, Mix, spec_after
@@ -24,7 +25,7 @@ from clipaug.plan.program import Statistic
 from clipaug.plan.spec import dtype_name
 from clipaug.plan.stage import Stage
 from clipaug.transforms.adopting import adopt
-from clipaug.transforms.base import as_sample
+from clipaug.transforms.base import Transform, as_sample
 
 _MOST_LINES = 16
 
@@ -49,11 +50,12 @@ def explain(
     """
     if not callable(pipeline):
         raise TypeError(f"explain(pipeline, clip): got a {type(pipeline).__name__} first.")
-    settings = adopt(pipeline, "explain")._pipeline()
+    transform = adopt(pipeline, "explain")
+    settings = transform._pipeline()
     if seed is None and seeds is None:
         seed = 0
     with Drawn(settings, as_sample(inputs), seed, seeds) as drawn:
-        order, barrier = drawn.journeys()[0].order(), drawn.drawings[0].barrier
+        order, barrier = drawn.journeys(0)[0].order(), drawn.drawings[0][0].barrier
         views = view_ops(tuple(order.ops))
         works = _works(order._replace(ops=views[0]))
         backend, reason = select(works[-1], settings.backend)
@@ -63,7 +65,7 @@ def explain(
                 stages.append("piece {}, on {}: {}".format(number, *select(work, settings.backend)))
             stages += _stage_lines(work)
 
-    sources, forms, rank = drawn.clips
+    sources, forms, rank = drawn.clips[0]
     threads, threads_reason = _threads(backend)
     batch = f"; the first of {len(sources)} clips is shown" if rank == 5 else ""
     lines = [
@@ -75,11 +77,29 @@ def explain(
     ]
     if len(views) > 1:
         lines.append(f"views    {len(views)}; stages and output are those of the first")
+    if len(drawn.clips) > 1:
+        lines.append(
+            f"clips    {', '.join(name(lead.path) for lead in drawn.leads)}; the first is shown"
+        )
+    lines += _section("targets", _target_lines(drawn, transform))
     if barrier:
         lines.append(f"then     {barrier.name} runs on each clip. Later steps are drawn after it.")
     else:
         lines.append(f"output   {order.spec}, {form_after(forms[0], views[0])}")
     return Explanation(backend, reason, threads, lines)
+
+
+def _target_lines(drawn: Drawn, transform: Transform) -> list[str]:
+    own = [
+        (target.own_path, target.parts[0].target) for target in drawn.targets if 0 in target.parts
+    ]
+    lines = [f"{name(path)}: {target!r}" for path, target in own]
+    watchers = {type(step).__name__ for step in transform._walk() if step._looks_at_targets}
+    if own and watchers:
+        lines.append(
+            f"{', '.join(sorted(watchers))} looks at them, and so waits for a GPU that holds them"
+        )
+    return lines
 
 
 def _works(order: Order) -> list[Work]:
@@ -146,9 +166,9 @@ def _steps(stage: Stage) -> list[str]:
     if stage.kernel or stage.filter:
         words = [stage.kernel.name, stage.filter.name] if stage.filter else [stage.kernel.name]
         steps.append(" ".join(words).lower().replace("_", " "))
-    for name, axis in (("horizontally", stage.x), ("vertically", stage.y)):
+    for way, axis in (("horizontally", stage.x), ("vertically", stage.y)):
         if axis.direction != axis.step:
-            steps.append(f"flip {name}")
+            steps.append(f"flip {way}")
     if stage.border:
         steps.append(f"pad {stage.border.name.lower()}")
     steps += map(str, stage.program)

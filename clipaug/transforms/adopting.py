@@ -37,6 +37,8 @@ def _from_torchvision(step: Any) -> Transform | None:
         arguments["padding"] = left, top, right, bottom
     elif name == "RandomErasing" and step.value is None:
         arguments["value"] = "random"
+    elif name == "RandomIoUCrop":
+        arguments["sampler_options"] = step.options
     elif name in ("MixUp", "CutMix") and not step._labels_getter.__module__.startswith(
         "torchvision"
     ):

@@ -11,8 +11,9 @@ from typing import Any, Literal, NoReturn
 
 import torch
 
-from clipaug.engine.forms import tv_tensors
 from clipaug.plan.spec import MAX_PIXELS, MAX_SIDE
+from clipaug.targets.foreign import tv_tensors
+from clipaug.targets.planes import Mask
 
 Size = int | Sequence[int]
 # A name, torchvision's InterpolationMode, or Pillow's constant.
@@ -147,6 +148,11 @@ class Arguments:
         low = self.integer(name, items[0], least, most)
         return low, self.integer(f"the upper end of {name}", items[-1], low, most)
 
+    def labels_getter(self, value: Any) -> Any:
+        if not (callable(value) or value in ("default", None)):
+            self.refuse("labels_getter", "'default', a function or None", value)
+        return value
+
     def statistics(self, value: Any) -> Statistics:
         self.one_of("statistics", value, ("frame", "clip"))
         return "clip" if value == "clip" else "frame"
@@ -182,3 +188,14 @@ def fill_values(fill: Any) -> tuple[float, ...]:
     if isinstance(fill, dict):
         fill = for_clip(fill)
     return tuple(fill) if isinstance(fill, tuple | list) else (fill or 0,)
+
+
+def mask_fill(fill: Any) -> float | None:
+    """What a checked `fill` says for masks. Only a dict by type says anything."""
+    if not isinstance(fill, dict):
+        return None
+    module = tv_tensors()
+    for key in (Mask, *((module.Mask,) if module else ()), "others"):
+        if key in fill:
+            return fill_values(fill[key])[0]
+    return None

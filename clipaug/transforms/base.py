@@ -6,6 +6,7 @@ import inspect
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
+from functools import partial
 from multiprocessing.context import get_spawning_popen
 from typing import Any, ClassVar, SupportsIndex
 
@@ -13,8 +14,8 @@ from torch import nn
 
 from clipaug.engine import call
 from clipaug.engine.keys import Seed, distributed_rank, inherit_rank
-from clipaug.plan.drawing import Drawable
-from clipaug.plan.plan import FORMAT_VERSION, Plan, check_format
+from clipaug.plan.markers import Drawable
+from clipaug.plan.plan import FORMAT_VERSION, check_format
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
 from clipaug.transforms.arguments import Arguments
@@ -35,6 +36,7 @@ class Transform(nn.Module, Drawable):
     _picks_frames: ClassVar[bool] = False
     _makes_tuple: ClassVar[bool] = False
     _sets_layout: ClassVar[bool] = False
+    _looks_at_targets: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -56,17 +58,23 @@ class Transform(nn.Module, Drawable):
     def sample(
         self, *inputs: Any, seed: Seed | None = None, seeds: Sequence[Seed] | None = None
     ) -> Any:
-        """Draw without touching a pixel: a `Plan`, or a list of them for a batch."""
-        plans: Plan | list[Plan] = call.draw_plans(self._pipeline(), as_sample(inputs), seed, seeds)
-        return plans
+        """Draw without touching a pixel: a `Plan`, or a list of them for a batch.
+
+        A sample with several clips gives a dict of those, by the clips' keys.
+        """
+        return call.draw_plans(self._pipeline(), as_sample(inputs), seed, seeds)
 
     def _parts(self) -> Sequence[Any]:
         """The steps that it holds."""
         return ()
 
-    def _settings(self) -> dict[str, str]:
+    def _settings(self) -> dict[str, Any]:
         """What it states for the whole pipeline."""
         return {}
+
+    def _only(self) -> Sequence[Any]:
+        """The keys of the clips that it is for, if it is not for all."""
+        return ()
 
     def _walk(self) -> Iterator[Transform]:
         yield self
@@ -74,23 +82,30 @@ class Transform(nn.Module, Drawable):
             yield from (part if isinstance(part, Transform) else self._adopt(part))._walk()
 
     def _pipeline(self) -> call.Pipeline:
-        settings: dict[str, str] = {}
+        settings: dict[str, Any] = {}
+        keys: dict[Any, Any] = {}
+        only: list[Any] = []
         is_random, mixer, picks_frames, layout_was_set = False, None, False, False
         for step in self._walk():
             is_random |= step._is_random
             mixer = type(step).__name__ if step._mixes else mixer
             picks_frames |= step._picks_frames
             layout_was_set |= step._sets_layout
+            only += step._only()
             for name, value in step._settings().items():
                 if name == "layout" and layout_was_set:
                     continue  # it describes what ToLayout made, not the pipeline's input
-                if settings.setdefault(name, value) != value:
+                if name == "keys":
+                    keys = {**value, **keys}  # the outermost says what a key is
+                elif settings.setdefault(name, value) != value:
                     raise ValueError(
                         f"{type(self).__name__}: a pipeline has one {name}, but this one states "
                         f"{settings[name]!r} and {value!r}. Keep only the outermost."
                     )
-        backend = settings.get("backend", "auto")
-        return call.Pipeline(self, backend, settings.get("layout"), is_random, mixer, picks_frames)
+        backend, layout = settings.get("backend", "auto"), settings.get("layout")
+        return call.Pipeline(
+            self, backend, layout, keys or None, is_random, mixer, picks_frames, only
+        )
 
     def _adopt(self, step: Any) -> Transform:
         # Imported late, because adopting needs the transforms that derive from this class.
@@ -107,7 +122,9 @@ class Transform(nn.Module, Drawable):
             if not hasattr(self, name):
                 return ["..."]
             text = _source_text(getattr(self, name))
-            if name in ("transform", "transforms"):
+            if name in ("transform", "transforms") or (
+                name == "keys" and parameter.default is not None
+            ):
                 arguments.append(text)
             elif text != repr(parameter.default):
                 arguments.append(f"{name}={text}")
@@ -170,8 +187,11 @@ def as_sample(inputs: tuple[Any, ...]) -> Any:
 def _source_text(value: Any) -> str:
     if isinstance(value, type):
         return value.__name__
+    if isinstance(value, partial):
+        named = (f"{name}={item!r}" for name, item in value.keywords.items())
+        return f"partial({', '.join([*map(_source_text, (value.func, *value.args)), *named])})"
     if isinstance(value, dict):
-        items = (f"{_source_text(key)}: {item!r}" for key, item in value.items())
+        items = (f"{_source_text(key)}: {_source_text(item)}" for key, item in value.items())
         return "{" + ", ".join(items) + "}"
     text = repr(value)
     if isinstance(value, list) and (len(text) > _ONE_LINE or "\n" in text):

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from PIL import Image
 
-from clipaug.plan.drawing import Call
 from clipaug.plan.errors import Refusal
+from clipaug.plan.markers import Call
 from clipaug.plan.random import Rng, noise_key
 from clipaug.plan.spec import Spec, full_level
 from clipaug.transforms.arguments import Arguments
@@ -97,11 +97,14 @@ class Lambda(Transform):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         name = f"Lambda({getattr(self.lambd, '__name__', type(self.lambd).__name__)})"
+        # kornia sorts its augmentations by whether they move anything.
+        kinds = [kind.__name__ for kind in type(self.lambd).__mro__]
+        pixels_only = self.pixels_only or "IntensityAugmentationBase2D" in kinds
         if library_call := self._library_call():
-            return Call(partial(library_call, self.lambd, noise_key(rng)), name, needs_tensor=True)
+            return Call(partial(library_call, self.lambd, noise_key(rng)), name, True, pixels_only)
         if isinstance(self.lambd, Transform):
-            return Call(partial(self.lambd, seed=noise_key(rng)), name, needs_tensor=True)
-        return Call(self._call, name)
+            return Call(partial(self.lambd, seed=noise_key(rng)), name, True, pixels_only)
+        return Call(self._call, name, pixels_only=pixels_only)
 
     def _arguments(self) -> list[str]:
         function = getattr(self.lambd, "__name__", None) or repr(self.lambd)
@@ -133,4 +136,4 @@ class LinearTransformation(Transform):
             raise Refusal(
                 f"the matrix is for frames of {len(self.mean_vector)} values, got a clip of {spec}."
             )
-        return Call(self._call, "LinearTransformation", needs_tensor=True)
+        return Call(self._call, "LinearTransformation", needs_tensor=True, pixels_only=True)

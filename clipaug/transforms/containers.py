@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from torch import nn
 
 from clipaug.engine.choice import BACKENDS, BackendName
-from clipaug.plan.drawing import ForBatch, ForEnds, ForFrames
+from clipaug.engine.samples import checked_keys
+from clipaug.plan.markers import ForBatch, ForEnds, ForFrames, ForKeys
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import LAYOUTS, Spec
 from clipaug.transforms.arguments import Arguments
@@ -35,9 +36,13 @@ class Compose(_Steps):
     A step is a transform, one of torchvision's, or any callable that takes one clip.
     `layout` states the order of the input's axes, which the output keeps: "TCHW", "THWC" or
     "CTHW". Without it, tensors are TCHW and arrays THWC. `backend` overrides the automatic choice.
+
+    `keys` says what a sample's bare values are: {"masks": "mask"}. A kind is "clip", "mask",
+    "boxes", "keypoints", "flow", "map", "series" or "keep", or a function that makes a target.
     """
 
     _is_random = False
+    keys: Mapping[Any, Any] | None = None
 
     def __init__(
         self,
@@ -45,17 +50,20 @@ class Compose(_Steps):
         *,
         backend: BackendName = "auto",
         layout: str | None = None,
+        keys: Mapping[Any, Any] | None = None,
     ) -> None:
         super().__init__(transforms)
-        self.backend, self.layout = backend, layout
+        self.backend, self.layout, self.keys = backend, layout, keys
         self._settings()
 
-    def _settings(self) -> dict[str, str]:
+    def _settings(self) -> dict[str, Any]:
         settings = {}
         if self.backend != "auto":
             settings["backend"] = Arguments(self).one_of("backend", self.backend, BACKENDS)
         if self.layout is not None:
             settings["layout"] = Arguments(self).one_of("layout", self.layout, LAYOUTS)
+        if self.keys is not None:
+            settings["keys"] = checked_keys("Compose", self.keys)
         return settings
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
@@ -129,7 +137,27 @@ class PerBatch(Scope):
         return ForBatch(self.transform)
 
 
-class _FrameScope(Scope):
+class Only(Scope):
+    """Run `transform` only on the clips under `keys`, one or a list, and on their targets."""
+
+    def __init__(self, keys: Any, transform: Step | Sequence[Step]) -> None:
+        super().__init__(transform)
+        check, allowed = Arguments(self), "a key of the sample or a list of them"
+        listed = sorted(keys, key=str) if isinstance(keys, set | frozenset) else keys
+        self.keys = check.items("keys", listed, (), allowed)
+        if not all(isinstance(key, str | int) for key in self.keys):
+            check.refuse("keys", allowed, keys, TypeError)
+
+    def _only(self) -> Sequence[Any]:
+        return self.keys
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return ForKeys(self.keys, self.transform)
+
+
+class FrameScope(Scope):
+    """The base of scopes whose steps leave one clip, with the frames that it had."""
+
     def __init__(self, transform: Step | Sequence[Step]) -> None:
         super().__init__(transform)
         for step in self._walk():
@@ -140,14 +168,14 @@ class _FrameScope(Scope):
                 )
 
 
-class PerFrame(_FrameScope):
+class PerFrame(FrameScope):
     """Draw `transform` anew for each frame. A callable inside it gets one frame at a time."""
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ForFrames(self.transform)
 
 
-class Drift(_FrameScope):
+class Drift(FrameScope):
     """Draw `transform` for the first and the last frame, and move smoothly from one to the other.
 
     Amounts drift, such as a crop's place and size, an angle or a brightness. Decisions, such as

@@ -31,9 +31,7 @@ class _Mixing(Transform):
         self.num_classes = (
             None if num_classes is None else check.integer("num_classes", num_classes, 1, 1 << 30)
         )
-        if not (callable(labels_getter) or labels_getter in ("default", None)):
-            check.refuse("labels_getter", "'default', a function or None", labels_getter)
-        self.labels_getter = labels_getter
+        self.labels_getter = check.labels_getter(labels_getter)
         self.label_smoothing = check.number("label_smoothing", label_smoothing, 0, 1)
         self.partner = check.one_of("partner", partner, ("roll", "flip"))
 

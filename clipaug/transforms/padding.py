@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from clipaug.plan import ops
 from clipaug.plan.errors import Refusal
+from clipaug.plan.markers import PadTogether
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import MAX_SIDE, Spec
-from clipaug.transforms.arguments import Arguments, Fill, fill_values
+from clipaug.transforms.arguments import Arguments, Fill, fill_values, mask_fill
 from clipaug.transforms.base import Transform
 
 PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
@@ -38,7 +39,7 @@ def four_sides(padding: Padding) -> Sequence[int]:
 def padding_ops(spec: Spec, sides: Sequence[int], fill: Any, mode: str) -> list[ops.Op]:
     """Pads (left, top, right, bottom). A negative side crops."""
     left, top, right, bottom = (max(side, 0) for side in sides)
-    grow = ops.Pad(left, top, right, bottom, mode, fill_values(fill))
+    grow = ops.Pad(left, top, right, bottom, mode, fill_values(fill), mask_fill(fill))
     if min(sides) >= 0:
         return [grow] if any(sides) else []
     left, top, right, bottom = (max(-side, 0) for side in sides)
@@ -96,3 +97,35 @@ class RandomZoomOut(Transform):
         spare_y = int(spec.height * factor) - spec.height
         left, top = int(spare_x * rng.uniform()), int(spare_y * rng.uniform())
         return padding_ops(spec, (left, top, spare_x - left, spare_y - top), self.fill, "constant")
+
+
+class PadBatch(Transform):
+    """Pad the clips of a batch at the bottom and right, to one size that `multiple` divides.
+
+    The result becomes (clips, valid), where `valid` is (B, H, W) and true on real pixels, unless
+    `mask` is false. A single clip is padded as a batch of one. See `Pad` for the border.
+    """
+
+    _is_random = False
+    _makes_tuple = True
+
+    def __init__(
+        self,
+        multiple: int = 32,
+        fill: Fill = 0,
+        padding_mode: PaddingMode = "constant",
+        *,
+        mask: bool = True,
+    ) -> None:
+        super().__init__()
+        check = Arguments(self)
+        self.multiple = check.integer("multiple", multiple)
+        self.fill = check.fill(fill)
+        self.padding_mode = checked_mode(check, padding_mode)
+        self.mask = check.flag("mask", mask)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        border = ops.Pad(
+            0, 0, 0, 0, self.padding_mode, fill_values(self.fill), mask_fill(self.fill)
+        )
+        return PadTogether(self.multiple, border, self.mask)

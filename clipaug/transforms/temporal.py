@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
+import numpy as np
 import torch
 
 from clipaug.plan import ops
@@ -18,6 +19,8 @@ from clipaug.transforms.base import Sometimes, Transform
 IfShort = Literal["raise", "loop", "repeat"]
 
 MAX_FRAMES = 1 << 20
+# A moment midway between two frames takes the later, whatever the rounding of their timestamps.
+_JUST_OVER_HALF = 0.501
 
 
 @lru_cache(maxsize=1024)
@@ -61,8 +64,9 @@ class RandomTemporalCrop(_Sampling):
     """Take `num_frames` frames, `stride` apart, from a random start.
 
     `stride` may be (min, max), both included; it is drawn from those that fit the clip. Or give
-    the `fps` that the result should have, and the clip's own `source_fps`. A clip that is too
-    short raises, unless `if_short` is "loop", or "repeat" to hold its last frame.
+    the `fps` that the result should have. That goes by the timestamps of a clip from `ca.open`,
+    and by `source_fps` for a clip that has none. A clip that is too short raises, unless
+    `if_short` is "loop", or "repeat" to hold its last frame.
     """
 
     def __init__(
@@ -85,11 +89,15 @@ class RandomTemporalCrop(_Sampling):
         )
         if fps is not None and self.stride != 1:
             check.refuse("stride", "left at 1 when fps is given", stride)
-        if (fps is None) != (source_fps is None):
-            check.refuse("fps and source_fps", "given together", (fps, source_fps))
+        if fps is None and source_fps is not None:
+            check.refuse("source_fps", "left out when fps is not given", source_fps)
 
     def _stride(self, rng: Rng, spec: Spec) -> float:
-        if self.fps and self.source_fps:
+        if self.fps:
+            if not self.source_fps:
+                raise Refusal(
+                    "fps= needs the clip's own rate, and it has no timestamps. Pass source_fps=."
+                )
             return self.source_fps / self.fps
         if isinstance(self.stride, int):
             return self.stride
@@ -98,7 +106,21 @@ class RandomTemporalCrop(_Sampling):
             high = max(min(high, (spec.num_frames - 1) // (self.num_frames - 1)), low)
         return low + self._start(rng, high - low)
 
+    def _pick_by_time(self, rng: Rng, spec: Spec, times: np.ndarray, fps: float) -> ops.PickFrames:
+        """The frames nearest to evenly spaced moments. Past the end, the mean rate goes on."""
+        played = np.append(0, np.abs(np.diff(times)).cumsum())
+        if played[-1] == 0:  # a single frame
+            return self._pick_run(rng, spec, self.num_frames, 1)
+        moments, step = np.arange(self.num_frames) / fps, played[-1] / (len(played) - 1)
+        starts = int(np.searchsorted(played, played[-1] - moments[-1] + step / 4))
+        moments += played[self._start(rng, max(starts - 1, 0))]
+        places = np.interp(moments, played, np.arange(len(played)))
+        places += np.maximum(moments - played[-1], 0) / step
+        return self._pick((places + _JUST_OVER_HALF).astype(int).tolist(), spec)
+
     def draw(self, rng: Rng, spec: Spec) -> Any:
+        if self.fps and (times := spec.timestamps) is not None:
+            return self._pick_by_time(rng, spec, times, self.fps)
         return self._pick_run(rng, spec, self.num_frames, self._stride(rng, spec))
 
 

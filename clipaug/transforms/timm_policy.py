@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 from clipaug.plan import ops
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec, full_level
-from clipaug.transforms.arguments import Arguments, Fill, Interpolation, Statistics, fill_values
+from clipaug.transforms.arguments import (
+    Arguments,
+    Fill,
+    Interpolation,
+    Statistics,
+    fill_values,
+    mask_fill,
+)
 from clipaug.transforms.policies import SIGNED, Policy
 
 _ACTIONS = (
@@ -106,4 +113,6 @@ class TimmRandAugment(Policy):
         else:
             amount = max(sign * 0.09 * level, -0.9) if rises else 0.18 * level - 0.9
         fill = (128 * one_level,) if self.fill is None else fill_values(self.fill)
-        return self._action(name, amount, spec, (self.interpolation, fill, False))
+        return self._action(
+            name, amount, spec, (self.interpolation, fill, False, mask_fill(self.fill))
+        )

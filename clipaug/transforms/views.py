@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from clipaug.plan import ops
-from clipaug.plan.drawing import ForViews
 from clipaug.plan.errors import Refusal
+from clipaug.plan.markers import ForViews
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
 from clipaug.transforms import flips

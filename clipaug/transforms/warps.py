@@ -18,22 +18,24 @@ from clipaug.transforms.arguments import (
     fill_values,
     for_clip,
     is_sequence,
+    mask_fill,
 )
 from clipaug.transforms.base import Transform
 from clipaug.transforms.degrading import MAX_BLUR_TAPS
 
 Degrees = float | Sequence[float]
 Point = tuple[float, float]
+Sampling = tuple[str, tuple[float, ...], bool, float | None]  # the last fields of a warp op
 
 # Towards 90 degrees a shear's slope grows without bound.
 MAX_SHEAR = 89.9
 MIN_SCALE, MAX_SCALE = 1 / MAX_SIDE, MAX_SIDE
 
 
-def edge(fill: Any) -> tuple[tuple[float, ...], bool]:
-    """A warp op's `fill` and `damped`, from a checked fill."""
+def edge(fill: Any) -> tuple[tuple[float, ...], bool, float | None]:
+    """A warp op's `fill`, `damped` and `mask_fill`, from a checked fill."""
     own = for_clip(fill) if isinstance(fill, dict) else fill
-    return fill_values(own), own is not None
+    return fill_values(own), own is not None, mask_fill(fill)
 
 
 def checked_centre(check: Arguments, center: Sequence[float] | None) -> Point | None:
@@ -63,7 +65,7 @@ class Warping(Transform):
         self.interpolation = Arguments(self).warp_interpolation(interpolation)
         self.fill = Arguments(self).fill(fill)
 
-    def _sampling(self) -> tuple[str, tuple[float, ...], bool]:
+    def _sampling(self) -> Sampling:
         return self.interpolation, *edge(self.fill)
 
 

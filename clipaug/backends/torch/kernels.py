@@ -61,21 +61,31 @@ def warp(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     return _sampled(clip, stage, down / depth, across / depth, m[9:])
 
 
-def elastic(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
-    alpha, sigma, key = stage.parameters[:2], stage.parameters[2:4], int(stage.parameters[4])
-    whole = [Axis.whole(axis.length) for axis in stage[:2]]
-    bits = noise.hashed(key, 0, 1, 2, *(positions(axis, clip.device) for axis in whole))
-    fields = (noise.uniform(bits).to(working_dtype(stage)) * 2 - 1).split(1, dim=1)
+def elastic_shifts(
+    numbers: Sequence[float], size: Sequence[int], device: torch.device, dtype: torch.dtype
+) -> list[torch.Tensor]:
+    """How far in x and in y each pixel's source lies from it, for an `Elastic`'s five numbers."""
+    alpha, sigma, key = numbers[:2], numbers[2:4], int(numbers[4])
+    axes = [Axis.whole(side) for side in size]
+    bits = noise.hashed(key, 0, 1, 2, *(positions(axis, device) for axis in axes))
+    fields = (noise.uniform(bits).to(dtype) * 2 - 1).split(1, dim=1)
     shifts = []
     for field, strength, own_sigma in zip(fields, alpha, sigma, strict=True):
         # As in torchvision, a field's own sigma sets the number of taps along both axes.
         taps = int(8 * own_sigma + 1) | 1
-        for dim, axis, spread in zip((_Y, _X), stage[:2], sigma[::-1], strict=True):
-            weights = gaussian(taps, spread) if spread > 0 else [1.0]
-            field = _filtered(field, dim, axis._replace(origin=0, direction=1), weights)
+        for dim, axis, spread in zip((_Y, _X), axes, sigma[::-1], strict=True):
+            field = _filtered(field, dim, axis, gaussian(taps, spread) if spread > 0 else [1.0])
         shifts.append(field[0, 0] * (strength / 2))
+    return shifts
+
+
+def elastic(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+    size = stage.y.length, stage.x.length
+    shifts = elastic_shifts(stage.parameters[:5], size, clip.device, working_dtype(stage))
+    rows, columns = (positions(axis, clip.device) for axis in stage[:2])
+    across, down = (shift.index_select(0, rows).index_select(1, columns) for shift in shifts)
     y, x = _centres(stage, clip.device)
-    return _sampled(clip, stage, y + shifts[1], x + shifts[0], stage.parameters[5:])
+    return _sampled(clip, stage, y + down, x + across, stage.parameters[5:])
 
 
 def _with_neighbours(clip: torch.Tensor, dim: int, axis: Axis, radius: int) -> torch.Tensor:

@@ -18,10 +18,26 @@ from clipaug.plan.ops.colour import (
     Posterize,
     Solarize,
 )
-from clipaug.plan.ops.conversion import AsImages, AsLayout, AsTensor, Cast, Normalize, PatchMask
+from clipaug.plan.ops.conversion import (
+    AsImages,
+    AsLayout,
+    AsTensor,
+    Cast,
+    Normalize,
+    PatchMask,
+    ValidArea,
+)
 from clipaug.plan.ops.filters import Blur, Jpeg, Sharpen
 from clipaug.plan.ops.geometry import Crop, Flip, Pad, Resize
 from clipaug.plan.ops.structure import Blend, EachFrame, Mix, PickFrames, Views, spec_after
+from clipaug.plan.ops.targets import (
+    BoxClamping,
+    BoxFormat,
+    ClampBoxes,
+    ClampPoints,
+    KeepCentred,
+    Sanitize,
+)
 from clipaug.plan.ops.warps import Affine, Elastic, Perspective
 
 Op = (
@@ -29,12 +45,20 @@ Op = (
     | (Affine | Perspective | Elastic)
     | (Blur | Sharpen | Jpeg)
     | (Colours | Solarize | Lift | Posterize | Autocontrast | Equalize | Erase | Noise)
-    | (Cast | Normalize | AsTensor | AsImages | AsLayout | PatchMask)
+    | (Cast | Normalize | AsTensor | AsImages | AsLayout | PatchMask | ValidArea)
+    | (Sanitize | KeepCentred | BoxFormat | BoxClamping | ClampBoxes | ClampPoints)
     | (PickFrames | EachFrame | Views | Blend | Mix)
 )
 OP_TYPES = frozenset(get_args(Op))
+GEOMETRY = (Crop, Flip, Resize, Pad, Affine, Perspective, Elastic)
+ON_TARGETS = (Sanitize, KeepCentred, BoxFormat, BoxClamping, ClampBoxes, ClampPoints)
+# These hand a mask over beside the result.
+MASKS = (PatchMask, ValidArea)
 
 __all__ = [
+    "GEOMETRY",
+    "MASKS",
+    "ON_TARGETS",
     "OP_TYPES",
     "Affine",
     "AsImages",
@@ -43,7 +67,11 @@ __all__ = [
     "Autocontrast",
     "Blend",
     "Blur",
+    "BoxClamping",
+    "BoxFormat",
     "Cast",
+    "ClampBoxes",
+    "ClampPoints",
     "Colours",
     "Crop",
     "EachFrame",
@@ -52,6 +80,7 @@ __all__ = [
     "Erase",
     "Flip",
     "Jpeg",
+    "KeepCentred",
     "Lift",
     "Mix",
     "Noise",
@@ -63,8 +92,10 @@ __all__ = [
     "PickFrames",
     "Posterize",
     "Resize",
+    "Sanitize",
     "Sharpen",
     "Solarize",
+    "ValidArea",
     "Views",
     "spec_after",
 ]

@@ -91,3 +91,13 @@ class PatchMask(NamedTuple):
 
     def after(self, spec: Spec) -> Spec:
         return spec
+
+
+class ValidArea(NamedTuple):
+    """A mask that is true on `size` pixels from the top left is handed over beside the result."""
+
+    shape: tuple[int, int]
+    size: tuple[int, int]
+
+    def after(self, spec: Spec) -> Spec:
+        return spec

@@ -49,6 +49,7 @@ class Pad(NamedTuple):
     bottom: int
     mode: str
     fill: tuple[float, ...]
+    mask_fill: float | None = None  # None: each mask's own
 
     def after(self, spec: Spec) -> Spec:
         if self.mode == "constant":

@@ -31,6 +31,7 @@ class Affine(NamedTuple):
     interpolation: str
     fill: tuple[float, ...]
     damped: bool
+    mask_fill: float | None = None
 
     def after(self, spec: Spec) -> Spec:
         check_levels("fill", self.fill, spec)
@@ -73,6 +74,7 @@ class Perspective(NamedTuple):
     interpolation: str
     fill: tuple[float, ...]
     damped: bool
+    mask_fill: float | None = None
 
     def after(self, spec: Spec) -> Spec:
         check_levels("fill", self.fill, spec)
@@ -91,6 +93,7 @@ class Elastic(NamedTuple):
     interpolation: str
     fill: tuple[float, ...]
     damped: bool
+    mask_fill: float | None = None
 
     def after(self, spec: Spec) -> Spec:
         check_levels("fill", self.fill, spec)

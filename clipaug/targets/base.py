@@ -1,0 +1,182 @@
+"""What all targets have in common."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import torch
+from torch.utils.data._utils.collate import default_collate_fn_map
+
+from clipaug.io.lazy import LazyClip
+from clipaug.plan.errors import Refusal
+from clipaug.plan.ops import EachFrame, Op, PickFrames
+from clipaug.plan.route import Route
+from clipaug.plan.spec import with_length
+
+Self = TypeVar("Self", bound="Target")
+# Runs each chain of ops on its clip, (T, C, H, W). Gives the batch in the layout that is named.
+Resampler = Callable[[Sequence[torch.Tensor], Sequence[Sequence[Op]], str], torch.Tensor]
+
+
+class Target:
+    """Data that belongs to a clip. Its tensors share their leading axes: batch, then time."""
+
+    data: Any
+    _is_spatial: ClassVar[bool] = True
+    # The rank of `data` that has no time axis, and holds for all frames.
+    _still_rank: ClassVar[int] = 2
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("clipaug.") and not cls.__name__.startswith("_"):
+            cls.__module__ = "clipaug"  # so that pickles do not depend on which file it is in
+            default_collate_fn_map[cls] = lambda items, collate_fn_map: joined(items)
+
+    def _with(self: Self, **attributes: Any) -> Self:
+        twin = copy.copy(self)
+        vars(twin).update(attributes)
+        return twin
+
+    def _map(self: Self, change: Callable[[torch.Tensor], torch.Tensor]) -> Self:
+        return self._with(**_mapped(vars(self), change))
+
+    def to(self: Self, device: Any, non_blocking: bool = False) -> Self:
+        """The same on another device."""
+        device = torch.device(device)
+        return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+
+    def pin_memory(self: Self) -> Self:
+        return self._map(torch.Tensor.pin_memory)
+
+    def __repr__(self) -> str:
+        data = self.data
+        is_tensor = isinstance(data, torch.Tensor) and data.ndim > 0
+        text = f"shape={tuple(data.shape)}, dtype={data.dtype}" if is_tensor else repr(data)
+        return f"{type(self).__name__}({', '.join([text, *self._details()])})"
+
+    def _details(self) -> list[str]:
+        return []
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
+
+    @property
+    def _size(self) -> tuple[int, ...] | None:
+        """That of the picture that it is for, if it knows."""
+        return None
+
+    def _member(self: Self, index: int) -> Self:
+        """That of one clip of a batch."""
+        return self._map(lambda tensor: tensor[index])
+
+    def _timed(self: Self, route: Route, for_image: bool) -> tuple[Self, Route, bool]:
+        """With a time axis: itself, its route, and whether the result is to lose that axis."""
+        if not for_image and len(self._shape) != self._still_rank:
+            return self, route, False
+        timed = self._map(lambda tensor: tensor[None])
+        if for_image:
+            return timed, route, len(route.frames) == 1
+        if route.holds(EachFrame):
+            raise Refusal(
+                "it has no time axis, and the frames move in different ways. Give it for each "
+                "frame, as ca.Boxes, ca.Keypoints or ca.Mask."
+            )
+        still = tuple(op for op in route.ops if type(op) is not PickFrames)
+        return timed, Route(with_length(route.source, 1), still), True
+
+    def _check(self, frames: int) -> None:
+        """Refuses a shape that is not for one clip of this length."""
+        if self._shape[:1] != (frames,):
+            raise Refusal(
+                f"its shape {self._shape} does not start with the clip's {frames} frames."
+            )
+
+    def _follow(self: Self, route: Route, resample: Resampler) -> Self:
+        """For one clip, with a time axis."""
+        raise NotImplementedError
+
+    @classmethod
+    def _follow_batch(
+        cls: type[Self], items: Sequence[Self], routes: Sequence[Route], resample: Resampler
+    ) -> Self | list[Self]:
+        return joined([own._follow(way, resample) for own, way in zip(items, routes, strict=True)])
+
+    @classmethod
+    def _evened(cls: type[Self], items: Sequence[Self]) -> Sequence[Self]:
+        """With as many objects each, where padding can be told from objects."""
+        return items
+
+
+def _mapped(values: dict[Any, Any], change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    def own(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return change(value)
+        return _mapped(value, change) if type(value) is dict else value
+
+    return {name: own(value) for name, value in values.items()}
+
+
+class _Unlike(Exception):
+    pass
+
+
+def _stacked(values: Sequence[Any]) -> Any:
+    first = values[0]
+    if any(type(value) is not type(first) for value in values):
+        raise _Unlike
+    if isinstance(first, torch.Tensor):
+        if len({(value.shape, value.dtype, value.device) for value in values}) > 1:
+            raise _Unlike
+        return torch.stack(list(values))
+    if isinstance(first, dict) and all(value.keys() == first.keys() for value in values):
+        return {name: _stacked([value[name] for value in values]) for name in first}
+    # A NaN equals nothing, and may well be a map's fill.
+    if isinstance(first, dict | list | LazyClip) or len({repr(value) for value in values}) > 1:
+        raise _Unlike
+    return first
+
+
+def joined(items: Sequence[Self]) -> Self | list[Self]:
+    """The targets of a batch's clips as one, or as a list if they cannot be stacked."""
+    kind = type(items[0])
+    try:
+        if any(type(item) is not kind for item in items):
+            raise _Unlike
+        return items[0]._with(**_stacked([vars(item) for item in kind._evened(items)]))
+    except _Unlike:
+        return list(items)
+
+
+def as_tensor(owner: str, name: str, value: Any) -> torch.Tensor:
+    """From a tensor, an array, a PIL image, or lists of those or of numbers."""
+    if isinstance(value, torch.Tensor):
+        return value.as_subclass(torch.Tensor)
+    try:
+        if isinstance(value, list | tuple) and value and isinstance(value[0], torch.Tensor):
+            return torch.stack([as_tensor(owner, name, item) for item in value])
+        array = np.asarray(value)
+        if array.dtype == np.float64 and not isinstance(_first_item(value), np.ndarray):
+            array = array.astype(np.float32)  # as torch reads Python's floats
+        if not (array.flags.writeable and array.dtype.isnative and min((0, *array.strides)) == 0):
+            array = array.astype(array.dtype.newbyteorder("="), order="C")
+        return torch.from_numpy(array)
+    except (TypeError, ValueError, RuntimeError):
+        raise ValueError(
+            f"{owner}: {name} must hold numbers in a regular shape, such as a tensor or an array, "
+            f"got a {type(value).__name__} that does not."
+        ) from None
+
+
+def _first_item(value: Any) -> Any:
+    return _first_item(value[0]) if isinstance(value, list | tuple) and value else value
+
+
+def picked(tensor: torch.Tensor, frames: Sequence[int]) -> torch.Tensor:
+    if isinstance(frames, range):
+        return tensor[frames.start : frames.stop]
+    if tensor.device.type == "cpu" and tensor.dtype.is_signed:
+        return tensor.index_select(0, torch.tensor(frames, dtype=torch.int64, device="cpu"))
+    return torch.stack([tensor[frame] for frame in frames])  # with no index to upload

@@ -1,0 +1,150 @@
+"""Optical flow, whose vectors scale, flip and turn with the picture."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import torch
+
+from clipaug.plan import ops
+from clipaug.plan.coordinates import matrix_of
+from clipaug.plan.errors import Refusal
+from clipaug.plan.route import Route, over_frames
+from clipaug.plan.spec import Spec, with_length
+from clipaug.targets.base import Resampler, Target, as_tensor
+from clipaug.targets.flow_time import between, field_of, landing, parts_of
+from clipaug.targets.planes import plane_ops
+from clipaug.targets.points import Points, backwards, centres, forwards, inside, working
+
+Chain = tuple[ops.Op, ...]
+
+
+class Flow(Target):
+    """Motion in pixels from each frame to the next: (T - 1, 2, H, W), or (2, H, W) for a pair.
+
+    `valid`, of shape (T - 1, H, W), says where it is known, and the result says so too. Dense
+    flow is interpolated. Vectors of `sparse` flow are moved to the nearest pixel instead.
+    """
+
+    data: torch.Tensor
+
+    def __init__(self, data: Any, valid: Any = None, *, sparse: bool = False) -> None:
+        self.data, self.sparse = as_tensor("Flow", "data", data), bool(sparse)
+        shape = self._shape
+        if len(shape) not in (3, 4, 5) or shape[-3] != 2 or not self.data.is_floating_point():
+            raise ValueError(
+                f"Flow: data must be floats of shape (T - 1, 2, H, W), got {self.data.dtype} of "
+                f"shape {shape}. If u and v come last, move that axis in front of H."
+            )
+        if valid is None and sparse:
+            raise ValueError("Flow: sparse flow needs valid=, to say which pixels have a vector.")
+        wanted = (*shape[:-3], *shape[-2:])
+        if valid is None:
+            valid = torch.ones((), dtype=torch.bool, device=self.data.device).expand(wanted)
+        self.valid = as_tensor("Flow", "valid", valid).to(self.data.device, torch.bool)
+        if self.valid.shape != wanted:
+            raise ValueError(
+                f"Flow: valid must have shape {wanted}, got {tuple(self.valid.shape)}."
+            )
+
+    def pin_memory(self) -> Flow:
+        return self._map(lambda tensor: tensor.contiguous().pin_memory())
+
+    def _details(self) -> list[str]:
+        return ["sparse=True"] if self.sparse else []
+
+    @property
+    def _size(self) -> tuple[int, ...]:
+        return self._shape[-2:]
+
+    def _timed(self, route: Route, for_image: bool) -> tuple[Flow, Route, bool]:
+        if self.data.ndim > 3:
+            return self, route, False
+        is_kept = len(route.frames) == route.source.num_frames
+        return self._map(lambda tensor: tensor[None]), route, is_kept
+
+    def _check(self, frames: int) -> None:
+        if self.data.ndim != 4 or len(self.data) not in (frames - 1, frames):
+            raise Refusal(
+                f"its shape {self._shape} does not start with a field for each of the "
+                f"{frames - 1} steps between the clip's {frames} frames."
+            )
+
+    def _follow(self, route: Route, resample: Resampler) -> Flow:
+        frames, chains = list(route.frames), route.by_frame()
+        if len(self.data) == route.source.num_frames:  # the last field leads out of the clip
+            frames.append(2 * frames[-1] - frames[-2] if len(frames) > 1 else frames[-1] + 1)
+            chains.append(chains[-1])
+        fields = [self._between(*pair) for pair in pairwise(frames)]
+        if not fields:
+            data = self.data.new_empty((0, 2, *route.output.size))
+            return self._with(data=data, valid=data[:, 0].bool())
+        frame = with_length(route.source, 1)
+        if self.sparse:
+            moved = torch.stack([*map(_scattered, fields, [frame] * len(fields), chains)])
+        else:
+            steps = plane_ops(
+                over_frames([*map(_without_mirrors, chains[:-1])]), True, lambda _: (0,)
+            )
+            moved = resample([torch.stack(fields)], [steps], "TCHW")[0]
+        vectors, valid = parts_of(moved)
+        turned = [
+            _turned(own, frame, first, second)
+            for own, first, second in zip(vectors, chains, chains[1:], strict=False)
+        ]
+        data = torch.stack(turned).where(valid[:, None], 0).to(self.data.dtype)
+        return self._with(data=data, valid=valid)
+
+    def _between(self, start: int, end: int) -> torch.Tensor:
+        first, last = max(min(start, end), 0), max(start, end)
+        vectors = working(self.data[first:last])
+        valid = self.valid[first:last] & vectors.sum(1).isfinite()
+        return between(field_of(vectors, valid), start - first, end - first)
+
+
+def _without_mirrors(chain: Chain) -> Chain:
+    """No border has any flow."""
+    return tuple(op._replace(mode="constant") if type(op) is ops.Pad else op for op in chain)
+
+
+def _specs(frame: Spec, chain: Chain) -> list[Spec]:
+    """Before each op, and after the last."""
+    return list(accumulate(chain, lambda spec, op: op.after(spec), initial=frame))
+
+
+def _scattered(field: torch.Tensor, frame: Spec, chain: Chain) -> torch.Tensor:
+    """Each valid vector at the pixel that its own lands on."""
+    (x, y), valid, specs = centres(frame.size, field), field[2] > 0, _specs(frame, chain)
+    for op, before, after in zip(chain, specs, specs[1:], strict=False):
+        x, y = forwards(op, before, x, y)
+        valid = valid & inside(x, y, after)
+    size, count = specs[-1].size, x.numel()
+    index, pixels = landing(x, y, valid, size), torch.arange(count, device=field.device)
+    # Of several that land on one pixel the first stays, on every device.
+    winners = index.new_full((size[0] * size[1] + 1,), count).scatter_reduce(
+        0, index, pixels, "amin"
+    )
+    with_none = torch.cat([field.flatten(1), field.new_zeros(3, 1)], 1)
+    return with_none.index_select(1, winners[:-1]).view(3, *size)
+
+
+def _through(chain: Chain, specs: Sequence[Spec], points: Points) -> Points:
+    for op, spec in zip(chain, specs, strict=False):
+        points = forwards(op, spec, *points)
+    return points
+
+
+def _turned(vectors: torch.Tensor, frame: Spec, first: Chain, second: Chain) -> torch.Tensor:
+    """Source vectors at output pixels, as output vectors. Each of their ends has its chain."""
+    u, v = vectors
+    if first == second and not any(isinstance(op, ops.Perspective | ops.Elastic) for op in first):
+        (xx, xy, _), (yx, yy, _), _ = matrix_of(frame, first).tolist()
+        return torch.stack([u * xx + v * xy, u * yx + v * yy])
+    specs = _specs(frame, first)
+    x, y = start = centres(u.shape, u)
+    for op, spec in reversed(list(zip(first, specs, strict=False))):
+        x, y = backwards(op, spec, x, y)
+    end = _through(second, _specs(frame, second), (x + u, y + v))
+    return torch.stack([end[0] - start[0], end[1] - start[1]])

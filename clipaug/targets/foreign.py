@@ -1,0 +1,134 @@
+"""Targets that come as something else, and go out as that: torchvision's, and bare data."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from clipaug.io.lazy import LazyClip
+from clipaug.plan.errors import Refusal
+from clipaug.plan.ops import BoxClamping
+from clipaug.plan.route import Route
+from clipaug.targets.base import Target
+from clipaug.targets.box_motion import from_corners, to_corners
+from clipaug.targets.boxes import Boxes, format_name
+from clipaug.targets.flow import Flow
+from clipaug.targets.keypoints import Keypoints
+from clipaug.targets.planes import Map, Mask
+from clipaug.targets.ragged import depth
+from clipaug.targets.rows import Keep, Series
+
+# What `keys=` may say that a value is, besides "clip".
+KINDS: dict[str, type[Target]] = {
+    kind.__name__.lower(): kind for kind in (Mask, Boxes, Keypoints, Flow, Map, Series, Keep)
+}
+
+
+def tv_tensors() -> Any:
+    """torchvision's module, if it is in use. Importing it would take a second and load Triton."""
+    return sys.modules.get("torchvision.tv_tensors")
+
+
+def _as_it_is(moved: Target, route: Route) -> Any:
+    return moved
+
+
+class Held(NamedTuple):
+    """A target, and how to give the result the form in which the caller holds it."""
+
+    target: Target
+    restore: Callable[[Any, Route], Any] = _as_it_is
+    canvas: tuple[int, ...] | None = None
+    stacks: bool = True  # whether that form has room for a batch
+    is_torchvision_boxes: bool = False  # which have no time axis, and lose rows when sanitised
+
+    def timed(self, route: Route, rank: int) -> tuple[Target, Route, bool]:
+        return self.target._timed(route, rank == 3 and not self.is_torchvision_boxes)
+
+
+def is_target(value: Any) -> bool:
+    if isinstance(value, LazyClip):
+        return value.is_mask
+    module = tv_tensors()
+    if module and isinstance(value, module.TVTensor):
+        return not isinstance(value, module.Video | module.Image)
+    return isinstance(value, Target)
+
+
+def held(value: Any, kind: str | Callable[[Any], Target] | None = None) -> Held:
+    """For a value that `is_target`, or else one that `keys=` gives a kind."""
+    if isinstance(value, Target):
+        return Held(value)
+    if kind is not None and (isinstance(value, LazyClip) or not is_target(value)):
+        return _from_bare(value, KINDS[kind] if isinstance(kind, str) else kind)
+    if isinstance(value, LazyClip):
+        return _from_bare(value, Mask)
+    module = tv_tensors()
+    if isinstance(value, module.Mask):
+        return Held(Mask(value), lambda moved, _: moved.data.as_subclass(type(value)))
+    if isinstance(value, module.KeyPoints):
+        return Held(Keypoints(value), partial(_to_points, value), tuple(value.canvas_size))
+    if not isinstance(value, module.BoundingBoxes):
+        raise Refusal(
+            f"clipaug does not know how a {type(value).__name__} moves. Wrap it in ca.Map, ca.Mask "
+            "or another target, or in ca.Keep."
+        )
+    corners, format = value.as_subclass(torch.Tensor), format_name("Boxes", value.format)
+    is_box = (from_corners(to_corners(corners, format), "xywh")[..., 2:] >= 0).all(-1)
+    boxes = Boxes(corners, format, clip=value.clamping_mode is not None, valid=is_box)
+    return Held(boxes, partial(_to_boxes, value), tuple(value.canvas_size), False, True)
+
+
+def _in_dtype_of(given: torch.Tensor, data: torch.Tensor) -> torch.Tensor:
+    return data if given.is_floating_point() else data.round().to(given.dtype)
+
+
+def _to_points(given: Any, moved: Keypoints, route: Route) -> Any:
+    return type(given)(_in_dtype_of(given, moved.data), canvas_size=route.output.size)
+
+
+def _to_boxes(given: Any, moved: Boxes, route: Route) -> Any:
+    if moved.normalized:
+        raise Refusal("torchvision's boxes are always in pixels. Use ca.Boxes for normalised ones.")
+    modes = [given.clamping_mode, *(op.mode for op in route.ops if type(op) is BoxClamping)]
+    return type(given)(
+        _in_dtype_of(given, moved.data),
+        format=moved.format.upper(),
+        canvas_size=route.output.size,
+        clamping_mode=modes[-1],
+    )
+
+
+def _from_bare(value: Any, wrap: Callable[[Any], Target]) -> Held:
+    target = wrap(value)
+    if not isinstance(target, Target):
+        raise Refusal(f"keys= made a {type(target).__name__} of it, and not a target.")
+    if (
+        isinstance(target, Boxes | Keypoints)
+        and isinstance(value, list | tuple)
+        and depth(value) != 2
+    ):
+        return Held(target, partial(_to_frames, value), stacks=False)
+    return Held(target, lambda moved, _: _like(value, moved.data))
+
+
+def _like(given: Any, data: Any) -> Any:
+    if not isinstance(data, torch.Tensor):
+        return data
+    if isinstance(given, np.ndarray | np.generic):
+        return data.numpy()
+    is_numbers = isinstance(given, list) and given and isinstance(given[0], int | float)
+    return data.tolist() if is_numbers else data
+
+
+def _to_frames(given: Any, moved: Target, route: Route) -> Any:
+    """Each frame keeps its rows, so that lists beside it stay in step."""
+    if not given or moved.data.ndim == 2:
+        return moved.data
+    pairs = zip(route.frames, moved.data, strict=True)
+    return [_like(given[frame], rows[: len(given[frame])]) for frame, rows in pairs]

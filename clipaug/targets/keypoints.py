@@ -1,0 +1,111 @@
+"""Points for each frame, with their visibility and which of them are left and right."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+
+from clipaug.plan import ops
+from clipaug.plan.errors import Refusal
+from clipaug.plan.route import Route
+from clipaug.plan.spec import Spec
+from clipaug.targets.base import Resampler, Target, as_tensor, picked
+from clipaug.targets.pairs import checked_pairs, partners
+from clipaug.targets.points import forwards, inside, walk, working
+from clipaug.targets.ragged import depth, from_frames, leading, padded
+
+
+class _Moving(NamedTuple):
+    x: torch.Tensor
+    y: torch.Tensor
+    visible: torch.Tensor
+
+
+class Keypoints(Target):
+    """Points (x, y) in pixels: (T, K, 2), (T, N, K, 2), or a list with each frame's (n, K, 2).
+
+    `visible` has a value for each point, in any dtype. It becomes 0 for a point that leaves the
+    picture, whose coordinates still follow. `pairs` lists the (left, right) indices along K that
+    change places in a mirror.
+    """
+
+    data: torch.Tensor
+
+    def __init__(
+        self, data: Any, visible: Any = None, *, pairs: Iterable[Sequence[int]] = ()
+    ) -> None:
+        present = None
+        if isinstance(data, list | tuple) and any(depth(frame) > 1 for frame in data):
+            points, counts = from_frames("Keypoints", "data", data)
+            present = leading(counts, points.device)
+            if visible is not None:
+                visible, own = from_frames("Keypoints", "visible", visible)
+                if own != counts:
+                    raise ValueError(
+                        f"Keypoints: frames have {counts} rows, but visible has {own}."
+                    )
+        else:
+            points = as_tensor("Keypoints", "data", data)
+        if points.ndim < 2 or points.shape[-1] != 2:
+            raise ValueError(
+                f"Keypoints: data must have shape (..., K, 2), got {tuple(points.shape)}. For rows "
+                "of (x, y, visibility), pass Keypoints(rows[..., :2], rows[..., 2])."
+            )
+        self.data = points if points.is_floating_point() else points.float()
+        shape = points.shape[:-1]
+        if visible is None:
+            visible = torch.ones(shape, dtype=torch.bool, device=points.device)
+            if present is not None:
+                visible &= present.view(*present.shape, *[1] * (len(shape) - 2))
+        self.visible = as_tensor("Keypoints", "visible", visible).to(points.device)
+        if self.visible.shape != shape:
+            raise ValueError(
+                f"Keypoints: visible must have shape {tuple(shape)}, a value for each point, got "
+                f"{tuple(self.visible.shape)}."
+            )
+        self.pairs = checked_pairs("Keypoints", "pairs", pairs, range(shape[-1]))
+
+    def _details(self) -> list[str]:
+        return [f"pairs={list(self.pairs)}"] if self.pairs else []
+
+    def _check(self, frames: int) -> None:
+        if self.data.ndim > 4:
+            raise Refusal(f"its shape {self._shape} has too many axes for one clip.")
+        super()._check(frames)
+
+    def _step(self, points: _Moving, op: ops.Op, spec: Spec) -> _Moving:
+        x, y, visible = points
+        if type(op) is ops.ClampPoints:
+            return _Moving(x.clamp(0, spec.width - 1), y.clamp(0, spec.height - 1), visible)
+        if not isinstance(op, ops.GEOMETRY):
+            return points
+        points = _in_picture(*forwards(op, spec, x, y), visible, op.after(spec))
+        if type(op) is ops.Flip and self.pairs:
+            other = partners(self.pairs)
+            order = [other.get(index, index) for index in range(x.shape[-1])]
+            return _Moving(*(picked(own.movedim(-1, 0), order).movedim(0, -1) for own in points))
+        return points
+
+    def _follow(self, route: Route, resample: Resampler) -> Keypoints:
+        x, y = working(self.data).unbind(-1)
+        start = _in_picture(x, y, self.visible, route.source)
+        x, y, visible = walk(start, route.source, route.ops, self._step)
+        data = torch.stack([x, y], -1).to(self.data.dtype)
+        return self._with(data=data, visible=visible.contiguous())
+
+    @classmethod
+    def _evened(cls, items: Sequence[Keypoints]) -> Sequence[Keypoints]:
+        if len({item.data.ndim for item in items}) > 1:
+            return items
+        axis = min(items[0].data.ndim - 2, 1)
+        if axis == items[0].data.ndim - 2 and items[0].pairs:  # the joints of different skeletons
+            return items
+        count = max(item.data.shape[axis] for item in items)
+        return [item._map(partial(padded, axis=axis, count=count)) for item in items]
+
+
+def _in_picture(x: torch.Tensor, y: torch.Tensor, visible: torch.Tensor, spec: Spec) -> _Moving:
+    return _Moving(x, y, visible.where(inside(x, y, spec), torch.zeros_like(visible)))

@@ -1,0 +1,148 @@
+"""Targets that have no place in the picture."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from clipaug.plan import ops
+from clipaug.plan.errors import Refusal
+from clipaug.plan.route import Route
+from clipaug.targets.base import Resampler, Self, Target, as_tensor, picked
+from clipaug.targets.pairs import Pairs, checked_pairs, partners
+
+
+def _tensor_if_numbers(owner: str, data: Any) -> Any:
+    try:
+        return as_tensor(owner, "data", data)
+    except ValueError:
+        return list(data)
+
+
+class _Placeless(Target):
+    _is_spatial = False
+
+    def _timed(self: Self, route: Route, for_image: bool) -> tuple[Self, Route, bool]:
+        return self, route, False
+
+
+class Series(_Placeless):
+    """A row for each frame, such as actions, which follows the clip in time only.
+
+    `data` is a tensor or array of shape (T, ...), or a list of anything.
+    """
+
+    def __init__(self, data: Any) -> None:
+        if not isinstance(data, list | tuple | range) and not getattr(data, "ndim", 0):
+            raise ValueError(f"Series: data must have a row for each frame, got {data!r}.")
+        self.data = _tensor_if_numbers("Series", data)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return (len(self.data),) if isinstance(self.data, list) else super()._shape
+
+    def _member(self, index: int) -> Series:
+        return Series(self.data[index])
+
+    def _follow(self, route: Route, resample: Resampler) -> Series:
+        if isinstance(self.data, list):
+            return self._with(data=[self.data[frame] for frame in route.frames])
+        return self._with(data=picked(self.data, route.frames).clone())
+
+
+class Keep(_Placeless):
+    """Anything that is to pass through as it is, however much it looks like a picture."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+
+    @classmethod
+    def _evened(cls, items: Sequence[Keep]) -> Sequence[Keep]:
+        # The list keeps them from being taken for one setting that all clips share.
+        def stackable(data: Any) -> Any:
+            is_numbers = isinstance(data, torch.Tensor | np.ndarray | numbers.Number)
+            return _tensor_if_numbers("Keep", data) if is_numbers else [data]
+
+        return [Keep(stackable(item.data)) for item in items]
+
+
+class Label(_Placeless):
+    """A class that changes when the clip is flipped or played backwards, such as "push left".
+
+    `hflip`, `vflip` and `reverse` each list the pairs of classes that change places. `data` is
+    a name, class indices, or floats with a score for each class on the last axis.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        hflip: Iterable[Any] = (),
+        vflip: Iterable[Any] = (),
+        reverse: Iterable[Any] = (),
+    ) -> None:
+        self.data = data if isinstance(data, int | str) else as_tensor("Label", "data", data)
+        self.hflip = checked_pairs("Label", "hflip", hflip)
+        self.vflip = checked_pairs("Label", "vflip", vflip)
+        self.reverse = checked_pairs("Label", "reverse", reverse)
+        for first, _ in (*self.hflip, *self.vflip, *self.reverse):
+            if isinstance(first, str) != isinstance(data, str):
+                raise ValueError(
+                    f"Label: {data!r} can never be {first!r}. Use names or numbers for both."
+                )
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return tuple(getattr(self.data, "shape", ()))
+
+    def _check(self, frames: int) -> None:
+        """It is for the whole clip."""
+
+    def _pairs_for(self, op: ops.Op, frames: int) -> Pairs:
+        if type(op) is ops.Flip:
+            return self.hflip if op.horizontal else self.vflip
+        if type(op) is ops.PickFrames and frames > 1:
+            return self.reverse if op.indices == tuple(reversed(range(frames))) else ()
+        if type(op) is ops.EachFrame and any(self._pairs_for(o, 1) for c in op.chains for o in c):
+            raise Refusal("its frames are flipped one by one, so the clip has no one class.")
+        return ()
+
+    def _follow(self, route: Route, resample: Resampler) -> Label:
+        data, frames, is_mixed = self.data, route.source.num_frames, False
+        for op in route.ops:
+            is_mixed |= type(op) is ops.Mix
+            if pairs := self._pairs_for(op, frames):
+                if is_mixed:
+                    raise Refusal("it is flipped or reversed after mixing. Put the mixing last.")
+                data = _swapped(data, partners(pairs))
+            frames = len(op.indices) if type(op) is ops.PickFrames else frames
+        return self._with(data=data)
+
+    @classmethod
+    def _evened(cls, items: Sequence[Label]) -> Sequence[Label]:
+        return [
+            item._with(
+                data=[item.data] if isinstance(item.data, str) else torch.as_tensor(item.data)
+            )
+            for item in items
+        ]
+
+
+def _swapped(data: Any, other: dict[Any, Any]) -> Any:
+    if not isinstance(data, torch.Tensor):
+        return other.get(data, data)
+    if data.ndim and (data.is_floating_point() or data.dtype is torch.bool):
+        if max(other) >= data.shape[-1]:
+            raise Refusal(
+                f"it has scores for {data.shape[-1]} classes, and a pair names {max(other)}."
+            )
+        order = [other.get(index, index) for index in range(data.shape[-1])]
+        return picked(data.movedim(-1, 0), order).movedim(0, -1).contiguous()
+    result = data
+    for old, new in other.items():
+        result = result.masked_fill(data == old, new)
+    return result
