@@ -4,6 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 from clipaug import functional
 from clipaug.engine.call import apply
+from clipaug.io.errors import ReadError
+from clipaug.io.lazy import LazyClip
+from clipaug.io.opening import open as open  # not in __all__, where it would hide the builtin
 from clipaug.plan.plan import Plan
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
@@ -116,6 +119,7 @@ __all__ = [
     "Identity",
     "InterpolationMode",
     "Lambda",
+    "LazyClip",
     "LinearTransformation",
     "MixUp",
     "MultiScaleCrop",
@@ -156,6 +160,7 @@ __all__ = [
     "RandomTimeReversal",
     "RandomVerticalFlip",
     "RandomZoomOut",
+    "ReadError",
     "Resize",
     "Rng",
     "ScaleJitter",

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex, overload
 
 import numpy as np
 import torch
 
-from clipaug.plan.spec import Spec
+from clipaug.io import restore_clip
+from clipaug.plan.spec import Spec, with_length
 from clipaug.plan.stage import Region
+
+# Far less than any clock's tick, and far more than the rounding of a time in seconds.
+_TIME_SLACK = 1e-8
 
 
 class LazyClip(ABC):
-    """Frames that are decoded only when they are read."""
+    """Frames that are decoded only when they are read. `clipaug.open` makes one."""
 
     #: Whether frames hold ids, in one channel. In a sample, such a clip is a mask.
     is_mask: bool = False
     device = torch.device("cpu")
+    #: What messages call the clip: its path, where it has one.
+    name: str = "<clip>"
 
     @property
     @abstractmethod
@@ -25,8 +33,8 @@ class LazyClip(ABC):
 
     @property
     def timestamps(self) -> np.ndarray | None:
-        """When each frame is shown, in seconds, if the source says."""
-        return None
+        """When each frame is shown, in seconds from the source's first, if the source says."""
+        return None if self.fps is None else np.arange(len(self)) / self.fps
 
     @property
     def fps(self) -> float | None:
@@ -36,3 +44,131 @@ class LazyClip(ABC):
     @abstractmethod
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray | torch.Tensor]:
         """`region` of each of `frames`, which ascend, as (C, H, W) with the same strides."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """(height, width)"""
+        return self.spec.size
+
+    def __len__(self) -> int:
+        return self.spec.num_frames
+
+    def read(self, indices: Iterable[SupportsIndex] | None = None) -> torch.Tensor:
+        """The frames at `indices`, or all, as (T, C, H, W). Masks are (T, H, W)."""
+        spec = self.spec
+        picked = range(len(self)) if indices is None else self._positions(indices)
+        shape = len(picked), spec.channels, *spec.size
+        result = torch.empty(shape, dtype=spec.dtype, device=self.device)
+        distinct = sorted(set(picked))
+        if distinct:
+            decoded = dict(zip(distinct, self._decode(distinct, Region.whole(spec)), strict=True))
+            for target, index in zip(result, picked, strict=True):
+                frame = decoded[index]
+                if isinstance(frame, torch.Tensor):
+                    target.copy_(frame)
+                else:
+                    np.copyto(target.numpy(), frame)
+        return result.squeeze(1) if self.is_mask else result
+
+    def _positions(self, indices: Iterable[SupportsIndex]) -> list[int]:
+        try:
+            given = list(indices.tolist() if hasattr(indices, "tolist") else indices)
+            if bool in map(type, given):
+                raise TypeError
+            whole = [operator.index(index) for index in given]
+        except TypeError:
+            raise TypeError(
+                f"{self.name}: read takes whole frame numbers, such as [0, 4, 8], not {indices!r}."
+            ) from None
+        length = len(self)
+        for index in whole:
+            if not -length <= index < length:
+                raise IndexError(f"{self.name}: there is no frame {index} in {length} frames.")
+        return [index % length for index in whole]
+
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> torch.Tensor: ...
+    @overload
+    def __getitem__(self, key: slice) -> LazyClip: ...
+    def __getitem__(self, key: SupportsIndex | slice) -> torch.Tensor | LazyClip:
+        """A slice is a lazy clip. A number is that frame, decoded."""
+        if not isinstance(key, slice):
+            if not hasattr(key, "__index__"):
+                raise TypeError(
+                    f"{self.name}: a clip takes a frame number or a slice, not {key!r}. "
+                    "Use read([...]) for several frames."
+                )
+            return self.read([key])[0]
+        frames = range(len(self))[key]
+        if frames.step < 0:
+            raise ValueError(f"{self.name}: a slice cannot run backwards. Use read([...]).")
+        if not frames:
+            raise IndexError(f"{self.name}: {key} picks none of its {len(self)} frames.")
+        return SubClip(self, frames)
+
+    def between(self, start: float = 0.0, end: float | None = None) -> LazyClip:
+        """The frames with `start <= timestamp < end`, in seconds, as a lazy clip."""
+        times = self.timestamps
+        if times is None:
+            raise ValueError(f"{self.name}: its frames have no times. Open it with fps=.")
+        span = np.array([start, np.inf if end is None else end], dtype=float)
+        first, stop = np.searchsorted(times, span - _TIME_SLACK).tolist()
+        if first >= stop or np.isnan(span).any():
+            raise IndexError(
+                f"{self.name}: no frame lies from {span[0]:g} s to {span[1]:g} s. "
+                f"Its frames are at {times[0]:g} s to {times[-1]:g} s."
+            )
+        return self[first:stop]
+
+    def close(self) -> None:  # noqa: B027 (most clips hold nothing)
+        """Let go of any open file now. A later read opens it again."""
+
+    def __enter__(self) -> LazyClip:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        rate = f" at {self.fps:.4g} fps" if self.fps else ""
+        return f"<LazyClip {self.name}: {self.spec}{' mask' * self.is_mask}{rate}>"
+
+
+class SubClip(LazyClip):
+    """Evenly spaced frames of another clip. They keep their timestamps."""
+
+    def __init__(self, clip: LazyClip, frames: range) -> None:
+        self._clip, self._frames = clip, frames
+        self._slice = slice(frames.start, frames.stop, frames.step)
+        self.name, self.is_mask, self.device = clip.name, clip.is_mask, clip.device
+
+    @property
+    def spec(self) -> Spec:
+        return with_length(self._clip.spec, len(self._frames))
+
+    @property
+    def timestamps(self) -> np.ndarray | None:
+        times = self._clip.timestamps
+        return None if times is None else times[self._slice]
+
+    @property
+    def fps(self) -> float | None:
+        whole = self._clip.fps
+        return average_rate(self.timestamps, whole and whole / self._frames.step)
+
+    def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray | torch.Tensor]:
+        return self._clip._decode([self._frames[index] for index in frames], region)
+
+    def close(self) -> None:
+        self._clip.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore_clip, ("part", {"clip": self._clip, "frames": self._frames})
+
+
+def average_rate(times: np.ndarray | None, stated: float | None) -> float | None:
+    """The stated rate, which is free of the clock's rounding, unless the times contradict it."""
+    if times is None or times[-1] <= times[0]:
+        return stated
+    steps, span = len(times) - 1, float(times[-1] - times[0])
+    return stated if stated and abs(span * stated - steps) < 0.5 else steps / span

@@ -1,0 +1,144 @@
+"""`clipaug.open`: telling what a source is."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from clipaug.io import folders
+from clipaug.io.arrays import ArrayClip
+from clipaug.io.errors import MissingFile, ReadError
+from clipaug.io.files import Encoded, name_of
+from clipaug.io.frames import FramesClip
+from clipaug.io.lazy import LazyClip
+from clipaug.io.torchcodec import TorchcodecClip, is_decoder
+
+_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+_PICTURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|BM|II\*\0|MM\0\*", re.DOTALL)
+
+
+def open(
+    source: Any,
+    *,
+    mask: bool = False,
+    fps: float | None = None,
+    stream: int | None = None,
+    upright: bool = True,
+    reduce_to: int | None = None,
+    threads: int = 1,
+) -> LazyClip:
+    """A clip that is decoded only as far as it is read.
+
+    Args:
+        source: A video or GIF (a path, bytes or a binary file object), a folder or glob of frames,
+            a list of frames (paths or encoded bytes), a .npy file, or a torchcodec VideoDecoder.
+        mask: Read frames or a .npy file as ids, not as colours.
+        fps: The rate of frames or of a .npy file, which gives them timestamps.
+        stream: The index of a video's stream in its file. By default, FFmpeg's best.
+        upright: Apply a video's rotation tag or a picture's EXIF orientation.
+        reduce_to: Decode JPEG frames at 1/2, 1/4 or 1/8 scale, where that leaves their shorter
+            side at least this long. Other sources keep their size.
+        threads: How many threads decode a video.
+
+    Raises:
+        ReadError: The source is missing, empty, damaged, too large or of no supported kind.
+    """
+    _check_numbers(fps, stream=(stream, 0), reduce_to=(reduce_to, 1), threads=(threads, 1))
+    if mask and reduce_to is not None:
+        raise ValueError("open: masks are not reduced, so reduce_to cannot go with mask=True.")
+    fps = None if fps is None else float(fps)
+    if isinstance(source, LazyClip) or is_decoder(source):
+        mask = mask and not getattr(source, "is_mask", False)
+        _refuse("an open clip or decoder", mask=mask, fps=fps, stream=stream, upright=not upright)
+        return source if isinstance(source, LazyClip) else TorchcodecClip(source)
+
+    name, found = _resolved(source)
+    clip: LazyClip
+    if isinstance(found, list):
+        _refuse(f"frames ({name})", stream=stream)
+        clip = FramesClip(
+            found, name=name, mask=mask, fps=fps, upright=upright, reduce_to=reduce_to
+        )
+    elif isinstance(found, str) and found.lower().endswith(".npy"):
+        _refuse(f"an array ({name})", stream=stream)
+        clip = ArrayClip(found, mask=mask, fps=fps)
+    else:
+        from clipaug.io.video import VideoClip
+
+        _refuse(f"a video ({name})", mask=mask, fps=fps)
+        clip = VideoClip(found, stream=stream, upright=upright, threads=int(threads))
+    len(clip)  # reads the header, so that a bad source fails here
+    return clip
+
+
+def _check_numbers(fps: object, **whole: tuple[object, int]) -> None:
+    if fps is not None and not (isinstance(fps, numbers.Real) and 0 < float(fps) < math.inf):
+        raise ValueError(f"open: fps must be a positive number, not {fps!r}.")
+    for option, (value, least) in whole.items():
+        is_valid = isinstance(value, numbers.Integral) and int(value) >= least
+        if isinstance(value, bool) or not (is_valid or (value is None and option != "threads")):
+            raise ValueError(f"open: {option} must be a whole number from {least}, not {value!r}.")
+
+
+def _refuse(what: str, **options: object) -> None:
+    for option, value in options.items():
+        if value is not None and value is not False:
+            raise ValueError(f"open: {option}= does not apply to {what}. Leave it out.")
+
+
+def _resolved(source: Any) -> tuple[str, Encoded | list[Encoded]]:
+    """A name for the source, and either its one file or its frames."""
+    encoded = _encoded(source)
+    if encoded is None:
+        return _listed(source)
+    if isinstance(encoded, bytes):
+        return name_of(encoded), [encoded] if _PICTURE.match(encoded) else encoded
+    if os.path.isdir(encoded):
+        return encoded, [*folders.frames_in(encoded)]
+    if os.path.lexists(encoded):
+        return encoded, [encoded] if folders.is_frame_name(encoded) else encoded
+    if matches := folders.frames_matching(encoded):
+        return encoded, [*matches]
+    problem = "matches no frames" if "*" in encoded else "no such file or folder"
+    raise MissingFile(f"{encoded}: {problem}.")
+
+
+def _listed(source: Any) -> tuple[str, list[Encoded]]:
+    is_ordered = isinstance(source, Iterable) and not isinstance(source, set | frozenset | dict)
+    frames: list[Encoded] = []
+    for each in source if is_ordered else [source]:
+        if (encoded := _encoded(each)) is None:
+            raise TypeError(
+                f"open takes a path, bytes, a binary file, a list of those or a torchcodec "
+                f"VideoDecoder, not {type(each).__name__}. Decoded frames need no opening: "
+                "pass them straight to a pipeline."
+            )
+        frames.append(encoded)
+    if not frames:
+        raise ReadError("The list of frames is empty.")
+    return f"<{len(frames)} frames from {name_of(frames[0])}>", frames
+
+
+def _encoded(source: Any) -> Encoded | None:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if isinstance(source, str | os.PathLike):
+        path = os.fsdecode(source)
+        if _URL.match(path) and not os.path.exists(path):
+            raise ReadError(f"{path}: is a URL, and only local files are read. Download it first.")
+        if not path or "\0" in path:
+            raise MissingFile(f"{path!r}: is not the name of a file.")
+        # Not abspath, which would resolve ".." wrongly after a link.
+        return os.path.join(os.getcwd(), os.path.expanduser(path))
+    if not hasattr(source, "read") or isinstance(source, LazyClip):
+        return None
+    # One position cannot be shared among threads and processes, so the contents are taken.
+    if getattr(source, "seekable", bool)():
+        source.seek(0)
+    if isinstance(source.read(0), str):
+        raise TypeError("open takes files that were opened in binary mode, as with 'rb'.")
+    return bytes(source.read())

@@ -1,0 +1,87 @@
+"""One encoded picture, through Pillow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from clipaug.io.errors import ReadError, check_frame_size
+from clipaug.io.files import Encoded, open_binary
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
+_BYTE_ID_MODES = ("1", "L", "P", "LA", "PA")
+
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+@contextmanager
+def opened(source: Encoded, name: str) -> Iterator[Image.Image]:
+    """The picture with only its header read. Whatever Pillow raises inside names the file."""
+    with open_binary(source) as file:
+        try:
+            image = Image.open(file, formats=_FORMATS)
+            check_frame_size(name, image.height, image.width)
+            yield image
+        except (ReadError, MemoryError):
+            raise
+        except Image.UnidentifiedImageError:
+            raise ReadError(f"{name}: is not a JPEG, PNG, WebP, BMP or TIFF picture.") from None
+        except Exception as error:  # each of Pillow's parsers has errors of its own
+            raise ReadError(f"{name}: cannot be read as a picture: {error}") from None
+
+
+def page_count(image: Image.Image) -> int:
+    # A camera's MPO file is a JPEG with previews after it.
+    return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+
+
+def turn_of(image: Image.Image) -> Image.Transpose | None:
+    """What makes the picture upright. Pillow does that itself for TIFF."""
+    if "exif" not in image.info or image.format == "TIFF":
+        return None
+    return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+
+
+def turned_size(image: Image.Image, turn: Image.Transpose | None) -> tuple[int, int]:
+    """(height, width)"""
+    swaps = turn in (_TURNS[5], _TURNS[6], _TURNS[7], _TURNS[8])
+    return image.size if swaps else image.size[::-1]
+
+
+def id_dtype(image: Image.Image, name: str) -> np.dtype[np.integer]:
+    if image.mode.startswith("I"):
+        return np.dtype(np.int32)
+    if image.mode not in _BYTE_ID_MODES:
+        raise ReadError(
+            f"{name}: is {image.mode}, and a mask must hold one id for each pixel. "
+            "Save it as a palette or grey PNG."
+        )
+    return np.dtype(np.uint8)
+
+
+def as_ids(image: Image.Image) -> np.ndarray:
+    """(H, W, 1)"""
+    return np.atleast_3d(np.asarray(image))[..., :1]
+
+
+def as_rgb(image: Image.Image, name: str) -> np.ndarray:
+    """(H, W, 3) uint8. Alpha is dropped."""
+    if image.mode.startswith("I;16"):  # Pillow would clip these
+        grey = (np.asarray(image).astype(np.uint32) + 128) // 257
+        image = Image.fromarray(grey.astype(np.uint8))
+    elif image.mode in ("I", "F"):
+        raise ReadError(f"{name}: holds 32-bit values with no known range. Save 8 or 16 bits.")
+    elif image.mode == "P":
+        image.info.pop("transparency", None)
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

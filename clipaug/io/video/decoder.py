@@ -1,0 +1,103 @@
+"""An open video stream that knows which packet it is at."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import av
+from av.video.frame import VideoFrame
+from av.video.reformatter import VideoReformatter
+from av.video.stream import VideoStream
+
+from clipaug.io.errors import ReadError
+from clipaug.io.video.container import PIXEL_LIMIT, Source, open_stream
+from clipaug.io.video.packets import UNKNOWN, Packets
+
+
+class Decoder:
+    """Used by one thread at a time. A frame's `pts` is the number of the packet it came from."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.reformatter = VideoReformatter()
+        #: Frames that have left the decoder, and that no read has passed yet.
+        self.ready: list[VideoFrame] = []
+        #: The first frame that can still be had without a seek, if any can.
+        self.next_frame: int | None = None
+        self._open()
+
+    def _open(self) -> None:
+        self.container, self.stream = open_stream(self.source)
+        self.codec = codec = self.stream.codec_context
+        self.kind = codec.codec.canonical_name
+        codec.thread_count = self.source.threads
+        codec.thread_type = "FRAME"
+        # The HEVC decoder does not mark the frames that it got wrong.
+        codec.options = PIXEL_LIMIT | ({"err_detect": "explode"} if self.kind == "hevc" else {})
+        # Other decoders lose wanted frames when they are told to skip.
+        self._can_skip, self._skips = self.kind in ("h264", "hevc"), False
+        self._demux()
+        self.next_packet = 0
+
+    def _demux(self) -> None:
+        self._packets: Iterator[av.Packet[VideoStream]] = (
+            packet for packet in self.container.demux(self.stream) if packet.size
+        )
+        self._peeked: av.Packet[VideoStream] | None = None
+
+    def close(self) -> None:
+        # This waits for FFmpeg's threads with the GIL released. Freeing them would wait with it
+        # held, for ever if one of them is logging to Python.
+        self.codec.flush_buffers()
+        self.container.close()
+        self.ready = []
+
+    def reopen(self) -> None:
+        self.close()
+        self._open()
+
+    def go_to(self, number: int, packets: Packets) -> None:
+        """Empties the decoder, and makes packet `number` the next."""
+        self.ready = []
+        if not self._seek(number, packets):
+            self.reopen()
+            for _ in range(number):
+                next(self._packets, None)
+        self.next_packet = number
+
+    def _seek(self, number: int, packets: Packets) -> bool:
+        """Containers seek by different clocks, and some roughly, so the landing is checked."""
+        position = packets.position[number]
+        if position == UNKNOWN or (packets.position == position).sum() > 1:
+            return False
+        earlier = max(number - 32, 0)
+        for time in (packets.pts[number], packets.dts[number], packets.dts[earlier]):
+            if time == UNKNOWN:
+                continue
+            try:
+                self.container.seek(int(time), stream=self.stream)
+            except av.FFmpegError:
+                continue
+            self._demux()
+            found = next((each for each in self._packets if (each.pos or 0) >= position), None)
+            if found is not None and (found.pos, found.size) == (position, packets.size[number]):
+                self._peeked = found
+                return True
+        return False
+
+    def send(self, packets: Packets, is_wanted: bool = True) -> list[VideoFrame]:
+        """Decodes the next packet. An unwanted one is decoded only if others refer to it."""
+        packet, self._peeked = self._peeked or next(self._packets, None), None
+        number = self.next_packet
+        if packet is None or packet.size != packets.size[number]:
+            raise ReadError(f"{self.source.name}: has changed since it was opened. Open it again.")
+        if self._can_skip and self._skips == is_wanted:
+            self._skips = not is_wanted
+            self.codec.skip_frame = "NONREF" if self._skips else "DEFAULT"
+        packet.pts = number
+        self.next_packet += 1
+        return self.codec.decode(packet)
+
+    def drain(self) -> list[VideoFrame]:
+        """The frames that are held back for reordering. Only `go_to` may follow."""
+        return self.codec.decode(None)
