@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 from clipaug import functional
 from clipaug.engine.collation import collate
 from clipaug.engine.replay import apply, invert
+from clipaug.io.errors import ReadError
+from clipaug.io.lazy import LazyClip
+from clipaug.io.opening import open as open  # not in __all__, where it would hide the builtin
 from clipaug.plan.plan import Plan
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
@@ -140,6 +143,7 @@ __all__ = [
     "Keypoints",
     "Label",
     "Lambda",
+    "LazyClip",
     "LinearTransformation",
     "Map",
     "Mask",
@@ -185,6 +189,7 @@ __all__ = [
     "RandomTimeReversal",
     "RandomVerticalFlip",
     "RandomZoomOut",
+    "ReadError",
     "Resize",
     "Rng",
     "SanitizeBoundingBoxes",
