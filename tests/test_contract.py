@@ -9,7 +9,7 @@ import torch
 
 import clipaug as ca
 from clipaug.plan import ops
-from tests.support.catalogue import EXAMPLES, clip_for, dtypes_for
+from tests.support.catalogue import EXAMPLES, clip_for, dtypes_for, sample_for
 from tests.support.steps import assert_within, spec_of
 
 every_transform = pytest.mark.parametrize("transform", EXAMPLES, ids=lambda t: type(t).__name__)
@@ -17,8 +17,8 @@ every_transform = pytest.mark.parametrize("transform", EXAMPLES, ids=lambda t: t
 OPAQUE = ca.Lambda | ca.LinearTransformation
 FRAMES_DIFFER = ca.GaussianNoise | ca.PerFrame | ca.Drift
 DRAWS_FOR_BATCH = ca.PerBatch | ca.MixUp | ca.CutMix
-SIZES_DIFFER = (
-    ca.RandomResize | ca.RandomShortestSize | ca.RandomSizeCrop | ca.RandomZoomOut | ca.ScaleJitter
+SIZES_DIFFER = (ca.RandomResize | ca.RandomShortestSize | ca.ScaleJitter) | (
+    ca.RandomSizeCrop | ca.RandomIoUCrop | ca.RandomZoomOut
 )
 NO_GRADIENT = ca.JPEG | ca.ToPILImage | ca.RandomEqualize | ca.RandomPosterize
 EXACT = ops.Crop | ops.Flip | ops.Pad | ops.PickFrames | ops.Erase
@@ -31,14 +31,13 @@ def _tensors(result):
     return [p.cpu() if torch.is_tensor(p) else torch.from_numpy(np.array(p)) for p in parts]
 
 
-def _labels(batch):
-    return torch.arange(len(batch), device=batch.device) % 3
-
-
 def _call(transform, batch, backend="auto", seed=0):
-    if isinstance(transform, SIZES_DIFFER):
-        transform = ca.PerBatch(transform)
-    return _tensors(ca.Compose([transform], backend=backend)(batch, _labels(batch), seed=seed)[0])
+    step = ca.PerBatch(transform) if isinstance(transform, SIZES_DIFFER) else transform
+    return _tensors(ca.Compose([step], backend=backend)(sample_for(transform, batch), seed=seed)[0])
+
+
+def _plans(transform, batch, seed):
+    return transform.sample(sample_for(transform, batch), seed=seed)
 
 
 def _same(ones, others):
@@ -47,7 +46,7 @@ def _same(ones, others):
 
 def _apply(op, batch, backend):
     plan = ca.Plan(spec_of(batch[0]), (op,))
-    return _tensors(ca.apply(plan, (batch, _labels(batch)), backend=backend)[0])[0]
+    return _tensors(ca.apply(plan, sample_for(None, batch), backend=backend)[0])[0]
 
 
 def _assert_op_agrees(op, result, wanted):
@@ -77,7 +76,7 @@ def _acting_seeds(transform, batch):
     """Seeds for which the first clip's plan does something, if any does."""
     if isinstance(transform, OPAQUE):
         return [0]
-    return [seed for seed in range(8) if transform.sample(batch, seed=seed)[0]._ops] or [0]
+    return [seed for seed in range(8) if _plans(transform, batch, seed)[0]._ops] or [0]
 
 
 def test_the_catalogue_is_complete():
@@ -97,7 +96,7 @@ def test_contract(runner, transform):
             batch = batch[:1]
         for seed in _acting_seeds(transform, batch)[: 1 if runner.is_slow else 2]:
             if not isinstance(transform, OPAQUE):
-                _assert_parity(runner, transform.sample(batch, seed=seed)[0]._ops, batch)
+                _assert_parity(runner, _plans(transform, batch, seed)[0]._ops, batch)
 
         still = runner.place(batch[:, :1].expand_as(batch).clone())
         before = still.clone()
@@ -129,7 +128,7 @@ def test_parity_rejects_a_near_miss(op, near_miss):
 def test_the_clips_of_a_batch_draw_for_themselves(transform):
     batch = clip_for(transform).expand(12, -1, -1, -1, -1)
     if isinstance(transform, SIZES_DIFFER):
-        assert len({plan.output_size for plan in transform.sample(batch, seed=0)}) > 1
+        assert len({plan.output_size for plan in _plans(transform, batch, 0)}) > 1
         return
     results = _call(transform, batch)
     differ = not all((each == each[0]).all() for each in results)
@@ -137,7 +136,7 @@ def test_the_clips_of_a_batch_draw_for_themselves(transform):
         transform._pipeline().is_random and not isinstance(transform, DRAWS_FOR_BATCH)
     )
     if differ:
-        alone = ca.Compose([transform])(batch[7], seed=(0, 7))
+        alone = ca.Compose([transform])(sample_for(transform, batch[7]), seed=(0, 7))[0]
         alone = alone if type(alone) is tuple else [alone]
         assert _same([each[7] for each in results], alone)
         assert not _same(results, _call(transform, batch, seed=1))
@@ -155,8 +154,8 @@ def test_round_trips(transform):
         assert repr(twin) == repr(transform)
         assert _same(_call(twin, batch, seed=3), wanted)
     if not isinstance(transform, OPAQUE | SIZES_DIFFER):
-        plans = pickle.loads(pickle.dumps(ca.Compose([transform]).sample(batch, seed=3)))
-        assert _same(_tensors(ca.apply(plans, (batch, _labels(batch)))[0]), wanted)
+        plans = pickle.loads(pickle.dumps(_plans(ca.Compose([transform]), batch, 3)))
+        assert _same(_tensors(ca.apply(plans, sample_for(None, batch))[0]), wanted)
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,11 @@ EXAMPLES = [
     ca.CenterCrop((9, 7)),
     ca.CenterSegmentSample(2),
     ca.CenterTemporalCrop(2, fps=15, source_fps=30),
+    ca.ClampBoundingBoxes("hard"),
+    ca.ClampKeyPoints(),
     ca.ColorJitter(0.4, (0.5, 1.2), 0.4, 0.1, statistics="clip"),
     ca.Compose([ca.RandomCrop(8), ca.RandomHorizontalFlip()], layout="TCHW"),
+    ca.ConvertBoundingBoxFormat("cxcywh", normalized=True),
     ca.ConvertImageDtype(torch.float64),
     ca.Crop(1, 2, 9, 7),
     ca.CutMix(alpha=4.0, num_classes=3, partner="flip"),
@@ -29,12 +32,15 @@ EXAMPLES = [
     ca.Grayscale(3),
     ca.Identity(),
     ca.JPEG((30, 90)),
+    ca.KeepObjects(ca.RandomCrop(6), 3, keep="any", frames="first"),
     ca.Lambda(abs, pixels_only=True),
     ca.LinearTransformation(torch.eye(_VALUES).flip(0), torch.full((_VALUES,), 0.5)),
     ca.MixUp(alpha=4.0, num_classes=3, label_smoothing=0.1),
     ca.MultiScaleCrop(6, (1.0, 0.75, 0.6)),
     ca.Normalize((0.4, 0.5, 0.6), (0.2, 0.3, 0.4)),
+    ca.Only(0, ca.RandomCrop(6)),
     ca.Pad((1, 2, 3, 4), (0, 1, 0)),
+    ca.PadBatch(5, 1, mask=False),
     ca.PerBatch(ca.RandomCrop(6)),
     ca.PerFrame([ca.RandomCrop(6), ca.RandomVerticalFlip()]),
     ca.PILToTensor(),
@@ -53,6 +59,7 @@ EXAMPLES = [
     ca.RandomGrayscale(0.6),
     ca.RandomHorizontalFlip(0.6),
     ca.RandomInvert(0.6),
+    ca.RandomIoUCrop(0.4, 0.9, sampler_options=[0.0, 0.2]),
     ca.RandomOrder([ca.Crop(0, 0, 8, 8), ca.RandomHorizontalFlip(1)]),
     ca.RandomPerspective(0.6, p=0.9, fill=(1, 0, 0)),
     ca.RandomPhotometricDistort(hue=(-0.2, 0.2), p=0.8),
@@ -71,7 +78,9 @@ EXAMPLES = [
     ca.RandomZoomOut(1, (1.1, 2.0), p=0.8),
     ca.Resize(8, max_size=10),
     ca.RGB(),
+    ca.SanitizeBoundingBoxes(2, 5, None, min_visible=0.3, per="track"),
     ca.ScaleJitter((12, 16), (0.5, 1.5), "nearest-exact"),
+    ca.SetClampingMode(None),
     ca.SlowFastPathways(2),
     ca.TenCrop(7, vertical_flip=True),
     ca.ThreeCrop(10),
@@ -87,6 +96,15 @@ EXAMPLES = [
     ca.UniformTemporalSubsample(3),
     ca.Views(ca.RandomResizedCrop(6), n=2),
 ]
+
+
+def sample_for(transform, clips):
+    """(clips, labels), with boxes for a transform that needs them."""
+    batch, device = clips.shape[:-4], clips.device
+    sample = clips, torch.arange(batch.numel(), device=device).view(batch) % 3
+    if not isinstance(transform, ca.RandomIoUCrop):
+        return sample
+    return *sample, ca.Boxes(torch.tensor([2.0, 3, 10, 13]).expand(*clips.shape[:-3], 1, 4))
 
 
 def dtypes_for(transform):
