@@ -11,10 +11,10 @@ import torch
 import torchvision
 
 import clipaug as ca
-from benchmarks import cpu, fallbacks, gpu, host, loader, transforms
+from benchmarks import cpu, fallbacks, gpu, host, loader, targets, transforms
 from benchmarks.workloads import WORKLOADS
 
-_TABLES = ("workloads", "host", "transforms", "loader", "fallbacks")
+_TABLES = ("workloads", "host", "transforms", "targets", "loader", "fallbacks")
 
 
 def _processor() -> str:
@@ -53,6 +53,8 @@ def main() -> None:
             host.main(workloads, rounds)
         elif table == "transforms":
             transforms.main(rounds, options.threads)
+        elif table == "targets":
+            targets.main(rounds, options.threads)
         elif table == "loader":
             loader.main(rounds)
         else:

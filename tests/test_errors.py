@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from torchvision import tv_tensors
 
 import clipaug as ca
 from tests.support.clips import MEAN, STD, noise
@@ -69,8 +68,7 @@ def _in_order(words):
         (RESIZE, {"video": CLIP, "mask": CLIP[:, 0]}, "['video'] | ['mask'] | What is the second"),
         (RESIZE, {"video": CLIP, "depth": CLIP[0, 0]}, "['depth'] | What is the second"),
         (RESIZE, (CLIP, CLIP[..., :4]), "[0] | [1] | What is the second"),
-        (RESIZE, (CLIP, tv_tensors.Mask(CLIP[:, 0])), "[1] is a Mask | not supported"),
-        (RESIZE, tv_tensors.Mask(CLIP), "is a Mask"),
+        (ca.RandomTemporalCrop(1, fps=10), CLIP, "no timestamps | source_fps="),
         (ca.Compose([len, RESIZE]), CLIP, "Lambda(len) must return a clip | int"),
         (
             ca.Compose([RESIZE], backend="native"),
@@ -186,7 +184,7 @@ def test_bad_input(transform, given, words):
         ("CutMix(partner='random')", "CutMix: partner | 'roll', 'flip'"),
         ("RandomTemporalCrop(0)", "RandomTemporalCrop: num_frames | from 1"),
         ("RandomTemporalCrop(4, (3, 2))", "stride | from 3"),
-        ("RandomTemporalCrop(4, fps=10)", "fps and source_fps | together"),
+        ("RandomTemporalCrop(4, source_fps=10)", "source_fps | when fps is not given"),
         ("RandomTemporalCrop(4, 2, fps=10, source_fps=30)", "stride | when fps"),
         ("CenterTemporalCrop(4, if_short='pad')", "CenterTemporalCrop: if_short | 'repeat'"),
         ("RandomSegmentSample(0)", "RandomSegmentSample: num_segments | from 1"),

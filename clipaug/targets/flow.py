@@ -20,6 +20,8 @@ from clipaug.targets.points import Points, backwards, centres, forwards, inside,
 
 Chain = tuple[ops.Op, ...]
 
+_NEED_VALIDITY = (ops.Pad, ops.Affine, ops.Perspective, ops.Elastic, ops.EachFrame)
+
 
 class Flow(Target):
     """Motion in pixels from each frame to the next: (T - 1, 2, H, W), or (2, H, W) for a pair.
@@ -41,6 +43,7 @@ class Flow(Target):
         if valid is None and sparse:
             raise ValueError("Flow: sparse flow needs valid=, to say which pixels have a vector.")
         wanted = (*shape[:-3], *shape[-2:])
+        self._is_whole = valid is None
         if valid is None:
             valid = torch.ones((), dtype=torch.bool, device=self.data.device).expand(wanted)
         self.valid = as_tensor("Flow", "valid", valid).to(self.data.device, torch.bool)
@@ -48,6 +51,10 @@ class Flow(Target):
             raise ValueError(
                 f"Flow: valid must have shape {wanted}, got {tuple(self.valid.shape)}."
             )
+
+    @classmethod
+    def _evened(cls, items: Sequence[Flow]) -> Sequence[Flow]:
+        return [item._with(_is_whole=all(own._is_whole for own in items)) for item in items]
 
     def pin_memory(self) -> Flow:
         return self._map(lambda tensor: tensor.contiguous().pin_memory())
@@ -73,15 +80,22 @@ class Flow(Target):
             )
 
     def _follow(self, route: Route, resample: Resampler) -> Flow:
+        vectors, valid = self._moved(route, resample)
+        return self._with(data=vectors.to(self.data.dtype), valid=valid, _is_whole=False)
+
+    def _moved(self, route: Route, resample: Resampler) -> tuple[torch.Tensor, torch.Tensor]:
         frames, chains = list(route.frames), route.by_frame()
         if len(self.data) == route.source.num_frames:  # the last field leads out of the clip
             frames.append(2 * frames[-1] - frames[-2] if len(frames) > 1 else frames[-1] + 1)
             chains.append(chains[-1])
+        if len(frames) == 1:
+            vectors = self.data.new_empty((0, 2, *route.output.size))
+            return vectors, vectors[:, 0].bool()
+        frame, first, last = with_length(route.source, 1), frames[0], frames[-1]
+        is_run = frames == list(range(first, last + 1)) and last <= len(self.data)
+        if self._is_whole and is_run and not route.holds(*_NEED_VALIDITY):
+            return _scaled(working(self.data[first:last]), frame, chains[0], resample)
         fields = [self._between(*pair) for pair in pairwise(frames)]
-        if not fields:
-            data = self.data.new_empty((0, 2, *route.output.size))
-            return self._with(data=data, valid=data[:, 0].bool())
-        frame = with_length(route.source, 1)
         if self.sparse:
             moved = torch.stack([*map(_scattered, fields, [frame] * len(fields), chains)])
         else:
@@ -94,14 +108,26 @@ class Flow(Target):
             _turned(own, frame, first, second)
             for own, first, second in zip(vectors, chains, chains[1:], strict=False)
         ]
-        data = torch.stack(turned).where(valid[:, None], 0).to(self.data.dtype)
-        return self._with(data=data, valid=valid)
+        return torch.stack(turned).where(valid[:, None], 0), valid
 
     def _between(self, start: int, end: int) -> torch.Tensor:
         first, last = max(min(start, end), 0), max(start, end)
         vectors = working(self.data[first:last])
-        valid = self.valid[first:last] & vectors.sum(1).isfinite()
+        valid = self.valid[first:last] & (vectors[:, 0] + vectors[:, 1]).isfinite()
         return between(field_of(vectors, valid), start - first, end - first)
+
+
+def _scaled(
+    vectors: torch.Tensor, frame: Spec, chain: Chain, resample: Resampler
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Through crops, flips and resizes, in one pass that reads only the region it needs."""
+    factors = matrix_of(frame, chain).diagonal()[:2]
+    scale = ops.Normalize((0.0,), tuple((1 / factors).tolist()))
+    moved = resample([vectors], [(*plane_ops(chain, True, lambda _: (0,)), scale)], "TCHW")[0]
+    if moved.device.type == "cpu" and moved.sum().isfinite():
+        return moved, torch.ones_like(moved[:, 0], dtype=torch.bool)
+    valid = (moved[:, 0] + moved[:, 1]).isfinite()
+    return moved.where(valid[:, None], 0), valid
 
 
 def _without_mirrors(chain: Chain) -> Chain:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 
 from clipaug.io.lazy import LazyClip
@@ -57,10 +58,10 @@ def _fits(value: float, dtype: torch.dtype) -> bool:
 def _in_lanes(value: float, dtype: torch.dtype) -> tuple[float, ...]:
     if not _fits(value, dtype):
         raise Refusal(f"a fill of {value} does not fit its dtype, {dtype_name(dtype)}.")
-    exact = value if dtype.is_floating_point else int(value)
-    return tuple(
-        torch.tensor([exact], dtype=dtype, device="cpu").view(_LANES[dtype.itemsize]).tolist()
-    )
+    if dtype is torch.bfloat16:  # which NumPy lacks: the upper half of a float32
+        return (int(np.float32(value).view(np.uint32)) >> 16,)
+    lanes = np.array([value], dtype_name(dtype)).view(dtype_name(_LANES[dtype.itemsize]))
+    return tuple(lanes.tolist())
 
 
 class _Planes(Target):

@@ -55,7 +55,7 @@ class _Sampling(Transform):
         return ops.PickFrames(tuple(min(index, length - 1) for index in indices))
 
     def _pick_run(self, rng: Rng, spec: Spec, count: int, stride: float) -> ops.PickFrames:
-        steps = [int(index * stride + 0.5) for index in range(count)]
+        steps = [int(index * stride + _JUST_OVER_HALF) for index in range(count)]
         start = self._start(rng, max(spec.num_frames - 1 - steps[-1], 0))
         return self._pick([start + step for step in steps], spec)
 

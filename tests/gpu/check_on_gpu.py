@@ -5,6 +5,7 @@ import torch
 
 import clipaug as ca
 from tests.gpu.pipelines import MIXING, ON_ONE_CLIP
+from tests.gpu.targets import TARGET_STEPS, with_targets
 from tests.support.clips import MEAN, STD, noise
 
 AUG = ca.Compose(
@@ -49,6 +50,26 @@ def test_mixing_clips_and_labels_does_not_sync(batch, mixing):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(map(torch.equal, result, theirs(sample, seed=0)))
+
+
+def test_targets_match_the_cpu_and_do_not_sync():
+    clips, pipeline = noise(4, 5, 3, 24, 32), ca.Compose(TARGET_STEPS)
+    wanted, sample = pipeline(with_targets(clips), seed=0), with_targets(clips.cuda())
+    pipeline(sample, seed=0)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        result = pipeline(sample, seed=0)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    for key in wanted.keys() - {"video"}:
+        gaps = (result[key].data.cpu().double() - wanted[key].data.double()).abs()
+        # A sample within 0.01 of a pixel's edge may fall on either side of it.
+        assert (gaps > 0.05).double().mean() <= 0.04, key
+
+
+def test_targets_pin():
+    targets = [*with_targets(noise(2, 3, 3, 8, 8)).values()][1:]
+    assert all(target.pin_memory().data.is_pinned() for target in targets)
 
 
 def test_new_sizes_and_draws_compile_nothing(batch):

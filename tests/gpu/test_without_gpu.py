@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_leaves
 
 import clipaug as ca
 from tests.gpu.pipelines import MIXING, ON_ONE_CLIP
+from tests.gpu.targets import TARGET_STEPS, with_targets
 from tests.support.chains import random_plan
 from tests.support.clips import noise, random_clip
 
@@ -81,6 +82,15 @@ def test_the_torch_backend_stays_on_the_device_in_every_kernel(step):
         assert step(_fake_cuda(batch), seed=0).device.type == DEVICE
 
 
+def test_targets_stay_on_the_device():
+    batch = noise(4, 5, 3, 24, 32)
+    # Fake tensors refuse syncs. Sizes and fills are made on the CPU on purpose.
+    with FakeTensorMode():
+        result = ca.Compose(TARGET_STEPS)(with_targets(_fake_cuda(batch)), seed=0)
+    tensors = [*result.pop("video"), *tree_leaves([vars(target) for target in result.values()])]
+    assert {each.device.type for each in tensors if torch.is_tensor(each)} == {DEVICE}
+
+
 @pytest.mark.parametrize(
     "stray", [lambda c: c.cpu(), lambda c: c * c.max().item(), lambda c: c[torch.arange(2)]]
 )
@@ -120,3 +130,9 @@ def test_clips_with_their_own_ops_share_launches(launches):
     assert count([*range(32)]) == count([*range(32)] * 8)
     # More draws only fill in which kernels occur at each of the four depths.
     assert count([*range(4096)]) <= 40
+
+
+def test_the_masks_of_a_batch_share_launches(launches):
+    batch = noise(16, 2, 3, 12, 12)
+    ca.Compose([ca.RandomResizedCrop(8)], backend="triton")(batch, ca.Mask(batch.long()))
+    assert len(launches) == 2
