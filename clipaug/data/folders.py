@@ -1,0 +1,85 @@
+"""Finding videos and frame folders by their names alone."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from clipaug.data.index import Index, make_index
+
+VIDEO_SUFFIXES = (
+    *(".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
+    *(".mts", ".mxf", ".npy", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
+)
+_FRAME_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+
+# A folder that opens with this many images in a row is not listed further.
+_SURELY_FRAMES = 64
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _contents(folder: str) -> tuple[list[str], list[str], int]:
+    """The names of its videos and of its folders, and a count of its images."""
+    videos: list[str] = []
+    folders: list[str] = []
+    images = 0
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if _is_hidden(entry.name):
+                continue
+            if entry.is_dir():
+                folders.append(entry.name)
+            elif entry.name.lower().endswith(VIDEO_SUFFIXES):
+                videos.append(entry.name)
+            elif entry.name.lower().endswith(_FRAME_SUFFIXES):
+                images += 1
+                if images == _SURELY_FRAMES and not videos and not folders:
+                    break
+    return sorted(videos), sorted(folders), images
+
+
+def clips_under(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """Videos and frame folders at any depth, relative to `folder`, in a fixed order.
+
+    A frame folder holds more images than videos and folders, so thumbnails do not make one.
+    If `folder` itself is one, its name is empty.
+    """
+    real = os.path.realpath(folder)
+    if real in above:  # a link back up
+        return
+    videos, folders, images = _contents(folder)
+    if images > len(videos) + len(folders):
+        yield ""
+        return
+    yield from videos
+    for name in folders:
+        for inner in clips_under(os.path.join(folder, name), (*above, real)):
+            yield f"{name}/{inner}" if inner else name
+
+
+def index_of_folder(root: Path, classes: Sequence[str] | None) -> Index:
+    layout = "Each class needs a folder, as in root/class/video.mp4 or root/class/video/0001.jpg."
+    if not root.is_dir():
+        raise FileNotFoundError(f"{root} is not a folder. {layout}")
+    found = _contents(str(root))[1]
+    numbers = {name: label for label, name in enumerate(found if classes is None else classes)}
+    paths: list[str] = []
+    labels: list[int] = []
+    for name in found:
+        clips = [f"{name}/{clip}" for clip in clips_under(str(root / name)) if clip]
+        if not clips and classes is None:
+            raise ValueError(
+                f"{root / name} holds no video or frame folder. {layout} To allow folders without "
+                "any, name the classes with classes=."
+            )
+        if clips and name not in numbers:
+            raise ValueError(f"{root / name} is not one of the classes. Add {name!r} to classes=.")
+        paths += clips
+        labels += [numbers[name] for _ in clips]
+    if not paths:
+        raise ValueError(f"{root} has no class folder with videos. {layout}")
+    return make_index(root, paths, labels, list(numbers))

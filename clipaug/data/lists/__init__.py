@@ -1,0 +1,27 @@
+"""List files: a line for each video, with its label."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from clipaug.data.index import Index, make_index
+from clipaug.data.lists.columns import Columns, read_entries
+from clipaug.data.lists.labels import Classes, number_labels, read_classes
+from clipaug.data.lists.text import ListFile
+
+__all__ = ["Classes", "Columns", "index_of_list", "read_classes"]
+
+_UCF_LIST = re.compile(r"(train|test)list\d+\.txt")
+
+
+def index_of_list(
+    path: Path, root: Path | None, classes: Classes | None, columns: Columns | None
+) -> Index:
+    file, root = ListFile(path), root or path.parent
+    ucf_classes = path.parent / "classInd.txt"
+    if classes is None and _UCF_LIST.fullmatch(path.name) and ucf_classes.exists():
+        classes = ucf_classes
+    entries = read_entries(file, root, columns)
+    labels, names = number_labels(file, entries, None if classes is None else read_classes(classes))
+    return make_index(root, (entry.path for entry in entries), labels, names)
