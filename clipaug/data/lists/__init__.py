@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 
 from clipaug.data.index import Index, make_index
+from clipaug.data.lists.classes import Classes, read_classes
 from clipaug.data.lists.columns import Columns, read_entries
-from clipaug.data.lists.labels import Classes, number_labels, read_classes
+from clipaug.data.lists.labels import number_labels
 from clipaug.data.lists.text import ListFile
 
 __all__ = ["Classes", "Columns", "index_of_list", "read_classes"]

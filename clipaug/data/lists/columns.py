@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clipaug.data.lists import kinetics, shape
+from clipaug.data.lists.classes import tidy
 from clipaug.data.lists.spaced import split_spaced
 from clipaug.data.lists.text import VIDEO_SUFFIX, ListFile, Row, commonest, shown, whole_number
 
@@ -52,10 +53,12 @@ def read_entries(file: ListFile, root: Path, columns: Columns | None) -> list[En
         path, label = _by_header(file, header, names) if header else _by_position(file, rows)
     assert path is not None
     paths = [_cell(file, row, path, "path").replace("\\", "/") for row in rows]
+    if _name(paths[-1]) in ("total", "grandtotal") and not shape.on_disk(root, paths[-1]):
+        file.refuse(rows[-1].number, f"{paths[-1]!r} is a sum, not a video. Remove the line.")
     if names[path : path + 1] == [kinetics.ID_COLUMN]:
         paths = kinetics.find_videos(file, root, paths, names, rows)
     return [
-        Entry(row.number, own, None if label is None else _cell(file, row, label, "label"))
+        Entry(row.number, own, None if label is None else tidy(_cell(file, row, label, "label")))
         for row, own in zip(rows, paths, strict=True)
     ]
 

@@ -1,8 +1,7 @@
-"""Class files, and turning a list's labels into numbers."""
+"""Turning a list's labels into numbers."""
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,40 +9,7 @@ from pathlib import Path
 from clipaug.data.lists.columns import Entry
 from clipaug.data.lists.text import ListFile, commonest, shown, whole_number
 
-Classes = Sequence[str] | str | os.PathLike[str]
-
-_NUMBERED = re.compile(r'\s*"?([0-9]{1,18})"?(?:\s*[,;|]\s*|\s+)(.*[^\s,;|])[\s,;|]*')
 _NUMERIC = re.compile(r"[-+]?[0-9.,]*[0-9]([eE][-+]?[0-9]+)?|nan|n/a|#n/a|null", re.I)
-
-
-def read_classes(classes: Classes) -> dict[int, str]:
-    """Each class by the number that lists give it, in the order of the labels."""
-    if isinstance(classes, str | os.PathLike):
-        return _read_class_file(ListFile(Path(classes).expanduser()))
-    names = list(classes)
-    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        raise ValueError(f"classes must be a file or distinct names, got {shown(str(names))}.")
-    return dict(enumerate(map(str, names)))
-
-
-def _read_class_file(file: ListFile) -> dict[int, str]:
-    """A name on each line, or a number and a name as in UCF101's classInd.txt."""
-    matches = [_NUMBERED.fullmatch(line.text) for line in file.lines]
-    is_numbered = sum(map(bool, matches)) > len(matches) / 2
-    classes: dict[int, str] = {}
-    seen: set[str] = set()
-    for line, match in zip(file.lines, matches, strict=True):
-        if is_numbered and not match and not classes:
-            continue  # a title or header
-        if is_numbered and not match:
-            file.refuse(line.number, f"{shown(line.text)} has no number. Give each class one.")
-        number, name = (int(match[1]), match[2]) if is_numbered and match else (len(seen), line.text)
-        name = name.strip().strip('"')
-        if number in classes or name in seen:
-            file.refuse(line.number, f"{shown(line.text)} repeats a class. List each once.")
-        classes[number] = name
-        seen.add(name)
-    return dict(sorted(classes.items()))
 
 
 def number_labels(

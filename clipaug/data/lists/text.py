@@ -17,6 +17,7 @@ VIDEO_SUFFIX = re.compile(rf"({'|'.join(map(re.escape, VIDEO_SUFFIXES))})(?![^\s
 # pandas writes a column of integers as 3.0 once it has had a gap.
 _WHOLE_NUMBER = re.compile(r"([-+]?[0-9]{1,18})(\.0*)?")
 _EMPTY_OR_COMMENT = re.compile(r"[\s,;|\"]*|\s*#+(\s.*)?")
+_JSON = re.compile(r'\s*(\{|\[)\s*["{\[]')
 
 _Value = TypeVar("_Value", bound=Hashable)
 
@@ -60,6 +61,8 @@ class ListFile:
             self.refuse(error.object.count(b"\n", 0, error.start) + 1, f"not UTF-8 text. {advice}")
         if "\0" in text:
             self.refuse(text.count("\n", 0, text.index("\0")) + 1, f"a zero byte. {advice}")
+        if _JSON.match(text):
+            self.refuse(1, f"this looks like JSON. {advice}")
         # Lists that were joined with cat keep their byte-order marks.
         lines = enumerate(text.replace("\ufeff", "").split("\n"), 1)
         self.lines = [

@@ -1,0 +1,80 @@
+"""The names of the classes, from a sequence or a file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from clipaug.data.lists.shape import SEPARATORS
+from clipaug.data.lists.text import ListFile, Row, commonest, shown, whole_number
+
+Classes = Sequence[str] | str | os.PathLike[str]
+
+_HEADERS = ("name", "names", "label", "labels", "class", "classes", "class_name")
+
+
+def tidy(name: str) -> str:
+    """Spaces that look alike are alike."""
+    return " ".join(name.split())
+
+
+def read_classes(classes: Classes) -> dict[int, str]:
+    """Each class by the number that lists give it, in the order of the labels."""
+    if isinstance(classes, str | os.PathLike):
+        return _read_file(ListFile(Path(classes).expanduser()))
+    names = list(classes)
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise ValueError(f"classes must be a file or distinct names, got {shown(str(names))}.")
+    return dict(enumerate(map(str, names)))
+
+
+def _read_file(file: ListFile) -> dict[int, str]:
+    classes: dict[int, str] = {}
+    seen: set[str] = set()
+    for line, number, name in _numbered(file) or _plain(file):
+        if number in classes or name in seen:
+            file.refuse(line, f"the class {shown(name)} or its number comes twice. List it once.")
+        classes[number] = name
+        seen.add(name)
+    return dict(sorted(classes.items()))
+
+
+def _plain(file: ListFile) -> list[tuple[int, int, str]]:
+    lines = file.lines[file.lines[0].text.strip('" ').lower() in _HEADERS :]
+    return [(line.number, at, tidy(line.text).strip('"')) for at, line in enumerate(lines)]
+
+
+def _tables(file: ListFile) -> list[list[Row]]:
+    """The ways in which the lines might be cut."""
+    used = [each for each in SEPARATORS if each in file.lines[len(file.lines) // 2].text]
+    return [
+        *(file.split(file.lines, separator) for separator in used),
+        [Row(line.number, line.text.split(None, 1)) for line in file.lines],
+        [Row(line.number, line.text.rsplit(None, 1)) for line in file.lines],
+    ]
+
+
+def _numbered(file: ListFile) -> list[tuple[int, int, str]] | None:
+    """A number and a name on each line, as in UCF101's classInd.txt, if most lines are so."""
+    for rows in _tables(file):
+        columns = [_number_and_name(row.cells) for row in rows]
+        usual = commonest(columns[len(rows) // 3 :]) if rows else None
+        if usual is None:
+            continue
+        found = []
+        first = columns.index(usual)  # titles and a header come before it
+        for row, own in zip(rows[first:], columns[first:], strict=True):
+            if own != usual:
+                file.refuse(row.number, "expected a number and a name, as on other lines.")
+            number, name = (row.cells[column] for column in usual)
+            found.append((row.number, whole_number(number) or 0, tidy(name).strip('"')))
+        return found
+    return None
+
+
+def _number_and_name(cells: list[str]) -> tuple[int, int] | None:
+    numbers = [at for at, cell in enumerate(cells) if whole_number(cell) is not None]
+    names = [at for at, cell in enumerate(cells) if cell and at not in numbers[:1]]
+    words = [at for at in names if at not in numbers]
+    return (numbers[0], (words or names)[0]) if numbers and names else None
