@@ -1,0 +1,203 @@
+"""List files as people save them read like a clean one, or say what is wrong and where."""
+
+import random
+
+import pytest
+
+import clipaug as ca
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="list.txt", files=(), **options):
+        for file in files:
+            (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / file).mkdir() if file.endswith("/") else (tmp_path / file).touch()
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        dataset = ca.VideoDataset.from_list(tmp_path / name, **options)
+        paths = [dataset.path(at).removeprefix(f"{tmp_path}/") for at in range(len(dataset))]
+        return list(zip(paths, dataset.labels.tolist(), strict=True)), dataset.classes
+
+    return read
+
+
+WANTED = [("run/a.mp4", 0), ("run/take 2, é.avi", 12), ("jump/c;d.MP4", 3)]
+CLEAN = "run/a.mp4 0\nrun/take 2, é.avi 12\njump/c;d.MP4 3\n"
+TABS = "run/a.mp4\t0\nrun/take 2, é.avi\t12\njump/c;d.MP4\t3\n"
+COMMAS = 'run/a.mp4,0\n"run/take 2, é.avi",12\njump/c;d.MP4,3\n'
+SEMICOLONS = 'run/a.mp4;0\nrun/take 2, é.avi;12\n"jump/c;d.MP4";3\n'
+BODIES = {" ": CLEAN, "\t": TABS, ",": COMMAS, ";": SEMICOLONS}
+SAVED = {
+    "clean": lambda text, gap: text,
+    "bom": lambda text, gap: f"\ufeffpath{gap}label\n{text}",
+    "crlf": lambda text, gap: text.replace("\n", "\r\n"),
+    "cr": lambda text, gap: text.replace("\n", "\r"),
+    "no last newline": lambda text, gap: text.rstrip(),
+    "blank lines": lambda text, gap: "\n" + text.replace("\n", f"\n \n{gap}{gap}\n"),
+    "separator at the end": lambda text, gap: text.replace("\n", f"{gap}\n"),
+    "indented": lambda text, gap: "  " + text.replace("\n", " \n  "),
+    "backslashes": lambda text, gap: text.replace("/", "\\"),
+    "header": lambda text, gap: f"Video_Path{gap}Label\n{text}",
+    "own header": lambda text, gap: f"Datei{gap}Klasse\n{text}",
+    "title": lambda text, gap: f"Video list\nExported 2024\n\n{text}",
+    "title and header": lambda text, gap: f"Videos{gap}\nvideo{gap}label\n{text}",
+    "comments": lambda text, gap: f"# made by a.mp4.py\n{text}# 3 videos\n",
+    "floats": lambda text, gap: text.replace("\n", ".0\n"),
+    "joined": lambda text, gap: f"path{gap}label\n"
+    + text.replace("\n", f"\n\ufeffpath{gap}label\n", 1),
+}
+
+
+@pytest.mark.parametrize("gap", BODIES)
+@pytest.mark.parametrize("saved", SAVED)
+def test_every_spelling_reads_alike(read, saved, gap):
+    assert read(SAVED[saved](BODIES[gap], gap)) == (WANTED, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("a, b.mp4 3", [("a, b.mp4", 3)]),
+        ("a.mp4\t1\nb.mp4   2\nc.mp4 3", [("a.mp4", 1), ("b.mp4", 2), ("c.mp4", 3)]),
+        ('"a b.mp4" 1\n"c d" 2', [("a b.mp4", 1), ("c d", 2)]),
+        ("#1_clap.avi 4", [("#1_clap.avi", 4)]),
+        ("a.mp4\nb c.mp4", [("a.mp4", -1), ("b c.mp4", -1)]),
+        ("3,a.mp4\n4,b.mp4", [("a.mp4", 3), ("b.mp4", 4)]),
+        ("label path\n3 a b.mp4", [("a b.mp4", 3)]),
+        (",label,split,path\n0,5,val,a.mp4", [("a.mp4", 5)]),
+        ('path,note,label\na.mp4,"two\nlines",1\nb.mp4,,2', [("a.mp4", 1), ("b.mp4", 2)]),
+        ("/mnt/a.mp4 1", [("/mnt/a.mp4", 1)]),
+        ("odd/first.xyz 1\na.mp4 2\nb.mp4 3", [("odd/first.xyz", 1), ("a.mp4", 2), ("b.mp4", 3)]),
+        ("x/a 30 1\nx/b c 45 2", [("x/a", 1), ("x/b c", 2)]),
+        ("Frames of 2 sets\n101 30 1\n102 45 2", [("101", 1), ("102", 2)]),
+        ("x/a,30,1\nx/b c,45,2", [("x/a", 1), ("x/b c", 2)]),
+        ("path num_frames label\na.mp4 30 1", [("a.mp4", 1)]),
+    ],
+)
+def test_forms(read, text, wanted):
+    assert read(text)[0] == wanted
+
+
+def test_the_disk_tells_a_number_in_a_name_from_a_length(read):
+    assert read("take 2 7", name="a.txt")[0] == [("take", 7)]
+    assert read("take 2 7", files=["take 2/"])[0] == [("take 2", 7)]
+    assert read("take 2 30 7")[0] == [("take 2", 7)]
+    assert read("take 2")[0] == [("take 2", -1)]
+    assert read("a,b 7", files=["a,b/"])[0] == [("a,b", 7)]
+
+
+def test_names_are_numbered_in_sorted_or_given_order(read):
+    text = "a.mp4 playing guitar\nb.mp4 jump\nc.mp4 playing\xa0guitar"
+    entries, classes = read(text)
+    assert ([label for _, label in entries], classes) == ([1, 0, 1], ["jump", "playing guitar"])
+    entries, _ = read(text, classes=["playing guitar", "run", "jump"])
+    assert [label for _, label in entries] == [0, 2, 0]
+    assert read("a.mp4,180\nb.mp4,ollie", classes=["ollie", "180"])[0] == [("a.mp4", 1), ("b.mp4", 0)]
+
+
+def test_columns_by_name_or_position(read):
+    assert read("id,uri,verb\n7,a.mp4,2", columns=("uri", "verb"))[0] == [("a.mp4", 2)]
+    assert read("path,caption\na.mp4,a cat", columns=("path", None))[0] == [("a.mp4", -1)]
+    assert read("a b.mp4 300 2", columns=(0, 2))[0] == [("a b.mp4", 2)]
+
+
+def test_ucf101(read, tmp_path):
+    (tmp_path / "classInd.txt").write_bytes(b"1 Apply\r\n2 Archery\r\n3 Bowling\r\n")
+    wanted = [("Apply/v_1.avi", 0), ("Bowling/v_2.avi", 2)], ["Apply", "Archery", "Bowling"]
+    assert read("Apply/v_1.avi 1\r\nBowling/v_2.avi 3\r\n", "trainlist01.txt") == wanted
+    assert read("Apply/v_1.avi\r\nBowling/v_2.avi\r\n", "testlist01.txt") == wanted
+    assert read("Apply/v_1.avi 1", "mine.txt") == ([("Apply/v_1.avi", 1)], None)
+    with pytest.raises(ValueError, match="line 1: '0' is neither the name nor the number"):
+        read("Apply/v_1.avi 0", "mine.txt", classes=tmp_path / "classInd.txt")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "zumba\nair drumming, fast\n",
+        "name\nzumba\nair drumming, fast\n",
+        'id,name\n0,zumba\n1,"air drumming, fast"\n',
+        "Classes;\nname;id\nair drumming, fast;1.0\nzumba;0.0\n",
+        "\ufeff1 zumba\r\n\r\n2 air drumming, fast\r\n",
+        "zumba 0\nair drumming, fast 1",
+    ],
+)
+def test_class_files(read, tmp_path, text):
+    (tmp_path / "classes.txt").write_bytes(text.encode())
+    found = read("a.mp4 zumba", classes=tmp_path / "classes.txt")
+    assert found == ([("a.mp4", 0)], ["zumba", "air drumming, fast"])
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "-3B32lodo2M_000059_000069.mp4",
+        "val/air_drumming/-3B32lodo2M_000059_000069.mkv",
+        "air drumming/-3B32lodo2M.mp4",
+    ],
+)
+def test_kinetics(read, file):
+    text = (
+        "label,youtube_id,time_start,time_end,split\n"
+        "air drumming,-3B32lodo2M,59,69,val\nabseiling,0wR5jVB-WPk,417,427,val\n"
+    )
+    entries, classes = read(text, files=[file])
+    assert entries == [(file, 1), ("0wR5jVB-WPk_000417_000427.mp4", 0)]
+    assert classes == ["abseiling", "air drumming"]
+    assert read("youtube_id,time_start,time_end,split\n-3B32lodo2M,59,69,test")[0] == [(file, -1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\n \n", "lists nothing"),
+        ("path,label\n", "line 1: a header with nothing below"),
+        ("a.mp4 1\né.mp4 2".encode("cp1252"), "line 2: not UTF-8"),
+        ("a.mp4 1".encode("utf-16"), "line 1: not UTF-8"),
+        ("a.mp4 1".encode("utf-16-le"), "line 1: a zero byte"),
+        ('{"a.mp4": 1}', "line 1: this looks like JSON"),
+        ("a.mp4\nb.mp4 1\nc.mp4 2", "line 1: found 1 column"),
+        ("x/a\nx/b 1\nx/c 2", "line 1: found 1 column"),
+        ("x/a 30 1\nx/b 2\nx/c 40 2", "line 2: found 2 column"),
+        ("path,label\n\na.mp4,\n", "line 3: the label is missing"),
+        ("path,label\na.mp4,1\nb,c.mp4,2", "line 3: found 3 column.*quotes"),
+        ('a.mp4,1\n"b.mp4,2\nc.mp4,3', "line 2: not valid CSV"),
+        ("a.mp4 1\nb.mp4 l\nc.mp4 2", "line 2: the label 'l' is not a whole number"),
+        ("a.mp4 0.5\nb.mp4 1.5", "line 1: the label '0.5' is not a whole number"),
+        (f"a.mp4 {10**20}", "line 1: the label '10+' is not a whole number"),
+        ("a.mp4,cat\nb.mp4,dog\nc.mp4,7", "line 3: the label '7' is a number among names"),
+        ("a.mp4 1 3\nb.mp4 2 5", r"line 1: cannot tell which column.*columns=\(0, 2\)"),
+        ("path,verb,noun\na.mp4,1,2", "line 1: cannot tell which of .* is the label"),
+        ("path,label,label\na.mp4,1,2", "line 1: two columns are named 'label'"),
+        ("x/my clip run\nx/b jump", "line 1: cannot tell where the path ends"),
+        ("path,label\na.mp4,1\nTotal,1", "line 3: 'Total' is a sum"),
+        ("label,youtube_id,time_start,time_end\nx,abc,1,11", "line 2: .*abc_000001_000011"),
+        ("label,youtube_id,time_start,time_end\nx,abc,0:01,11", "line 2: the time '0:01'"),
+    ],
+)
+def test_faults_are_named(read, text, message):
+    with pytest.raises(ValueError, match=rf"list\.txt.* {message}"):
+        read(text)
+
+
+def test_a_list_that_is_missing_or_huge(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"none\.txt is not a file"):
+        ca.VideoDataset.from_list(tmp_path / "none.txt")
+    with open(tmp_path / "film.mp4", "wb") as file:
+        file.truncate((1 << 30) + 1)
+    with pytest.raises(ValueError, match="larger than 1 GiB"):
+        ca.VideoDataset.from_list(tmp_path / "film.mp4")
+
+
+def test_any_text_is_read_or_refused_by_name(read, tmp_path):
+    pieces = [*' \t\n\n,;|"\'#\\/0.', "a.mp4", "path", "label", "youtube_id", "time_start", "x", "7"]
+    rng = random.Random(0)
+    for _ in range(1500):
+        text = "".join(rng.choices(pieces, k=rng.randrange(14)))
+        options = rng.choice([{}, {}, {"classes": tmp_path / "list.txt"}, {"columns": (0, 1)}])
+        try:
+            entries, _ = read(text, **options)
+            outcome = "list.txt" * len(entries)
+        except ValueError as error:
+            outcome = str(error)
+        assert "list.txt" in outcome, text
