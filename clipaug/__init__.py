@@ -3,6 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from clipaug import functional
+from clipaug.data.cache import DecodedCache
+from clipaug.data.dataset import VideoDataset
+from clipaug.data.huggingface import OnColumn
 from clipaug.engine.call import apply
 from clipaug.io.errors import ReadError
 from clipaug.io.lazy import LazyClip
@@ -110,6 +113,7 @@ __all__ = [
     "ConvertImageDtype",
     "Crop",
     "CutMix",
+    "DecodedCache",
     "Drift",
     "ElasticTransform",
     "FiveCrop",
@@ -124,6 +128,7 @@ __all__ = [
     "MixUp",
     "MultiScaleCrop",
     "Normalize",
+    "OnColumn",
     "PILToTensor",
     "Pad",
     "PerBatch",
@@ -179,6 +184,7 @@ __all__ = [
     "TrivialAugmentWide",
     "TubeMask",
     "UniformTemporalSubsample",
+    "VideoDataset",
     "Views",
     "apply",
     "explain",

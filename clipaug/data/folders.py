@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from clipaug.data.index import Index, make_index
+from clipaug.io.cache_writing import CACHE_TAG
+from clipaug.io.folders import is_frame_name
 
 VIDEO_SUFFIXES = (
     *(".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
     *(".mts", ".mxf", ".npy", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
 )
-_FRAME_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
 # A folder that opens with this many images in a row is not listed further.
 _SURELY_FRAMES = 64
@@ -29,13 +30,15 @@ def _contents(folder: str) -> tuple[list[str], list[str], int]:
     images = 0
     with os.scandir(folder) as entries:
         for entry in entries:
+            if entry.name == CACHE_TAG:
+                return [], [], 0
             if _is_hidden(entry.name):
                 continue
             if entry.is_dir():
                 folders.append(entry.name)
             elif entry.name.lower().endswith(VIDEO_SUFFIXES):
                 videos.append(entry.name)
-            elif entry.name.lower().endswith(_FRAME_SUFFIXES):
+            elif is_frame_name(entry.name):
                 images += 1
                 if images == _SURELY_FRAMES and not videos and not folders:
                     break

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +36,9 @@ def make_index(
 ) -> Index:
     encoded = [os.fsencode(path) for path in paths]
     return Index(
-        os.path.abspath(os.path.expanduser(root)),
+        str(Path(root).absolute()),
         np.frombuffer(b"".join(encoded), np.uint8),
         np.cumsum([0, *map(len, encoded)], dtype=np.int64),
-        np.array([UNLABELLED] * len(encoded) if labels is None else labels, np.int64),
+        np.full(len(encoded), UNLABELLED) if labels is None else np.asarray(labels),
         None if classes is None else list(classes),
     )

@@ -43,8 +43,9 @@ SAVED = {
     "title and header": lambda text, gap: f"Videos{gap}\nvideo{gap}label\n{text}",
     "comments": lambda text, gap: f"# made by a.mp4.py\n{text}# 3 videos\n",
     "floats": lambda text, gap: text.replace("\n", ".0\n"),
-    "joined": lambda text, gap: f"path{gap}label\n"
-    + text.replace("\n", f"\n\ufeffpath{gap}label\n", 1),
+    "joined": lambda text, gap: (
+        f"path{gap}label\n" + text.replace("\n", f"\n\ufeffpath{gap}label\n", 1)
+    ),
 }
 
 
@@ -92,7 +93,10 @@ def test_names_are_numbered_in_sorted_or_given_order(read):
     assert ([label for _, label in entries], classes) == ([1, 0, 1], ["jump", "playing guitar"])
     entries, _ = read(text, classes=["playing guitar", "run", "jump"])
     assert [label for _, label in entries] == [0, 2, 0]
-    assert read("a.mp4,180\nb.mp4,ollie", classes=["ollie", "180"])[0] == [("a.mp4", 1), ("b.mp4", 0)]
+    assert read("a.mp4,180\nb.mp4,ollie", classes=["ollie", "180"])[0] == [
+        ("a.mp4", 1),
+        ("b.mp4", 0),
+    ]
 
 
 def test_columns_by_name_or_position(read):
@@ -190,7 +194,16 @@ def test_a_list_that_is_missing_or_huge(tmp_path):
 
 
 def test_any_text_is_read_or_refused_by_name(read, tmp_path):
-    pieces = [*' \t\n\n,;|"\'#\\/0.', "a.mp4", "path", "label", "youtube_id", "time_start", "x", "7"]
+    pieces = [
+        *" \t\n\n,;|\"'#\\/0.",
+        "a.mp4",
+        "path",
+        "label",
+        "youtube_id",
+        "time_start",
+        "x",
+        "7",
+    ]
     rng = random.Random(0)
     for _ in range(1500):
         text = "".join(rng.choices(pieces, k=rng.randrange(14)))

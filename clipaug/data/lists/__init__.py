@@ -6,12 +6,12 @@ import re
 from pathlib import Path
 
 from clipaug.data.index import Index, make_index
-from clipaug.data.lists.classes import Classes, read_classes
+from clipaug.data.lists.classes import Classes, class_names, read_classes
 from clipaug.data.lists.columns import Columns, read_entries
 from clipaug.data.lists.labels import number_labels
 from clipaug.data.lists.text import ListFile
 
-__all__ = ["Classes", "Columns", "index_of_list", "read_classes"]
+__all__ = ["Classes", "Columns", "class_names", "index_of_list", "paths_of_list"]
 
 _UCF_LIST = re.compile(r"(train|test)list\d+\.txt")
 
@@ -19,6 +19,11 @@ _UCF_LIST = re.compile(r"(train|test)list\d+\.txt")
 def index_of_list(
     path: Path, root: Path | None, classes: Classes | None, columns: Columns | None
 ) -> Index:
+    is_pair = isinstance(columns, tuple | list) and len(columns) == 2
+    if columns is not None and not (is_pair and isinstance(columns[0], str | int)):
+        raise TypeError(
+            f"columns must be (path, label), each a name or a position, got {columns!r}."
+        )
     file, root = ListFile(path), root or path.parent
     ucf_classes = path.parent / "classInd.txt"
     if classes is None and _UCF_LIST.fullmatch(path.name) and ucf_classes.exists():
@@ -26,3 +31,9 @@ def index_of_list(
     entries = read_entries(file, root, columns)
     labels, names = number_labels(file, entries, None if classes is None else read_classes(classes))
     return make_index(root, (entry.path for entry in entries), labels, names)
+
+
+def paths_of_list(path: Path, root: Path | None, column: str | int | None) -> list[str]:
+    root = root or path.parent
+    entries = read_entries(ListFile(path), root, None if column is None else (column, None))
+    return [str(root / entry.path) for entry in entries]

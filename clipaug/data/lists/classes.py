@@ -29,6 +29,10 @@ def read_classes(classes: Classes) -> dict[int, str]:
     return dict(enumerate(map(str, names)))
 
 
+def class_names(classes: Classes | None) -> list[str] | None:
+    return None if classes is None else list(read_classes(classes).values())
+
+
 def _read_file(file: ListFile) -> dict[int, str]:
     classes: dict[int, str] = {}
     seen: set[str] = set()
@@ -59,8 +63,9 @@ def _numbered(file: ListFile) -> list[tuple[int, int, str]] | None:
     """A number and a name on each line, as in UCF101's classInd.txt, if most lines are so."""
     for rows in _tables(file):
         columns = [_number_and_name(row.cells) for row in rows]
-        usual = commonest(columns[len(rows) // 3 :]) if rows else None
-        if usual is None:
+        body = columns[len(rows) // 3 :]
+        usual = commonest(body) if body else None
+        if usual is None or body.count(usual) <= len(body) / 2:
             continue
         found = []
         first = columns.index(usual)  # titles and a header come before it

@@ -44,7 +44,9 @@ def read_entries(file: ListFile, root: Path, columns: Columns | None) -> list[En
     separator = shape.separator_of(file.lines, root)
     header, rows = _header_and_rows(file, root, separator, columns)
     if not rows:
-        file.refuse(file.lines[-1].number, "a header with nothing below. Add a line for each video.")
+        file.refuse(
+            file.lines[-1].number, "a header with nothing below. Add a line for each video."
+        )
     _check_widths(file, header, rows, separator)
     names = [_name(cell) for cell in header.cells] if header else []
     if columns:

@@ -15,7 +15,7 @@ SEPARATORS = "\t;|,"
 MOST_TITLE_LINES = 10
 
 _SAMPLE_LINES = 200
-_AFTER_PATH = re.compile(rf"[\"']?\s*([;|,])|[\"']? *(\t)|[\"']?( )|[\"']?$")
+_AFTER_PATH = re.compile(r"[\"']?\s*([;|,])|[\"']? *(\t)|[\"']?( )|[\"']?$")
 _TRAITS: tuple[Callable[[str], object], ...] = (
     VIDEO_SUFFIX.search,
     re.compile(r"[/\\]").search,

@@ -1,0 +1,105 @@
+"""Decoding each video once, to frames that are then cropped where they lie."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from clipaug.data.pickling import PickledByName
+from clipaug.io import opening
+from clipaug.io.cache_entries import Shape, read_entry, stamp_of, write_entry
+from clipaug.io.cache_writing import written_whole
+from clipaug.io.errors import ReadError
+from clipaug.io.lazy import LazyClip
+from clipaug.transforms.arguments import Arguments
+from clipaug.transforms.containers import Compose, Identity
+from clipaug.transforms.conversion import ToLayout
+from clipaug.transforms.resizing import Resize
+
+# How much of a video is held at its full size, whatever its length.
+_CHUNK_BYTES = 8 << 20
+
+
+class DecodedCache(PickledByName):
+    """A folder of videos as uint8 frames, scaled down to a short side of `short_side`.
+
+    Smaller videos keep their size, as do all with `short_side=None`.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], short_side: int | None = 256) -> None:
+        self.folder = Path(folder).expanduser().absolute()
+        check = Arguments(self)
+        self.short_side = None if short_side is None else check.integer("short_side", short_side)
+
+    def open(self, path: str | os.PathLike[str]) -> LazyClip:
+        """The cached frames of a video file or frame folder. They are made if need be."""
+        if not isinstance(path, str | os.PathLike):
+            allowed = "the path of a video or frame folder"
+            Arguments(self).refuse("path", allowed, type(path), TypeError)
+        return self._open(os.path.expanduser(path), lambda written: None)
+
+    def entry(self, path: str | os.PathLike[str]) -> Path:
+        """The .npy file that holds, or will hold, the frames of `path`."""
+        real = os.path.realpath(os.path.expanduser(path))
+        key = hashlib.sha256(os.fsencode(real)).hexdigest()[:24]
+        name = re.sub(r"[^A-Za-z0-9_]", "_", os.path.basename(real))[:64]
+        return self._home.joinpath(key[:2], f"{name}-{key}.npy")
+
+    @property
+    def _home(self) -> Path:
+        return self.folder / str(self.short_side or "full")
+
+    def _open(self, path: str, on_written: Callable[[int], object]) -> LazyClip:
+        # Stamped before it is read, so that a change meanwhile is noticed next time.
+        stamp, entry = stamp_of(path), self.entry(path)
+        if (clip := read_entry(str(entry), stamp)) is not None:
+            return clip
+        cause = "it was removed or changed at once"
+        with opening.open(path) as source:
+            shape = self._shape_of(source)
+            try:
+                with written_whole(entry, self._home) as file:
+                    write_entry(file, source, stamp, shape, _chunks(source, shape, on_written))
+            except ReadError:
+                raise
+            except OSError as error:  # which is no failure if another writer was first
+                cause = error.strerror or str(error)
+        if (clip := read_entry(str(entry), stamp)) is not None:
+            return clip
+        raise OSError(
+            f"{path} cannot be cached in {self.folder}: {cause}. Use a folder that can be "
+            "written and has room. What is already cached stays good."
+        )
+
+    def _shape_of(self, source: LazyClip) -> Shape:
+        spec = source.spec
+        if spec.dtype != torch.uint8:
+            raise ValueError(
+                f"{source.name}: is {spec}, and the cache holds only uint8. Read it with "
+                "clipaug.open, which maps it as it is."
+            )
+        old = min(spec.size)
+        new = min(self.short_side or old, old)
+        height, width = (new * side // old for side in spec.size)  # as Resize rounds
+        return spec.num_frames, height, width, spec.channels
+
+    def __repr__(self) -> str:
+        return f"DecodedCache({str(self.folder)!r}, short_side={self.short_side})"
+
+
+def _chunks(
+    source: LazyClip, shape: Shape, on_written: Callable[[int], object]
+) -> Iterator[np.ndarray]:
+    spec, size = source.spec, shape[1:3]
+    scale = Compose([Identity() if size == spec.size else Resize(size), ToLayout("THWC")])
+    step = max(_CHUNK_BYTES // (spec.height * spec.width * spec.channels), 1)
+    for start in range(0, spec.num_frames, step):
+        chunk = scale(source[start : start + step]).numpy()
+        yield chunk
+        on_written(chunk.nbytes)

@@ -1,0 +1,78 @@
+"""Pipelines on the columns of a Hugging Face dataset. This does not import `datasets`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clipaug.data.pickling import PickledByName
+from clipaug.io import opening
+from clipaug.io.torchcodec import is_decoder
+from clipaug.transforms.arguments import Arguments
+
+
+class OnColumn(PickledByName):
+    """Calls `transform` on each row's `column`, for a Hugging Face dataset's `with_transform`.
+
+    Array columns arrive as nested lists, which have lost their dtype. They are read as `dtype`,
+    by default uint8 for integers and float32 for floats.
+    """
+
+    def __init__(
+        self, transform: Callable[[Any], Any], column: str, *, dtype: DTypeLike | None = None
+    ) -> None:
+        if not callable(transform):
+            Arguments(self).refuse("transform", "a pipeline or a function", transform, TypeError)
+        self.transform, self.column = transform, column
+        self.dtype = None if dtype is None else np.dtype(dtype)
+
+    def __call__(self, rows: Mapping[str, Any]) -> dict[str, Any]:
+        if self.column not in rows:
+            Arguments(self).refuse("column", f"one of {list(rows)}", self.column)
+        values = rows[self.column]
+        if not isinstance(values, list):
+            raise TypeError(
+                f"OnColumn takes a list of rows for each column, got one {type(values).__name__}. "
+                "With map, pass batched=True."
+            )
+        return {**rows, self.column: [self.transform(self._clip(value)) for value in values]}
+
+    def _clip(self, value: Any) -> Any:
+        if value is None:
+            raise ValueError(f"OnColumn: a row has no {self.column!r}. Filter such rows out.")
+        if is_decoder(value) or _is_encoded(value):
+            return opening.open(_source(value))
+        first = value[0] if isinstance(value, list) and value else None
+        if _is_encoded(first):
+            return opening.open([_source(frame) for frame in value])
+        return self._array(value) if isinstance(first, list) else value
+
+    def _array(self, nested: list[Any]) -> np.ndarray:
+        values = np.array(nested)
+        default = np.float32 if values.dtype.kind == "f" else np.uint8
+        converted = values.astype(default if self.dtype is None else self.dtype)
+        if converted.dtype.kind != "f" and not np.array_equal(converted, values):
+            raise ValueError(
+                f"OnColumn: {self.column!r} holds values from {values.min()} to {values.max()}, "
+                f"which do not fit {converted.dtype}. Pass the column's dtype=."
+            )
+        return converted
+
+    def __repr__(self) -> str:
+        dtype = "" if self.dtype is None else f", dtype={self.dtype.name!r}"
+        return f"OnColumn({self.transform!r}, {self.column!r}{dtype})"
+
+
+def _is_encoded(value: Any) -> bool:
+    """A path or bytes, or the dict of both that a column with decode=False gives."""
+    is_pair = isinstance(value, Mapping) and value.keys() == {"path", "bytes"}
+    return is_pair or isinstance(value, str | bytes)
+
+
+def _source(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return value["path"] if value["bytes"] is None else value["bytes"]
+    return value

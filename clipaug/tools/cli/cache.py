@@ -1,0 +1,137 @@
+"""Decode videos once, into a cache that training reads many times faster."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from clipaug.data.cache import DecodedCache
+from clipaug.data.filling import Filling, Survey
+from clipaug.data.folders import VIDEO_SUFFIXES, clips_under
+from clipaug.data.lists import paths_of_list
+from clipaug.engine.machine import usable_cores
+from clipaug.io.cache_writing import sweep
+from clipaug.plan.spec import MAX_SIDE
+
+_MOST_WORKERS = 256
+
+
+def _count(text: str, most: int) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= most):
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 to {most}, not {text!r}")
+    return int(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", nargs="+", type=Path, metavar="SOURCE", help="a folder, list file or video")
+    add("--to", required=True, type=Path, metavar="FOLDER", help="the cache's folder")
+    add(
+        "--short-side",
+        type=lambda text: None if text == "full" else _count(text, MAX_SIDE),
+        default=256,
+        metavar="PIXELS",
+        help="what larger videos are scaled down to, or 'full' (default: 256)",
+    )
+    add("--root", type=Path, metavar="FOLDER", help="where a list's paths start (default: by it)")
+    add(
+        "--column",
+        type=lambda text: int(text) if text.isdecimal() else text,
+        help="the name or position (from 0) of a list's paths, where that is unclear",
+    )
+    add(
+        "--workers",
+        type=lambda text: _count(text, _MOST_WORKERS),
+        default=usable_cores(),
+        metavar="COUNT",
+        help="how many videos are decoded at once (default: one for each core)",
+    )
+    add("--skip-bad", action="store_true", help="succeed even if some videos cannot be read")
+    add("--dry-run", action="store_true", help="only say how much disk is needed")
+
+
+def run(options: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
+    cache = DecodedCache(options.to, options.short_side)
+    paths = _videos(options)
+    free = _free_bytes(cache.folder)
+    torch.set_num_threads(1)  # the workers fill the cores
+    filling = Filling(cache, options.workers, lambda error: tqdm.write(str(error), sys.stderr))
+    with tqdm(desc="Measuring", total=len(paths), unit=" videos", leave=False, disable=None) as bar:
+        survey = filling.survey(paths, bar.update)
+    needed = sum(survey.sizes.values())
+    print(
+        f"{len(paths):,} videos: {len(survey.sizes):,} to decode, "
+        f"{len(paths) - len(survey.sizes) - len(filling.bad):,} already cached, "
+        f"{len(filling.bad):,} unreadable.\n"
+        f"This needs {_in_units(needed)} in {cache.folder}, where {_in_units(free)} is free.",
+        flush=True,
+    )
+    if not options.dry_run:
+        sweep(cache._home)
+    _check_room(survey, cache)
+    if survey.sizes and not options.dry_run:
+        with tqdm(desc="Decoding", total=needed, unit="B", unit_scale=True, disable=None) as bar:
+            filling.fill(survey.sizes, bar.update)
+    good = len(paths) - len(filling.bad)
+    if good and not options.dry_run:
+        print(f"{good:,} videos are cached. Give your dataset reader=ca.{cache!r}.open")
+    if not good:
+        raise ValueError("none of the videos can be read. If they are listed, check --root.")
+    if filling.bad and not options.skip_bad:
+        raise ValueError(
+            f"{len(filling.bad):,} of {len(paths):,} videos cannot be read, as told above. Mend or "
+            "remove them, or pass --skip-bad."
+        )
+    return 0
+
+
+def _videos(options: argparse.Namespace) -> list[str]:
+    """Each once, however many lists or links name it."""
+    found: dict[str, str] = {}
+    for source in options.sources:
+        paths = {os.path.realpath(path): path for path in _videos_of(source, options)}
+        if not paths:
+            raise ValueError(f"{source} holds no video or frame folder.")
+        found |= paths
+    return list(found.values())
+
+
+def _videos_of(source: Path, options: argparse.Namespace) -> Iterator[str]:
+    if not source.exists():
+        raise FileNotFoundError(f"{source}: no such file or folder.")
+    if source.is_dir():
+        yield from (str(source / clip) for clip in clips_under(str(source)))
+    elif source.name.lower().endswith(VIDEO_SUFFIXES):
+        yield str(source)
+    else:
+        yield from paths_of_list(source, options.root, options.column)
+
+
+def _free_bytes(folder: Path) -> int:
+    nearest = next(each for each in (folder, *folder.parents) if each.exists())
+    if not nearest.is_dir():
+        raise NotADirectoryError(f"{nearest} is a file. Give --to a folder.")
+    return shutil.disk_usage(nearest).free
+
+
+def _check_room(survey: Survey, cache: DecodedCache) -> None:
+    lacking = sum(survey.sizes.values()) - survey.replaced - _free_bytes(cache.folder)
+    if lacking > 0:
+        raise OSError(
+            f"the disk is {_in_units(lacking)} too small, so nothing was written. Make room, "
+            "or pass another --to or a smaller --short-side."
+        )
+
+
+def _in_units(count: int) -> str:
+    from tqdm import tqdm
+
+    return str(tqdm.format_sizeof(count, "B"))
