@@ -11,10 +11,10 @@ import torch
 import torchvision
 
 import clipaug as ca
-from benchmarks import cpu, fallbacks, gpu, host, loader, transforms
+from benchmarks import cache, cpu, fallbacks, gpu, host, loader, transforms
 from benchmarks.workloads import WORKLOADS
 
-_TABLES = ("workloads", "host", "transforms", "loader", "fallbacks")
+_TABLES = ("workloads", "host", "transforms", "loader", "fallbacks", "cache")
 
 
 def _processor() -> str:
@@ -55,6 +55,8 @@ def main() -> None:
             transforms.main(rounds, options.threads)
         elif table == "loader":
             loader.main(rounds)
+        elif table == "cache":
+            cache.main(rounds)
         else:
             fallbacks.main(workloads, rounds)
 

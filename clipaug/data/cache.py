@@ -33,7 +33,7 @@ class DecodedCache(PickledByName):
     """
 
     def __init__(self, folder: str | os.PathLike[str], short_side: int | None = 256) -> None:
-        self.folder = Path(folder).expanduser().absolute()
+        self.folder = str(Path(folder).expanduser().absolute())
         check = Arguments(self)
         self.short_side = None if short_side is None else check.integer("short_side", short_side)
 
@@ -46,31 +46,34 @@ class DecodedCache(PickledByName):
 
     def entry(self, path: str | os.PathLike[str]) -> Path:
         """The .npy file that holds, or will hold, the frames of `path`."""
+        return Path(self._entry(path))
+
+    def _entry(self, path: str | os.PathLike[str]) -> str:
         real = os.path.realpath(os.path.expanduser(path))
         key = hashlib.sha256(os.fsencode(real)).hexdigest()[:24]
         name = re.sub(r"[^A-Za-z0-9_]", "_", os.path.basename(real))[:64]
-        return self._home.joinpath(key[:2], f"{name}-{key}.npy")
+        return os.path.join(self._home, key[:2], f"{name}-{key}.npy")
 
     @property
-    def _home(self) -> Path:
-        return self.folder / str(self.short_side or "full")
+    def _home(self) -> str:
+        return os.path.join(self.folder, str(self.short_side or "full"))
 
     def _open(self, path: str, on_written: Callable[[int], object]) -> LazyClip:
         # Stamped before it is read, so that a change meanwhile is noticed next time.
-        stamp, entry = stamp_of(path), self.entry(path)
-        if (clip := read_entry(str(entry), stamp)) is not None:
+        stamp, entry = stamp_of(path), self._entry(path)
+        if (clip := read_entry(entry, stamp)) is not None:
             return clip
         cause = "it was removed or changed at once"
         with opening.open(path) as source:
             shape = self._shape_of(source)
             try:
-                with written_whole(entry, self._home) as file:
+                with written_whole(Path(entry), Path(self._home)) as file:
                     write_entry(file, source, stamp, shape, _chunks(source, shape, on_written))
             except ReadError:
                 raise
             except OSError as error:  # which is no failure if another writer was first
                 cause = error.strerror or str(error)
-        if (clip := read_entry(str(entry), stamp)) is not None:
+        if (clip := read_entry(entry, stamp)) is not None:
             return clip
         raise OSError(
             f"{path} cannot be cached in {self.folder}: {cause}. Use a folder that can be "
@@ -90,7 +93,7 @@ class DecodedCache(PickledByName):
         return spec.num_frames, height, width, spec.channels
 
     def __repr__(self) -> str:
-        return f"DecodedCache({str(self.folder)!r}, short_side={self.short_side})"
+        return f"DecodedCache({self.folder!r}, short_side={self.short_side})"
 
 
 def _chunks(

@@ -74,8 +74,13 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         self.transform, self.reader = transform, reader
         self.clips_per_video = check.integer("clips_per_video", clips_per_video)
         self.clip_frames = None
-        if clip_frames is not None or self.clips_per_video > 1:
+        if clip_frames is not None:
             self.clip_frames = check.integer("clip_frames", clip_frames, most=1 << 31)
+        elif self.clips_per_video > 1:
+            raise ValueError(
+                "VideoDataset: clips_per_video needs clip_frames, the number of frames that a "
+                "clip spans. For 16 frames at stride 4, pass 64."
+            )
         self.with_index = check.flag("with_index", with_index)
         self._index = paths if isinstance(paths, Index) else index_of_paths(paths, labels, classes)
         skips = check.flag("skip_bad", skip_bad)

@@ -1,6 +1,6 @@
 """An entry of the decoded cache: frames, timestamps and notes, one after another in one file.
 
-The first two are .npy arrays, and the notes are JSON. Being one file, an entry appears whole.
+The first two are .npy arrays, and the notes are a last line of JSON.
 """
 
 from __future__ import annotations
@@ -8,25 +8,30 @@ from __future__ import annotations
 import hashlib
 import json
 import math
+import mmap
+import operator
 import os
 import stat
 from collections.abc import Iterable
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
-from numpy.lib import format as npy
+import torch
 
 from clipaug.io.arrays import ArrayClip
-from clipaug.io.errors import unreadable
+from clipaug.io.errors import ReadError, unreadable
+from clipaug.io.files import open_binary
 from clipaug.io.folders import is_frame_name
 from clipaug.io.lazy import LazyClip
+from clipaug.plan.spec import Spec
 
 FORMAT = 1
 
 Shape = tuple[int, int, int, int]  # T, H, W, C
 
-_MOST_NOTE_BYTES = 1 << 16
-_USUAL_OVERHEAD = 512
+_HEADER_BYTES = 128
+_USUAL_NOTE_BYTES = 256
+_MOST_NOTE_BYTES = 1 << 15  # the longest path, with every byte escaped
 
 
 def stamp_of(source: str) -> str:
@@ -45,61 +50,80 @@ def stamp_of(source: str) -> str:
 
 def entry_bytes(shape: Shape) -> int:
     """To within a few hundred."""
-    return math.prod(shape) + 8 * shape[0] + _USUAL_OVERHEAD
+    return math.prod(shape) + 8 * shape[0] + 2 * _HEADER_BYTES + _USUAL_NOTE_BYTES
+
+
+def _header(dtype: str, shape: tuple[int, ...]) -> bytes:
+    """Of a .npy array. Always the same bytes, so it is checked with no parsing, which is slow."""
+    fields = f"{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}}}"
+    length = _HEADER_BYTES - 10
+    return b"\x93NUMPY\1\0" + length.to_bytes(2, "little") + f"{fields:{length - 1}}\n".encode()
 
 
 def write_entry(
     file: BinaryIO, source: LazyClip, stamp: str, shape: Shape, chunks: Iterable[np.ndarray]
 ) -> None:
-    _write_array(file, "|u1", shape, chunks)
+    file.write(_header("|u1", shape))
+    file.writelines(chunk.data for chunk in chunks)
     times = np.array([] if source.timestamps is None else source.timestamps, "<f8")
-    _write_array(file, "<f8", times.shape, [times])
+    file.write(_header("<f8", times.shape) + times.tobytes())
     notes = {"format": FORMAT, "source": source.name, "stamp": stamp, "shape": shape}
-    file.write(json.dumps({**notes, "fps": source.fps}).encode())
+    file.write(f"\n{json.dumps(notes | {'fps': source.fps})}".encode())
 
 
-def _write_array(
-    file: BinaryIO, dtype: str, shape: tuple[int, ...], chunks: Iterable[np.ndarray]
-) -> None:
-    npy.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
-    for chunk in chunks:
-        file.write(chunk.data)
+class _NewerFormat(Exception):
+    """Holds the format's number."""
 
 
 def read_entry(path: str, stamp: str) -> LazyClip | None:
     """None for an entry that is missing, damaged or of an older source."""
     try:
-        with open(path, "rb") as file:
-            shape = _array_shape(file, "|u1")
-            file.seek(math.prod(shape), os.SEEK_CUR)
-            (count,) = _array_shape(file, "<f8")
-            if count not in (0, shape[0]):
-                return None
-            times = np.frombuffer(file.read(8 * count), "<f8")
-            notes: dict[str, Any] = json.loads(file.read(_MOST_NOTE_BYTES))
-        version = int(notes["format"])
-        if version <= FORMAT:
-            is_current = notes["stamp"] == stamp and notes["shape"] == list(shape)
-            fps = None if notes["fps"] is None else float(notes["fps"])
-            if not (is_current and len(shape) == 4 and _are_times(times, fps)):
-                return None
-            return ArrayClip(path, fps=fps, timestamps=times if count else None)
-    except Exception:  # NumPy lets its parser's errors through, and the notes may be anything
+        with open(path, "rb", buffering=0) as file:
+            return _clip_of(file, path, stamp)
+    except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        return None  # the notes may be anything
+    except _NewerFormat as newer:
+        raise ValueError(
+            f"{path}: was cached in format {newer}, and this clipaug reads formats up to {FORMAT}. "
+            "Upgrade clipaug, or use another cache folder."
+        ) from None
+
+
+def _clip_of(file: BinaryIO, path: str, stamp: str) -> LazyClip | None:
+    first_header, size = file.read(_HEADER_BYTES), file.seek(0, os.SEEK_END)
+    file.seek(max(size - _MOST_NOTE_BYTES, 0))
+    line = file.read().rpartition(b"\n")[2]
+    notes = json.loads(line)
+    if notes["format"] > FORMAT:
+        raise _NewerFormat(notes["format"])
+    frames, height, width, channels = map(operator.index, notes["shape"])
+    shape = frames, height, width, channels
+    if notes["stamp"] != stamp or first_header != _header("|u1", shape) or min(shape) < 1:
         return None
-    raise ValueError(
-        f"{path}: was cached in format {version}, and this clipaug reads formats up to {FORMAT}. "
-        "Upgrade clipaug, or use another cache folder."
-    )
+    rest = size - len(line) - 1 - file.seek(_HEADER_BYTES + math.prod(shape)) - _HEADER_BYTES
+    if rest not in (0, 8 * frames) or file.read(_HEADER_BYTES) != _header("<f8", (rest // 8,)):
+        return None
+    times = np.frombuffer(file.read(rest), "<f8") if rest else None
+    fps = None if notes["fps"] is None else float(notes["fps"])
+    if times is not None and not (np.isfinite(times).all() and (times[1:] >= times[:-1]).all()):
+        return None
+    return _CachedClip(path, shape, fps, times) if fps is None or 0 < fps < math.inf else None
 
 
-def _array_shape(file: BinaryIO, dtype: str) -> tuple[int, ...]:
-    npy.read_magic(file)
-    shape, is_fortran, stored = npy.read_array_header_1_0(file)
-    if is_fortran or stored.str != dtype:
-        raise ValueError
-    return shape
+class _CachedClip(ArrayClip):
+    """An array whose header is known. It pickles as any other."""
 
+    def __init__(
+        self, path: str, shape: Shape, fps: float | None, times: np.ndarray | None
+    ) -> None:
+        super().__init__(path, fps=fps, timestamps=times)
+        self._shape = frames, height, width, channels = shape
+        self._spec = Spec(frames, channels, height, width, torch.uint8)
 
-def _are_times(times: np.ndarray, fps: float | None) -> bool:
-    ascend = np.isfinite(times).all() and (times[1:] >= times[:-1]).all()
-    return bool(ascend) and (fps is None or 0 < fps < math.inf)
+    def _mapped(self) -> np.ndarray:
+        with open_binary(self.name) as file:
+            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        is_whole = len(memory) > _HEADER_BYTES + math.prod(self._shape)
+        if not is_whole or memory[:_HEADER_BYTES] != _header("|u1", self._shape):
+            raise ReadError(f"{self.name}: has changed since it was opened. Open it again.")
+        return np.ndarray(self._shape, np.uint8, memory, _HEADER_BYTES).transpose(0, 3, 1, 2)

@@ -61,7 +61,7 @@ def run(options: argparse.Namespace) -> int:
 
     cache = DecodedCache(options.to, options.short_side)
     paths = _videos(options)
-    free = _free_bytes(cache.folder)
+    free = _free_bytes(cache)
     torch.set_num_threads(1)  # the workers fill the cores
     filling = Filling(cache, options.workers, lambda error: tqdm.write(str(error), sys.stderr))
     with tqdm(desc="Measuring", total=len(paths), unit=" videos", leave=False, disable=None) as bar:
@@ -75,7 +75,7 @@ def run(options: argparse.Namespace) -> int:
         flush=True,
     )
     if not options.dry_run:
-        sweep(cache._home)
+        sweep(Path(cache._home))
     _check_room(survey, cache)
     if survey.sizes and not options.dry_run:
         with tqdm(desc="Decoding", total=needed, unit="B", unit_scale=True, disable=None) as bar:
@@ -115,7 +115,8 @@ def _videos_of(source: Path, options: argparse.Namespace) -> Iterator[str]:
         yield from paths_of_list(source, options.root, options.column)
 
 
-def _free_bytes(folder: Path) -> int:
+def _free_bytes(cache: DecodedCache) -> int:
+    folder = Path(cache.folder)
     nearest = next(each for each in (folder, *folder.parents) if each.exists())
     if not nearest.is_dir():
         raise NotADirectoryError(f"{nearest} is a file. Give --to a folder.")
@@ -123,7 +124,7 @@ def _free_bytes(folder: Path) -> int:
 
 
 def _check_room(survey: Survey, cache: DecodedCache) -> None:
-    lacking = sum(survey.sizes.values()) - survey.replaced - _free_bytes(cache.folder)
+    lacking = sum(survey.sizes.values()) - survey.replaced - _free_bytes(cache)
     if lacking > 0:
         raise OSError(
             f"the disk is {_in_units(lacking)} too small, so nothing was written. Make room, "
