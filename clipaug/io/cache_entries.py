@@ -12,7 +12,7 @@ import mmap
 import operator
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -24,6 +24,7 @@ from clipaug.io.files import open_binary
 from clipaug.io.folders import is_frame_name
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.spec import Spec
+from clipaug.plan.stage import Region
 
 FORMAT = 1
 
@@ -120,10 +121,19 @@ class _CachedClip(ArrayClip):
         self._shape = frames, height, width, channels = shape
         self._spec = Spec(frames, channels, height, width, torch.uint8)
 
-    def _mapped(self) -> np.ndarray:
+    def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:
         with open_binary(self.name) as file:
+            is_whole = os.fstat(file.fileno()).st_size > _HEADER_BYTES + math.prod(self._shape)
+            if not is_whole or file.read(_HEADER_BYTES) != _header("|u1", self._shape):
+                raise ReadError(f"{self.name}: has changed since it was opened. Open it again.")
             memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        is_whole = len(memory) > _HEADER_BYTES + math.prod(self._shape)
-        if not is_whole or memory[:_HEADER_BYTES] != _header("|u1", self._shape):
-            raise ReadError(f"{self.name}: has changed since it was opened. Open it again.")
-        return np.ndarray(self._shape, np.uint8, memory, _HEADER_BYTES).transpose(0, 3, 1, 2)
+        pixels = np.ndarray(self._shape, np.uint8, memory, _HEADER_BYTES)
+        top, bottom, left, right = region
+        # Left to guess, the kernel reads over four times as much from disk at a stride of 4.
+        frame_bytes, line_bytes = pixels.strides[:2]
+        for index in frames if hasattr(mmap, "MADV_WILLNEED") else ():
+            start = _HEADER_BYTES + index * frame_bytes + top * line_bytes
+            slack = start % mmap.PAGESIZE
+            memory.madvise(mmap.MADV_WILLNEED, start - slack, (bottom - top) * line_bytes + slack)
+        part = pixels[:, top:bottom, left:right].transpose(0, 3, 1, 2)
+        return [part[index] for index in frames]
