@@ -72,6 +72,8 @@ def test_every_spelling_reads_alike(read, saved, gap):
         ("x/a 30 1\nx/b c 45 2", [("x/a", 1), ("x/b c", 2)]),
         ("Frames of 2 sets\n101 30 1\n102 45 2", [("101", 1), ("102", 2)]),
         ("x/a,30,1\nx/b c,45,2", [("x/a", 1), ("x/b c", 2)]),
+        ("path label split\na b.mp4 3 val\nc d 4 val", [("a b.mp4", 3), ("c d", 4)]),
+        ("id,label\n17,run\n18,jump", [("17", 1), ("18", 0)]),
         ("path num_frames label\na.mp4 30 1", [("a.mp4", 1)]),
     ],
 )
@@ -171,6 +173,8 @@ def test_kinetics(read, file):
         (f"a.mp4 {10**20}", "line 1: the label '10+' is not a whole number"),
         ("a.mp4,cat\nb.mp4,dog\nc.mp4,7", "line 3: the label '7' is a number among names"),
         ("a.mp4 1 3\nb.mp4 2 5", r"line 1: cannot tell which column.*columns=\(0, 2\)"),
+        ("a.mp4 3 train\nb.mp4 2 val", "line 1: cannot tell which column"),
+        ("a.mp4 0.5 2.5 3", "line 1: cannot tell which column"),
         ("path,verb,noun\na.mp4,1,2", "line 1: cannot tell which of .* is the label"),
         ("path,label,label\na.mp4,1,2", "line 1: two columns are named 'label'"),
         ("x/my clip run\nx/b jump", "line 1: cannot tell where the path ends"),

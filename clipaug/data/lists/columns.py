@@ -85,7 +85,7 @@ def _header_and_rows(
     if header and _name(header.cells[0]) in {*_LABEL_NAMES, *_OTHER_NAMES}:
         cuts = len(header.cells) - 1
         return header, [Row(line.number, line.text.split(None, cuts)) for line in lines]
-    return header, split_spaced(file, lines, root)
+    return header, split_spaced(file, lines, root, header)
 
 
 def _is_header(names: list[str], separator: str, columns: Columns | None) -> bool:
@@ -93,9 +93,9 @@ def _is_header(names: list[str], separator: str, columns: Columns | None) -> boo
         return _name(columns[0]) in names
     if separator == shape.SPACES:  # or "Video list" would be one
         return _NAMES.issuperset(names) and not set(names).isdisjoint(_PATH_NAMES)
-    has_label = not set(names).isdisjoint(_LABEL_NAMES)
+    has_label = not set(names).isdisjoint(_LABEL_NAMES if len(names) > 2 else ["label"])
     has_path = not set(names).isdisjoint(_PATH_NAMES)
-    return (has_path or (has_label and len(names) > 2)) and not any(map(str.isdigit, names))
+    return (has_path or (has_label and len(names) > 1)) and not any(map(str.isdigit, names))
 
 
 def _check_widths(file: ListFile, header: Row | None, rows: Sequence[Row], separator: str) -> None:
@@ -132,6 +132,8 @@ def _by_header(file: ListFile, header: Row, names: list[str]) -> tuple[int | Non
         next((name for name in known if name in names), None)
         for known in (_PATH_NAMES, _LABEL_NAMES)
     )
+    if path is None and len(names) == 2:
+        path = next((name for name in names if name != label), None)
     if path is None or (label is None and not _NAMES.issuperset(names)):
         file.refuse(
             header.number,

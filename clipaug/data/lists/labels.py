@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from clipaug.data.lists.columns import Entry
-from clipaug.data.lists.text import ListFile, commonest, shown, whole_number
-
-_NUMERIC = re.compile(r"[-+]?[0-9.,]*[0-9]([eE][-+]?[0-9]+)?|nan|n/a|#n/a|null", re.I)
+from clipaug.data.lists.text import NUMERIC, ListFile, commonest, shown, whole_number
 
 
 def number_labels(
@@ -22,7 +19,7 @@ def number_labels(
     if not written:
         return None, None
     numbers = {label: whole_number(label) for label in written}
-    is_numeric = {label: bool(_NUMERIC.fullmatch(label)) for label in written}
+    is_numeric = {label: bool(NUMERIC.fullmatch(label)) for label in written}
     mostly_numeric = commonest(is_numeric[entry.label or ""] for entry in entries)
     for number, _, label in entries:
         assert label is not None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from clipaug.data.lists.shape import on_disk
 from clipaug.data.lists.text import (
+    NUMERIC,
     VIDEO_SUFFIX,
     Line,
     ListFile,
@@ -22,19 +23,23 @@ _MOST_FIELDS = 16
 _PROBED_LINES = 50
 
 
-def split_spaced(file: ListFile, lines: Sequence[Line], root: Path) -> list[Row]:
+def split_spaced(
+    file: ListFile, lines: Sequence[Line], root: Path, header: Row | None
+) -> list[Row]:
     """Rows that start with the path."""
-    cut = [_cut_where_path_ends(line.text.strip()) for line in lines]
+    fields = len(header.cells) - 1 if header else 0
+    cut = [_cut_where_path_ends(line.text.strip(), fields > 1) for line in lines]
     unsure = [line for line, cells in zip(lines, cut, strict=True) if cells is None]
-    fields = _count_fields(file, unsure[:_PROBED_LINES], root) if unsure else 0
+    if unsure and not header:
+        fields = _count_fields(file, unsure[:_PROBED_LINES], root)
     return [
         Row(line.number, cells or line.text.strip().rsplit(None, fields))
         for line, cells in zip(lines, cut, strict=True)
     ]
 
 
-def _cut_where_path_ends(text: str) -> list[str] | None:
-    """For a path that ends in a quote or a video's suffix. The rest is numbers, or one name."""
+def _cut_where_path_ends(text: str, has_several: bool) -> list[str] | None:
+    """For a path that ends in a quote or a video's suffix. Words alone make one name."""
     if quoted := _QUOTED.fullmatch(text):
         path, rest = quoted[2], quoted[3] or ""
     elif suffixes := list(VIDEO_SUFFIX.finditer(text)):
@@ -42,7 +47,7 @@ def _cut_where_path_ends(text: str) -> list[str] | None:
     else:
         return None
     words = rest.split()
-    if all(whole_number(word) is not None for word in words):
+    if has_several or not words or any(map(NUMERIC.fullmatch, words)):
         return [path, *words]
     return [path, rest.strip().strip('"')]
 

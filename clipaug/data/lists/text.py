@@ -14,6 +14,7 @@ from clipaug.data.folders import VIDEO_SUFFIXES
 MAX_BYTES = 1 << 30
 
 VIDEO_SUFFIX = re.compile(rf"({'|'.join(map(re.escape, VIDEO_SUFFIXES))})(?![^\s,;|\"'])", re.I)
+NUMERIC = re.compile(r"[-+]?[0-9.,]{0,64}[0-9]([eE][-+]?[0-9]+)?|nan|n/a|#n/a|null", re.I)
 # pandas writes a column of integers as 3.0 once it has had a gap.
 _WHOLE_NUMBER = re.compile(r"([-+]?[0-9]{1,18})(\.0*)?")
 _EMPTY_OR_COMMENT = re.compile(r"[\s,;|\"]*|\s*#+(\s.*)?")

@@ -39,7 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PIXELS",
         help="what larger videos are scaled down to, or 'full' (default: 256)",
     )
-    add("--root", type=Path, metavar="FOLDER", help="where a list's paths start, if not by the list")
+    add(
+        "--root", type=Path, metavar="FOLDER", help="where a list's paths start, if not by the list"
+    )
     add(
         "--column",
         type=lambda text: int(text) if text.isdecimal() else text,
