@@ -7,12 +7,19 @@ from clipaug.data.cache import DecodedCache
 from clipaug.data.dataset import VideoDataset
 from clipaug.data.huggingface import OnColumn
 from clipaug.engine.call import apply
+from clipaug.engine.collation import collate
+from clipaug.engine.replay import apply, invert
 from clipaug.io.errors import ReadError
 from clipaug.io.lazy import LazyClip
 from clipaug.io.opening import open as open  # not in __all__, where it would hide the builtin
 from clipaug.plan.plan import Plan
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
+from clipaug.targets.boxes import Boxes
+from clipaug.targets.flow import Flow
+from clipaug.targets.keypoints import Keypoints
+from clipaug.targets.planes import Map, Mask
+from clipaug.targets.rows import Keep, Label, Series
 from clipaug.tools.explain import explain
 from clipaug.transforms.base import Transform
 from clipaug.transforms.callables import Lambda, LinearTransformation
@@ -30,6 +37,7 @@ from clipaug.transforms.containers import (
     Compose,
     Drift,
     Identity,
+    Only,
     PerBatch,
     PerFrame,
     RandomApply,
@@ -71,9 +79,16 @@ from clipaug.transforms.levels import (
 )
 from clipaug.transforms.masks import BlockMask, TubeMask
 from clipaug.transforms.mixing import CutMix, MixUp
-from clipaug.transforms.padding import Pad, RandomZoomOut
+from clipaug.transforms.padding import Pad, PadBatch, RandomZoomOut
 from clipaug.transforms.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from clipaug.transforms.resizing import RandomResize, RandomShortestSize, Resize, ScaleJitter
+from clipaug.transforms.targets import (
+    ClampBoundingBoxes,
+    ClampKeyPoints,
+    ConvertBoundingBoxFormat,
+    SanitizeBoundingBoxes,
+    SetClampingMode,
+)
 from clipaug.transforms.temporal import (
     CenterSegmentSample,
     CenterTemporalCrop,
@@ -92,6 +107,7 @@ from clipaug.transforms.warps import (
     RandomPerspective,
     RandomRotation,
 )
+from clipaug.transforms.watching import KeepObjects, RandomIoUCrop
 
 if TYPE_CHECKING:
     from torchvision.transforms import AutoAugmentPolicy, InterpolationMode
@@ -105,11 +121,15 @@ __all__ = [
     "AutoAugment",
     "AutoAugmentPolicy",
     "BlockMask",
+    "Boxes",
     "CenterCrop",
     "CenterSegmentSample",
     "CenterTemporalCrop",
+    "ClampBoundingBoxes",
+    "ClampKeyPoints",
     "ColorJitter",
     "Compose",
+    "ConvertBoundingBoxFormat",
     "ConvertImageDtype",
     "Crop",
     "CutMix",
@@ -117,20 +137,29 @@ __all__ = [
     "Drift",
     "ElasticTransform",
     "FiveCrop",
+    "Flow",
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
     "Identity",
     "InterpolationMode",
+    "Keep",
+    "KeepObjects",
+    "Keypoints",
+    "Label",
     "Lambda",
     "LazyClip",
     "LinearTransformation",
+    "Map",
+    "Mask",
     "MixUp",
     "MultiScaleCrop",
     "Normalize",
     "OnColumn",
+    "Only",
     "PILToTensor",
     "Pad",
+    "PadBatch",
     "PerBatch",
     "PerFrame",
     "Plan",
@@ -149,6 +178,7 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomIoUCrop",
     "RandomOrder",
     "RandomPerspective",
     "RandomPhotometricDistort",
@@ -168,7 +198,10 @@ __all__ = [
     "ReadError",
     "Resize",
     "Rng",
+    "SanitizeBoundingBoxes",
     "ScaleJitter",
+    "Series",
+    "SetClampingMode",
     "SlowFastPathways",
     "Spec",
     "TenCrop",
@@ -187,8 +220,10 @@ __all__ = [
     "VideoDataset",
     "Views",
     "apply",
+    "collate",
     "explain",
     "functional",
+    "invert",
 ]
 
 if not TYPE_CHECKING:
