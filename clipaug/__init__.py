@@ -6,7 +6,6 @@ from clipaug import functional
 from clipaug.data.cache import DecodedCache
 from clipaug.data.dataset import VideoDataset
 from clipaug.data.huggingface import OnColumn
-from clipaug.engine.call import apply
 from clipaug.engine.collation import collate
 from clipaug.engine.replay import apply, invert
 from clipaug.io.errors import ReadError
