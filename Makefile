@@ -9,11 +9,11 @@ export CLIPAUG_DEMO_SOURCE := $(value SOURCE)
 
 .PHONY: demo test lint bench gpu-check
 
-demo: .venv/demo.installed
+demo: .venv/plain.installed
 	$(BIN)/python examples/demo.py -- "$$CLIPAUG_DEMO_SOURCE"
 
 test: .venv/dev.installed
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -37,5 +37,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/%.installed: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --quiet --editable ".$(if $(filter dev,$*),[dev])"
 	@touch $@

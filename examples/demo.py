@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import itertools
 import math
-import re
 import statistics
 import sys
 import time
@@ -21,11 +20,6 @@ from torchvision.transforms import v2
 import clipaug as ca
 
 FRAMES = 40
-FRAME_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
-
-
-class SourceError(Exception):
-    pass
 
 
 def pipeline(T: Any) -> Any:
@@ -52,52 +46,10 @@ def drawn_scene() -> list[Image.Image]:
     return frames
 
 
-def read_folder(folder: Path) -> list[Image.Image]:
-    def numeric_order(path: Path) -> list[Any]:
-        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name)]
-
-    paths = [path for path in folder.iterdir() if path.suffix.lower() in FRAME_SUFFIXES]
-    frames = []
-    for path in sorted((p for p in paths if not p.name.startswith(".")), key=numeric_order)[
-        :FRAMES
-    ]:
-        try:
-            with Image.open(path) as stored:
-                image = ImageOps.exif_transpose(stored)
-        except OSError as error:
-            raise SourceError(f"cannot read {path.name}: {error}") from None
-        if image.mode.startswith("I;16"):
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        frames.append(image.convert("RGB"))
-        if image.size != frames[0].size:
-            raise SourceError(f"{path.name} differs in size from the frames before it")
-    return frames
-
-
-def read_video(path: Path) -> list[Image.Image]:
-    try:
-        import av
-    except ImportError:
-        raise SourceError('reading a video needs PyAV: pip install ".[demo]"') from None
-    try:
-        with av.open(str(path.resolve()), options={"protocol_whitelist": "file"}) as container:
-            stream = container.streams.best("video")
-            frames = itertools.islice(container.decode(stream), FRAMES) if stream else ()
-            return [frame.to_image().rotate(frame.rotation, expand=True) for frame in frames]
-    except av.FFmpegError as error:
-        raise SourceError(f"cannot be read as a video: {error.strerror}") from None
-
-
-def read_clip(source: Path | None) -> torch.Tensor:
-    if source is None:
-        frames = drawn_scene()
-    elif not source.exists():
-        raise SourceError("no such file or folder")
-    else:
-        frames = read_folder(source) if source.is_dir() else read_video(source)
-    if not frames:
-        raise SourceError("holds no frames. Name a video, or a folder of JPEG or PNG frames")
-    return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)
+def read_clip(source: str | None) -> torch.Tensor:
+    if source:
+        return ca.open(source)[:FRAMES].read()
+    return torch.from_numpy(np.stack(drawn_scene())).permute(0, 3, 1, 2)
 
 
 def contact_sheet(rows: dict[str, torch.Tensor], columns: int = 5) -> Image.Image:
@@ -129,9 +81,9 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("demo-output"))
     options = parser.parse_args()
     try:
-        clip = read_clip(Path(options.source).expanduser() if options.source else None)
-    except SourceError as error:
-        sys.exit(f"demo: {options.source}: {error}.")
+        clip = read_clip(options.source)
+    except ca.ReadError as error:
+        sys.exit(f"demo: {error}")
 
     ours, theirs = pipeline(ca), pipeline(v2)
     print(ours, ca.explain(ours, clip), sep="\n\n", end="\n\n")

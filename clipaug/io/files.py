@@ -40,3 +40,9 @@ def open_binary(source: Encoded) -> BinaryIO:
         return io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")
     except OSError as error:
         raise unreadable(name_of(source), error) from None
+
+
+def bytes_at(file: BinaryIO, position: int, count: int) -> bytes:
+    """Zeros stand in for whatever lies past the end."""
+    file.seek(position)
+    return file.read(count).ljust(count, b"\0")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import fnmatch
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from clipaug.io.errors import ReadError, unreadable
 
@@ -13,7 +14,7 @@ FRAME_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 
 _NUMBER = re.compile(r"([0-9]+)")
 # Such as cam1_0001, where the first number may name a series. 12.033 is one number, a time.
-_TWO_NUMBERS = re.compile(r"([^0-9]*[0-9]+(?!\.[0-9])[^0-9]+)([0-9]+)[^0-9]*")
+_TWO_NUMBERS = re.compile(r"[^0-9]*[0-9]+(?!\.[0-9])[^0-9]+[0-9]+[^0-9]*")
 
 
 def is_frame_name(name: str) -> bool:
@@ -45,7 +46,7 @@ def frames_in(folder: str) -> list[str]:
             "TIFF files."
         )
     # A picture with no number among numbered ones is a cover or a thumbnail.
-    numbered = _in_numeric_order(filter(_NUMBER.search, names))
+    numbered = _in_numeric_order(name for name in names if _NUMBER.search(name))
     if len(numbered) > 1:
         _check_one_series(folder, numbered)
     prefix = os.path.join(folder, "")
@@ -62,30 +63,40 @@ def frames_matching(pattern: str) -> list[str]:
 def _check_one_series(folder: str, names: list[str]) -> None:
     series = _series(names)
     if len(series) > 1:
-        patterns = list(series)
-        listed = ", ".join(f"{pattern} (from {series[pattern]})" for pattern in patterns[:4])
+        first = series[0]
+        example = os.path.join(folder, _glob_for(first, names))
+        listed = ", ".join(each[0] for each in series[:4])
         raise ReadError(
-            f"{folder}: holds {len(series)} series of frames: {listed}. Pick one with a glob, as "
-            f"in open({os.path.join(folder, patterns[0])!r}), or pass a list of files."
+            f"{folder}: holds {len(series)} series of frames, which start with {listed}. Pick one "
+            f"with a glob, as in open({example!r}), or pass a list of files."
         )
 
 
-def _series(names: list[str]) -> dict[str, str]:
-    """A glob for each series among `names`, with its first file."""
-    stems = [name.rpartition(".")[0] for name in names]
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
+def _grouped(names: list[str], key: Callable[[str], str]) -> list[list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(key(name), []).append(name)
+    return list(groups.values())
+
+
+def _series(names: list[str]) -> list[list[str]]:
     # Suffixes tell series apart only where numbers repeat, as with frames beside their masks.
-    repeats = len(set(stems)) < len(stems)
-    series: dict[str, str] = {}
-    for name, stem in zip(names, stems, strict=True):
-        pattern = _NUMBER.sub("*", name) if repeats else _NUMBER.sub("*", stem) + ".*"
-        series.setdefault(pattern.replace("*", "[0-9]*", 1) if stem[0].isdigit() else pattern, name)
-    if len(series) > 1 or not _TWO_NUMBERS.fullmatch(stems[0]):
+    repeats = len(set(map(_stem, names))) < len(names)
+    series = _grouped(names, lambda name: _NUMBER.sub("0", name if repeats else _stem(name)))
+    if len(series) > 1 or not _TWO_NUMBERS.fullmatch(_stem(names[0])):
         return series
-    by_prefix: dict[str, str] = {}
-    first_numbers = set()
-    for name, stem in zip(names, stems, strict=True):
-        if (found := _TWO_NUMBERS.fullmatch(stem)) and f"{found[1]}*" not in by_prefix:
-            by_prefix[f"{found[1]}*"] = name
-            first_numbers.add(found[2])
-    each_counts_afresh = len(first_numbers) == 1 and len(by_prefix) < len(names)
-    return by_prefix if each_counts_afresh else series
+    by_first = _grouped(names, lambda name: _NUMBER.findall(name)[0])
+    each_counts_afresh = len({_NUMBER.findall(group[0])[1] for group in by_first}) == 1
+    return by_first if each_counts_afresh and len(by_first) < len(names) else series
+
+
+def _glob_for(series: list[str], names: list[str]) -> str:
+    """The simplest glob that picks just `series` out of `names`."""
+    *_, number = _NUMBER.finditer(_stem(series[0]))
+    before, after = map(glob.escape, (series[0][: number.start()], series[0][number.end() :]))
+    globs = [before + digits + after for digits in ("*", "[0-9]*", "*[0-9]", "?" * len(number[0]))]
+    return next((each for each in globs if fnmatch.filter(names, each) == series), globs[0])

@@ -171,4 +171,4 @@ def average_rate(times: np.ndarray | None, stated: float | None) -> float | None
     if times is None or times[-1] <= times[0]:
         return stated
     steps, span = len(times) - 1, float(times[-1] - times[0])
-    return stated if stated and abs(span * stated - steps) < 0.5 else steps / span
+    return stated if stated and abs(span * stated - steps) < 0.5 + steps / 100 else steps / span

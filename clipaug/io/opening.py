@@ -132,8 +132,9 @@ def _encoded(source: Any) -> Encoded | None:
             raise ReadError(f"{path}: is a URL, and only local files are read. Download it first.")
         if not path or "\0" in path:
             raise MissingFile(f"{path!r}: is not the name of a file.")
+        path = os.path.expanduser(path)
         # Not abspath, which would resolve ".." wrongly after a link.
-        return os.path.join(os.getcwd(), os.path.expanduser(path))
+        return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
     if not hasattr(source, "read") or isinstance(source, LazyClip):
         return None
     # One position cannot be shared among threads and processes, so the contents are taken.

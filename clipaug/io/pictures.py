@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from clipaug.io.errors import ReadError, check_frame_size
 from clipaug.io.files import Encoded, open_binary
@@ -35,7 +35,7 @@ def opened(source: Encoded, name: str) -> Iterator[Image.Image]:
             yield image
         except (ReadError, MemoryError):
             raise
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise ReadError(f"{name}: is not a JPEG, PNG, WebP, BMP or TIFF picture.") from None
         except Exception as error:  # each of Pillow's parsers has errors of its own
             raise ReadError(f"{name}: cannot be read as a picture: {error}") from None

@@ -38,7 +38,8 @@ class VideoClip(LazyClip):
     @property
     def _index(self) -> Index:
         if self._known is None:
-            with self._decoder(Decoder(self._source)) as decoder:
+            # Threads would report an error some packets after the one that caused it.
+            with self._decoder(Decoder(self._source._replace(threads=1))) as decoder:
                 self._known = build_index(decoder)
         return self._known
 
@@ -72,7 +73,10 @@ class VideoClip(LazyClip):
                     f"{self.name}: is damaged or cut short ({error.strerror})."
                 ) from None
             raise
-        idle.leave(id(self), decoder)
+        if self._source.threads == 1:
+            idle.leave(id(self), decoder)
+        else:  # threads could be neither used nor freed after a fork
+            decoder.close()
 
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:
         index = self._index

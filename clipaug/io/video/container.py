@@ -60,6 +60,11 @@ def open_stream(source: Source) -> tuple[InputContainer, VideoStream]:
     return container, stream
 
 
+def format_of(stream: VideoStream) -> str:
+    """Such as "mov", for all of the MP4 family."""
+    return stream.container.format.name.partition(",")[0]
+
+
 def _chosen_stream(container: InputContainer, source: Source) -> VideoStream:
     cover = av.stream.Disposition.attached_pic
     videos = {each.index: each for each in container.streams.video if not each.disposition & cover}

@@ -13,6 +13,8 @@ from clipaug.io.errors import ReadError
 from clipaug.io.video.container import PIXEL_LIMIT, Source, open_stream
 from clipaug.io.video.packets import UNKNOWN, Packets
 
+_LONGEST_DELAY = 16
+
 
 class Decoder:
     """Used by one thread at a time. A frame's `pts` is the number of the packet it came from."""
@@ -37,7 +39,7 @@ class Decoder:
         # Other decoders lose wanted frames when they are told to skip.
         self._can_skip, self._skips = self.kind in ("h264", "hevc"), False
         self._demux()
-        self.next_packet = 0
+        self.next_packet, self.is_drained = 0, False
 
     def _demux(self) -> None:
         self._packets: Iterator[av.Packet[VideoStream]] = (
@@ -48,8 +50,10 @@ class Decoder:
     def close(self) -> None:
         # This waits for FFmpeg's threads with the GIL released. Freeing them would wait with it
         # held, for ever if one of them is logging to Python.
-        self.codec.flush_buffers()
-        self.container.close()
+        if hasattr(self, "codec"):
+            self.codec.flush_buffers()
+            self.container.close()
+            del self.codec, self.stream, self._packets, self._peeked
         self.ready = []
 
     def reopen(self) -> None:
@@ -63,7 +67,16 @@ class Decoder:
             self.reopen()
             for _ in range(number):
                 next(self._packets, None)
-        self.next_packet = number
+        self.next_packet, self.is_drained = number, False
+        if self.kind == "h264" and not self.codec.is_open:
+            self._allow_for_reordering(packets.delay)
+
+    def _allow_for_reordering(self, delay: int | None) -> None:
+        """An H.264 stream need not state its delay, and FFmpeg drops frames while it learns it."""
+        if delay is not None:
+            self.codec.reorder_depth = max(self.codec.reorder_depth, min(delay, _LONGEST_DELAY))
+        elif "Baseline" not in (self.codec.profile or ""):  # which has no B frames
+            self.codec.options = {**self.codec.options, "strict": "strict"}
 
     def _seek(self, number: int, packets: Packets) -> bool:
         """Containers seek by different clocks, and some roughly, so the landing is checked."""
@@ -100,4 +113,5 @@ class Decoder:
 
     def drain(self) -> list[VideoFrame]:
         """The frames that are held back for reordering. Only `go_to` may follow."""
+        self.is_drained = True
         return self.codec.decode(None)

@@ -19,8 +19,7 @@ def take(owner: int) -> Decoder | None:
 
 
 def leave(owner: int, decoder: Decoder) -> None:
-    # A decoder with threads could be neither used nor freed after a fork.
-    if decoder.source.threads > 1 or _waiting.setdefault(owner, decoder) is not decoder:
+    if _waiting.setdefault(owner, decoder) is not decoder:
         decoder.close()
     for oldest in list(_waiting)[:-_MOST_WAITING]:
         release(oldest)

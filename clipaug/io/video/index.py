@@ -12,6 +12,7 @@ from av.video.frame import VideoFrame
 
 from clipaug.io.errors import ReadError, check_frame_size
 from clipaug.io.lazy import average_rate
+from clipaug.io.video.container import format_of
 from clipaug.io.video.decoder import Decoder
 from clipaug.io.video.orientation import Orientation
 from clipaug.io.video.packets import UNKNOWN, Listing, Packets, list_packets
@@ -39,8 +40,8 @@ class Index(NamedTuple):
 def build_index(decoder: Decoder) -> Index:
     """Leaves a new `decoder` ready to go on from the first frame, where it can."""
     name = decoder.source.name
-    check_whole(decoder.source.encoded, decoder.container.format.name)
-    listing = list_packets(decoder.container, decoder.stream, name)
+    check_whole(decoder.source.encoded, decoder.stream)
+    listing = list_packets(decoder.stream, decoder.source)
     packets = listing.packets
     decoder.go_to(0, packets)
     frames = _frames_from_start(decoder, packets)
@@ -73,8 +74,8 @@ def build_index(decoder: Decoder) -> Index:
 def _frames_from_start(decoder: Decoder, packets: Packets) -> Iterator[VideoFrame]:
     """Each frame waits in `decoder.ready` until the next one is asked for."""
     first_key = int(packets.is_key.argmax())
-    # With nothing to refer to, other decoders paint on grey. H.264's waits until it has recovered.
-    first_sound = 0 if decoder.kind == "h264" else first_key
+    # With nothing to refer to, other decoders paint on grey until they show the first keyframe.
+    is_sound = first_key == 0 or decoder.kind in ("h264", "hevc")
     count, has_begun = len(packets.size), False
     for number in range(count + 1):
         decoder.next_frame = None if has_begun or number == count else 0
@@ -86,7 +87,8 @@ def _frames_from_start(decoder: Decoder, packets: Packets) -> Iterator[VideoFram
                 raise
             continue
         for frame in decoder.ready:
-            if frame.pts is not None and frame.pts >= first_sound:
+            is_sound = is_sound or frame.pts == first_key
+            if is_sound and frame.pts is not None:
                 has_begun = True
                 yield frame
 
@@ -99,10 +101,13 @@ def _order(
     seen = [first.pts]
     # The two fields of a frame may come in a packet each.
     may_pair = first.interlaced_frame and decoder.kind in ("h264", "mpeg2video")
-    if order is not None and first.pts in order and first.pts >= packets.is_key.argmax():
+    if order is not None and first.pts in order[order >= packets.is_key.argmax()]:
         order = order[np.flatnonzero(order == first.pts)[0] :]
-        if may_pair or (is_assumed and decoder.codec.has_b_frames):
-            seen += [frame.pts for frame in islice(rest, _TRIAL_FRAMES)]
+        may_reorder = is_assumed and decoder.codec.has_b_frames
+        if may_pair or may_reorder:
+            # A container with no times says nothing of what comes after the trial.
+            trial = None if may_reorder and packets.delay is None else _TRIAL_FRAMES
+            seen += [frame.pts for frame in islice(rest, trial)]
             decoder.next_frame = None
         if seen == order[: len(seen)].tolist():
             return order
@@ -116,7 +121,7 @@ def _timestamps(decoder: Decoder, packets: Packets, order: np.ndarray, rate: flo
     # AVI numbers its packets, and the nth frame is shown at the nth packet's time.
     by_packet = packets.dts[np.sort(order)]
     clocks = [packets.pts[order], by_packet]
-    for ticks in clocks[decoder.container.format.name == "avi" :]:
+    for ticks in clocks[format_of(decoder.stream) == "avi" :]:
         if tick and UNKNOWN not in ticks and (np.diff(ticks) >= 0).all():
             times: np.ndarray = (ticks - ticks[0]) * float(tick.numerator) / tick.denominator
             return times

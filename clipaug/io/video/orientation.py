@@ -20,7 +20,7 @@ class Orientation(NamedTuple):
     def of(frame: VideoFrame) -> Orientation:
         """To the nearest quarter turn."""
         # `frame.side_data` would tie the frame into a cycle, which only the collector frees.
-        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
         if matrix is None:
             return Orientation()
         # A stored (x, y) is shown at (a x + c y, b x + d y).

@@ -5,25 +5,22 @@ from __future__ import annotations
 from array import array
 from typing import NamedTuple
 
-import av
 import numpy as np
-from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from clipaug.io.errors import ReadError
+from clipaug.io.files import checked_size, open_binary
+from clipaug.io.video import mp4
+from clipaug.io.video.container import Source, format_of
+from clipaug.io.video.mpeg4 import Mpeg4Pictures
 
 UNKNOWN = -(2**63)
 
 # Each packet of these gives one frame, as does each packet of a codec with only keyframes.
 _FRAME_A_PACKET = {"h264", "hevc", "av1", "vp8", "vp9", "mpeg1video", "mpeg2video", "mpeg4"}
 _FRAME_A_PACKET |= {"ffv1", "gif", "png", "h263"}
-# These store when a frame is shown. For the others, FFmpeg guesses.
-_TIMED_FORMATS = {"mov", "matroska", "mpegts", "flv", "nut", "ivf", "gif"}
-
-_PICTURE_START = b"\0\0\1\xb6"
-_B_PICTURE = 2
-# An MPEG-4 packet this small may only say that nothing is coded.
-_PLACEHOLDER_BYTES = 19
+#: These store when a frame is shown. For the others, FFmpeg guesses.
+TIMED_FORMATS = {"mov", "matroska", "mpegts", "flv", "nut", "ivf", "gif"}
 
 
 class Packets(NamedTuple):
@@ -35,88 +32,97 @@ class Packets(NamedTuple):
     size: np.ndarray
     is_key: np.ndarray
     is_hidden: np.ndarray
+    #: How many frames a decoder must hold back to put them in order, where that is known.
+    delay: int | None = None
 
 
 class Listing(NamedTuple):
     packets: Packets
     #: Packet numbers in the order of showing, or None where only decoding can tell.
-    order: np.ndarray | None
-    #: Whether `order` is only the order of the file, which a decoder that reorders would refute.
-    is_assumed: bool
+    order: np.ndarray | None = None
+    #: Whether `order` is only the order of the file, which a decoder that reorders may refute.
+    is_assumed: bool = False
 
 
-def list_packets(container: InputContainer, stream: VideoStream, name: str) -> Listing:
-    codec = stream.codec_context.codec
-    kind = codec.canonical_name
-    rows, pictures = array("q"), _Mpeg4Pictures()
-    for packet in container.demux(stream):
-        if not (size := packet.size):
-            continue
-        if packet.is_corrupt:
-            raise ReadError(f"{name}: is damaged or cut short near frame {len(rows) // 6}.")
-        pts, dts, position, hidden = packet.pts, packet.dts, packet.pos, packet.is_discard
-        if kind == "mpeg4":
-            pictures.add(packet)
-        elif kind == "vp8":
-            hidden = hidden or not memoryview(packet)[0] & 0x10  # the header's show_frame bit
-        rows.extend(
-            (
-                UNKNOWN if pts is None else pts,
-                UNKNOWN if dts is None else dts,
-                UNKNOWN if position is None else position,
-                size,
-                packet.is_keyframe,
-                hidden,
-            )
-        )
-    if not rows:
-        raise ReadError(f"{name}: holds no frames.")
-    columns = np.frombuffer(rows, np.int64).reshape(-1, 6).T
-    packets = Packets(*columns[:4], *columns[4:].astype(bool))
+def list_packets(stream: VideoStream, source: Source) -> Listing:
+    codec, pictures = stream.codec_context.codec, Mpeg4Pictures()
+    kind, container_format = codec.canonical_name, format_of(stream)
+    is_tabled = container_format == "mov" and kind in ("h264", "hevc", "av1")
+    packets = (is_tabled and _from_header(stream, source)) or _scanned(stream, source, pictures)
     shown = np.flatnonzero(~packets.is_hidden)
     if kind not in _FRAME_A_PACKET and not codec.intra_only:
-        return Listing(packets, None, False)
+        return Listing(packets)
     if kind == "mpeg4":
         order = pictures.order()
-        return Listing(packets, None if order is None else order[~packets.is_hidden[order]], False)
-    if container.format.name.partition(",")[0] not in _TIMED_FORMATS:
-        return Listing(packets, shown, True)
+        return Listing(packets, None if order is None else order[~packets.is_hidden[order]])
+    if container_format not in TIMED_FORMATS:
+        return Listing(packets, shown, is_assumed=True)
     times = packets.pts[shown]
-    if UNKNOWN in times or len(np.unique(times)) < len(times) or _jumps_back(packets.dts):
-        return Listing(packets, None, False)
-    order = shown[np.argsort(times)]
-    return Listing(packets, order, bool((order == shown).all()))
+    # Recordings that were joined end to end each start their clock afresh.
+    restarts = container_format == "mpegts" and (np.diff(packets.dts[packets.dts > 0]) < 0).any()
+    if restarts or UNKNOWN in times or len(np.unique(times)) < len(times):
+        return Listing(packets)
+    ranked = np.argsort(times)
+    delay = int((ranked - np.arange(len(ranked))).max(initial=0))
+    return Listing(packets._replace(delay=delay), shown[ranked], is_assumed=delay == 0)
 
 
-def _jumps_back(dts: np.ndarray) -> bool:
-    """As where recordings were joined end to end."""
-    return bool((np.diff(dts[dts != UNKNOWN]) < 0).any())
+def _columns(rows: array[int]) -> Packets:
+    pts, dts, position, size, is_key, is_hidden = np.frombuffer(rows, np.int64).reshape(-1, 6).T
+    return Packets(pts, dts, position, size, is_key != 0, is_hidden != 0)
 
 
-class _Mpeg4Pictures:
-    """The order of MPEG-4 part 2, from its picture types, since AVI stores no times.
+def _from_header(stream: VideoStream, source: Source) -> Packets | None:
+    """An MP4 file lists its packets, so none of them has to be read."""
+    entries, size = stream.index_entries, checked_size(source.encoded)
+    with open_binary(source.encoded) as file:
+        delays = mp4.showing_delays(file, size, stream.id, len(entries))
+    if delays is None or not len(entries):
+        return None
+    rows = array("q")
+    for each in entries:
+        rows.extend((0, each.timestamp, each.pos, each.size, each.is_keyframe, each.is_discard))
+    packets = _columns(rows)
+    packets.pts[:] = packets.dts + delays
+    # An edit list may repeat or rearrange packets, and then `delays` are not theirs.
+    is_plain = (np.diff(packets.position) > 0).all() and packets.size.min() > 0
+    return packets if is_plain and packets.position[-1] + packets.size[-1] <= size else None
 
-    DivX packs a B picture into the packet before it, and pads with a placeholder. The decoder
-    undoes that, so its nth packet still gives the nth picture.
-    """
 
-    def __init__(self) -> None:
-        self._types = bytearray()
-        self._packets = 0
-        self._is_regular = True
+def _scanned(stream: VideoStream, source: Source, pictures: Mpeg4Pictures) -> Packets:
+    kind, rows = stream.codec_context.codec.canonical_name, array("q")
+    # A transport stream marks a packet at each join of two recordings, although nothing is lost.
+    marks_damage = format_of(stream) != "mpegts"
+    for packet in stream.container.demux(stream):  # type: ignore[attr-defined]
+        if not (size := packet.size):
+            continue
+        if packet.is_corrupt and marks_damage:
+            raise ReadError(f"{source.name}: is damaged or cut short near frame {len(rows) // 6}.")
+        pts, dts, position, is_hidden = packet.pts, packet.dts, packet.pos, packet.is_discard
+        if kind == "mpeg4":
+            pictures.add(bytes(packet))
+        elif kind == "vp8":
+            is_hidden = is_hidden or not memoryview(packet)[0] & 0x10  # the show_frame bit
+        rows.append(UNKNOWN if pts is None else pts)
+        rows.append(UNKNOWN if dts is None else dts)
+        rows.extend(
+            (UNKNOWN if position is None else position, size, packet.is_keyframe, is_hidden)
+        )
+    if not rows:
+        raise ReadError(f"{source.name}: holds no frames.")
+    packets = _columns(rows)
+    if _ends_early(stream, packets, checked_size(source.encoded)):
+        raise ReadError(f"{source.name}: is cut short at frame {len(packets.size)}.")
+    return packets
 
-    def add(self, packet: av.Packet[VideoStream]) -> None:
-        self._packets += 1
-        if packet.size > _PLACEHOLDER_BYTES:
-            starts = bytes(packet).split(_PICTURE_START)[1:]
-            self._types.extend(picture[0] >> 6 for picture in starts if picture)
-        self._is_regular &= len(self._types) - self._packets in (0, 1)
 
-    def order(self) -> np.ndarray | None:
-        if not self._is_regular or len(self._types) != self._packets:
-            return None
-        # A B picture is shown at once. Any other waits for the next of its kind.
-        turns = np.arange(self._packets)
-        waiting = np.flatnonzero(np.frombuffer(self._types, np.uint8) != _B_PICTURE)
-        turns[waiting] = np.append(waiting[1:], self._packets)
-        return np.argsort(turns)
+def _ends_early(stream: VideoStream, packets: Packets, size: int) -> bool:
+    """For files that do not state their size in bytes."""
+    match format_of(stream):
+        case "mov":
+            return any(each.pos + each.size > size for each in stream.index_entries[-1:])
+        case "mxf":
+            return len(packets.size) < (stream.duration or 0)
+        case "yuv4mpegpipe":
+            return bool(packets.position[-1] + packets.size[-1] < size)
+    return False

@@ -34,8 +34,8 @@ def pick(decoder: Decoder, index: Index, frames: Sequence[int]) -> Iterator[Vide
         return
     except (_Lost, av.FFmpegError):
         pass
-    # Some files mark keyframes that cannot be decoded alone. From the start, nothing is assumed.
-    decoder.next_frame = None
+    # Some files mark keyframes that cannot be decoded alone. A plain decode assumes nothing.
+    decoder.next_frame, decoder.source = None, decoder.source._replace(threads=1)
     decoder.reopen()
     try:
         for frame in _run(decoder, index, 0, frames[done:], stays_ready=False, may_skip=False):
@@ -81,12 +81,12 @@ def _run(
 
     wanted, last, count = set(frames), frames[-1], len(frame_of_packet)
     stop = count if stays_ready else int(index.packet_of_frame[frames].max()) + 1
-    is_drained, taken, previous = False, 0, -1
+    taken, previous = 0, -1
     while taken < len(frames):
         if not decoder.ready:
-            if is_drained:
+            if decoder.is_drained:
                 raise _Lost
-            if is_drained := decoder.next_packet >= stop:
+            if decoder.next_packet >= stop:
                 decoder.ready = decoder.drain()
             else:
                 shows = int(frame_of_packet[decoder.next_packet])
@@ -109,5 +109,5 @@ def _run(
         if shown == frames[taken]:
             taken += 1
             yield frame
-    if stays_ready and not is_drained:
+    if stays_ready:
         decoder.next_frame = last + 1
