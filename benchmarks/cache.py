@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -36,11 +37,12 @@ def _row(video: Path, cache: ca.DecodedCache, rounds: int) -> dict[str, str | fl
 
 
 def main(rounds: int, media: Path | None) -> None:
-    if not media:
+    videos = media or os.environ.get("CLIPAUG_TEST_MEDIA")
+    if not videos:
         raise SystemExit(
             f"Set --media or CLIPAUG_TEST_MEDIA to a folder with {', '.join(_VIDEOS)}."
         )
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
-        rows = [_row(media / name, ca.DecodedCache(folder), rounds) for name in _VIDEOS]
+        rows = [_row(Path(videos, name), ca.DecodedCache(folder), rounds) for name in _VIDEOS]
     print_table("File to augmented clip of 16 frames at stride 4, one thread, ms", rows)
