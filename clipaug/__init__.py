@@ -3,6 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from clipaug import functional
+from clipaug.data.cache import DecodedCache
+from clipaug.data.dataset import VideoDataset
+from clipaug.data.huggingface import OnColumn
 from clipaug.engine.collation import collate
 from clipaug.engine.replay import apply, invert
 from clipaug.io.errors import ReadError
@@ -129,6 +132,7 @@ __all__ = [
     "ConvertImageDtype",
     "Crop",
     "CutMix",
+    "DecodedCache",
     "Drift",
     "ElasticTransform",
     "FiveCrop",
@@ -150,6 +154,7 @@ __all__ = [
     "MixUp",
     "MultiScaleCrop",
     "Normalize",
+    "OnColumn",
     "Only",
     "PILToTensor",
     "Pad",
@@ -211,6 +216,7 @@ __all__ = [
     "TrivialAugmentWide",
     "TubeMask",
     "UniformTemporalSubsample",
+    "VideoDataset",
     "Views",
     "apply",
     "collate",
