@@ -10,7 +10,7 @@ import clipaug as ca
 from benchmarks.measuring import print_table, race
 from benchmarks.workloads import Workload
 from clipaug.backends import triton
-from clipaug.engine.call import Drawn
+from clipaug.engine.drawn import Drawn
 from clipaug.engine.execution import work_for
 from clipaug.engine.selfcheck import kernels_of
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from clipaug.backends.sources import DenseSource, FrameSource, Source
@@ -12,6 +12,7 @@ from clipaug.engine.forms import TENSOR, Form, form_after
 from clipaug.engine.layouts import check_time_axis
 from clipaug.engine.pieces import execute, mask_values, materialised
 from clipaug.engine.reading import Unreadable, read
+from clipaug.engine.unfinished import UnfinishedSource
 from clipaug.plan.drawing import PADS_PARTS, Drawing, InnerCalls
 from clipaug.plan.errors import Refusal
 from clipaug.plan.markers import Call, PadTogether
@@ -19,6 +20,9 @@ from clipaug.plan.ops import MASKS, EachFrame, Mix, Op, Views, spec_after
 from clipaug.plan.ops.structure import joined
 from clipaug.plan.padding import pad_together
 from clipaug.plan.spec import Spec, with_length
+
+# Makes the result of clips' last ops, given their rank and backend.
+Ending = Callable[[Sequence[Order], int, str], Any]
 
 
 class Finished(NamedTuple):
@@ -30,17 +34,23 @@ class Finished(NamedTuple):
 class Journey:
     """A clip on its way through a pipeline. Its drawing's ops are still to be run on `source`."""
 
-    __slots__ = ("drawing", "finished", "form", "source")
+    __slots__ = ("drawing", "ending", "finished", "form", "source")
 
-    def __init__(self, source: Source, form: Form, drawing: Drawing) -> None:
-        self.source, self.form, self.drawing = source, form, drawing
+    def __init__(
+        self, source: Source, form: Form, drawing: Drawing, ending: Ending = execute
+    ) -> None:
+        self.source, self.form, self.drawing, self.ending = source, form, drawing, ending
         self.finished: Finished | None = None
 
     def order(self) -> Order:
         """What is left to do. Masks that were drawn earlier come out with the end result."""
         drawing = self.drawing
         ops = [*self._masks(), *drawing.ops] if drawing.done else drawing.ops
-        return Order(self.source, ops, drawing.spec, form_after(self.form, ops))
+        return Order(self.source, self._after_rest(ops), drawing.spec, form_after(self.form, ops))
+
+    def _after_rest(self, ops: Sequence[Op]) -> Sequence[Op]:
+        """What a worker has left undone comes first."""
+        return [*self.source.rest.ops, *ops] if type(self.source) is UnfinishedSource else ops
 
     def history(self) -> tuple[Op, ...]:
         """All of its ops, whether or not they have run."""
@@ -54,7 +64,7 @@ class Journey:
         taken, self.drawing.ops = self.drawing.ops[:count], self.drawing.ops[count:]
         self.drawing.done += taken
         self.form = form_after(self.form, taken)
-        ops = [op for op in taken if type(op) not in MASKS]
+        ops = self._after_rest([op for op in taken if type(op) not in MASKS])
         return Order(self.source, ops, spec_after(self.source.spec, ops), self.form)
 
     def advance(self, rank: int, backend: str, in_batch: bool = False) -> None:
@@ -80,7 +90,7 @@ class Journey:
         self.advance(rank, backend)
         if self.drawing.barrier:
             raise Refusal(PADS_PARTS)
-        return self.finished.value if self.finished else execute([self.order()], rank, backend)
+        return self.finished.value if self.finished else self.ending([self.order()], rank, backend)
 
     def _finish(self, value: Any, order: Order) -> None:
         if masks := mask_values([self._masks()], order, 4):
@@ -114,7 +124,7 @@ class Journey:
 
     def _call_views(self, order: Order, barrier: InnerCalls, rank: int, backend: str) -> Any:
         source = materialised([order], backend)[0] if order.ops else order.source
-        views = [Journey(source, order.form, drawing) for drawing in barrier.drawings]
+        views = [Journey(source, order.form, drawing, self.ending) for drawing in barrier.drawings]
         values: list[Any] = []
         for view in views:
             value = view.result(rank, backend)
@@ -181,6 +191,6 @@ def complete(journeys: Sequence[Journey], rank: int, backend: str) -> Any:
             _mix_together(journeys, backend)
         pad_together([journey.drawing for journey in journeys])
     if not any([journey.finished for journey in journeys]):
-        return execute([journey.order() for journey in journeys], rank, backend)
+        return journeys[0].ending([journey.order() for journey in journeys], rank, backend)
     values = [journey.result(min(rank, 4), backend) for journey in journeys]
     return collate(values) if rank == 5 else values[0]

@@ -11,6 +11,7 @@ from PIL import Image
 from torch.utils.data import default_collate
 
 from clipaug.engine.structures import fields_of, with_fields
+from clipaug.engine.unfinished import Unfinished, packed
 from clipaug.targets.base import Target, as_tensor, joined
 from clipaug.targets.foreign import tv_tensors
 
@@ -26,6 +27,8 @@ def collate(samples: Sequence[Any]) -> Any:
         raise ValueError("collate: got no samples.")
     if isinstance(values[0], Target):
         return joined(values)
+    if isinstance(values[0], Unfinished):
+        return packed(values)
     if all(isinstance(value, torch.Tensor | np.ndarray) for value in values):
         return _arrays(values)
     fields = [None if _is_frames(value) else fields_of(value) for value in values]

@@ -73,5 +73,8 @@ def _keys_of_each(count: int, is_batch: bool, seed: Seed | None, seeds: Any) -> 
         seeds = seeds.tolist()
     if not isinstance(seeds, Sequence) or len(seeds) != count:
         raise Refusal(f"seeds= needs one seed for each of the {count} clips, got {seeds!r}.")
-    clips = [_key_of(each, "each of seeds") for each in seeds]
+    return keys_of_clips([_key_of(each, "each of seeds") for each in seeds])
+
+
+def keys_of_clips(clips: list[int]) -> Keys:
     return Keys(clips, make_key((*clips, _BATCH)))

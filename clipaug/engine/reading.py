@@ -13,6 +13,7 @@ from clipaug.backends.sources import DenseSource, FrameSource, ImageSource, Pixe
 from clipaug.engine.forms import Form
 from clipaug.engine.layouts import axes_of, check_channel_axis, check_not_grey_clip
 from clipaug.engine.lazy import LazySource
+from clipaug.engine.unfinished import Unfinished, UnfinishedSource
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import Refusal
 from clipaug.plan.ops.conversion import IMAGE_MODES
@@ -35,6 +36,11 @@ class Clips(NamedTuple):
     forms: list[Form]
     rank: int  # 3 for an image, 4 for a clip, 5 for a batch
 
+    @property
+    def specs(self) -> list[Spec]:
+        """As the pipeline's first step meets them."""
+        return [s.rest.result if type(s) is UnfinishedSource else s.spec for s in self.sources]
+
 
 def rank_of(value: Any) -> int | None:
     """The rank of an array, counting a PIL image as 3 and a list of like pictures as one more."""
@@ -44,6 +50,8 @@ def rank_of(value: Any) -> int | None:
         return 3
     if isinstance(value, LazyClip):
         return 4
+    if isinstance(value, Unfinished):
+        return 5 if value.is_batch else 4
     if type(value) is list and value:
         first = rank_of(value[0])
         if first in (3, 4) and all([rank_of(item) == first for item in value]):
@@ -51,12 +59,22 @@ def rank_of(value: Any) -> int | None:
     return None
 
 
-def read(value: Any, layout: str | None, *, check_axes: bool = True) -> Clips:
+def read(
+    value: Any, layout: str | None, *, check_axes: bool = True, resumes: bool = False
+) -> Clips:
     rank = rank_of(value)
     if rank is None:
         raise Unreadable(f"expected a clip, got {type(value).__name__}.")
     if isinstance(value, Image.Image):
         return _read_images([value], layout, 3)
+    if resumes != isinstance(value, Unfinished):
+        raise Unreadable(
+            "what the first half of a split gives goes to its second half, and nothing else does. "
+            "Collate it with ca.collate."
+        )
+    if isinstance(value, Unfinished):
+        sources = value.sources()
+        return Clips([*sources], [source.rest.form for source in sources], rank)
     if isinstance(value, LazyClip):
         _checked(value.spec)
         return Clips([LazySource(value)], [Form("tensor", layout)], 4)

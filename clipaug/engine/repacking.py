@@ -24,8 +24,8 @@ Histories = Sequence[Sequence[tuple[Op, ...]]]
 
 def leads_of(unpacked: Unpacked, clips: Sequence[Clips]) -> list[Lead]:
     leads = [
-        Lead(clip.path, [source.spec for source in sources], rank)
-        for clip, (sources, _, rank) in zip(unpacked.clips, clips, strict=True)
+        Lead(clip.path, own.specs, own.rank)
+        for clip, own in zip(unpacked.clips, clips, strict=True)
     ]
     sizes = [f"a batch of {len(lead.specs)}" if lead.rank == 5 else "no batch" for lead in leads]
     for lead, size in zip(leads, sizes, strict=True):

@@ -12,6 +12,7 @@ from clipaug.engine.collation import collate
 from clipaug.engine.reading import Unreadable, rank_of
 from clipaug.engine.strays import check_frame_lists, check_no_strays, inventory, pictures_in
 from clipaug.engine.structures import Path, at, is_pictures, leaves, name, names_on, replaced
+from clipaug.engine.unfinished import Unfinished
 from clipaug.io.lazy import LazyClip
 from clipaug.targets.foreign import KINDS, is_target, tv_tensors
 from clipaug.targets.rows import Keep
@@ -109,7 +110,8 @@ def _unpack_list(samples: list[Any], layout: str | None, keys: Keys) -> Unpacked
 
 def _is_declared(value: Any) -> bool:
     first, module = pictures_in(value)[0], tv_tensors()
-    return isinstance(first, (LazyClip, module.Video, module.Image) if module else LazyClip)
+    wrappers = (module.Video, module.Image) if module else ()
+    return isinstance(first, (LazyClip, Unfinished, *wrappers))
 
 
 def _with_kinds(sample: Any, keys: Keys) -> list[Leaf]:

@@ -13,6 +13,7 @@ from PIL import Image
 
 from clipaug.engine.reading import Unreadable, rank_of
 from clipaug.engine.structures import Path, fields_of, is_pictures, name
+from clipaug.engine.unfinished import Unfinished
 from clipaug.io.lazy import LazyClip
 from clipaug.targets.foreign import is_target
 from clipaug.targets.ragged import depth
@@ -34,13 +35,15 @@ def pictures_in(value: Any) -> list[Any]:
 
 
 def _sides(picture: Any) -> tuple[int, ...]:
+    if isinstance(picture, Unfinished):
+        return picture.rests[0].result.size
     if isinstance(picture, LazyClip):
         return picture.spec.size
     return picture.size[::-1] if isinstance(picture, Image.Image) else tuple(picture.shape)
 
 
 def _frame_size(picture: Any, layout: str | None) -> tuple[int, ...]:
-    if isinstance(picture, Image.Image | LazyClip):
+    if isinstance(picture, Image.Image | LazyClip | Unfinished):
         return _sides(picture)
     channels_last = layout == "THWC" or (layout is None and isinstance(picture, np.ndarray))
     return _sides(picture)[-3:-1] if channels_last else _sides(picture)[-2:]

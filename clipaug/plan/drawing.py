@@ -11,6 +11,7 @@ from clipaug.plan.context import Context, SpecInContext
 from clipaug.plan.errors import Refusal
 from clipaug.plan.frames import all_ops
 from clipaug.plan.markers import (
+    AtPlaces,
     Attempts,
     Call,
     Drawable,
@@ -164,6 +165,8 @@ class Drawing:
         elif kind is ForKeys:
             if self.context and any(name in step.keys for name in self.context.path):
                 self._unfold([step.transform], author, key, place)
+        elif kind is AtPlaces:
+            self._pending += [(own, author, key, at) for own, at in reversed(step.steps)]
         elif kind is Attempts:
             self._draw_attempts(step, author, key, place)
         elif kind is ForBatch:

@@ -57,6 +57,12 @@ class ForKeys(NamedTuple):
     transform: Drawable
 
 
+class AtPlaces(NamedTuple):
+    """Draw each step as if it stood at the place that comes with it."""
+
+    steps: Sequence[tuple[Drawable, int]]
+
+
 class Attempts(NamedTuple):
     """Draw `transform` until the spec after it is accepted, or else leave it out."""
 

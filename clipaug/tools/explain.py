@@ -10,7 +10,7 @@ import torch
 
 from clipaug.backends.sources import DenseSource
 from clipaug.backends.work import Job, Work
-from clipaug.engine.call import Drawn
+from clipaug.engine.drawn import Drawn
 from clipaug.engine.execution import Order, work_for
 from clipaug.engine.forms import form_after
 from clipaug.engine.keys import Seed

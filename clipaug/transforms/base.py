@@ -5,14 +5,15 @@ from __future__ import annotations
 import inspect
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from multiprocessing.context import get_spawning_popen
-from typing import Any, ClassVar, SupportsIndex
+from typing import Any, ClassVar, Literal, SupportsIndex
 
 from torch import nn
 
 from clipaug.engine import call
+from clipaug.engine.drawn import Pipeline
 from clipaug.engine.keys import Seed, distributed_rank, inherit_rank
 from clipaug.plan.markers import Drawable
 from clipaug.plan.plan import FORMAT_VERSION, check_format
@@ -33,6 +34,7 @@ class Transform(nn.Module, Drawable):
 
     _is_random = True
     _mixes: ClassVar[bool] = False
+    _needs_batch: ClassVar[bool] = False
     _picks_frames: ClassVar[bool] = False
     _makes_tuple: ClassVar[bool] = False
     _sets_layout: ClassVar[bool] = False
@@ -64,6 +66,21 @@ class Transform(nn.Module, Drawable):
         """
         return call.draw_plans(self._pipeline(), as_sample(inputs), seed, seeds)
 
+    def split(
+        self, at: int | Literal["auto"] = "auto"
+    ) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        """(in_worker, on_device): one for each sample in a dataset, one for the collated batch.
+
+        The first draws, moves the targets, and runs each clip up to where it takes the fewest
+        bytes. The second runs the rest where the batch lies. A number for `at` puts that many of
+        a `Compose`'s steps in the worker instead.
+        """
+        # Imported late, because the halves need the transforms that derive from this class.
+        from clipaug.transforms.halves import InWorker, OnDevice
+
+        steps = None if at == "auto" else Arguments("split").integer('at, if not "auto",', at, 0)
+        return InWorker(self, steps), OnDevice(self, steps)
+
     def _parts(self) -> Sequence[Any]:
         """The steps that it holds."""
         return ()
@@ -81,7 +98,7 @@ class Transform(nn.Module, Drawable):
         for part in self._parts():
             yield from (part if isinstance(part, Transform) else self._adopt(part))._walk()
 
-    def _pipeline(self) -> call.Pipeline:
+    def _pipeline(self) -> Pipeline:
         settings: dict[str, Any] = {}
         keys: dict[Any, Any] = {}
         only: list[Any] = []
@@ -103,8 +120,16 @@ class Transform(nn.Module, Drawable):
                         f"{settings[name]!r} and {value!r}. Keep only the outermost."
                     )
         backend, layout = settings.get("backend", "auto"), settings.get("layout")
-        return call.Pipeline(
-            self, backend, layout, keys or None, is_random, mixer, picks_frames, only
+        return Pipeline(
+            type(self).__name__,
+            self,
+            backend,
+            layout,
+            keys or None,
+            is_random,
+            mixer,
+            picks_frames,
+            only,
         )
 
     def _adopt(self, step: Any) -> Transform:

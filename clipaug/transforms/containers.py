@@ -133,6 +133,8 @@ class Scope(Transform):
 class PerBatch(Scope):
     """Draw `transform` once for the whole batch, not once for each clip."""
 
+    _needs_batch = True
+
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ForBatch(self.transform)
 

@@ -108,6 +108,7 @@ class PadBatch(Transform):
 
     _is_random = False
     _makes_tuple = True
+    _needs_batch = True
 
     def __init__(
         self,

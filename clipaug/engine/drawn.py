@@ -1,0 +1,166 @@
+"""Reading a call's input, and drawing for each of its clips."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from clipaug.engine.attaching import Attached, Lead, attach
+from clipaug.engine.barriers import Ending, Journey
+from clipaug.engine.blame import why_unlike
+from clipaug.engine.execution import Unstackable
+from clipaug.engine.following import resample
+from clipaug.engine.forms import Form
+from clipaug.engine.keys import Seed, keys_for, keys_of_clips
+from clipaug.engine.layouts import check_time_axis, layout_hint
+from clipaug.engine.lazy import LazySource
+from clipaug.engine.pieces import execute
+from clipaug.engine.reading import Clips, read
+from clipaug.engine.repacking import leads_of
+from clipaug.engine.samples import Unpacked, unpack
+from clipaug.engine.structures import key_of, name
+from clipaug.engine.unfinished import UnfinishedSource
+from clipaug.plan.context import Context
+from clipaug.plan.drawing import ROOT_PLACE, Drawing
+from clipaug.plan.errors import Refusal, WrongChannels
+from clipaug.plan.markers import Drawable
+from clipaug.plan.padding import pad_together
+from clipaug.plan.spec import Spec
+from clipaug.targets.scene import Scene
+
+
+class Pipeline(NamedTuple):
+    name: str
+    root: Drawable
+    backend: str
+    layout: str | None
+    keys: Mapping[Any, Any] | None
+    is_random: bool
+    mixer: str | None  # the name of a step that mixes clips
+    picks_frames: bool  # whether some draw of it may
+    only: Sequence[Any]  # the keys that its `Only` steps name
+
+
+class Drawn:
+    """A call whose input has been read and whose clips are drawn up to their first barrier.
+
+    `clips` and `drawings` have an entry for each clip, image or batch that the sample holds.
+    Inside `with`, refusals gain the pipeline's name and the advice that only the call can give.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        sample: Any,
+        seed: Seed | None,
+        seeds: Sequence[Seed] | None,
+        resumes: bool = False,
+    ) -> None:
+        self.pipeline, self.current = pipeline, 0
+        self.drawings: list[list[Drawing]] = []
+        self.leads: Sequence[Lead] = ()
+        self.targets: Sequence[Attached] = ()
+        with self:
+            self.unpacked: Unpacked = unpack(sample, pipeline.layout, pipeline.keys)
+            self.clips: list[Clips] = [
+                read(c.value, pipeline.layout, resumes=resumes) for c in self.unpacked.clips
+            ]
+            if self.unpacked.parts:
+                self.leads = leads_of(self.unpacked, self.clips)
+                self.targets = attach(self.unpacked, self.leads)
+            self._check()
+            sources, _, rank = self.clips[0]
+            if resumes:
+                keys = keys_of_clips(
+                    [s.rest.key for s in sources if isinstance(s, UnfinishedSource)]
+                )
+            else:
+                keys = keys_for(len(sources), rank == 5, seed, seeds, pipeline.is_random)
+            self.keys, root = keys, pipeline.root
+            for index, clips in enumerate(self.clips):
+                self.current = index
+                drawings = [
+                    Drawing([(root, root, key, ROOT_PLACE)], spec, keys.batch, context)
+                    for spec, key, context in zip(
+                        clips.specs, keys.clips, self._contexts(), strict=True
+                    )
+                ]
+                self.drawings.append(drawings)
+                if drawings[0].barrier or drawings[-1].barrier:
+                    pad_together(drawings)
+
+    def _check(self) -> None:
+        pipeline = self.pipeline
+        if pipeline.mixer and self.clips[0].rank != 5:
+            raise Refusal(
+                f"{pipeline.mixer} mixes the clips of a batch, and got a single one. Run it "
+                "after collation, on (B, T, C, H, W)."
+            )
+        for clips in self.clips if pipeline.picks_frames else ():
+            if clips.rank > 3:
+                check_time_axis(clips.specs[0], clips.forms[0])
+        for key in pipeline.only:
+            if not any(key in self.unpacked.names_of(clip) for clip in self.unpacked.clips):
+                found = ", ".join(name(clip.path) for clip in self.unpacked.clips)
+                raise Refusal(
+                    f"Only names {key!r}, but the sample's clips are {found}. Targets follow their "
+                    "clip, and need no naming."
+                )
+
+    def _contexts(self) -> Sequence[Context | None]:
+        sources = self.clips[self.current].sources
+        if not (self.targets or self.pipeline.only or LazySource in map(type, sources)):
+            return [None] * len(sources)
+        names = self.unpacked.names_of(self.unpacked.clips[self.current])
+        return [self._context(names, *each) for each in enumerate(self.clips[self.current].specs)]
+
+    def _context(self, names: tuple[Any, ...], member: int, own: Spec) -> Context:
+        sources, _, rank = self.clips[self.current]
+        source, shown, spatial = sources[member], {}, None
+        for target in self.targets:
+            # Clips of one shape see the same targets, and so draw alike.
+            specs = [self.leads[lead].specs[member] for lead in target.leads]
+            shapes = [(spec.num_frames, spec.size) for spec in specs]
+            if member in target.parts and (own.num_frames, own.size) in shapes:
+                shown[key_of(target.own_path)] = part = target.parts[member]
+                if self.current in target.leads and part.target._is_spatial:
+                    spatial = name(target.path)
+        scene = partial(Scene, shown, own, rank, resample) if shown else None
+        times = (
+            partial(getattr, source.clip, "timestamps") if isinstance(source, LazySource) else None
+        )
+        return Context(names, times, scene, spatial)
+
+    def journeys(self, index: int, ending: Ending = execute) -> list[Journey]:
+        self.current, (sources, forms, _) = index, self.clips[index]
+        return list(map(Journey, sources, forms, self.drawings[index], repeat(ending)))
+
+    def __enter__(self) -> Drawn:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not isinstance(error, Refusal):
+            return
+        advice, current = "", self.current
+        if isinstance(error, Unstackable):
+            advice = " " + why_unlike(
+                self.drawings[current][0], self.drawings[current][error.index]
+            )
+        elif isinstance(error, WrongChannels):
+            pictures, form = self.unpacked.clips[current].value, self.clips[current].forms[0]
+            advice = _layout_advice(pictures, form, error.accepted)
+        error.blame(self.pipeline.name)
+        raise ValueError(f"{error}{advice}") from None
+
+
+def _layout_advice(pictures: Any, form: Form, channels: Sequence[int]) -> str:
+    while isinstance(pictures, list):
+        pictures = pictures[0]
+    if not isinstance(pictures, torch.Tensor | np.ndarray):
+        return ""
+    return layout_hint(pictures.shape, form.layout, channels)

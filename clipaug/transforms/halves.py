@@ -1,0 +1,106 @@
+"""A pipeline in two parts: one for a DataLoader's workers, and one for the device.
+
+Pickles refer to these classes by their module and name, so they must stay importable.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from clipaug.engine import call
+from clipaug.engine.drawn import Pipeline
+from clipaug.engine.keys import Seed
+from clipaug.plan.drawing import ROOT_PLACE
+from clipaug.plan.markers import AtPlaces
+from clipaug.plan.random import Rng, places_within
+from clipaug.plan.spec import Spec
+from clipaug.transforms.base import Transform, as_sample
+from clipaug.transforms.containers import Compose
+
+Placed = tuple[Transform, int]
+
+
+class Steps(Transform):
+    """Some steps of a pipeline, which draw as they would in their places there."""
+
+    def __init__(self, placed: Sequence[Placed]) -> None:
+        super().__init__()
+        self.placed = placed
+
+    def _parts(self) -> Sequence[Any]:
+        return [step for step, _ in self.placed]
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return AtPlaces(self.placed)
+
+
+def _inner(step: Transform, place: int) -> list[Placed] | None:
+    if not isinstance(step, Compose) or type(step).draw is not Compose.draw:
+        return None
+    places = places_within(place, len(step.transforms))
+    # A step that was put in the list later is adopted while drawing, one level down.
+    return [
+        (own, at) if isinstance(own, Transform) else (step._adopt(own), places_within(at, 1)[0])
+        for own, at in zip(step.transforms, places, strict=True)
+    ]
+
+
+def _flat(placed: Sequence[Placed]) -> Iterator[Placed]:
+    for each in placed:
+        inner = _inner(*each)
+        yield from [each] if inner is None else _flat(inner)
+
+
+def _needing_batch(step: Transform) -> Transform | None:
+    return next((own for own in step._walk() if own._needs_batch or own._mixes), None)
+
+
+class _Half:
+    def __init__(self, pipeline: Transform, at: int | None) -> None:
+        self.pipeline, self.at = pipeline, at
+        self._steps()
+
+    def _steps(self) -> tuple[Sequence[Placed], Sequence[Placed]]:
+        """Those that are drawn in the worker, and those that are drawn on the device."""
+        whole = (self.pipeline, ROOT_PLACE)
+        if self.at is None:
+            steps = list(_flat([whole]))
+            at = next((n for n, (step, _) in enumerate(steps) if _needing_batch(step)), len(steps))
+            return steps[:at], steps[at:]
+        steps = [whole] if (inner := _inner(*whole)) is None else inner
+        if not 0 <= self.at <= len(steps):
+            raise ValueError(f'split: at must be "auto" or from 0 to {len(steps)}, got {self.at}.')
+        for number, (step, _) in enumerate(steps[: self.at]):
+            if needy := _needing_batch(step):
+                raise ValueError(
+                    f"split: {type(needy).__name__} needs the whole batch, so it cannot run in the "
+                    f"worker. Pass at={number} or less."
+                )
+        return steps[: self.at], steps[self.at :]
+
+    def _part(self, index: int) -> Pipeline:
+        whole, own = self.pipeline._pipeline(), Steps(self._steps()[index])._pipeline()
+        return whole._replace(
+            root=own.root, mixer=own.mixer, picks_frames=own.picks_frames, only=own.only
+        )
+
+    def __repr__(self) -> str:
+        at = "" if self.at is None else f"at={self.at}"
+        return f"{self.pipeline!r}.split({at})[{int(isinstance(self, OnDevice))}]"
+
+
+class InWorker(_Half):
+    """Takes one sample. Its targets are moved, and its clip is run up to the split."""
+
+    def __call__(self, *inputs: Any, seed: Seed | None = None) -> Any:
+        return call.start(self._part(0), as_sample(inputs), seed, runs_all=self.at is not None)
+
+
+class OnDevice(_Half):
+    """Takes a collated batch of what the other half gave, and finishes it where it lies."""
+
+    def __call__(self, *inputs: Any) -> Any:
+        part = self._part(1)
+        assert isinstance(part.root, Steps)
+        return call.finish(part, as_sample(inputs), has_steps=bool(part.root.placed))
