@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, cast
 
 import av
 from av.container import InputContainer
@@ -58,6 +59,15 @@ def open_stream(source: Source) -> tuple[InputContainer, VideoStream]:
         if other is not stream:
             other.discard = Discard.all
     return container, stream
+
+
+def demuxed(stream: VideoStream) -> Iterator[av.Packet[VideoStream]]:
+    """The packets that hold something, from where the container stands."""
+    for packet in cast(InputContainer, stream.container).demux(stream):
+        if packet.size:
+            yield packet
+        elif packet.dts is None and packet.pos is None:
+            return  # PyAV's end mark. It may fail past that, if a stream appeared on the way.
 
 
 def format_of(stream: VideoStream) -> str:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import av
 from av.video.frame import VideoFrame
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
 from clipaug.io.errors import ReadError
-from clipaug.io.video.container import PIXEL_LIMIT, Source, open_stream
+from clipaug.io.video.container import PIXEL_LIMIT, Source, demuxed, open_stream
 from clipaug.io.video.packets import UNKNOWN, Packets
 
 _LONGEST_DELAY = 16
@@ -42,9 +40,7 @@ class Decoder:
         self.next_packet, self.is_drained = 0, False
 
     def _demux(self) -> None:
-        self._packets: Iterator[av.Packet[VideoStream]] = (
-            packet for packet in self.container.demux(self.stream) if packet.size
-        )
+        self._packets = demuxed(self.stream)
         self._peeked: av.Packet[VideoStream] | None = None
 
     def close(self) -> None:

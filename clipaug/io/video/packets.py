@@ -11,7 +11,7 @@ from av.video.stream import VideoStream
 from clipaug.io.errors import ReadError
 from clipaug.io.files import checked_size, open_binary
 from clipaug.io.video import mp4
-from clipaug.io.video.container import Source, format_of
+from clipaug.io.video.container import Source, demuxed, format_of
 from clipaug.io.video.mpeg4 import Mpeg4Pictures
 
 UNKNOWN = -(2**63)
@@ -93,9 +93,7 @@ def _scanned(stream: VideoStream, source: Source, pictures: Mpeg4Pictures) -> Pa
     kind, rows = stream.codec_context.codec.canonical_name, array("q")
     # A transport stream marks a packet at each join of two recordings, although nothing is lost.
     marks_damage = format_of(stream) != "mpegts"
-    for packet in stream.container.demux(stream):  # type: ignore[attr-defined]
-        if not (size := packet.size):
-            continue
+    for packet in demuxed(stream):
         if packet.is_corrupt and marks_damage:
             raise ReadError(f"{source.name}: is damaged or cut short near frame {len(rows) // 6}.")
         pts, dts, position, is_hidden = packet.pts, packet.dts, packet.pos, packet.is_discard
@@ -105,9 +103,8 @@ def _scanned(stream: VideoStream, source: Source, pictures: Mpeg4Pictures) -> Pa
             is_hidden = is_hidden or not memoryview(packet)[0] & 0x10  # the show_frame bit
         rows.append(UNKNOWN if pts is None else pts)
         rows.append(UNKNOWN if dts is None else dts)
-        rows.extend(
-            (UNKNOWN if position is None else position, size, packet.is_keyframe, is_hidden)
-        )
+        rows.append(UNKNOWN if position is None else position)
+        rows.extend((packet.size, packet.is_keyframe, is_hidden))
     if not rows:
         raise ReadError(f"{source.name}: holds no frames.")
     packets = _columns(rows)
