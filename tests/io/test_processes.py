@@ -41,8 +41,10 @@ def test_an_error_keeps_its_class_across_workers(tmp_path, video):
     (tmp_path / "a.mp4").write_bytes(video.read_bytes())
     clip = ca.open(tmp_path / "a.mp4")
     (tmp_path / "a.mp4").unlink()
+    samples = iter(_loader([clip], "fork"))
     with pytest.raises(ca.ReadError, match=r"a\.mp4: no such file") as raised:
-        list(_loader([clip], "fork"))
+        next(samples)
+    assert list(samples) == []  # which ends the workers
     assert isinstance(raised.value, FileNotFoundError)
 
 

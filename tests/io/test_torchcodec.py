@@ -30,5 +30,7 @@ def test_it_stays_in_its_process(video):
     with pytest.raises(TypeError, match="only in the process that made it"):
         pickle.dumps(clip)
     forking = {"num_workers": 1, "multiprocessing_context": "fork"}
+    samples = iter(DataLoader([clip], batch_size=None, collate_fn=ca.LazyClip.read, **forking))
     with pytest.raises(RuntimeError, match="only in the process that made it"):
-        list(DataLoader([clip], batch_size=None, collate_fn=ca.LazyClip.read, **forking))
+        next(samples)
+    assert list(samples) == []  # which ends the worker
