@@ -14,7 +14,7 @@ from clipaug.io import pictures, restore_clip
 from clipaug.io.errors import ReadError
 from clipaug.io.files import Encoded
 from clipaug.io.lazy import LazyClip
-from clipaug.plan.spec import Spec
+from clipaug.plan.spec import Spec, dtype_name
 from clipaug.plan.stage import Region
 
 _JPEG_FORMATS = ("JPEG", "MPO")
@@ -90,7 +90,7 @@ class FramesClip(LazyClip):
         return decoded
 
     def _pixels(self, image: Image.Image, name: str, region: Region) -> np.ndarray:
-        spec, full_size, reduction = self._header
+        _, full_size, reduction = self._header
         turn = self._turn_of(image)
         if (size := pictures.turned_size(image, turn)) != full_size:
             raise ReadError(
@@ -100,20 +100,19 @@ class FramesClip(LazyClip):
         if reduction > 1 and image.format in _JPEG_FORMATS:
             image.draft(None, (image.width // reduction, image.height // reduction))
         elif reduction > 1:
-            image = Image.fromarray(pictures.as_rgb(image, name)).reduce(reduction)
+            image = pictures.as_rgb(image, name).reduce(reduction)
         if turn is not None:
             image = image.transpose(turn)
-        if region != Region.whole(spec):
-            image = image.crop((region.left, region.top, region.right, region.bottom))
-        pixels = self._ids(image, name) if self.is_mask else pictures.as_rgb(image, name)
-        return pixels.transpose(2, 0, 1)
+        if self.is_mask:
+            return self._ids(image, name, region).transpose(2, 0, 1)
+        return pictures.rgb_region(pictures.as_rgb(image, name), region).transpose(2, 0, 1)
 
-    def _ids(self, image: Image.Image, name: str) -> np.ndarray:
+    def _ids(self, image: Image.Image, name: str, region: Region) -> np.ndarray:
         if pictures.id_dtype(image, name).itemsize > self.spec.dtype.itemsize:
             raise ReadError(
                 f"{name}: has ids wider than the 8 bits of the first mask. Save all at one depth."
             )
-        return pictures.as_ids(image).astype(np.uint8 if self.spec.dtype == torch.uint8 else "i4")
+        return pictures.id_region(image, region).astype(dtype_name(self.spec.dtype))
 
     def __reduce__(self) -> tuple[Any, ...]:
         stored = {"sources": self._sources, "name": self.name, "mask": self.is_mask}

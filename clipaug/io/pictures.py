@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from clipaug.io.errors import ReadError, check_frame_size
 from clipaug.io.files import Encoded, open_binary
+from clipaug.plan.stage import Region
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 _BYTE_ID_MODES = ("1", "L", "P", "LA", "PA")
@@ -70,13 +71,14 @@ def id_dtype(image: Image.Image, name: str) -> np.dtype[np.integer]:
     return np.dtype(np.uint8)
 
 
-def as_ids(image: Image.Image) -> np.ndarray:
+def id_region(image: Image.Image, region: Region) -> np.ndarray:
     """(H, W, 1)"""
-    return np.atleast_3d(np.asarray(image))[..., :1]
+    top, bottom, left, right = region
+    return np.atleast_3d(np.asarray(image))[top:bottom, left:right, :1]
 
 
-def as_rgb(image: Image.Image, name: str) -> np.ndarray:
-    """(H, W, 3) uint8. Alpha is dropped."""
+def as_rgb(image: Image.Image, name: str) -> Image.Image:
+    """Alpha is dropped."""
     if image.mode.startswith("I;16"):  # Pillow would clip these
         grey = (np.asarray(image).astype(np.uint32) + 128) // 257
         image = Image.fromarray(grey.astype(np.uint8))
@@ -84,4 +86,17 @@ def as_rgb(image: Image.Image, name: str) -> np.ndarray:
         raise ReadError(f"{name}: holds 32-bit values with no known range. Save 8 or 16 bits.")
     elif image.mode == "P":
         image.info.pop("transparency", None)
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def rgb_region(image: Image.Image, region: Region) -> np.ndarray:
+    """(H, W, 3), in one copy. Cropping and then exporting would take three."""
+    top, bottom, left, right = region
+    pixels = np.empty((bottom - top, right - left, 4), np.uint8)  # as Pillow keeps RGB
+    target = Image.frombuffer("RGBX", pixels.shape[1::-1], pixels, "raw", "RGBX", 0, 1)
+    image.load()
+    if image.height < bottom or image.width < right:
+        raise ValueError("it is smaller than its header says")
+    # Image.paste would write to a copy of a borrowed buffer.
+    target.im.paste(image.im, (-left, -top, image.width - left, image.height - top))
+    return pixels[..., :3]
