@@ -6,6 +6,7 @@ from clipaug import functional
 from clipaug.data.cache import DecodedCache
 from clipaug.data.dataset import VideoDataset
 from clipaug.data.huggingface import OnColumn
+from clipaug.data.loader.loader import ClipLoader
 from clipaug.engine.collation import collate
 from clipaug.engine.replay import apply, invert
 from clipaug.io.errors import ReadError
@@ -20,6 +21,7 @@ from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
 from clipaug.targets.rows import Keep, Label, Series
 from clipaug.tools.explain import explain
+from clipaug.tools.tune.search import tune
 from clipaug.transforms.base import Transform
 from clipaug.transforms.callables import Lambda, LinearTransformation
 from clipaug.transforms.colour import (
@@ -126,6 +128,7 @@ __all__ = [
     "CenterTemporalCrop",
     "ClampBoundingBoxes",
     "ClampKeyPoints",
+    "ClipLoader",
     "ColorJitter",
     "Compose",
     "ConvertBoundingBoxFormat",
@@ -223,6 +226,7 @@ __all__ = [
     "explain",
     "functional",
     "invert",
+    "tune",
 ]
 
 if not TYPE_CHECKING:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import os
+import shutil
+import threading
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +15,13 @@ from torch.utils.data import get_worker_info
 from clipaug.backends.settings import integer_setting
 
 _MOST_THREADS = 256
+
+
+class _Share(threading.local):
+    threads: int | None = None
+
+
+_share = _Share()
 
 
 def cpu_quota(root: Path, membership: str) -> float:
@@ -49,15 +58,31 @@ def share_of_cores(cores: int, workers: int, local_ranks: int) -> int:
     return max(cores // (workers * local_ranks), 1)
 
 
+def _local_ranks() -> int:
+    return integer_setting("LOCAL_WORLD_SIZE", least=1) or 1
+
+
+def cores_of_rank() -> int:
+    return share_of_cores(usable_cores(), 1, _local_ranks())
+
+
+def set_thread_share(threads: int | None) -> int | None:
+    """For a loader's worker, which may be one thread among several. Gives the share before."""
+    before, _share.threads = _share.threads, threads
+    return before
+
+
 def thread_budget() -> tuple[int, str]:
     """How many threads a call may use, and why."""
     forced = integer_setting("CLIPAUG_THREADS", least=1)
     if forced:
         return min(forced, _MOST_THREADS), "set by CLIPAUG_THREADS"
+    if _share.threads:
+        return _share.threads, "this ClipLoader worker's share of the cores"
     worker = get_worker_info()
     if worker is None:
         return torch.get_num_threads(), "torch.get_num_threads() in a main process"
-    cores, ranks = usable_cores(), integer_setting("LOCAL_WORLD_SIZE", least=1) or 1
+    cores, ranks = usable_cores(), _local_ranks()
     why = f"{cores} cores shared by {worker.num_workers} workers in each of {ranks} local ranks"
     return share_of_cores(cores, worker.num_workers, ranks), why
 
@@ -68,3 +93,9 @@ def physical_memory() -> float:
         return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     except (AttributeError, ValueError, OSError):
         return math.inf
+
+
+@cache
+def shared_memory() -> float:
+    """The size of what worker processes hand their tensors over in."""
+    return shutil.disk_usage("/dev/shm").total if os.path.isdir("/dev/shm") else math.inf

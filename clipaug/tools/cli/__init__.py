@@ -11,9 +11,9 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from clipaug.tools.cli import cache
+from clipaug.tools.cli import cache, tune
 
-_COMMANDS = {"cache": cache}
+_COMMANDS = {"cache": cache, "tune": tune}
 _INTERRUPTED = 130  # as shells report SIGINT
 
 

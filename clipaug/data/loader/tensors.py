@@ -1,0 +1,47 @@
+"""Changing every tensor of a batch, whatever holds it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from clipaug.engine.structures import fields_of, with_fields
+from clipaug.engine.unfinished import Unfinished
+from clipaug.targets.base import Target
+from clipaug.targets.foreign import tv_tensors
+
+
+def with_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    if fields := fields_of(value):
+        return with_fields(value, {key: with_leaves(own, change) for key, own in fields.items()})
+    return change(value)
+
+
+def with_tensors(batch: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    def changed(value: Any) -> Any:
+        if isinstance(value, Target | Unfinished):
+            return value._map(change)
+        if (module := tv_tensors()) and isinstance(value, module.TVTensor):
+            return module.wrap(change(value.as_subclass(torch.Tensor)), like=value)
+        return change(value) if isinstance(value, torch.Tensor) else value
+
+    return with_leaves(batch, changed)
+
+
+def pinned(batch: Any) -> Any:
+    return with_tensors(batch, lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor)
+
+
+def without_arrays(batch: Any, has_layout: bool) -> Any:
+    """A pipeline gives arrays for arrays. A loader gives the tensors that a split one would."""
+
+    def as_tensor(value: Any) -> Any:
+        if not (isinstance(value, np.ndarray) and value.ndim == 5):
+            return value
+        clips = torch.from_numpy(value)
+        return clips if has_layout else clips.movedim(-1, 2).contiguous()
+
+    return with_leaves(batch, as_tensor)

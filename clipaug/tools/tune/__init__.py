@@ -1,0 +1,1 @@
+"""`ca.tune`: a short measured search over a loader's settings."""
