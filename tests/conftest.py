@@ -8,7 +8,13 @@ import torch
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
+from clipaug.engine import shortcut
 from tests.support import runners
+
+
+@pytest.fixture(autouse=True)
+def _no_shortcut_from_other_tests():
+    shortcut.forget()
 
 
 @pytest.fixture(params=runners.NAMES)

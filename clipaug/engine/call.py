@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import torch
+
+from clipaug.engine import shortcut
 from clipaug.engine.barriers import Ending, complete
-from clipaug.engine.drawn import Drawn, Pipeline
+from clipaug.engine.drawn import Drawn, Early, Pipeline
 from clipaug.engine.execution import Order, Unstackable
 from clipaug.engine.interrupting import interrupt
 from clipaug.engine.keys import Seed
@@ -20,8 +23,17 @@ from clipaug.plan.plan import Plan
 
 
 def run(pipeline: Pipeline, sample: Any, seed: Seed | None, seeds: Sequence[Seed] | None) -> Any:
-    with Drawn(pipeline, sample, seed, seeds) as drawn:
-        return _result(drawn, execute)
+    is_bare = type(sample) is torch.Tensor and seeds is None
+    key, early = shortcut.shape_key(pipeline, sample) if is_bare else None, None
+    if key:
+        early = shortcut.attempt(key, pipeline, sample, seed)
+        if early is not None and type(early) is not Early:
+            return early
+    with Drawn(pipeline, sample, seed, seeds, early=early) as drawn:
+        result = _result(drawn, execute)
+    if key:
+        shortcut.learn(key, drawn)
+    return result
 
 
 def _result(drawn: Drawn, ending: Ending) -> Any:

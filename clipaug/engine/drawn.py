@@ -16,7 +16,7 @@ from clipaug.engine.blame import why_unlike
 from clipaug.engine.execution import Unstackable
 from clipaug.engine.following import resample
 from clipaug.engine.forms import Form
-from clipaug.engine.keys import Seed, keys_for, keys_of_clips
+from clipaug.engine.keys import Keys, Seed, keys_for, keys_of_clips
 from clipaug.engine.layouts import check_time_axis, layout_hint
 from clipaug.engine.lazy import LazySource
 from clipaug.engine.pieces import execute
@@ -46,6 +46,13 @@ class Pipeline(NamedTuple):
     only: Sequence[Any]  # the keys that its `Only` steps name
 
 
+class Early(NamedTuple):
+    """What the shortcut drew for a bare clip before it gave up."""
+
+    keys: Keys
+    drawing: Drawing | None
+
+
 class Drawn:
     """A call whose input has been read and whose clips are drawn up to their first barrier.
 
@@ -60,8 +67,9 @@ class Drawn:
         seed: Seed | None,
         seeds: Sequence[Seed] | None,
         resumes: bool = False,
+        early: Early | None = None,
     ) -> None:
-        self.pipeline, self.current = pipeline, 0
+        self.pipeline, self.current, self.has_barrier = pipeline, 0, False
         self.drawings: list[list[Drawing]] = []
         self.leads: Sequence[Lead] = ()
         self.targets: Sequence[Attached] = ()
@@ -75,24 +83,29 @@ class Drawn:
                 self.targets = attach(self.unpacked, self.leads)
             self._check()
             sources, _, rank = self.clips[0]
-            if resumes:
+            if early:
+                keys = early.keys
+            elif resumes:
                 keys = keys_of_clips(
                     [s.rest.key for s in sources if isinstance(s, UnfinishedSource)]
                 )
             else:
                 keys = keys_for(len(sources), rank == 5, seed, seeds, pipeline.is_random)
-            self.keys, root = keys, pipeline.root
-            for index, clips in enumerate(self.clips):
+            self.keys = keys
+            for index in range(len(self.clips)):
                 self.current = index
-                drawings = [
-                    Drawing([(root, root, key, ROOT_PLACE)], spec, keys.batch, context)
-                    for spec, key, context in zip(
-                        clips.specs, keys.clips, self._contexts(), strict=True
-                    )
-                ]
+                drawings = [early.drawing] if early and early.drawing else self._draw()
                 self.drawings.append(drawings)
                 if drawings[0].barrier or drawings[-1].barrier:
+                    self.has_barrier = True
                     pad_together(drawings)
+
+    def _draw(self) -> list[Drawing]:
+        root, keys, specs = self.pipeline.root, self.keys, self.clips[self.current].specs
+        return [
+            Drawing([(root, root, key, ROOT_PLACE)], spec, keys.batch, context)
+            for spec, key, context in zip(specs, keys.clips, self._contexts(), strict=True)
+        ]
 
     def _check(self) -> None:
         pipeline = self.pipeline

@@ -48,15 +48,15 @@ class _Levels(NamedTuple):
 
 def check_range(order: Order) -> None:
     dtype = order.source.spec.dtype
-    if dtype.is_floating_point or _meets_floats(order.ops):
+    if may_warn(dtype, order.ops):
         _follow(order.ops, _Levels(dtype), cache(partial(_sampled_top, order)))
 
 
-def _meets_floats(plan: Sequence[Op]) -> bool:
+def may_warn(dtype: torch.dtype, plan: Sequence[Op]) -> bool:
     """False for most plans on integers, which are cast after their last colour step."""
     kinds = list(map(type, plan))
-    if not _NESTING.isdisjoint(kinds):
-        return True
+    if dtype.is_floating_point or not _NESTING.isdisjoint(kinds):
+        return not RANGED.isdisjoint(kinds)
     return ops.Cast in kinds and not RANGED.isdisjoint(kinds[kinds.index(ops.Cast) :])
 
 

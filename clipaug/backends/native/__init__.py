@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 
-import numpy as np
 import torch
 
 import clipaug.backends.native._kernels as _kernels
-from clipaug.backends.native.memory import empty
+from clipaug.backends.native.memory import as_buffer, empty
 from clipaug.backends.native.pillow import in_place
-from clipaug.backends.sources import ImageSource, Pixels
+from clipaug.backends.sources import ImageSource
 from clipaug.backends.table import lacks_kernel, schedule
 from clipaug.backends.work import Job, Work
 
@@ -35,8 +34,8 @@ def run(work: Work) -> torch.Tensor:
     tables, data, words, sources, intermediates = schedule(
         work, result.data_ptr(), lambda size: empty((size,), torch.uint8)
     )
-    targets = [_buffer(result), *map(_buffer, intermediates)]
-    readable = [*map(_buffer, sources), *targets[1:]]
+    targets = [as_buffer(result), *map(as_buffer, intermediates)]
+    readable = [*map(as_buffer, sources), *targets[1:]]
     statistics, chosen = bytearray(8 * words), instruction_set()
     for table in tables:
         rows = b"".join(table.rows)
@@ -46,12 +45,3 @@ def run(work: Work) -> torch.Tensor:
 
 def _addressable(job: Job) -> Job:
     return in_place(job, job.source) if isinstance(job.source, ImageSource) else job
-
-
-def _buffer(pixels: Pixels) -> np.ndarray:
-    """The same memory as an array, against which the C++ checks each row's bounds."""
-    if isinstance(pixels, np.ndarray):
-        return pixels
-    if pixels.requires_grad:
-        pixels = pixels.detach()
-    return (pixels.view(torch.int16) if pixels.dtype is torch.bfloat16 else pixels).numpy()

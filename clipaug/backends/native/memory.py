@@ -9,6 +9,7 @@ import torch
 
 from clipaug.backends.native import _kernels
 from clipaug.backends.settings import integer_setting
+from clipaug.backends.sources import Pixels
 
 # Smaller blocks are recycled well enough by malloc.
 _SMALLEST_POOLED = 1 << 20
@@ -40,3 +41,12 @@ def empty(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
         return torch.empty(shape, dtype=dtype, device="cpu")
     tensor = torch.from_numpy(_kernels.allocate(size).view(_ARRAY_DTYPES[dtype]).reshape(shape))
     return tensor.view(dtype) if dtype is torch.bfloat16 else tensor
+
+
+def as_buffer(pixels: Pixels) -> np.ndarray:
+    """The same memory as an array, against which the C++ checks each row's bounds."""
+    if isinstance(pixels, np.ndarray):
+        return pixels
+    if pixels.requires_grad:
+        pixels = pixels.detach()
+    return (pixels.view(torch.int16) if pixels.dtype is torch.bfloat16 else pixels).numpy()
