@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from clipaug import functional
+from clipaug import functional, recipes
 from clipaug.engine.collation import collate
 from clipaug.engine.replay import apply, invert
 from clipaug.io.errors import ReadError
@@ -75,6 +75,7 @@ from clipaug.transforms.levels import (
 )
 from clipaug.transforms.masks import BlockMask, TubeMask
 from clipaug.transforms.mixing import CutMix, MixUp
+from clipaug.transforms.motion import RandomCornerZoom, RandomOcclusion, RandomRescale
 from clipaug.transforms.padding import Pad, PadBatch, RandomZoomOut
 from clipaug.transforms.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from clipaug.transforms.resizing import RandomResize, RandomShortestSize, Resize, ScaleJitter
@@ -164,6 +165,7 @@ __all__ = [
     "RandomAutocontrast",
     "RandomChannelPermutation",
     "RandomChoice",
+    "RandomCornerZoom",
     "RandomCrop",
     "RandomEqualize",
     "RandomErasing",
@@ -173,10 +175,12 @@ __all__ = [
     "RandomHorizontalFlip",
     "RandomInvert",
     "RandomIoUCrop",
+    "RandomOcclusion",
     "RandomOrder",
     "RandomPerspective",
     "RandomPhotometricDistort",
     "RandomPosterize",
+    "RandomRescale",
     "RandomResize",
     "RandomResizedCrop",
     "RandomRotation",
@@ -217,6 +221,7 @@ __all__ = [
     "explain",
     "functional",
     "invert",
+    "recipes",
 ]
 
 if not TYPE_CHECKING:

@@ -15,10 +15,10 @@ from tests.support.steps import assert_within, spec_of
 every_transform = pytest.mark.parametrize("transform", EXAMPLES, ids=lambda t: type(t).__name__)
 
 OPAQUE = ca.Lambda | ca.LinearTransformation
-FRAMES_DIFFER = ca.GaussianNoise | ca.PerFrame | ca.Drift
+FRAMES_DIFFER = ca.GaussianNoise | ca.PerFrame | ca.Drift | ca.RandomCornerZoom | ca.RandomOcclusion
 DRAWS_FOR_BATCH = ca.PerBatch | ca.MixUp | ca.CutMix
 SIZES_DIFFER = (ca.RandomResize | ca.RandomShortestSize | ca.ScaleJitter) | (
-    ca.RandomSizeCrop | ca.RandomIoUCrop | ca.RandomZoomOut
+    ca.RandomSizeCrop | ca.RandomIoUCrop | ca.RandomZoomOut | ca.RandomRescale
 )
 NO_GRADIENT = ca.JPEG | ca.ToPILImage | ca.RandomEqualize | ca.RandomPosterize
 EXACT = ops.Crop | ops.Flip | ops.Pad | ops.PickFrames | ops.Erase

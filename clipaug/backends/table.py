@@ -59,12 +59,15 @@ class Schedule(NamedTuple):
     intermediates: list[torch.Tensor]
 
 
+_TORCH_ONLY = {Kernel.ELASTIC: "elastic warps", Kernel.JPEG: "JPEG", Kernel.OCCLUDE: "occlusion"}
+
+
 def lacks_kernel(work: Work) -> str | None:
     """What no backend that reads tables can do."""
     for job in work.jobs:
         for stage in job.track.stages:
-            if stage.kernel >= Kernel.ELASTIC:
-                return "JPEG" if stage.kernel is Kernel.JPEG else "elastic warps"
+            if stage.kernel in _TORCH_ONLY:
+                return _TORCH_ONLY[stage.kernel]
     return None
 
 

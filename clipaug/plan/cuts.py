@@ -8,7 +8,7 @@ from clipaug.plan import ops
 from clipaug.plan.frames import all_ops, frames_differ
 from clipaug.plan.ops import Op
 
-_TORCH_ONLY = (ops.Elastic, ops.Jpeg)
+_TORCH_ONLY = (ops.Elastic, ops.Jpeg, ops.Occlude)
 # A plan with none of these is one piece.
 MAY_CUT = frozenset((*_TORCH_ONLY, ops.Blend, ops.EachFrame, ops.PickFrames))
 

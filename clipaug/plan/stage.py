@@ -39,6 +39,8 @@ class Kernel(IntEnum):
     ELASTIC = 6
     # (quality). Only on torch.
     JPEG = 7
+    # (boxes as in program.py): inside them, each channel's mean over the frame. Only on torch.
+    OCCLUDE = 8
 
 
 class Region(NamedTuple):
@@ -117,7 +119,7 @@ class Stage(NamedTuple):
             reach_y = reach_x = 1
         elif kernel is Kernel.ELASTIC:
             reach_x, reach_y = (abs(alpha) / 2 + 3 for alpha in self.parameters[:2])
-        elif kernel is Kernel.JPEG:
+        elif kernel in (Kernel.JPEG, Kernel.OCCLUDE):
             reach_y = reach_x = math.inf
         return _within(ys, reach_y, y.length), _within(xs, reach_x, x.length)
 

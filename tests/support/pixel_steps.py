@@ -122,6 +122,18 @@ def erase(rand, spec, most):
     return Step(Function("erase", ops.Erase(box, values)), lambda clip: TF.erase(clip, *box, patch))
 
 
+def occlude(rand, spec, most):
+    boxes = tuple(_box(rand, spec) for _ in range(rand.randint(1, 2)))
+
+    def reference(clip):
+        mean = clip.mean((2, 3), keepdim=True)
+        for box in boxes:
+            clip = TF.erase(clip, *box, mean)
+        return clip
+
+    return Step(Function("occlude", ops.Occlude(boxes)), reference, 1e-4)
+
+
 def noise(rand, spec, most):
     """torchvision draws other numbers, so the reference is the torch backend."""
     box = _box(rand, spec) if rand.random() < 0.5 else None
@@ -204,5 +216,5 @@ def jpeg(rand, spec, most):
 
 MAKERS = [
     *(jitter, gamma, channels, thresholds, autocontrast, equalize),
-    *(sharpness, blur, erase, noise, smooth_warp, nearest_warp, frames, jpeg),
+    *(sharpness, blur, erase, noise, smooth_warp, nearest_warp, frames, jpeg, occlude),
 ]

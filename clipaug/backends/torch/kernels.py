@@ -151,6 +151,17 @@ def jpeg(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     return window(coded, stage).to(clip.device)
 
 
+def occlude(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+    frames = kernel_input(clip, stage)
+    # Summed in float64, where the order of summing is too small to show.
+    total = frames.sum((_Y, _X), keepdim=True, dtype=torch.float64)
+    mean = rounded(total / (stage.y.length * stage.x.length), stage.source_dtype)
+    result = window(frames, stage).clone()
+    for at in range(0, len(stage.parameters), 4):
+        result[(..., *box_slices(stage, stage.parameters[at:]))] = mean.to(result.dtype)
+    return result
+
+
 BY_KERNEL: dict[Kernel, Callable[[torch.Tensor, Stage], torch.Tensor]] = {
     Kernel.RESAMPLE: moved,
     Kernel.WARP: warp,
@@ -158,4 +169,5 @@ BY_KERNEL: dict[Kernel, Callable[[torch.Tensor, Stage], torch.Tensor]] = {
     Kernel.SHARPEN: sharpen,
     Kernel.ELASTIC: elastic,
     Kernel.JPEG: jpeg,
+    Kernel.OCCLUDE: occlude,
 }

@@ -19,6 +19,7 @@ RULES: dict[type, Callable[[StageBuilder, Any], None]] = {
     ops.Blur: kernels.blur,
     ops.Sharpen: kernels.sharpen,
     ops.Jpeg: kernels.jpeg,
+    ops.Occlude: kernels.occlude,
     ops.Mix: kernels.mix,
     ops.Cast: pointwise.cast,
     ops.Normalize: pointwise.normalize,

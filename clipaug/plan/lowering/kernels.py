@@ -105,6 +105,11 @@ def jpeg(stage: StageBuilder, op: ops.Jpeg) -> None:
     stage.start_kernel(Kernel.JPEG, Filter.NONE, stage.size, op.quality)
 
 
+def occlude(stage: StageBuilder, op: ops.Occlude) -> None:
+    boxes = [(top, top + height, left, left + width) for top, left, height, width in op.boxes]
+    stage.start_kernel(Kernel.OCCLUDE, Filter.NONE, stage.size, *sum(boxes, ()))
+
+
 def mix(stage: StageBuilder, op: ops.Mix) -> None:
     top, left, height, width = op.box
     parameters = op.weight, top, top + height, left, left + width

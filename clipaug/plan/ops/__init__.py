@@ -27,7 +27,7 @@ from clipaug.plan.ops.conversion import (
     PatchMask,
     ValidArea,
 )
-from clipaug.plan.ops.filters import Blur, Jpeg, Sharpen
+from clipaug.plan.ops.filters import Blur, Jpeg, Occlude, Sharpen
 from clipaug.plan.ops.geometry import Crop, Flip, Pad, Resize
 from clipaug.plan.ops.structure import Blend, EachFrame, Mix, PickFrames, Views, spec_after
 from clipaug.plan.ops.targets import (
@@ -43,7 +43,7 @@ from clipaug.plan.ops.warps import Affine, Elastic, Perspective
 Op = (
     (Crop | Flip | Resize | Pad)
     | (Affine | Perspective | Elastic)
-    | (Blur | Sharpen | Jpeg)
+    | (Blur | Sharpen | Jpeg | Occlude)
     | (Colours | Solarize | Lift | Posterize | Autocontrast | Equalize | Erase | Noise)
     | (Cast | Normalize | AsTensor | AsImages | AsLayout | PatchMask | ValidArea)
     | (Sanitize | KeepCentred | BoxFormat | BoxClamping | ClampBoxes | ClampPoints)
@@ -85,6 +85,7 @@ __all__ = [
     "Mix",
     "Noise",
     "Normalize",
+    "Occlude",
     "Op",
     "Pad",
     "PatchMask",

@@ -39,3 +39,12 @@ class Jpeg(NamedTuple):
             )
         check_grey_or_rgb(spec.channels)
         return spec
+
+
+class Occlude(NamedTuple):
+    """Fills boxes with the mean colour that their frame had."""
+
+    boxes: tuple[tuple[int, int, int, int], ...]  # top, left, height, width
+
+    def after(self, spec: Spec) -> Spec:
+        return spec

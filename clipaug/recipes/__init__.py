@@ -1,0 +1,35 @@
+"""Published pipelines. Each function gives a new, ordinary `Compose`, to print and to edit.
+
+Each takes `train` first and all else by keyword. `num_frames=None` keeps the frames that it is
+given. docs/recipes.md says where each differs from its original.
+"""
+
+from clipaug.recipes.classification import mixing, mvit, slowfast, video_resnet, x3d
+from clipaug.recipes.finetuning import videomae, videomae_ssv2
+from clipaug.recipes.flow import raft
+from clipaug.recipes.pretraining import cvrl, videomae_pretrain, videomae_pretrain_ssv2, vjepa2
+from clipaug.recipes.tracking import motip, motip_still, sam2
+
+__all__ = [
+    "cvrl",
+    "mixing",
+    "motip",
+    "motip_still",
+    "mvit",
+    "names",
+    "raft",
+    "sam2",
+    "slowfast",
+    "video_resnet",
+    "videomae",
+    "videomae_pretrain",
+    "videomae_pretrain_ssv2",
+    "videomae_ssv2",
+    "vjepa2",
+    "x3d",
+]
+
+
+def names() -> list[str]:
+    """The recipes here: each is called with no argument to train, or with `train=False`."""
+    return [name for name in __all__ if name not in ("mixing", "names")]

@@ -1,0 +1,83 @@
+"""Runs of steps that several recipes share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from clipaug.transforms.arguments import Arguments
+from clipaug.transforms.base import Transform
+from clipaug.transforms.containers import Compose
+from clipaug.transforms.conversion import Normalize, ToDtype, ToLayout
+from clipaug.transforms.crops import CenterCrop, RandomResizedCrop
+from clipaug.transforms.degrading import RandomErasing
+from clipaug.transforms.flips import RandomHorizontalFlip
+from clipaug.transforms.resizing import Resize
+from clipaug.transforms.temporal import CenterTemporalCrop, IfShort, RandomTemporalCrop
+from clipaug.transforms.timm_policy import TimmRandAugment
+from clipaug.transforms.views import ThreeCrop, Views
+
+Steps = list[Transform]
+MeanAndStd = tuple[Sequence[float], Sequence[float]]
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# The rate that SlowFast's strides count at, and that a clip with no timestamps is taken to have.
+USUAL_FPS = 30
+
+
+def checked(recipe: str, train: bool, **counts: int) -> Arguments:
+    """Refuses what a recipe would otherwise compute with, or take for a yes."""
+    check = Arguments(recipe)
+    check.one_of("train", train, (True, False))
+    for name, count in counts.items():
+        check.integer(name, count)
+    if "crops" in counts:
+        check.one_of("crops", counts["crops"], (1, 3))
+    return check
+
+
+def frames(
+    train: bool, num_frames: int | None, if_short: IfShort = "repeat", **spacing: Any
+) -> Steps:
+    kind = RandomTemporalCrop if train else CenterTemporalCrop
+    return [] if num_frames is None else [kind(num_frames, if_short=if_short, **spacing)]
+
+
+def frames_by_time(train: bool, num_frames: int | None, fps: float) -> Steps:
+    return frames(train, num_frames, fps=fps, source_fps=USUAL_FPS)
+
+
+def with_margin(size: int) -> int:
+    """The short side that goes with a crop, as 256 does with 224."""
+    return size * 256 // 224
+
+
+def fixed_crops(short_side: int, size: int, crops: int = 1) -> Steps:
+    return [Resize(short_side, antialias=False), (ThreeCrop if crops == 3 else CenterCrop)(size)]
+
+
+def to_float() -> Transform:
+    return ToDtype(torch.float32, scale=True)
+
+
+def normalized(statistics: MeanAndStd) -> Steps:
+    return [to_float(), Normalize(*statistics)]
+
+
+def for_3d_model(statistics: MeanAndStd) -> Steps:
+    return [*normalized(statistics), ToLayout("CTHW")]
+
+
+def strong_views(size: int, statistics: MeanAndStd, repeats: int, *, flips: bool = True) -> Steps:
+    """What video transformers are trained with, after DeiT."""
+    steps = [
+        TimmRandAugment("rand-m7-n4-mstd0.5-inc1"),
+        RandomResizedCrop(size, antialias=False),
+        *([RandomHorizontalFlip()] if flips else []),
+        *normalized(statistics),
+        RandomErasing(0.25, (0.02, 1 / 3), (0.3, 1 / 0.3), "random"),
+        ToLayout("CTHW"),
+    ]
+    return steps if repeats == 1 else [Views(Compose(steps), repeats)]
