@@ -9,11 +9,11 @@ export CLIPAUG_DEMO_SOURCE := $(value SOURCE)
 
 .PHONY: demo test lint bench gpu-check
 
-demo: .venv/demo.installed
+demo: .venv/plain.installed
 	$(BIN)/python examples/demo.py -- "$$CLIPAUG_DEMO_SOURCE"
 
 test: .venv/dev.installed
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -27,7 +27,8 @@ bench: .venv/dev.installed
 # Runs from the checkout with the Python at hand. Nothing is built or downloaded.
 gpu-check:
 	@$(PYTHON) -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "gpu-check needs a CUDA GPU, and torch finds none.")'
-	$(PYTHON) -m pytest -q tests/test_parity.py tests/test_fusion.py tests/gpu/test_kernels.py -k cuda
+	$(PYTHON) -m pytest -q tests/test_parity.py tests/test_fusion.py tests/gpu/test_kernels.py \
+		tests/targets/test_planes.py -k cuda
 	$(PYTHON) -m pytest -q tests/gpu/check_on_gpu.py
 	$(PYTHON) -m benchmarks --device cuda --rounds 3
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 CLIPAUG_FEW_CASES=1 $(SANITIZER) --error-exitcode 1 \
@@ -37,5 +38,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/%.installed: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --quiet --editable ".$(if $(filter dev,$*),[dev])"
 	@touch $@

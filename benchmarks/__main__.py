@@ -11,10 +11,10 @@ import torch
 import torchvision
 
 import clipaug as ca
-from benchmarks import cpu, fallbacks, gpu, host, loader, transforms
+from benchmarks import cache, cpu, fallbacks, gpu, host, loader, reading, targets, transforms
 from benchmarks.workloads import WORKLOADS
 
-_TABLES = ("workloads", "host", "transforms", "loader", "fallbacks")
+_TABLES = ("workloads", "host", "transforms", "targets", "loader", "reading", "cache", "fallbacks")
 
 
 def _processor() -> str:
@@ -32,6 +32,7 @@ def main() -> None:
     parser.add_argument(
         "--threads", type=int, default=1, help="for the CPU workloads and transforms"
     )
+    parser.add_argument("--media", type=Path, help="real videos and frame folders to read")
     options = parser.parse_args()
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("--device cuda needs a GPU, and torch finds none")
@@ -53,8 +54,14 @@ def main() -> None:
             host.main(workloads, rounds)
         elif table == "transforms":
             transforms.main(rounds, options.threads)
+        elif table == "targets":
+            targets.main(rounds, options.threads)
         elif table == "loader":
             loader.main(rounds)
+        elif table == "reading":
+            reading.main(rounds, options.media)
+        elif table == "cache":
+            cache.main(rounds, options.media)
         else:
             fallbacks.main(workloads, rounds)
 

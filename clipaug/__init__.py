@@ -3,6 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from clipaug import functional, recipes
+from clipaug.data.cache import DecodedCache
+from clipaug.data.dataset import VideoDataset
+from clipaug.data.huggingface import OnColumn
 from clipaug.engine.collation import collate
 from clipaug.engine.replay import apply, invert
 from clipaug.io.errors import ReadError
@@ -130,6 +133,7 @@ __all__ = [
     "ConvertImageDtype",
     "Crop",
     "CutMix",
+    "DecodedCache",
     "Drift",
     "ElasticTransform",
     "FiveCrop",
@@ -151,6 +155,7 @@ __all__ = [
     "MixUp",
     "MultiScaleCrop",
     "Normalize",
+    "OnColumn",
     "Only",
     "PILToTensor",
     "Pad",
@@ -215,6 +220,7 @@ __all__ = [
     "TrivialAugmentWide",
     "TubeMask",
     "UniformTemporalSubsample",
+    "VideoDataset",
     "Views",
     "apply",
     "collate",
