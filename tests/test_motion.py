@@ -17,10 +17,10 @@ def _octaves(transform):
 
 
 def test_rescale_is_log_uniform_and_keeps_the_shape():
-    down, across = _octaves(ca.RandomRescale((0.5, 4)))
+    down, across = _octaves(ca.RandomRescale((0.25, 2)))
     assert np.allclose(down, across, atol=1e-3)
-    assert stats.kstest(down, "uniform", (-1, 3)).pvalue > 0.01
-    assert stats.kstest(2**down, "uniform", (0.5, 3.5)).pvalue < 1e-6
+    assert stats.kstest(down, "uniform", (-2, 3)).pvalue > 0.01
+    assert stats.kstest(2**down, "uniform", (0.25, 1.75)).pvalue < 1e-6
 
 
 def test_stretch_is_drawn_for_each_axis():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy import ndimage
 
 import clipaug as ca
 from tests.support.clips import MEAN, STD, noise
@@ -32,13 +33,16 @@ def test_sam2_invents_and_loses_no_id(bike):
         result, moved = ca.recipes.sam2(num_frames=2)(frames, ca.Mask(masks), seed=seed)
         assert (result.shape, moved.data.shape) == ((2, 3, 1024, 1024), (2, 1024, 1024))
         assert _ids(moved.data[0]) == _ids(moved.data[1]) == {0, 100, 200}
-    _, blended = ca.recipes.sam2(num_frames=1)(frames, ca.Map(masks.float()), seed=0)
-    assert len(_ids(blended.data.byte())) > 3
+    smooth = ca.Map(masks, interpolation="bilinear")
+    assert len(_ids(ca.recipes.sam2(num_frames=1)(frames, smooth, seed=0)[1].data)) > 3
 
 
-def _least_overlap(result, mask):
-    pairs = (_levels(result) < 0.22, mask == 100), (_levels(result) > 0.7, mask == 200)
-    return min((seen & said).sum() / (seen | said).sum() for seen, said in pairs)
+def _strays(result, mask):
+    """Pixels whose paint and id differ, but for those beside an edge, where paint blends."""
+    levels, ids = _levels(result)[0].numpy(), mask[0].numpy()
+    seen = np.select([levels < 0.22, levels > 0.7], [100, 200])
+    is_inner = ndimage.maximum_filter(ids, 7) == ndimage.minimum_filter(ids, 7)
+    return (is_inner & (seen != ids)).sum()
 
 
 @pytest.mark.parametrize("train", [True, False])
@@ -48,8 +52,8 @@ def test_sam2_keeps_masks_on_their_objects(bike, train):
     for seed in SEEDS if train else [0]:
         recipe = ca.recipes.sam2(train, num_frames=1)
         result, moved = recipe(painted[None], ca.Mask(masks), seed=seed)
-        assert _least_overlap(result, moved.data) > 0.95
-        assert _least_overlap(result, moved.data.roll(8, -1)) < 0.95
+        assert _strays(result, moved.data) == 0
+    assert _strays(result, moved.data.roll(5, -1)) > 100
 
 
 def _warped_share(recipe, targets):
@@ -147,25 +151,25 @@ def _warping_error(pair, flow):
     return (fetched - pair[0]).abs().mean(0)[(ends.abs() < 0.98).all(-1)].median()
 
 
-def test_raft_keeps_flow_true(media):
-    picture = ca.open(media / "bedroom").read([0])[0]
-    pair = torch.stack([picture[:, 6:442, 9:909], picture[:, :436, :900]])
-    flow = ca.Flow(torch.tensor([9.0, 6.0]).view(2, 1, 1).expand(2, 436, 900))
-    recipe = ca.recipes.raft()
+def test_raft_keeps_flow_true():
+    picture = ca.Resize((166, 309))(noise(3, 20, 36))
+    pair = torch.stack([picture[:, 6:, 9:], picture[:, :160, :300]])
+    flow = ca.Flow(torch.tensor([9.0, 6.0]).view(2, 1, 1).expand(2, 160, 300))
+    recipe = ca.recipes.raft(size=(128, 256))
     recipe.transforms[1].p = [1, 0]  # one jitter for both frames, so that they can be compared
     for seed in SEEDS:
         result, moved = recipe(pair, flow, seed=seed)
-        assert moved.data.shape == (2, 368, 768)
+        assert moved.data.shape == (2, 128, 256)
         assert moved.valid.all()
         error = _warping_error(result, moved.data)
         assert error < 0.01
-        assert _warping_error(result, -moved.data) > 3 * error
+        assert _warping_error(result, moved.data * 1.2) > 0.01
 
 
 def test_raft_moves_sparse_vectors_whole():
-    valid = noise(436, 1024) < 12
-    flow = ca.Flow(torch.ones(2, 436, 1024) * valid, valid, sparse=True)
-    for seed in range(4):
-        _, moved = ca.recipes.raft()(noise(2, 3, 436, 1024), flow, seed=seed)
+    valid = noise(80, 120) < 12
+    flow = ca.Flow(torch.ones(2, 80, 120) * valid, valid, sparse=True)
+    for seed in SEEDS:
+        _, moved = ca.recipes.raft(size=(64, 96))(noise(2, 3, 80, 120), flow, seed=seed)
         assert 0.005 < moved.valid.float().mean() < 0.09
         assert len(moved.data[0][moved.valid].unique()) == 1
