@@ -83,7 +83,9 @@ def member_at(sample: Any, path: Path, leads: Sequence[Lead]) -> int | None:
 
 def _members(leaf: Leaf, lead: Lead) -> dict[int, Held]:
     count = len(lead.specs)
-    if isinstance(leaf.value, list | tuple):
+    if isinstance(leaf.value, tuple):
+        raise Refusal("a batch needs it as one tensor, or as a list with an entry for each clip.")
+    if isinstance(leaf.value, list):
         if len(leaf.value) != count:
             raise Refusal(f"it has {len(leaf.value)} entries for a batch of {count} clips.")
         return {index: held(value, leaf.kind) for index, value in enumerate(leaf.value)}
@@ -120,9 +122,12 @@ def _fitting(path: Path, parts: dict[int, Held], leads: Sequence[Lead]) -> list[
 def _check(part: Held, spec: Spec, rank: int) -> None:
     size = part.canvas or part.target._size
     if size is not None and size != spec.size:
+        is_packed = part.canvas is None and part.target._shape[-3:-1] == spec.size
         raise Refusal(
             f"it is for frames of {size[0]}x{size[1]}, and the clip's are "
             f"{spec.height}x{spec.width}."
+            + " Height and width must be its last axes, and a mask holds ids, not colours."
+            * is_packed
         )
     timed, route, _ = part.timed(Route(spec, ()), rank)
     timed._check(route.source.num_frames)

@@ -29,6 +29,7 @@ from clipaug.plan.context import Context
 from clipaug.plan.drawing import ROOT_PLACE, Drawing
 from clipaug.plan.errors import Refusal, WrongChannels
 from clipaug.plan.markers import Drawable
+from clipaug.plan.ops import PickFrames
 from clipaug.plan.padding import pad_together
 from clipaug.plan.spec import Spec
 from clipaug.targets.scene import Scene
@@ -71,11 +72,12 @@ class Drawn:
     ) -> None:
         self.pipeline, self.current, self.has_barrier = pipeline, 0, False
         self.drawings: list[list[Drawing]] = []
+        self.clips: list[Clips] = []
         self.leads: Sequence[Lead] = ()
         self.targets: Sequence[Attached] = ()
         with self:
             self.unpacked: Unpacked = unpack(sample, pipeline.layout, pipeline.keys)
-            self.clips: list[Clips] = [
+            self.clips = [
                 read(c.value, pipeline.layout, resumes=resumes) for c in self.unpacked.clips
             ]
             if self.unpacked.parts:
@@ -99,6 +101,26 @@ class Drawn:
                 if drawings[0].barrier or drawings[-1].barrier:
                     self.has_barrier = True
                     pad_together(drawings)
+            if len(self.clips) > 1 and pipeline.picks_frames:
+                self._check_in_step()
+
+    def _check_in_step(self) -> None:
+        """One draw picks other frames from a clip of another length."""
+        for drawings in zip(*self.drawings, strict=True):
+            lengths: dict[int, tuple[int, Lead]] = {}
+            for drawing, lead in zip(drawings, self.leads, strict=True):
+                length = drawing.source.num_frames
+                for op, (author, place) in zip(drawing.ops, drawing.authors, strict=True):
+                    if type(op) is not PickFrames:
+                        continue
+                    first, other = lengths.setdefault(place, (length, lead))
+                    if first != length and min(first, length) > 1:
+                        raise Refusal(
+                            f"{name(other.path)} has {first} frames and {name(lead.path)} "
+                            f"{length}, so {type(author).__name__} would not keep them in step. "
+                            "Cut them to one length, or give each its own step with ca.Only."
+                        )
+                    length = len(op.indices)
 
     def _draw(self) -> list[Drawing]:
         root, keys, specs = self.pipeline.root, self.keys, self.clips[self.current].specs
@@ -167,6 +189,8 @@ class Drawn:
         elif isinstance(error, WrongChannels):
             pictures, form = self.unpacked.clips[current].value, self.clips[current].forms[0]
             advice = _layout_advice(pictures, form, error.accepted)
+        elif len(self.clips) == 1 and [type(own) for own in self.clips[0].sources] == [LazySource]:
+            advice = f" The clip is {self.unpacked.clips[0].value!r}."
         error.blame(self.pipeline.name)
         raise ValueError(f"{error}{advice}") from None
 

@@ -17,7 +17,7 @@ from clipaug.engine.samples import Unpacked
 from clipaug.engine.sanitizing import drop_rows
 from clipaug.engine.structures import Path, name
 from clipaug.plan.errors import Refusal
-from clipaug.plan.ops import Blend, Mix, Op, spec_after
+from clipaug.plan.ops import AsTensor, Blend, Mix, Op, spec_after
 from clipaug.plan.route import Route
 from clipaug.plan.spec import Spec
 from clipaug.targets.base import Resampler, Target, joined
@@ -70,7 +70,16 @@ def follow(
                 moves.append((target, moved, own))
             values[target.path] = tuple(views) if has_views[lead] else views[0]
     drop_rows(unpacked, values, moves, leads, any(has_views))
+    for target, _, own in moves:
+        if own[0].holds(AsTensor):
+            values[target.path] = _unwrapped(values[target.path])
     return values
+
+
+def _unwrapped(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_unwrapped, value))
+    return value.as_subclass(torch.Tensor) if isinstance(value, torch.Tensor) else value
 
 
 def _one_lead(target: Attached, leads: Sequence[Lead], routes: Routes) -> int:
@@ -117,6 +126,9 @@ def _moved(target: Attached, routes: Sequence[Route], rank: int, resampler: Resa
 def _restored(target: Attached, moved: Any, routes: Sequence[Route]) -> Any:
     parts = list(target.parts.values())
     if not isinstance(moved, list):
-        return parts[0].restore(moved, routes[0])
-    values = [part.restore(*own) for part, *own in zip(parts, moved, routes, strict=True)]
+        return parts[0].restore(moved._converted(routes[0]), routes[0])
+    values = [
+        part.restore(own._converted(way), way)
+        for part, own, way in zip(parts, moved, routes, strict=True)
+    ]
     return values if target.is_batch else values[0]

@@ -102,6 +102,11 @@ def _check_left_behind(
                     check_no_series(path, at(sample, path), frames, 0)
 
 
+def _is_row_list(value: Any) -> bool:
+    # A short tuple is likelier a size, a colour or a box.
+    return type(value) is list or (type(value) is tuple and len(value) > 4)
+
+
 def _lists_around(
     sample: Any, found: Sequence[Any], leads: Sequence[Lead], is_batch: bool
 ) -> list[Path]:
@@ -110,7 +115,7 @@ def _lists_around(
     return [
         path
         for path in holders
-        if type(holder := at(sample, path)) is list
+        if _is_row_list(holder := at(sample, path))
         and not any(lead.path[: len(path)] == path for lead in leads)
         and not (is_batch and len(holder) == len(leads[0].specs))
     ]

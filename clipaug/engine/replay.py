@@ -118,7 +118,7 @@ def invert(plan: Plans, targets: Any, *, keys: Keys | None = None) -> Any:
         if unpacked.clips:
             raise Refusal(
                 f"what is {name(unpacked.clips[0].path)}? Wrap it in ca.Boxes, ca.Keypoints, "
-                "ca.Mask, ca.Map or ca.Flow."
+                "ca.Mask, ca.Map or ca.Flow, or in ca.Keep if it is to stay."
             )
         leads = [Lead((), [own[0].source for own in routes], 4 if isinstance(plan, Plan) else 5)]
         values = follow(unpacked, attach(unpacked, leads), leads, [routes], [False], "auto")

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from clipaug.engine.collation import collate
+from clipaug.engine.near_misses import check_frame_lists, inventory
 from clipaug.engine.reading import Unreadable, rank_of
-from clipaug.engine.strays import check_frame_lists, check_no_strays, inventory, pictures_in
+from clipaug.engine.strays import check_hides_nothing, check_no_strays, pictures_in
 from clipaug.engine.structures import Path, at, is_pictures, leaves, name, names_on, replaced
 from clipaug.engine.unfinished import Unfinished
 from clipaug.io.lazy import LazyClip
@@ -137,10 +138,12 @@ def _parts(sample: Any, layout: str | None, keys: Keys, needs_clip: bool) -> Par
         elif leaf.kind in ("keep", Keep) or isinstance(leaf.value, Keep) or leaf.value is None:
             continue
         elif leaf.kind is not None or is_target(leaf.value):
+            check_hides_nothing(*leaf)
             targets.append(leaf)
         elif _is_picture(leaf.value) and (not leaf.path or _is_declared(leaf.value)):
             clips.append(leaf)
         else:
+            check_hides_nothing(*leaf)
             others.append(leaf)
     if not clips and rank_of(sample) is not None and not is_target(sample):
         return Parts([Leaf((), sample)], [], [])  # too few axes, which reading will say
@@ -155,7 +158,8 @@ def _parts(sample: Any, layout: str | None, keys: Keys, needs_clip: bool) -> Par
         )
     elif needs_clip or not targets:
         found = inventory([*leaves(sample)])
-        raise Unreadable(f"found no frames: {found}. Pass {_ACCEPTED}.")
+        advice = " Targets alone are moved by ca.apply(plan, targets)." if targets else ""
+        raise Unreadable(f"found no frames: {found}. Pass {_ACCEPTED}.{advice}")
     return parts
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -12,20 +12,24 @@ import torch
 from PIL import Image
 
 from clipaug.engine.reading import Unreadable, rank_of
-from clipaug.engine.structures import Path, fields_of, is_pictures, name
+from clipaug.engine.structures import Path, fields_of, leaves, name
 from clipaug.engine.unfinished import Unfinished
 from clipaug.io.lazy import LazyClip
 from clipaug.targets.foreign import is_target
 from clipaug.targets.ragged import depth
+from clipaug.targets.rows import Series
 
 Found = tuple[Path, Any]
 
-_SMALLEST_PICTURE = 32
+SMALLEST_PICTURE = 32
 # Coordinates cannot be told from other numbers, but their key often gives them away.
-_COORDINATE_KEYS = {
-    "ca.Boxes": (re.compile(r"box(es)?(_(xyxy|xywh|cxcywh))?$"), (4,)),
-    "ca.Keypoints": (re.compile(r"(key_?points?|kps|kpts|landmarks|joints)(_?2d)?$"), (2, 3)),
-}
+_COORDINATE_KEYS = (
+    ("ca.Boxes", re.compile(r"box(es)?(_(xyxy|xywh|cxcywh))?$"), range(4, 8)),
+    ("ca.Keypoints", re.compile(r"(key_?points?|kps|kpts)(_?2d)?$"), (2, *range(3, 600, 3))),
+    ("ca.Keypoints", re.compile(r"(points|landmarks|joints)(_?2d)?$"), (2,)),
+)
+# So does that of a picture at another scale. Masks of patches are smaller than this.
+_PICTURE_KEYS, _SMALLEST_NAMED = re.compile(r"(mask|segmentation|flow|depth)s?$"), 20
 
 
 def pictures_in(value: Any) -> list[Any]:
@@ -49,30 +53,6 @@ def _frame_size(picture: Any, layout: str | None) -> tuple[int, ...]:
     return _sides(picture)[-3:-1] if channels_last else _sides(picture)[-2:]
 
 
-def check_frame_lists(value: Any, path: Path, declared: Container[Any]) -> None:
-    """Sequences that are nearly the frames of a clip."""
-    fields = None if is_pictures(value) else fields_of(value)
-    for key, item in (fields or {}).items():
-        if key not in declared:
-            check_frame_lists(item, (*path, key), declared)
-    if not fields or not isinstance(value, tuple | list) or len(value) < 3:
-        return
-    if any(map(is_target, value)) or any(key in declared for key in fields):
-        return
-    ranks = [rank_of(item) for item in value]
-    if ranks.count(3) == len(ranks):
-        raise Unreadable(f"{name(path)} is a tuple of frames. Pass them as a list.")
-    if ranks.count(3) > len(ranks) / 2 and None in ranks:
-        odd = ranks.index(None)
-        raise Unreadable(f"{name((*path, odd))} is a {type(value[odd]).__name__} among frames.")
-    shapes = {item.shape if isinstance(item, np.ndarray) else () for item in value}
-    if len(shapes) == 1 and len(shape := shapes.pop()) == 2 and min(shape) >= _SMALLEST_PICTURE:
-        raise Unreadable(
-            f"{name(path)} looks like grey frames. They need a channel axis: frame[..., None]. If "
-            "they are masks, wrap them in ca.Mask."
-        )
-
-
 def check_no_strays(
     clips: Sequence[Found], others: Sequence[Found], layout: str | None, is_guess: bool
 ) -> None:
@@ -90,6 +70,7 @@ def check_no_strays(
             (is_guess and rank_of(value) == rank)
             or isinstance(first, Image.Image)
             or not sizes.isdisjoint(pairwise(_sides(first)))
+            or _is_named_picture(path, _sides(first)[-2:], sizes)
         ):
             raise _second_picture(clips[0][0], path)
 
@@ -104,27 +85,58 @@ def _second_picture(clip: Path, other: Path) -> Unreadable:
     )
 
 
+def _is_named_picture(path: Path, size: Sequence[int], sizes: set[tuple[int, ...]]) -> bool:
+    if min(size) < _SMALLEST_NAMED or not _PICTURE_KEYS.search(str(path[-1]).lower()):
+        return False
+    return any(abs(size[0] * width / (size[1] * height) - 1) < 0.1 for height, width in sizes)
+
+
 def _check_not_coordinates(path: Path, value: Any) -> None:
     named = [at for at, key in enumerate(path) if isinstance(key, str)]
     if not named or not isinstance(value, torch.Tensor | np.ndarray | int | float):
         return
-    key, inner = path[named[-1]], len(path) - 1 - named[-1]
-    for wrapper, (pattern, widths) in _COORDINATE_KEYS.items():
-        if depth(value):
-            fits = depth(value) + inner > 1 and np.shape(value)[-1] in widths
-        else:  # a number in nested lists
-            fits = inner > 1 and path[-1] + 1 == widths[0]
-        if fits and pattern.search(key.lower()):
+    key, is_in_list = path[named[-1]].lower(), named[-1] < len(path) - 1
+    width = np.shape(value)[-1] if depth(value) else path[-1] + 1 if is_in_list else 0
+    for wrapper, pattern, widths in _COORDINATE_KEYS:
+        if width in widths and pattern.search(key):
             raise Unreadable(
                 f"{name(path[: named[-1] + 1])} looks like coordinates, and would be left behind "
                 f"as the clip moves. Wrap it in {wrapper}, or in ca.Keep if it is to stay."
             )
 
 
+def check_hides_nothing(path: Path, value: Any, kind: Any) -> None:
+    """Targets cannot be reached inside a `Series` or an object of an unknown class."""
+    if isinstance(value, Series) or kind == "series":
+        inside = value.data if isinstance(value, Series) else value
+        if (
+            not isinstance(inside, list)
+            or not inside
+            or (fields_of(inside[0]) is None and not is_target(inside[0]))
+        ):
+            return
+        for own, leaf in leaves(inside, path):
+            if is_target(leaf):
+                raise Unreadable(
+                    f"{name(own)} is inside a Series, which follows in time only. Give each kind "
+                    "of target for all frames at once, as in ca.Boxes([frame_0, frame_1, ...])."
+                )
+            _check_not_coordinates(own, leaf)
+    elif (
+        kind is None
+        and not is_target(value)
+        and any(map(is_target, getattr(value, "__dict__", {}).values()))
+    ):
+        raise Unreadable(
+            f"{name(path)} is a {type(value).__name__}, whose targets would be left behind. Make "
+            "it a dict or a dataclass."
+        )
+
+
 def check_no_map(clip: Path, path: Path, value: Any, frames: int, time: int) -> None:
     """Pictures of another size, one for each frame. `time` is the axis that frames would be on."""
     shape = value.shape if isinstance(value, torch.Tensor | np.ndarray) else ()
-    if len(shape) > time + 2 and shape[time] == frames and min(shape[-2:]) >= _SMALLEST_PICTURE:
+    if len(shape) > time + 2 and shape[time] == frames and min(shape[-2:]) >= SMALLEST_PICTURE:
         raise _second_picture(clip, path)
 
 
@@ -133,21 +145,10 @@ def check_no_series(path: Path, value: Any, frames: int, time: int) -> None:
     if isinstance(value, torch.Tensor | np.ndarray):
         rows, what = tuple(value.shape[time : time + 1]), f" of shape {tuple(value.shape)}"
     else:
-        rows, what = (len(value),) if type(value) is list and not time else (), ""
+        rows, what = (len(value),) if type(value) in (list, tuple) and not time else (), ""
     if frames > 1 and rows == (frames,):
         raise Unreadable(
             f"{name(path)}{what} has a row for each of the clip's {frames} frames, and would no "
             "longer match them. Wrap it in ca.Series, or in ca.Keep if it is to stay. Boxes for "
             "each frame go in one ca.Boxes."
         )
-
-
-def inventory(found: Sequence[Any]) -> str:
-    def what(leaf: Any) -> str:
-        if isinstance(leaf, torch.Tensor | np.ndarray) and not is_target(leaf):
-            return f"of shape {tuple(leaf.shape)}"
-        is_empty = fields_of(leaf) is not None and not fields_of(leaf)
-        return f"{'an empty' if is_empty else 'of type'} {type(leaf).__name__}"
-
-    named = ", ".join(f"{name(path)} is {what(leaf)}" for path, leaf, *_ in found[:4])
-    return named + (", and so on" if len(found) > 4 else "")

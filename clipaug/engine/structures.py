@@ -6,6 +6,7 @@ import copy
 import dataclasses
 from collections import UserDict
 from collections.abc import Container, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from clipaug.engine.reading import Unreadable, rank_of
@@ -19,6 +20,8 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
         return value
     if isinstance(value, tuple | list):
         return dict(enumerate(value))
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return None
@@ -80,7 +83,7 @@ def is_pictures(value: Any) -> bool:
 
 
 def leaves(value: Any, path: Path = (), whole: Container[Any] = ()) -> Iterator[tuple[Path, Any]]:
-    """What lies under a key of `whole` is one leaf."""
+    """What lies under a key of `whole` is one leaf, unless it is a dict."""
     fields = None if is_pictures(value) else fields_of(value)
     if not fields:
         yield path, value
@@ -88,7 +91,8 @@ def leaves(value: Any, path: Path = (), whole: Container[Any] = ()) -> Iterator[
     names = _field_names(value)
     by_position = isinstance(value, tuple | list) and bool(path)
     for key, item in fields.items():
-        if (key in whole and not by_position) or (names and names[key] in whole):
+        is_named = (key in whole and not by_position) or (names and names[key] in whole)
+        if is_named and not isinstance(item, Mapping):
             yield (*path, key), item
         else:
             yield from leaves(item, (*path, key), whole)

@@ -14,6 +14,7 @@ from clipaug.plan.ops import (
     GEOMETRY,
     ON_TARGETS,
     Affine,
+    AsTensor,
     Blend,
     Crop,
     EachFrame,
@@ -89,7 +90,7 @@ def _kept(ops: Iterable[Any]) -> tuple[Op, ...]:
             kept += over_frames([_kept(chain) for chain in op.chains])
         elif type(op) is Blend:
             kept.append(Blend((), ()))
-        elif type(op) in _KEPT:
+        elif type(op) in _KEPT or (type(op) is AsTensor and op.unwraps):
             kept.append(op._replace(fill=_NO_FILL) if isinstance(op, _FILLED) else op)
     return tuple(kept)
 

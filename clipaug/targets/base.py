@@ -84,6 +84,13 @@ class Target:
                 "it has no time axis, and the frames move in different ways. Give it for each "
                 "frame, as ca.Boxes, ca.Keypoints or ca.Mask."
             )
+        rows = self._shape[0] if self._size is None else None
+        if rows == route.source.num_frames > 1 and route.holds(PickFrames):
+            raise Refusal(
+                "it has no time axis, but as many rows as the clip has frames. If it is one "
+                "object on each frame, pass data[:, None]. If all rows hold for all frames, "
+                f"repeat them to ({rows}, {rows}, ...)."
+            )
         still = tuple(op for op in route.ops if type(op) is not PickFrames)
         return timed, Route(with_length(route.source, 1), still), True
 
@@ -97,6 +104,10 @@ class Target:
     def _follow(self: Self, route: Route, resample: Resampler) -> Self:
         """For one clip, with a time axis."""
         raise NotImplementedError
+
+    def _converted(self: Self, route: Route) -> Self:
+        """After following, in the dtype that the route asks for."""
+        return self
 
     @classmethod
     def _follow_batch(
@@ -166,7 +177,8 @@ def as_tensor(owner: str, name: str, value: Any) -> torch.Tensor:
     except (TypeError, ValueError, RuntimeError):
         raise ValueError(
             f"{owner}: {name} must hold numbers in a regular shape, such as a tensor or an array, "
-            f"got a {type(value).__name__} that does not."
+            f"got a {type(value).__name__} that does not. Give names as numbers, and zeros for a "
+            "frame with no annotation."
         ) from None
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from functools import partial
@@ -16,6 +18,8 @@ from clipaug.targets import box_motion as motion
 from clipaug.targets.base import Resampler, Target, as_tensor, picked
 from clipaug.targets.points import walk, working
 from clipaug.targets.ragged import depth, filler, from_frames, leading, padded
+
+_SPATIAL_FIELDS = re.compile(r"(^|_)(masks|(key)?points|landmarks|b?boxes)$")
 
 
 def format_name(owner: str, format: Any) -> str:
@@ -53,6 +57,8 @@ class Boxes(Target):
         if _is_list_of_frames(data):
             _check_own_formats(data, self.format)
             boxes, counts = from_frames("Boxes", "data", data)
+            if boxes.ndim == 2 and any(counts):
+                raise ValueError("Boxes: each frame needs a list of boxes, also for one: [box].")
         else:
             _check_own_formats([data], self.format)
             boxes = as_tensor("Boxes", "data", data)
@@ -63,8 +69,8 @@ class Boxes(Target):
                 "Boxes: data must be a list with each frame's (n, 4), or have shape (T, N, 4), "
                 f"got {tuple(boxes.shape)}."
             )
-        self.data = boxes if boxes.is_floating_point() else boxes.float()
-        self.visible = working(self.data.new_ones(boxes.shape[:-1]))
+        self.data = working(boxes)
+        self.visible = self.data.new_ones(boxes.shape[:-1])
         self.valid = self.visible > 0 if counts is None else leading(counts, boxes.device)
         if valid is not None:
             self.valid = self.valid & self._for_each_box("valid", valid, counts).bool()
@@ -75,9 +81,19 @@ class Boxes(Target):
         for name, value in fields.items():
             if hasattr(self, name):
                 raise ValueError(f"Boxes: {name} is taken. Give that field another name.")
+            if isinstance(value, bool | str):
+                raise TypeError(
+                    f"Boxes: there is no option {name}=, and a field has a value a box."
+                )
+            if _SPATIAL_FIELDS.search(name):
+                raise ValueError(
+                    f"Boxes: a field never moves, so {name} would be left behind. Put it beside "
+                    "the boxes as ca.Keypoints, ca.Mask or ca.Boxes, with its rows in the same "
+                    "order."
+                )
             if value is not None:
                 self.fields[name] = self._for_each_box(name, value, counts)
-        self._check_order()
+        self._check_numbers()
 
     def _for_each_box(self, name: str, value: Any, counts: list[int] | None) -> torch.Tensor:
         shape = self.data.shape[:-1]
@@ -101,17 +117,24 @@ class Boxes(Target):
                 )
         return tensor.to(self.data.device, non_blocking=self.data.is_cuda)
 
-    def _check_order(self) -> None:
+    def _check_numbers(self) -> None:
         if self.data.device.type != "cpu":  # looking would stall a GPU
             return
         boxes = self.data[self.valid]
         wrong = (motion.from_corners(motion.to_corners(boxes, self.format), "xywh")[:, 2:] < 0).any(
             1
         )
-        if wrong.any():
+        if 3 * wrong.sum() > len(wrong):  # a stray one is only dropped
             raise ValueError(
                 f'Boxes: {boxes[wrong][0].tolist()} has a negative size as "{self.format}". Pass '
                 "the format= that it is in, or mark it with valid=."
+            )
+        top = float(boxes.detach().max()) if len(boxes) else 0
+        if self.normalized and top > 8:
+            raise ValueError(f"Boxes: {top:g} is no share of the frame. Leave out normalized=True.")
+        if not self.normalized and 0 < top < 1:
+            warnings.warn(
+                "Boxes: all are within one pixel. Do they need normalized=True?", stacklevel=3
             )
 
     def __getattr__(self, name: str) -> torch.Tensor:
@@ -127,13 +150,15 @@ class Boxes(Target):
     def __len__(self) -> int:
         return len(self.data) if self.data.ndim > 2 else len(self.per_frame())
 
-    def __getitem__(self, index: int) -> Any:
-        """The valid boxes of a frame, or the `Boxes` of one clip of a batch."""
-        if self.data.ndim == 4:
-            return self._member(index)
-        return (
-            self.data[index][self.valid[index]] if self.data.ndim == 3 else self.per_frame()[index]
-        )
+    def __getitem__(self, index: int | slice) -> Any:
+        """The valid boxes of a frame. One clip of a batch, or a slice of frames, gives `Boxes`."""
+        if isinstance(index, str):
+            raise TypeError(f"Boxes: a field is boxes.{index}, or boxes.per_frame({index!r}).")
+        if self.data.ndim == 2:
+            return self.per_frame()[index]
+        if self.data.ndim == 3 and self.valid[index].ndim == 1:
+            return self.data[index][self.valid[index]]
+        return self._map(lambda tensor: tensor[index])
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
@@ -148,7 +173,7 @@ class Boxes(Target):
         super()._check(frames)
 
     def _start(self, route: Route) -> motion.Moving:
-        corners = motion.to_corners(working(self.data), self.format)
+        corners = motion.to_corners(self.data, self.format)
         if self.normalized:
             corners = motion.scaled(corners, route.source.width, route.source.height)
         columns = torch.arange(self.valid.shape[1], device=corners.device).expand_as(self.valid)
@@ -180,7 +205,7 @@ class Boxes(Target):
             corners = motion.scaled(corners, 1 / width, 1 / height)
         frames = route.frames
         return self._with(
-            data=motion.from_corners(corners, format).to(self.data.dtype),
+            data=motion.from_corners(corners, format),
             valid=end.valid,
             visible=end.visible,
             _lost=end.lost,

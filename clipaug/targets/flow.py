@@ -35,11 +35,13 @@ class Flow(Target):
     def __init__(self, data: Any, valid: Any = None, *, sparse: bool = False) -> None:
         self.data, self.sparse = as_tensor("Flow", "data", data), bool(sparse)
         shape = self._shape
-        if len(shape) not in (3, 4, 5) or shape[-3] != 2 or not self.data.is_floating_point():
+        if len(shape) not in (3, 4, 5) or shape[-3] != 2:
             raise ValueError(
-                f"Flow: data must be floats of shape (T - 1, 2, H, W), got {self.data.dtype} of "
-                f"shape {shape}. If u and v come last, move that axis in front of H."
+                f"Flow: data must have shape (T - 1, 2, H, W), got {shape}. If u and v come last, "
+                "move that axis in front of H."
             )
+        if not self.data.is_floating_point():
+            self.data = self.data.float()
         if valid is None and sparse:
             raise ValueError("Flow: sparse flow needs valid=, to say which pixels have a vector.")
         wanted = (*shape[:-3], *shape[-2:])

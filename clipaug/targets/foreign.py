@@ -85,7 +85,7 @@ def held(value: Any, kind: str | Callable[[Any], Target] | None = None) -> Held:
 
 
 def _in_dtype_of(given: torch.Tensor, data: torch.Tensor) -> torch.Tensor:
-    return data if given.is_floating_point() else data.round().to(given.dtype)
+    return (data if given.is_floating_point() else data.round()).to(given.dtype)
 
 
 def _to_points(given: Any, moved: Keypoints, route: Route) -> Any:

@@ -54,7 +54,7 @@ class Keypoints(Target):
                 f"Keypoints: data must have shape (..., K, 2), got {tuple(points.shape)}. For rows "
                 "of (x, y, visibility), pass Keypoints(rows[..., :2], rows[..., 2])."
             )
-        self.data = points if points.is_floating_point() else points.float()
+        self.data = working(points)
         shape = points.shape[:-1]
         if visible is None:
             visible = torch.ones(shape, dtype=torch.bool, device=points.device)
@@ -90,10 +90,10 @@ class Keypoints(Target):
         return points
 
     def _follow(self, route: Route, resample: Resampler) -> Keypoints:
-        x, y = working(self.data).unbind(-1)
+        x, y = self.data.unbind(-1)
         start = _in_picture(x, y, self.visible, route.source)
         x, y, visible = walk(start, route.source, route.ops, self._step)
-        data = torch.stack([x, y], -1).to(self.data.dtype)
+        data = torch.stack([x, y], -1)
         return self._with(data=data, visible=visible.contiguous())
 
     @classmethod

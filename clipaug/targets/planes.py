@@ -18,6 +18,7 @@ from clipaug.plan.ops import Op
 from clipaug.plan.route import Route
 from clipaug.plan.spec import DTYPES, dtype_name
 from clipaug.targets.base import Resampler, Target, as_tensor, joined
+from clipaug.targets.ragged import from_frames
 
 Planes = TypeVar("Planes", bound="_Planes")
 
@@ -74,6 +75,14 @@ class _Planes(Target):
             raise ValueError(f"{owner}: got a list of lazy clips. Wrap each on its own.")
         if isinstance(data, LazyClip) and not data.is_mask:
             raise ValueError(f"{owner}: {data!r} gives colours. Open it with mask=True.")
+        if (
+            isinstance(data, list)
+            and data
+            and all(getattr(frame, "ndim", 0) == 3 for frame in data)
+        ):
+            data = from_frames(owner, "data", data)[
+                0
+            ]  # frames may show different numbers of objects
         self.data = data if isinstance(data, LazyClip) else as_tensor(owner, "data", data)
         if not 2 <= len(self._shape) <= 5 or getattr(self.data, "is_complex", bool)():
             raise ValueError(
@@ -175,17 +184,23 @@ class Mask(_Planes):
     """Segmentation masks: ids as (T, H, W), or a plane for each object as (T, N, H, W).
 
     Values and dtype stay exactly as they are. Where the picture has a constant border, the mask
-    has `fill`. `data` may also be a list of frames, or a folder from `ca.open(..., mask=True)`.
+    has `fill`, or else what the step says for masks, or 0. `data` may also be a list of frames,
+    or a folder from `ca.open(..., mask=True)`.
     """
 
-    def __init__(self, data: Any, fill: float = 0) -> None:
-        self._take(data, fill)
+    def __init__(self, data: Any, fill: float | None = None) -> None:
+        self._take(data, 0 if fill is None else fill)
+        self._has_own_fill = fill is not None
 
     def _details(self) -> list[str]:
         return [f"fill={self.fill}"] if self.fill else []
 
     def _fill(self, for_masks: float | None) -> float:
-        return self.fill if for_masks is None else for_masks
+        return self.fill if for_masks is None or self._has_own_fill else for_masks
+
+    def _converted(self, route: Route) -> Mask:
+        dtypes = [op.dtype for op in route.ops if type(op) is ops.MaskDtype]
+        return self._with(data=self.data.to(dtypes[-1])) if dtypes else self
 
 
 class Map(_Planes):

@@ -32,7 +32,7 @@ def from_frames(
     owner: str, name: str, frames: Sequence[Any], *, marks_padding: bool = False
 ) -> tuple[torch.Tensor, list[int]]:
     """(T, N, ...) from each frame's (n, ...), and each n. An empty frame may have any shape."""
-    rows = [as_tensor(owner, name, frame) for frame in frames]
+    rows = [as_tensor(owner, name, [] if frame is None else frame) for frame in frames]
     if any(row.ndim == 0 for row in rows):
         raise ValueError(f"{owner}: {name} needs a row for each object of each frame.")
     counts = [len(row) for row in rows]

@@ -113,6 +113,15 @@ class Label(_Placeless):
 
     def _follow(self, route: Route, resample: Resampler) -> Label:
         data, frames, is_mixed = self.data, route.source.num_frames, False
+        if (
+            self._shape == (frames,)
+            and frames > 1
+            and not _is_scores(data)
+            and route.holds(ops.PickFrames)
+        ):
+            raise Refusal(
+                "it has a class for each frame, and a Label is for the whole clip. Use ca.Series."
+            )
         for op in route.ops:
             is_mixed |= type(op) is ops.Mix
             if pairs := self._pairs_for(op, frames):
@@ -132,10 +141,14 @@ class Label(_Placeless):
         ]
 
 
+def _is_scores(data: torch.Tensor) -> bool:
+    return data.ndim > 0 and (data.is_floating_point() or data.dtype is torch.bool)
+
+
 def _swapped(data: Any, other: dict[Any, Any]) -> Any:
     if not isinstance(data, torch.Tensor):
         return other.get(data, data)
-    if data.ndim and (data.is_floating_point() or data.dtype is torch.bool):
+    if _is_scores(data):
         if max(other) >= data.shape[-1]:
             raise Refusal(
                 f"it has scores for {data.shape[-1]} classes, and a pair names {max(other)}."

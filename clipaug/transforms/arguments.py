@@ -192,10 +192,16 @@ def fill_values(fill: Any) -> tuple[float, ...]:
 
 def mask_fill(fill: Any) -> float | None:
     """What a checked `fill` says for masks. Only a dict by type says anything."""
-    if not isinstance(fill, dict):
+    own = for_masks(fill)
+    return None if own is None else fill_values(own)[0]
+
+
+def for_masks(by_type: Any) -> Any:
+    """As `for_clip`. "others" counts only if it is not the clip's entry too."""
+    if not isinstance(by_type, dict):
         return None
     module = tv_tensors()
-    for key in (Mask, *((module.Mask,) if module else ()), "others"):
-        if key in fill:
-            return fill_values(fill[key])[0]
-    return None
+    for key in (Mask, module.Mask) if module else (Mask,):
+        if key in by_type:
+            return by_type[key]
+    return None if for_clip({**by_type, "others": None}) is None else by_type.get("others")

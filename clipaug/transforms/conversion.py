@@ -11,7 +11,7 @@ from clipaug.plan import ops
 from clipaug.plan.ops.conversion import IMAGE_MODES
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import DTYPES, LAYOUTS, Spec
-from clipaug.transforms.arguments import Arguments, for_clip
+from clipaug.transforms.arguments import Arguments, for_clip, for_masks
 from clipaug.transforms.base import Transform
 
 
@@ -39,7 +39,8 @@ class ToDtype(_Conversion):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         dtype = for_clip(self.dtype) if isinstance(self.dtype, dict) else self.dtype
-        return ops.AsTensor() if dtype is None else ops.Cast(dtype, self.scale)
+        own = ops.AsTensor() if dtype is None else ops.Cast(dtype, self.scale)
+        return (own, ops.MaskDtype(other)) if (other := for_masks(self.dtype)) else own
 
 
 class ConvertImageDtype(ToDtype):
@@ -93,7 +94,7 @@ class PILToTensor(ToImage):
 
 
 class ToPureTensor(_Conversion):
-    """Give a plain tensor, also for a `tv_tensors.Video` or `Image`."""
+    """Give a plain tensor, also for each of the sample's `tv_tensors`."""
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ops.AsTensor(unwraps=True)

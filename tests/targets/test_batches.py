@@ -118,3 +118,19 @@ def test_pad_batch_on_one_clip_and_in_a_plan():
     padded, valid = ca.apply(step.sample(clip), clip)
     assert torch.equal(padded, ca.Pad((0, 0, 3, 6), padding_mode="edge")(clip))
     assert (valid.shape, valid.sum()) == ((16, 16), 130)
+
+
+def test_lists_keep_the_batch_in_front_of_time():
+    samples = [
+        {
+            "video": noise(3, 3, 20, 24),
+            "boxes": [[[clip + t, 0, 20, 9]] * (1 + t % 2) for t in range(3)],
+            "rewards": [10.0 * clip + t for t in range(3)],
+        }
+        for clip in range(3)
+    ]
+    steps = [ca.RandomHorizontalFlip(1), ca.RandomTimeReversal(1)]
+    aug = ca.Compose(steps, keys={"boxes": "boxes", "rewards": "series"})
+    for batch in (aug(samples), aug(ca.collate(samples))):
+        assert [frame[0][2] for frame in batch["boxes"][1]] == [21, 22, 23]
+        assert batch["rewards"][1].tolist() == [12, 11, 10]

@@ -142,3 +142,12 @@ def test_containers_move_and_pickle():
     assert (
         repr(boxes) == "Boxes(shape=(3, 2, 4), dtype=torch.float32, format='xyxy', fields=['ids'])"
     )
+
+
+def test_slices_gaps_strays_and_half_precision():
+    boxes = ca.Boxes([RAGGED[0], None, [[9, 9, 8, 12], *RAGGED[2]]], ids=[[7, 9], None, [1, 9]])
+    assert _lists(_moved([], boxes)[1:], "ids") == [[], [9]]
+    coarse = ca.Boxes(torch.tensor([[1.5, 2.25, 3, 4]], dtype=torch.bfloat16))
+    assert _moved([ca.Resize(2020)], coarse).data.tolist() == [[151.5, 227.25, 303, 404]]
+    with pytest.warns(UserWarning, match="normalized=True"):
+        ca.Boxes([[0.1, 0.1, 0.5, 0.5]])

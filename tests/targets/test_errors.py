@@ -23,6 +23,11 @@ class Lines(tv_tensors.TVTensor):
     pass
 
 
+class Annotation:
+    def __init__(self):
+        self.boxes = ca.Boxes(BOXES)
+
+
 def _assert_says(error, words):
     assert all(word in str(error.value) for word in words.split(" | ")), error.value
 
@@ -54,6 +59,16 @@ def _assert_says(error, words):
         (ca.PerFrame(ca.RandomCrop(9)), TV_BOXES, "no time axis | ca.Boxes"),
         (ca.PerFrame(ca.RandomHorizontalFlip()), ca.Label(0, hflip=[(0, 1)]), "one by one"),
         (ca.Pad(1), ca.Mask(MASK, fill=-1), "-1 | uint8"),
+        (ca.CenterTemporalCrop(2), ca.Boxes(BOXES[:, 0]), "as many rows | data[:, None]"),
+        (ca.CenterTemporalCrop(2), ca.Label(torch.arange(4)), "for each frame | ca.Series"),
+        (RESIZE, ca.Series([{"boxes": TV_BOXES}] * 4), "inside a Series"),
+        (RESIZE, ca.Series([{"bbox": [1, 1, 9, 9]}] * 4), "coordinates"),
+        (RESIZE, Annotation(), "Annotation | dataclass"),
+        (RESIZE, ca.Map(MASK[..., None]), "its last axes"),
+        (RESIZE, {"bbox": [1, 1, 9, 9]}, "ca.Boxes"),
+        (RESIZE, {"boxes": torch.ones(4, 2, 6)}, "ca.Boxes"),
+        (RESIZE, {"keypoints": torch.ones(2, 51)}, "ca.Keypoints"),
+        (RESIZE, {"mask": MASK[0, ::2, ::2]}, "What is the second one"),
         (ca.AugMix(), ca.Mask(MASK), "AugMix"),
         (ca.Lambda(torch.clone), ca.Boxes(BOXES), "Lambda(clone) | pixels_only=True"),
         (ca.SanitizeBoundingBoxes(), TV_BOXES, "no labels | labels_getter"),
@@ -92,6 +107,11 @@ def test_the_key_is_named(step, extra, words):
             (CLIP, ca.Series(range(4))),
             "cannot follow",
         ),
+        (
+            ca.Compose([ca.RandomTemporalCrop(2)], keys=TWO),
+            {"a": CLIP, "b": CLIP[1:]},
+            "4 frames | ['b'] 3 | in step",
+        ),
         (ca.RandomIoUCrop(), CLIP, "RandomIoUCrop: needs boxes"),
         (ca.Compose([ca.PadBatch(), RESIZE]), BATCH, "after PadBatch | mask=False"),
         (ca.Compose([ca.ThreeCrop(9), ca.PadBatch()]), BATCH, "cannot pad views"),
@@ -115,6 +135,10 @@ def test_bad_samples(step, sample, words):
         ("Boxes(BOXES, ids=[1, 2, 3])", "ids | (4, 2) | (3,)"),
         ("Boxes(BOXES, names=['cat', 'dog'])", "names | numbers"),
         ("Boxes(BOXES, visible=[1, 1])", "visible is taken"),
+        ("Boxes(BOXES, normalized=True)", "9 is no share"),
+        ("Boxes(BOXES, normalised=True)", "no option normalised="),
+        ("Boxes(BOXES, keypoints=BOXES)", "never moves | ca.Keypoints"),
+        ("Boxes([[1, 1, 9, 9], []])", "also for one"),
         ("Boxes([TV_BOXES], 'xywh')", "XYXY | format="),
         ("Keypoints(np.ones((4, 17, 3)))", "rows[..., :2]"),
         ("Keypoints(np.ones((4, 2, 2)), np.ones(4))", "visible | (4, 2)"),

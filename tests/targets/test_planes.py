@@ -60,17 +60,24 @@ def test_ids_and_dtype_are_exact(runner, dtype, values, fill, shape):
 @pytest.mark.parametrize(
     ("fill", "wanted"),
     [
-        (99, 5),
-        ({tv_tensors.Image: 99}, 5),
+        (99, 0),
+        ({tv_tensors.Image: 99}, 0),
+        ({"others": 99}, 0),
+        ({tv_tensors.Image: 99, "others": 7}, 7),
         ({tv_tensors.Image: 99, tv_tensors.Mask: 255}, 255),
         ({ca.Mask: 3}, 3),
     ],
 )
-def test_only_a_fill_that_names_masks_reaches_them(fill, wanted):
-    mask = ca.Mask(torch.ones(2, 20, 24, dtype=torch.uint8), fill=5)
+def test_only_a_fill_that_is_for_masks_reaches_them(fill, wanted):
+    ones = torch.ones(2, 20, 24, dtype=torch.uint8)
     for step in (ca.Pad(2, fill), ca.RandomRotation((45, 45), fill=fill)):
-        _, moved, depth = step(CLIP, mask, ca.Map(mask.data, 8))
-        assert (moved.data[0, 0, 0], depth.data[0, 0, 0]) == (wanted, 8)
+        _, *moved = step(CLIP, ca.Mask(ones), ca.Mask(ones, fill=5), ca.Map(ones, 8))
+        assert [each.data[0, 0, 0] for each in moved] == [wanted, 5, 8]
+
+
+def test_frames_with_different_numbers_of_objects():
+    mask = ca.Mask([np.ones((2, 20, 24), bool), np.ones((0, 20, 24), bool)])
+    assert ca.Resize(10)(CLIP, mask)[1].data.sum((2, 3)).tolist() == [[120, 120], [0, 0]]
 
 
 def test_a_map_takes_no_colour_and_no_scaling():

@@ -3,6 +3,7 @@
 import pickle
 from collections import namedtuple
 from functools import partial
+from types import SimpleNamespace
 
 import kornia.augmentation as K
 import numpy as np
@@ -178,3 +179,15 @@ def test_explain_lists_targets_and_who_looks_at_them():
     text = str(ca.explain(ca.RandomIoUCrop(), {"video": CLIP, "boxes": ca.Boxes(BOX)}))
     assert "input['boxes']: Boxes(shape=(4, 1, 4)" in text
     assert "RandomIoUCrop looks at them" in text
+
+
+def test_namespaces_and_dicts_under_a_key():
+    sample = {
+        "video": CLIP,
+        "more": SimpleNamespace(mask=ca.Mask(MASK)),
+        "action": {"arm": torch.arange(4)},
+    }
+    out = ca.Compose([FLIP, REVERSE], keys={"action": "series"})(sample)
+    assert torch.equal(out["more"].mask.data, MASK.flip(0, 2))
+    assert out["action"]["arm"].tolist() == [3, 2, 1, 0]
+    assert torch.equal(sample["more"].mask.data, MASK)

@@ -108,3 +108,12 @@ def test_an_iou_crop_drops_boxes_whose_centre_it_leaves_out():
         assert torch.equal(ca.apply(plan, boxes).valid[0], centred)
         overlapped += not torch.equal(ca.Crop(*plan._ops[-1])(CLIP, boxes)[1].valid[0], centred)
     assert overlapped
+
+
+def test_the_end_of_a_detection_preset():
+    dtypes = {tv_tensors.Image: torch.float32, tv_tensors.Mask: torch.int64, "others": None}
+    sample = tv_tensors.Image(CLIP[0]), {"masks": tv_tensors.Mask(CLIP[:, 0]), "boxes": _boxes()}
+    steps = [v2.ToDtype(dtypes, scale=True), v2.ToPureTensor()]
+    ours = ca.Compose(steps)(sample)
+    torch.testing.assert_close(ours, v2.Compose(steps)(sample))
+    assert {type(each) for each in (ours[0], *ours[1].values())} == {torch.Tensor}

@@ -36,6 +36,7 @@ from clipaug.plan.ops.targets import (
     ClampBoxes,
     ClampPoints,
     KeepCentred,
+    MaskDtype,
     Sanitize,
 )
 from clipaug.plan.ops.warps import Affine, Elastic, Perspective
@@ -46,12 +47,12 @@ Op = (
     | (Blur | Sharpen | Jpeg | Occlude)
     | (Colours | Solarize | Lift | Posterize | Autocontrast | Equalize | Erase | Noise)
     | (Cast | Normalize | AsTensor | AsImages | AsLayout | PatchMask | ValidArea)
-    | (Sanitize | KeepCentred | BoxFormat | BoxClamping | ClampBoxes | ClampPoints)
+    | (Sanitize | KeepCentred | BoxFormat | BoxClamping | ClampBoxes | ClampPoints | MaskDtype)
     | (PickFrames | EachFrame | Views | Blend | Mix)
 )
 OP_TYPES = frozenset(get_args(Op))
 GEOMETRY = (Crop, Flip, Resize, Pad, Affine, Perspective, Elastic)
-ON_TARGETS = (Sanitize, KeepCentred, BoxFormat, BoxClamping, ClampBoxes, ClampPoints)
+ON_TARGETS = (Sanitize, KeepCentred, BoxFormat, BoxClamping, ClampBoxes, ClampPoints, MaskDtype)
 # These hand a mask over beside the result.
 MASKS = (PatchMask, ValidArea)
 
@@ -82,6 +83,7 @@ __all__ = [
     "Jpeg",
     "KeepCentred",
     "Lift",
+    "MaskDtype",
     "Mix",
     "Noise",
     "Normalize",

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import torch
+
 from clipaug.plan.spec import Spec
 
 
@@ -55,5 +57,12 @@ class ClampBoxes(NamedTuple):
 
 
 class ClampPoints(NamedTuple):
+    def after(self, spec: Spec) -> Spec:
+        return spec
+
+
+class MaskDtype(NamedTuple):
+    dtype: torch.dtype
+
     def after(self, spec: Spec) -> Spec:
         return spec
