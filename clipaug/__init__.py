@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from clipaug import functional
+from clipaug import functional, recipes
 from clipaug.data.cache import DecodedCache
 from clipaug.data.dataset import VideoDataset
 from clipaug.data.huggingface import OnColumn
@@ -80,6 +80,7 @@ from clipaug.transforms.levels import (
 )
 from clipaug.transforms.masks import BlockMask, TubeMask
 from clipaug.transforms.mixing import CutMix, MixUp
+from clipaug.transforms.motion import RandomCornerZoom, RandomOcclusion, RandomRescale
 from clipaug.transforms.padding import Pad, PadBatch, RandomZoomOut
 from clipaug.transforms.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from clipaug.transforms.resizing import RandomResize, RandomShortestSize, Resize, ScaleJitter
@@ -172,6 +173,7 @@ __all__ = [
     "RandomAutocontrast",
     "RandomChannelPermutation",
     "RandomChoice",
+    "RandomCornerZoom",
     "RandomCrop",
     "RandomEqualize",
     "RandomErasing",
@@ -181,10 +183,12 @@ __all__ = [
     "RandomHorizontalFlip",
     "RandomInvert",
     "RandomIoUCrop",
+    "RandomOcclusion",
     "RandomOrder",
     "RandomPerspective",
     "RandomPhotometricDistort",
     "RandomPosterize",
+    "RandomRescale",
     "RandomResize",
     "RandomResizedCrop",
     "RandomRotation",
@@ -226,6 +230,7 @@ __all__ = [
     "explain",
     "functional",
     "invert",
+    "recipes",
     "tune",
 ]
 

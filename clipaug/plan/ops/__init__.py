@@ -27,7 +27,7 @@ from clipaug.plan.ops.conversion import (
     PatchMask,
     ValidArea,
 )
-from clipaug.plan.ops.filters import Blur, Jpeg, Sharpen
+from clipaug.plan.ops.filters import Blur, Jpeg, Occlude, Sharpen
 from clipaug.plan.ops.geometry import Crop, Flip, Pad, Resize
 from clipaug.plan.ops.structure import Blend, EachFrame, Mix, PickFrames, Views, spec_after
 from clipaug.plan.ops.targets import (
@@ -36,6 +36,7 @@ from clipaug.plan.ops.targets import (
     ClampBoxes,
     ClampPoints,
     KeepCentred,
+    MaskDtype,
     Sanitize,
 )
 from clipaug.plan.ops.warps import Affine, Elastic, Perspective
@@ -43,15 +44,15 @@ from clipaug.plan.ops.warps import Affine, Elastic, Perspective
 Op = (
     (Crop | Flip | Resize | Pad)
     | (Affine | Perspective | Elastic)
-    | (Blur | Sharpen | Jpeg)
+    | (Blur | Sharpen | Jpeg | Occlude)
     | (Colours | Solarize | Lift | Posterize | Autocontrast | Equalize | Erase | Noise)
     | (Cast | Normalize | AsTensor | AsImages | AsLayout | PatchMask | ValidArea)
-    | (Sanitize | KeepCentred | BoxFormat | BoxClamping | ClampBoxes | ClampPoints)
+    | (Sanitize | KeepCentred | BoxFormat | BoxClamping | ClampBoxes | ClampPoints | MaskDtype)
     | (PickFrames | EachFrame | Views | Blend | Mix)
 )
 OP_TYPES = frozenset(get_args(Op))
 GEOMETRY = (Crop, Flip, Resize, Pad, Affine, Perspective, Elastic)
-ON_TARGETS = (Sanitize, KeepCentred, BoxFormat, BoxClamping, ClampBoxes, ClampPoints)
+ON_TARGETS = (Sanitize, KeepCentred, BoxFormat, BoxClamping, ClampBoxes, ClampPoints, MaskDtype)
 # These hand a mask over beside the result.
 MASKS = (PatchMask, ValidArea)
 
@@ -82,9 +83,11 @@ __all__ = [
     "Jpeg",
     "KeepCentred",
     "Lift",
+    "MaskDtype",
     "Mix",
     "Noise",
     "Normalize",
+    "Occlude",
     "Op",
     "Pad",
     "PatchMask",
