@@ -29,7 +29,7 @@ gpu-check:
 	@$(PYTHON) -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "gpu-check needs a CUDA GPU, and torch finds none.")'
 	$(PYTHON) -m pytest -q tests/test_parity.py tests/test_fusion.py tests/gpu/test_kernels.py \
 		tests/targets/test_planes.py -k cuda
-	$(PYTHON) -m pytest -q tests/gpu/check_on_gpu.py
+	$(PYTHON) -m pytest -q tests/gpu/check_on_gpu.py tests/gpu/check_loader.py
 	$(PYTHON) -m benchmarks --device cuda --rounds 3
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 CLIPAUG_FEW_CASES=1 $(SANITIZER) --error-exitcode 1 \
 		$(PYTHON) -m pytest -q tests/test_fusion.py tests/gpu/test_kernels.py -k triton-cuda

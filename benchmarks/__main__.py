@@ -11,10 +11,10 @@ import torch
 import torchvision
 
 import clipaug as ca
-from benchmarks import cache, cpu, fallbacks, gpu, host, loader, reading, targets, transforms
+from benchmarks import cache, cpu, fallbacks, gpu, host, loader, loading, reading, targets, transforms
 from benchmarks.workloads import WORKLOADS
 
-_TABLES = ("workloads", "host", "transforms", "targets", "loader", "reading", "cache", "fallbacks")
+_TABLES = ("workloads", "host", "transforms", "targets", "loader", "loading", "reading", "cache", "fallbacks")
 
 
 def _processor() -> str:
@@ -58,6 +58,8 @@ def main() -> None:
             targets.main(rounds, options.threads)
         elif table == "loader":
             loader.main(rounds)
+        elif table == "loading":
+            loading.main(rounds, options.media)
         elif table == "reading":
             reading.main(rounds, options.media)
         elif table == "cache":
