@@ -11,10 +11,31 @@ import torch
 import torchvision
 
 import clipaug as ca
-from benchmarks import cache, cpu, fallbacks, gpu, host, loader, loading, reading, targets, transforms
+from benchmarks import (
+    cache,
+    cpu,
+    fallbacks,
+    gpu,
+    host,
+    loader,
+    loading,
+    reading,
+    targets,
+    transforms,
+)
 from benchmarks.workloads import WORKLOADS
 
-_TABLES = ("workloads", "host", "transforms", "targets", "loader", "loading", "reading", "cache", "fallbacks")
+_TABLES = (
+    "workloads",
+    "host",
+    "transforms",
+    "targets",
+    "loader",
+    "loading",
+    "reading",
+    "cache",
+    "fallbacks",
+)
 
 
 def _processor() -> str:

@@ -10,7 +10,7 @@ import statistics
 import sys
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +26,8 @@ from clipaug.engine.machine import usable_cores
 _KINETICS = WORKLOADS["kinetics-256"]
 _THEIRS = _KINETICS.pipeline(v2)
 _FRAMES, _STRIDE, _BATCH = 16, 4, 8
-_CLIPS = 192
-_VIDEOS = {"kinetics_style.mp4": 96, "ucf_style.avi": 96, "bedroom.mp4": 32}  # clips in an epoch
+_CLIPS, _FILES = 128, 64  # in an epoch
+_VIDEOS = ("kinetics_style.mp4", "ucf_style.avi")
 
 Row = dict[str, str | float]
 
@@ -96,13 +96,11 @@ def _epochs_per_second(loaders: Mapping[str, Any], rounds: int) -> dict[str, flo
     return {name: statistics.median(rates) for name, rates in turns.items()}
 
 
-def _clip_row(
-    ours: list[Any], pipeline: Callable[..., Any], theirs: Mapping[str, Any], rounds: int
-) -> Row:
-    """`ours` is the same data in each form, and the slowest counts. Of `theirs` the fastest does."""
+def _clip_row(ours: list[Any], pipeline: ca.Compose, theirs: Mapping[str, Any], rounds: int) -> Row:
+    """`ours` is the data in each form, and the slowest counts. Of `theirs` the fastest does."""
     common: dict[str, Any] = {"batch_size": _BATCH, "shuffle": True}
     tuned = ca.tune(ours[0], pipeline, seconds=0.5, verbose=False, **common).best
-    with_backend = ca.Compose(pipeline.transforms, backend=tuned.backend)  # type: ignore[attr-defined]
+    with_backend = ca.Compose(pipeline.transforms, backend=tuned.backend)
     loaders: dict[Any, Any] = {
         **{("auto", at): ca.ClipLoader(each, pipeline, **common) for at, each in enumerate(ours)},
         "tuned": ca.ClipLoader(ours[0], with_backend, **common, **tuned.options),
@@ -111,7 +109,9 @@ def _clip_row(
         for form, dataset in theirs.items():
             options = {"num_workers": workers, "persistent_workers": workers > 0}
             loaders[workers, form] = DataLoader(dataset, **common, **options)
-    rates = {name: rate * len(ours[0]) for name, rate in _epochs_per_second(loaders, rounds).items()}
+    rates = {
+        name: rate * len(ours[0]) for name, rate in _epochs_per_second(loaders, rounds).items()
+    }
     auto = min(rates["auto", at] for at in range(len(ours)))
     by_workers = {count: max(rates[count, form] for form in theirs) for count in _worker_counts()}
     return {
@@ -132,8 +132,8 @@ def _memory_row(rounds: int) -> Row:
     return {"source": "in memory", **_clip_row(ours, _KINETICS.pipeline(ca), theirs, rounds)}
 
 
-def _video_row(path: Path, count: int, rounds: int) -> Row:
-    paths = [path] * count
+def _video_row(path: Path, rounds: int) -> Row:
+    paths = [path] * _FILES
     pipeline = ca.Compose([ca.RandomTemporalCrop(_FRAMES, _STRIDE), _KINETICS.pipeline(ca)])
     modes = {mode: _Decoded(paths[:4], mode) for mode in ("exact", "approximate")}
 
@@ -161,7 +161,7 @@ def main(rounds: int, media: Path | None = None) -> None:
         "DataLoader with torchvision, and for files torchcodec in its faster seek mode",
         [
             _memory_row(rounds),
-            *(_video_row(media / name, count, rounds) for name, count in _VIDEOS.items()),
+            *(_video_row(media / name, rounds) for name in _VIDEOS),
         ],
     )
 

@@ -32,7 +32,9 @@ def start_local_ray(scratch):
     import ray
 
     size = 200 << 20
-    ray.init("local", num_cpus=1, include_dashboard=False, object_store_memory=size, _temp_dir=scratch)
+    ray.init(
+        "local", num_cpus=1, include_dashboard=False, object_store_memory=size, _temp_dir=scratch
+    )
     return ray
 
 

@@ -12,11 +12,11 @@ from motion import PIPELINE, small_model
 import clipaug as ca
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser()
     parser.add_argument("videos")
     parser.add_argument("--epochs", type=int, default=15)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
 
     torch.manual_seed(0)
     device = "cuda" if torch.cuda.is_available() else "cpu"

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import os
 import pickle
+import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -40,7 +43,8 @@ def _errors_that_arrive() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if "</torch_" in str(error):  # as torch names its files in shared memory
+        if file := re.search(rf"</(torch_{os.getpid()}_\w+)>", str(error)):
+            Path("/dev/shm", file[1]).unlink(missing_ok=True)  # torch leaves what it cannot fill
             raise RuntimeError(
                 "ClipLoader: there is too little shared memory for the workers' batches. Give "
                 "/dev/shm more (docker run --shm-size=8g), lower num_workers or prefetch_factor, "
@@ -98,6 +102,12 @@ def _as_it_is(parcel: Any) -> Any:
     return parcel
 
 
+def _end(batches: Any) -> None:
+    """What deleting a DataLoader's iterator does. A traceback may put that off for long."""
+    batches._shutdown_workers()
+    batches._task_info.clear()
+
+
 class Processes:
     """Holds the workers that persist between epochs. `options` are a DataLoader's."""
 
@@ -148,12 +158,12 @@ class Processes:
         finally:
             if is_sound and loader.persistent_workers and not self._idle:
                 self._idle.append((loader, batches))
-            else:  # now, since a traceback may keep the iterator alive for long
-                batches._shutdown_workers()
+            else:
+                _end(batches)
 
     def close(self) -> None:
         while self._idle:
-            self._idle.pop()[1]._shutdown_workers()
+            _end(self._idle.pop()[1])
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_idle": []}

@@ -1,0 +1,117 @@
+"""The order of copies, waits and kernels on the way to a GPU, with fakes for its streams."""
+
+from contextlib import contextmanager, nullcontext
+
+import pytest
+import torch
+from torchvision import tv_tensors
+
+import clipaug as ca
+from clipaug.data.loader.batches import Maker
+from clipaug.data.loader.tensors import with_tensors
+from tests.loader.common import CLIP, Calling, Same, rows, ways
+from tests.loader.test_order import loader, wanted
+
+
+class FakeCuda:
+    """Tensors stay on the CPU. `log` has (what, on which stream, the tensor or event)."""
+
+    def __init__(self, patch):
+        self.log, self.pinned, self.current = [], [], FakeStream(self, "main")
+        for name, value in {
+            "device_count": lambda: 1,
+            "current_device": lambda: 0,
+            "device": lambda device: nullcontext(),
+            "Stream": lambda device: FakeStream(self, "side"),
+            "current_stream": lambda device: self.current,
+            "stream": self.on,
+        }.items():
+            patch.setattr(torch.cuda, name, value)
+        to, finish = torch.Tensor.to, Maker.finish
+
+        def fake_to(tensor, target, *args, **options):
+            if not (isinstance(target, torch.device) and target.type == "cuda"):
+                return to(tensor, target, *args, **options)
+            assert options["non_blocking"]
+            assert any(tensor is each for each in self.pinned)
+            self.log.append(("copy", self.current.name, copy := tensor.clone()))
+            return copy
+
+        def fake_finish(maker, made):
+            self.log.append(("finish", self.current.name, made.batch[0].data))
+            return finish(maker, made)
+
+        patch.setattr(torch.Tensor, "to", fake_to)
+        patch.setattr(torch.Tensor, "pin_memory", lambda own: self.pinned.append(own) or own)
+        patch.setattr(
+            torch.Tensor, "record_stream", lambda own, on: self.log.append(("keep", on.name, own))
+        )
+        patch.setattr(Maker, "finish", fake_finish)
+
+    @contextmanager
+    def on(self, stream):
+        before, self.current = self.current, stream
+        yield
+        self.current = before
+
+    def when(self, what, stream, subject):
+        return [(*each[:2], id(each[2])) for each in self.log].index((what, stream, id(subject)))
+
+
+class FakeStream:
+    def __init__(self, cuda, name):
+        self.cuda, self.name = cuda, name
+
+    def record_event(self):
+        self.cuda.log.append(("record", self.name, event := object()))
+        return event
+
+    def wait_event(self, event):
+        self.cuda.log.append(("wait", self.name, event))
+
+
+@ways("inline", "threads")
+def test_a_batch_is_copied_ahead_and_awaited_before_use(way, monkeypatch):
+    cuda = FakeCuda(monkeypatch)
+    with cuda.on(FakeStream(cuda, "user")):
+        assert rows(loader(device="cuda", **way)) == wanted(0)
+    copies, events, used = (
+        [subject for what, _, subject in cuda.log if what == kind]
+        for kind in ("copy", "record", "finish")
+    )
+    assert [each.dtype for each in copies] == [torch.uint8, torch.int64] * 3
+    assert len(copies[0]) == 4 * 2 * 3 * 8 * 8
+    for number, (event, pixels) in enumerate(zip(events, used, strict=True)):
+        recorded, awaited = cuda.when("record", "side", event), cuda.when("wait", "user", event)
+        finished = cuda.when("finish", "user", pixels)
+        for tensor in copies[2 * number : 2 * number + 2]:
+            assert cuda.when("copy", "side", tensor) < recorded < awaited < finished
+            assert cuda.when("keep", "user", tensor) < finished
+        if number < 2:
+            assert cuda.when("copy", "side", used[number + 1]) < finished
+
+
+def test_looking_ahead_loses_no_batch_and_is_not_counted(monkeypatch):
+    FakeCuda(monkeypatch)
+    each = loader(Calling(lambda index: (CLIP, index // (index != 6))), device="cuda")
+    batches = iter(each)
+    assert rows([next(batches)]) == wanted(0)[:4]
+    assert each.state_dict()["position"] == 4
+    with pytest.raises(ZeroDivisionError, match="at sample 6"):
+        next(batches)
+
+
+@ways()
+def test_another_device_finishes_the_pipeline(way):
+    clips, labels = next(iter(loader(Same(), device="meta", **way)))
+    assert (clips.shape, clips.dtype) == ((4, 2, 3, 8, 8), torch.float32)
+    assert clips.is_meta
+    assert labels.is_meta
+
+
+def test_every_tensor_of_a_batch_is_reached():
+    boxes = tv_tensors.BoundingBoxes(torch.ones(1, 4), format="xywh", canvas_size=(5, 6))
+    batch = {"a": [(CLIP, "text")], "mask": ca.Mask(CLIP[:, 0]), "boxes": boxes}
+    zeroed = with_tensors(batch, torch.zeros_like)
+    assert not any(each.any() for each in (zeroed["a"][0][0], zeroed["mask"].data, zeroed["boxes"]))
+    assert (zeroed["a"][0][1], zeroed["boxes"].canvas_size) == ("text", (5, 6))
