@@ -137,6 +137,8 @@ class Maker:
         indices, seeds, samples, results = task.listed(), task.seeds(), task.samples, []
         if samples is None and reads_batches(self.dataset):
             samples = self._read_together(indices, seeds)
+        if samples is not None and step is _unchanged:
+            return list(samples)
         for at, (index, seed) in enumerate(zip(indices, seeds, strict=True)):
             if self.stop and self.stop.is_set():
                 raise CancelledError

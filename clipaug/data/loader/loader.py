@@ -175,6 +175,7 @@ class ClipLoader:
                 place.position += stride
                 place.finished = waiting.batches == count
                 yield batch
+                del batch
                 asked = perf_counter()
         place.finished, waiting.elapsed = True, asked - started
 
@@ -191,7 +192,10 @@ class ClipLoader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_epochs": weakref.WeakSet()}
+        return {**vars(self), "_epochs": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _epochs=weakref.WeakSet())
 
     def __repr__(self) -> str:
         return f"<ClipLoader of batches of {self.batch_size}, with {self.setup}>"
