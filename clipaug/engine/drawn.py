@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -13,8 +12,8 @@ import torch
 from clipaug.engine.attaching import Attached, Lead, attach
 from clipaug.engine.barriers import Ending, Journey
 from clipaug.engine.blame import why_unlike
+from clipaug.engine.contexts import contexts_for
 from clipaug.engine.execution import Unstackable
-from clipaug.engine.following import resample
 from clipaug.engine.forms import Form
 from clipaug.engine.keys import Keys, Seed, keys_for, keys_of_clips
 from clipaug.engine.layouts import check_time_axis, layout_hint
@@ -23,7 +22,7 @@ from clipaug.engine.pieces import execute
 from clipaug.engine.reading import Clips, read
 from clipaug.engine.repacking import leads_of
 from clipaug.engine.samples import Unpacked, unpack
-from clipaug.engine.structures import key_of, name
+from clipaug.engine.structures import name
 from clipaug.engine.unfinished import UnfinishedSource
 from clipaug.plan.context import Context
 from clipaug.plan.drawing import ROOT_PLACE, Drawing
@@ -31,8 +30,6 @@ from clipaug.plan.errors import Refusal, WrongChannels
 from clipaug.plan.markers import Drawable
 from clipaug.plan.ops import PickFrames
 from clipaug.plan.padding import pad_together
-from clipaug.plan.spec import Spec
-from clipaug.targets.scene import Scene
 
 
 class Pipeline(NamedTuple):
@@ -124,9 +121,15 @@ class Drawn:
 
     def _draw(self) -> list[Drawing]:
         root, keys, specs = self.pipeline.root, self.keys, self.clips[self.current].specs
+        contexts: Sequence[Context | None] = [None] * len(specs)
+        sources = self.clips[self.current].sources
+        if self.targets or self.pipeline.only or LazySource in map(type, sources):
+            contexts = contexts_for(
+                self.current, self.unpacked, self.clips, self.leads, self.targets
+            )
         return [
             Drawing([(root, root, key, ROOT_PLACE)], spec, keys.batch, context)
-            for spec, key, context in zip(specs, keys.clips, self._contexts(), strict=True)
+            for spec, key, context in zip(specs, keys.clips, contexts, strict=True)
         ]
 
     def _check(self) -> None:
@@ -146,30 +149,6 @@ class Drawn:
                     f"Only names {key!r}, but the sample's clips are {found}. Targets follow their "
                     "clip, and need no naming."
                 )
-
-    def _contexts(self) -> Sequence[Context | None]:
-        sources = self.clips[self.current].sources
-        if not (self.targets or self.pipeline.only or LazySource in map(type, sources)):
-            return [None] * len(sources)
-        names = self.unpacked.names_of(self.unpacked.clips[self.current])
-        return [self._context(names, *each) for each in enumerate(self.clips[self.current].specs)]
-
-    def _context(self, names: tuple[Any, ...], member: int, own: Spec) -> Context:
-        sources, _, rank = self.clips[self.current]
-        source, shown, spatial = sources[member], {}, None
-        for target in self.targets:
-            # Clips of one shape see the same targets, and so draw alike.
-            specs = [self.leads[lead].specs[member] for lead in target.leads]
-            shapes = [(spec.num_frames, spec.size) for spec in specs]
-            if member in target.parts and (own.num_frames, own.size) in shapes:
-                shown[key_of(target.own_path)] = part = target.parts[member]
-                if self.current in target.leads and part.target._is_spatial:
-                    spatial = name(target.path)
-        scene = partial(Scene, shown, own, rank, resample) if shown else None
-        times = (
-            partial(getattr, source.clip, "timestamps") if isinstance(source, LazySource) else None
-        )
-        return Context(names, times, scene, spatial)
 
     def journeys(self, index: int, ending: Ending = execute) -> list[Journey]:
         self.current, (sources, forms, _) = index, self.clips[index]

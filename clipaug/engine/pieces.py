@@ -174,7 +174,7 @@ def _lie_alike(sources: Sequence[Source]) -> bool:
 
 def _past_cuts(order: Order, backend: str) -> Order:
     """Runs all but the last piece of a clip's ops."""
-    if len(pieces(order.ops)) == 1:
+    if len(pieces(order.ops)) == 1:  # most are, and moving picks forward takes longer than asking
         return order
     order = order._replace(ops=picking_early(order.ops))
     for piece in pieces(order.ops)[:-1]:

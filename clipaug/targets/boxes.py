@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import re
-import warnings
 from collections.abc import Iterator, Sequence
-from enum import Enum
 from functools import partial
 from typing import Any
 
@@ -15,18 +12,16 @@ from clipaug.plan import ops
 from clipaug.plan.errors import Refusal
 from clipaug.plan.route import Route
 from clipaug.targets import box_motion as motion
-from clipaug.targets.base import Resampler, Target, as_tensor, picked
+from clipaug.targets.base import Resampler, Target, picked
+from clipaug.targets.box_input import (
+    check_field,
+    check_numbers,
+    for_each_box,
+    format_name,
+    read_boxes,
+)
 from clipaug.targets.points import walk, working
-from clipaug.targets.ragged import depth, filler, from_frames, leading, padded
-
-_SPATIAL_FIELDS = re.compile(r"(^|_)(masks|(key)?points|landmarks|b?boxes)$")
-
-
-def format_name(owner: str, format: Any) -> str:
-    name = str(format.value if isinstance(format, Enum) else format).lower()
-    if name not in motion.FORMATS:
-        raise ValueError(f"{owner}: format must be one of {motion.FORMATS}, got {format!r}.")
-    return name
+from clipaug.targets.ragged import filler, leading, padded
 
 
 class Boxes(Target):
@@ -53,27 +48,12 @@ class Boxes(Target):
         **fields: Any,
     ) -> None:
         self.format, self.normalized, self.clip = format_name("Boxes", format), normalized, clip
-        counts = None
-        if _is_list_of_frames(data):
-            _check_own_formats(data, self.format)
-            boxes, counts = from_frames("Boxes", "data", data)
-            if boxes.ndim == 2 and any(counts):
-                raise ValueError("Boxes: each frame needs a list of boxes, also for one: [box].")
-        else:
-            _check_own_formats([data], self.format)
-            boxes = as_tensor("Boxes", "data", data)
-        if boxes.numel() == 0 and boxes.shape[-1] == 0:
-            boxes = boxes.new_empty((*boxes.shape, 4))
-        if boxes.ndim not in (2, 3, 4) or boxes.shape[-1] != 4:
-            raise ValueError(
-                "Boxes: data must be a list with each frame's (n, 4), or have shape (T, N, 4), "
-                f"got {tuple(boxes.shape)}."
-            )
+        boxes, counts = read_boxes(data, self.format)
         self.data = working(boxes)
         self.visible = self.data.new_ones(boxes.shape[:-1])
         self.valid = self.visible > 0 if counts is None else leading(counts, boxes.device)
         if valid is not None:
-            self.valid = self.valid & self._for_each_box("valid", valid, counts).bool()
+            self.valid = self.valid & for_each_box(boxes, "valid", valid, counts).bool()
         self._lost = torch.zeros_like(self.valid)
         # Without ids, a padded column is a track, but a place in a frame's list is none.
         self._has_tracks = counts is None or fields.get("ids") is not None
@@ -81,61 +61,10 @@ class Boxes(Target):
         for name, value in fields.items():
             if hasattr(self, name):
                 raise ValueError(f"Boxes: {name} is taken. Give that field another name.")
-            if isinstance(value, bool | str):
-                raise TypeError(
-                    f"Boxes: there is no option {name}=, and a field has a value a box."
-                )
-            if _SPATIAL_FIELDS.search(name):
-                raise ValueError(
-                    f"Boxes: a field never moves, so {name} would be left behind. Put it beside "
-                    "the boxes as ca.Keypoints, ca.Mask or ca.Boxes, with its rows in the same "
-                    "order."
-                )
+            check_field(name, value)
             if value is not None:
-                self.fields[name] = self._for_each_box(name, value, counts)
-        self._check_numbers()
-
-    def _for_each_box(self, name: str, value: Any, counts: list[int] | None) -> torch.Tensor:
-        shape = self.data.shape[:-1]
-        if counts is not None:
-            if not hasattr(value, "__len__") or len(value) != len(counts):
-                raise ValueError(f"Boxes: {name} needs an entry for each of {len(counts)} frames.")
-            tensor, own = from_frames("Boxes", name, value, marks_padding=name != "valid")
-            for frame, (given, wanted) in enumerate(zip(own, counts, strict=True)):
-                if given != wanted:
-                    raise ValueError(f"Boxes: frame {frame} has {wanted} boxes but {given} {name}.")
-            if not any(counts) and name in ("ids", "labels"):
-                tensor = tensor.long()  # an empty list says nothing of its dtype
-        else:
-            tensor = as_tensor("Boxes", name, value)
-            if tensor.shape == shape[-1:]:
-                tensor = tensor.expand(shape).contiguous()
-            if tensor.shape[: len(shape)] != shape:
-                raise ValueError(
-                    f"Boxes: {name} must have a value for each box, {tuple(shape)}, or for each "
-                    f"track, {tuple(shape[-1:])}, got {tuple(tensor.shape)}."
-                )
-        return tensor.to(self.data.device, non_blocking=self.data.is_cuda)
-
-    def _check_numbers(self) -> None:
-        if self.data.device.type != "cpu":  # looking would stall a GPU
-            return
-        boxes = self.data[self.valid]
-        wrong = (motion.from_corners(motion.to_corners(boxes, self.format), "xywh")[:, 2:] < 0).any(
-            1
-        )
-        if 3 * wrong.sum() > len(wrong):  # a stray one is only dropped
-            raise ValueError(
-                f'Boxes: {boxes[wrong][0].tolist()} has a negative size as "{self.format}". Pass '
-                "the format= that it is in, or mark it with valid=."
-            )
-        top = float(boxes.detach().max()) if len(boxes) else 0
-        if self.normalized and top > 8:
-            raise ValueError(f"Boxes: {top:g} is no share of the frame. Leave out normalized=True.")
-        if not self.normalized and 0 < top < 1:
-            warnings.warn(
-                "Boxes: all are within one pixel. Do they need normalized=True?", stacklevel=3
-            )
+                self.fields[name] = for_each_box(boxes, name, value, counts)
+        check_numbers(self.data, self.valid, self.format, normalized)
 
     def __getattr__(self, name: str) -> torch.Tensor:
         fields: dict[str, torch.Tensor] = vars(self).get("fields", {})
@@ -236,25 +165,6 @@ class Boxes(Target):
         }
         data, visible = self.data.to(other.data.dtype), self.visible.to(other.visible.dtype)
         return self._with(data=data, visible=visible, fields=fields)
-
-
-def _is_list_of_frames(data: Any) -> bool:
-    """And not of boxes."""
-    return isinstance(data, list | tuple) and any(
-        depth(item) > 1 or _is_empty(item) for item in data
-    )
-
-
-def _is_empty(item: Any) -> bool:
-    return depth(item) > 0 and len(item) == 0
-
-
-def _check_own_formats(frames: Sequence[Any], format: str) -> None:
-    """torchvision's boxes say what they are."""
-    for frame in frames:
-        own = getattr(frame, "format", None)
-        if isinstance(own, Enum) and format_name("Boxes", own) != format:
-            raise ValueError(f'Boxes: got boxes in {own.value}. Pass format="{own.value.lower()}".')
 
 
 def _compact(values: torch.Tensor, valid: torch.Tensor) -> Any:

@@ -15,8 +15,9 @@ from clipaug.plan.errors import Refusal
 from clipaug.plan.ops import BoxClamping
 from clipaug.plan.route import Route
 from clipaug.targets.base import Target
+from clipaug.targets.box_input import format_name
 from clipaug.targets.box_motion import from_corners, to_corners
-from clipaug.targets.boxes import Boxes, format_name
+from clipaug.targets.boxes import Boxes
 from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask

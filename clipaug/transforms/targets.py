@@ -8,7 +8,7 @@ from typing import Any, Literal
 from clipaug.plan import ops
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
-from clipaug.targets.boxes import format_name
+from clipaug.targets.box_input import format_name
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
 

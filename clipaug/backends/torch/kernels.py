@@ -146,8 +146,8 @@ def jpeg(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
         image = Image.merge("RGB", bands) if len(bands) == 3 else bands[0]
         image.save(stream, "JPEG", quality=int(stage.parameters[0]))
         decoded = JpegImagePlugin.JpegImageFile(io.BytesIO(stream.getvalue()))
-        for plane, band in zip(result, decoded.split(), strict=True):
-            plane[:] = band
+        for plane, band in zip(result, decoded.getbands(), strict=True):
+            plane.data.cast("B")[:] = decoded.tobytes("raw", band)
     return window(coded, stage).to(clip.device)
 
 
