@@ -1,6 +1,7 @@
 """A pipeline asks a lazy clip for what its plan needs, once, and gives what a tensor would."""
 
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -93,3 +94,48 @@ def test_fps_goes_by_timestamps():
     assert {(0, 2, 4, 6, 7, 8, 9, 10), (2, 4, 6, 7, 8, 9, 10, 11)} < runs
     again = ca.Compose([ca.CenterTemporalCrop(6, 2), ca.CenterTemporalCrop(3, fps=2.5)])
     assert again.sample(lazy).frames == (2, 6, 8)
+
+
+@pytest.fixture
+def everything_is_large(monkeypatch):
+    monkeypatch.setattr("clipaug.engine.shrinking._MOST_HELD_BYTES", 0)
+    monkeypatch.setattr("clipaug.engine.shrinking._PART_BYTES", 8000)
+
+
+@pytest.mark.parametrize(
+    "after", [ca.ThreeCrop(5), ca.GaussianNoise(), ca.ToLayout("CTHW"), ca.JPEG(50)]
+)
+def test_large_clips_shrink_as_they_are_decoded(everything_is_large, after):
+    steps = [
+        ca.RandAugment(),
+        ca.RandomResizedCrop(8, (0.6, 1)),
+        ca.RandomSpeed(num_frames=9),
+        after,
+    ]
+    for seed in range(10):
+        lazy = Watched(CLIP)
+        results = (ca.Compose(steps)([clip, CLIP], seed=seed) for clip in (lazy, CLIP))
+        torch.testing.assert_close(*results, rtol=0, atol=0)
+        asked = [frame for frames, _ in lazy.asked for frame in frames]
+        assert asked == sorted(set(asked))
+        assert len(lazy.asked) > 1
+
+
+def test_a_large_video_is_decoded_once_and_never_held(everything_is_large, media, monkeypatch):
+    from clipaug.io.video.clip import VideoClip
+    from clipaug.io.video.decoder import Decoder
+
+    video, aug = ca.open(media / "bedroom.mp4")[:60:3], ca.Resize(32)
+    wanted, frames, alive, sent = aug(video.read()), [], [], []
+    pixels, send = VideoClip._pixels, Decoder.send
+
+    def watched(*given):
+        frames.append(weakref.ref(frame := pixels(*given)))
+        alive.append(sum(each() is not None for each in frames))
+        return frame
+
+    monkeypatch.setattr(VideoClip, "_pixels", watched)
+    monkeypatch.setattr(Decoder, "send", lambda *given: sent.append(1) or send(*given))
+    assert torch.equal(aug(video), wanted)
+    assert (len(frames), max(alive)) == (20, 1)
+    assert len(sent) < 70

@@ -33,7 +33,7 @@ def _on_pixels(plan: Sequence[Op]) -> tuple[Op, ...]:
 def _smallest_at(source: Spec, plan: Sequence[Op]) -> int:
     """The first such point. JPEG comes before it, since its codec runs on the CPU."""
     specs = accumulate(plan, lambda spec, op: op.after(spec), initial=source)
-    sizes = [Rest(spec, (), TENSOR, 0).nbytes for spec in specs]
+    sizes = [spec.nbytes for spec in specs]
     coded = [at + 1 for at, op in enumerate(plan) if ops.Jpeg in map(type, all_ops([op]))]
     return min(range(max(coded, default=0), len(sizes)), key=sizes.__getitem__)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
@@ -17,6 +17,11 @@ class LazySource(Source):
     def __init__(self, clip: LazyClip) -> None:
         self.clip, self.spec, self.device = clip, clip.spec, clip.device
         self._held: dict[int, Pixels] = {}
+        self._held_region = Region.whole(self.spec)
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held)
 
     def hold(self, frames: Iterable[int]) -> None:
         """Decodes whole frames in one go, for a plan that reads its source more than once."""
@@ -25,13 +30,29 @@ class LazySource(Source):
             decoded = self.clip._decode(missing, Region.whole(self.spec))
             self._held.update(zip(missing, decoded, strict=True))
 
+    def in_parts(
+        self, frames: Sequence[int], region: Region, count: int
+    ) -> Iterator[Sequence[int]]:
+        """Holds `region` of `count` of the ascending `frames` at a time, over one pass."""
+        stream, self._held_region = self.clip._stream(frames, region), region
+        try:
+            for start in range(0, len(frames), count):
+                part = frames[start : start + count]
+                self._held.update(zip(part, stream, strict=False))
+                yield part
+                self._held.clear()
+            next(stream, None)  # lets it hand its decoder back
+        finally:
+            self._held, self._held_region = {}, Region.whole(self.spec)
+
     def part(self, frames: Sequence[int], region: Region) -> FrameSource:
         """A source that holds only `region` of `frames`, in their order."""
         top, bottom, left, right = region
-        distinct = sorted(set(frames))
+        distinct, (y, _, x, _) = sorted(set(frames)), self._held_region
+        decoded: Sequence[Pixels]
         if self._held.keys() >= set(distinct):
-            decoded: Sequence[Pixels] = [
-                self._held[at][:, top:bottom, left:right] for at in distinct
+            decoded = [
+                self._held[at][:, top - y : bottom - y, left - x : right - x] for at in distinct
             ]
         else:
             decoded = self.clip._decode(distinct, region)

@@ -14,6 +14,7 @@ from clipaug.engine.execution import Order, run_fused
 from clipaug.engine.forms import TENSOR, Form, form_after
 from clipaug.engine.lazy import LazySource
 from clipaug.engine.ranges import RANGED, check_range
+from clipaug.engine.shrinking import shrunk
 from clipaug.plan import ops
 from clipaug.plan.cuts import MAY_CUT, picking_early, pieces
 from clipaug.plan.errors import Refusal
@@ -32,6 +33,8 @@ def execute(orders: Sequence[Order], rank: int, backend: str) -> Any:
     if not kinds.isdisjoint(RANGED):
         for order in orders:
             check_range(order)
+    if LazySource in [type(order.source) for order in orders]:
+        orders = shrunk(orders, backend)
     if kinds.isdisjoint(_SPECIAL):
         return run_fused(orders, rank, backend)
     if ops.Views in kinds or not kinds.isdisjoint((ops.Blend, ops.EachFrame)):

@@ -26,11 +26,6 @@ class Rest(NamedTuple):
     key: int
 
     @property
-    def nbytes(self) -> int:
-        spec = self.spec
-        return spec.num_frames * spec.channels * spec.height * spec.width * spec.dtype.itemsize
-
-    @property
     def result(self) -> Spec:
         return spec_after(self.spec, self.ops)
 
@@ -51,7 +46,9 @@ class Unfinished:
 
     def sources(self) -> list[UnfinishedSource]:
         places = zip(_starts(self.rests), self.rests, strict=False)
-        return [UnfinishedSource(self.data[at : at + rest.nbytes], rest) for at, rest in places]
+        return [
+            UnfinishedSource(self.data[at : at + rest.spec.nbytes], rest) for at, rest in places
+        ]
 
     def _map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> Unfinished:
         return Unfinished(change(self.data), self.rests, self.is_batch)
@@ -71,7 +68,7 @@ def _starts(rests: Sequence[Rest]) -> list[int]:
     """Of each clip, and the end of the last."""
     starts = [0]
     for rest in rests:
-        starts.append(starts[-1] + -(-rest.nbytes // _ALIGNMENT) * _ALIGNMENT)
+        starts.append(starts[-1] + -(-rest.spec.nbytes // _ALIGNMENT) * _ALIGNMENT)
     return starts
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
@@ -16,6 +16,7 @@ from clipaug.plan.stage import Region
 
 # Far less than any clock's tick, and far more than the rounding of a time in seconds.
 _TIME_SLACK = 1e-8
+_STREAMED_FRAMES = 4
 
 
 class LazyClip(ABC):
@@ -44,6 +45,11 @@ class LazyClip(ABC):
     @abstractmethod
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray | torch.Tensor]:
         """`region` of each of `frames`, which ascend, as (C, H, W) with the same strides."""
+
+    def _stream(self, frames: Sequence[int], region: Region) -> Iterator[np.ndarray | torch.Tensor]:
+        """As `_decode`, with only a few frames held at a time."""
+        for start in range(0, len(frames), _STREAMED_FRAMES):
+            yield from self._decode(frames[start : start + _STREAMED_FRAMES], region)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -158,6 +164,9 @@ class SubClip(LazyClip):
 
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray | torch.Tensor]:
         return self._clip._decode([self._frames[index] for index in frames], region)
+
+    def _stream(self, frames: Sequence[int], region: Region) -> Iterator[np.ndarray | torch.Tensor]:
+        return self._clip._stream([self._frames[index] for index in frames], region)
 
     def close(self) -> None:
         self._clip.close()

@@ -19,7 +19,7 @@ def _reads_whole_clip(op: Op) -> bool:
     return isinstance(op, ops.Autocontrast | ops.Equalize) and op.whole_clip
 
 
-def _treats_frames_alike(op: Op) -> bool:
+def treats_frames_alike(op: Op) -> bool:
     by_frame_number = ops.PickFrames, ops.EachFrame, ops.Noise, ops.Mix
     return not any(type(own) in by_frame_number or _reads_whole_clip(own) for own in all_ops([op]))
 
@@ -29,7 +29,7 @@ def picking_early(plan: Sequence[Op]) -> list[Op]:
     moved: list[Op] = []
     for op in plan:
         at = len(moved)
-        while type(op) is ops.PickFrames and at and _treats_frames_alike(moved[at - 1]):
+        while type(op) is ops.PickFrames and at and treats_frames_alike(moved[at - 1]):
             at -= 1
         moved.insert(at, op)
     return moved

@@ -43,6 +43,10 @@ class Spec:
         return self.height, self.width
 
     @property
+    def nbytes(self) -> int:
+        return self.num_frames * self.channels * self.height * self.width * self.dtype.itemsize
+
+    @property
     def timestamps(self) -> np.ndarray | None:
         """When each frame is shown, in seconds, if the clip's source says."""
         return None

@@ -79,9 +79,13 @@ class VideoClip(LazyClip):
             decoder.close()
 
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:
+        return list(self._stream(frames, region))
+
+    def _stream(self, frames: Sequence[int], region: Region) -> Iterator[np.ndarray]:
         index = self._index
         with self._decoder(idle.take(id(self)) or Decoder(self._source)) as decoder:
-            return [self._pixels(decoder, each, region) for each in pick(decoder, index, frames)]
+            for frame in pick(decoder, index, frames):
+                yield self._pixels(decoder, frame, region)
 
     def _pixels(self, decoder: Decoder, frame: VideoFrame, region: Region) -> np.ndarray:
         height, width = self._index.size  # a stream that changes size is scaled to its first
