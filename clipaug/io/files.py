@@ -12,6 +12,8 @@ from clipaug.io.errors import ReadError, unreadable
 #: An absolute path, or the contents of a file.
 Encoded = str | bytes
 
+_BLOCK = 1 << 16
+
 
 def name_of(source: Encoded) -> str:
     return source if isinstance(source, str) else f"<{len(source):,} bytes>"
@@ -46,3 +48,12 @@ def bytes_at(file: BinaryIO, position: int, count: int) -> bytes:
     """Zeros stand in for whatever lies past the end."""
     file.seek(position)
     return file.read(count).ljust(count, b"\0")
+
+
+def end_of_data(file: BinaryIO, size: int) -> int:
+    """Where the zeros at the end start. A download may reserve its room before it fills it."""
+    for end in range(size, 0, -_BLOCK):
+        start = max(end - _BLOCK, 0)
+        if (block := bytes_at(file, start, end - start)) != bytes(end - start):
+            return start + len(block.rstrip(b"\0"))
+    return 0

@@ -67,6 +67,7 @@ WHOLE_FILES = {
     "a.flv": {},
     "a.ts": {},
     "a.avi": {"codec": "mpeg4"},
+    "a.wmv": {"codec": "wmv2"},
     "a.mxf": {"codec": "mpeg2video"},
     "a.ogv": {"codec": "libvpx"},
     "a.y4m": {"codec": "wrapped_avframe"},
@@ -89,6 +90,28 @@ def test_truncated(tmp_path, name):
         path.write_bytes(data[: int(len(data) * share) | 1])
         with pytest.raises(ca.ReadError, match=f"{name}: "):
             ca.open(path).read()
+
+
+@pytest.mark.parametrize(
+    ("name", "end"),
+    [
+        *((name, 1) for name in ("a.mkv", "fragments.mp4", "a.avi", "a.gif")),
+        *((name, 0.7) for name in ("a.mkv", "fragments.mp4")),
+    ],
+)
+def test_a_download_that_reserved_its_room(tmp_path, name, end):
+    path = write_video(tmp_path / name, 48, (96, 128), **WHOLE_FILES[name])
+    data = np.fromfile(path, np.uint8)
+    data[int(len(data) * 0.4) : int(len(data) * end)] = 0
+    data.tofile(path)
+    with pytest.raises(ca.ReadError, match=f"{name}: is (blank|cut short) at"):
+        ca.open(path)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "fragments.mp4", "a.mkv", "a.avi", "a.gif"])
+def test_padding_after_a_whole_file(tmp_path, name):
+    path = write_video(tmp_path / name, **WHOLE_FILES[name])
+    assert len(ca.open(path.read_bytes() + bytes(70_000)).read()) == 24
 
 
 @pytest.mark.parametrize(("codec", "kept"), [("libx264", 0.5), ("mpeg4", 0.5), ("libx265", 0)])

@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import pairwise
 
 import av
 import numpy as np
@@ -188,3 +189,24 @@ def test_times_come_from_timestamps(media, name):
 
 def test_a_rate_is_not_rounded_by_a_coarse_clock(tmp_path):
     assert ca.open(write_video(tmp_path / "a.mkv", 12, fps=30)).fps == 30
+
+
+@pytest.mark.parametrize("overlap", [1.5, 12])
+def test_cuts_joined_with_times_that_overlap(tmp_path, video, frames, overlap):
+    """As ffmpeg's concat does to stream-copied cuts, moving early packets to a tick apart."""
+
+    def join(packets):
+        for before, packet in pairwise(packets[23:]):
+            packet.dts = max(packet.dts - int(overlap * packet.duration), before.dts + 1)
+            packet.pts = max(packet.pts - int(overlap * packet.duration), packet.dts)
+        return packets
+
+    joined = copy_packets(video, tmp_path / "joined.mp4", join)
+    assert torch.equal(decode_all(joined), frames)
+    assert all(torch.equal(ca.open(joined)[at], frames[at]) for at in range(20, 40))
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("h264", "libx264"), ("hevc", "libx265")])
+def test_a_bare_stream_has_its_own_rate(tmp_path, suffix, codec):
+    clip = ca.open(write_video(tmp_path / f"a.{suffix}", fps=60, codec=codec))
+    assert clip.fps == pytest.approx(60)

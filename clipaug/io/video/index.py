@@ -55,7 +55,10 @@ def build_index(decoder: Decoder) -> Index:
     frame_of_packet[order] = np.arange(len(order))
     keys = order[packets.is_key[order]]
     keys = keys[frame_of_packet[keys] > 0]
-    stated = decoder.stream.average_rate or decoder.stream.guessed_rate
+    stream = decoder.stream
+    # A bare stream's "average" is FFmpeg's default of 25, whatever the stream itself says.
+    own = decoder.codec.framerate if format_of(stream) in ("h264", "hevc") else None
+    stated = own or stream.average_rate or stream.guessed_rate
     times = _timestamps(decoder, packets, order, float(stated or 25))
     times.flags.writeable = False
     return Index(

@@ -9,7 +9,7 @@ import numpy as np
 from av.video.stream import VideoStream
 
 from clipaug.io.errors import ReadError
-from clipaug.io.files import checked_size, open_binary
+from clipaug.io.files import Encoded, checked_size, end_of_data, open_binary
 from clipaug.io.video import mp4
 from clipaug.io.video.container import Source, demuxed, format_of
 from clipaug.io.video.mpeg4 import Mpeg4Pictures
@@ -21,6 +21,10 @@ _FRAME_A_PACKET = {"h264", "hevc", "av1", "vp8", "vp9", "mpeg1video", "mpeg2vide
 _FRAME_A_PACKET |= {"ffv1", "gif", "png", "h263"}
 #: These store when a frame is shown. For the others, FFmpeg guesses.
 TIMED_FORMATS = {"mov", "matroska", "mpegts", "flv", "nut", "ivf", "gif"}
+# With more ticks to a frame than this, no camera puts two frames one tick apart.
+_FINE_CLOCK_TICKS = 100
+# Some writers fill an AVI file with zeros up to a whole sector.
+_LONGEST_PADDING = 4096
 
 
 class Packets(NamedTuple):
@@ -60,11 +64,22 @@ def list_packets(stream: VideoStream, source: Source) -> Listing:
     times = packets.pts[shown]
     # Recordings that were joined end to end each start their clock afresh.
     restarts = container_format == "mpegts" and (np.diff(packets.dts[packets.dts > 0]) < 0).any()
-    if restarts or UNKNOWN in times or len(np.unique(times)) < len(times):
+    if restarts or UNKNOWN in times:
         return Listing(packets)
     ranked = np.argsort(times)
     delay = int((ranked - np.arange(len(ranked))).max(initial=0))
+    gaps = np.diff(times[ranked])
+    if not gaps.all() or (delay and _overlaps(times, gaps, packets.is_key[shown])):
+        return Listing(packets)
     return Listing(packets._replace(delay=delay), shown[ranked], is_assumed=delay == 0)
+
+
+def _overlaps(times: np.ndarray, gaps: np.ndarray, is_key: np.ndarray) -> bool:
+    """Whether cuts were joined so that their times run into each other, and tell no order."""
+    if (times < np.maximum.accumulate(times))[is_key].any():  # a keyframe follows all before it
+        return True
+    # FFmpeg moves a packet that comes too early to one tick after the last.
+    return bool(gaps.min() == 1 and gaps.mean() > _FINE_CLOCK_TICKS)
 
 
 def _columns(rows: array[int]) -> Packets:
@@ -108,14 +123,18 @@ def _scanned(stream: VideoStream, source: Source, pictures: Mpeg4Pictures) -> Pa
     if not rows:
         raise ReadError(f"{source.name}: holds no frames.")
     packets = _columns(rows)
-    if _ends_early(stream, packets, checked_size(source.encoded)):
+    if _ends_early(stream, packets, source.encoded):
         raise ReadError(f"{source.name}: is cut short at frame {len(packets.size)}.")
     return packets
 
 
-def _ends_early(stream: VideoStream, packets: Packets, size: int) -> bool:
-    """For files that do not state their size in bytes."""
+def _ends_early(stream: VideoStream, packets: Packets, encoded: Encoded) -> bool:
+    """For files whose size in bytes does not tell."""
+    size = checked_size(encoded)
     match format_of(stream):
+        case "avi" if packets.dts[-1] + 1 < stream.frames:  # which dropped frames also cause
+            with open_binary(encoded) as file:
+                return size - end_of_data(file, size) > _LONGEST_PADDING
         case "mov":
             return any(each.pos + each.size > size for each in stream.index_entries[-1:])
         case "mxf":
