@@ -7,12 +7,15 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 
 from clipaug.io.errors import ReadError, unreadable
 
-FRAME_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+FRAME_SUFFIXES = (".jpg", ".jpeg", ".png", ".apng", ".webp", ".bmp", ".tif", ".tiff")
 
 _NUMBER = re.compile(r"([0-9]+)")
+_DECIMAL = re.compile(r"([0-9]+(?:\.[0-9]+)?)")
+_ENDS_IN_DECIMAL = re.compile(r"(?<![0-9])([0-9]+)\.([0-9]+)[^0-9]*$")
 # Such as cam1_0001, where the first number may name a series. 12.033 is one number, a time.
 _TWO_NUMBERS = re.compile(r"[^0-9]*[0-9]+(?!\.[0-9])[^0-9]+[0-9]+[^0-9]*")
 
@@ -22,12 +25,29 @@ def is_frame_name(name: str) -> bool:
 
 
 def _in_numeric_order(names: Iterable[str]) -> list[str]:
+    ordered = sorted(names)
+    number, value = (_DECIMAL, Decimal) if _are_times(ordered) else (_NUMBER, int)
+
     def key(name: str) -> list[object]:
-        parts: list[object] = list(_NUMBER.split(name))
-        parts[1::2] = map(int, _NUMBER.findall(name))
+        parts: list[object] = list(number.split(name))
+        parts[1::2] = map(value, number.findall(name))
         return parts
 
-    return sorted(sorted(names), key=key)
+    return sorted(ordered, key=key)
+
+
+def _are_times(names: list[str]) -> bool:
+    """Whether 0.25 comes before 0.5. A count, as in take1.9 and take1.10, gives itself away."""
+    wholes, fractions = set(), set()
+    for name in names:
+        if not (found := _ENDS_IN_DECIMAL.search(name)):
+            return False
+        wholes.add(int(found[1]))
+        fractions.add(found[2])
+    if len(wholes) == 1 and wholes != {0}:  # it never moves, so it is part of the name
+        return False
+    # Where a fraction is written in as few digits as it needs, only 0 ends in a zero.
+    return not any(len(each) > 1 and each.endswith("0") for each in fractions)
 
 
 def frames_in(folder: str) -> list[str]:

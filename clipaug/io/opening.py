@@ -18,6 +18,7 @@ from clipaug.io.lazy import LazyClip
 from clipaug.io.torchcodec import TorchcodecClip, is_decoder
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+_FFMPEG_NUMBER = re.compile(r"%[0-9]*d")
 _PICTURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|BM|II\*\0|MM\0\*", re.DOTALL)
 
 
@@ -104,6 +105,8 @@ def _resolved(source: Any) -> tuple[str, Encoded | list[Encoded]]:
     if matches := folders.frames_matching(encoded):
         return encoded, [*matches]
     problem = "matches no frames" if "*" in encoded else "no such file or folder"
+    if _FFMPEG_NUMBER.search(os.path.basename(encoded)):
+        problem += ". For numbered frames, name their folder or write * for the number"
     raise MissingFile(f"{encoded}: {problem}.")
 
 

@@ -32,6 +32,10 @@ def places(source):
         [f"{at}.png" for at in range(12)],
         ["9998.JPG", "9999.jpg", "10000.JPEG", "10001.png"],
         ["1.000.png", "1.500.png", "2.000.png", "2.500.png", "10.000.png"],
+        ["0.0.png", "0.25.png", "0.5.png", "0.75.png", "1.0.png"],
+        ["t0.033s.png", "t0.067s.png", "t0.1s.png", "t0.133s.png"],
+        [f"take1.{at}.png" for at in range(1, 13, 5)],
+        [f"take0.{at}.png" for at in range(1, 13)],
         ["12-00-59.png", "12-01-00.png", "12-01-01.png"],
         ["f1_t40.png", "f2_t80.png", "f3_t120.png"],
         ["a.png", "b.png"],
@@ -43,6 +47,11 @@ def test_order(tmp_path, names):
         (tmp_path / stray).write_text("not a frame")
     (tmp_path / "3.jpg").mkdir()
     assert places(tmp_path) == list(range(len(names)))
+
+
+def test_a_pattern_from_ffmpeg(tmp_path):
+    with pytest.raises(ca.ReadError, match=r"name their folder or write \*"):
+        ca.open(save(tmp_path, ["01.png"]) / "%02d.png")
 
 
 def test_a_cover_is_no_frame(tmp_path):
