@@ -44,7 +44,7 @@ class VideoDataset(PickledByName, Dataset[_Item]):
     Args:
         paths: The videos. `from_folder` and `from_list` find them for you.
         labels: For each, a number, a class's name or a row of numbers. By default, -1.
-        classes: The names of the classes in the order of their labels, or a file of them.
+        classes: The names of the classes in the order of their labels, or a dict or file of them.
         transform: Called on each lazy clip. Without one, items hold the lazy clip.
         reader: What opens a path, in place of `clipaug.open`, such as a `DecodedCache`'s `open`.
         clips_per_video: How many evenly spaced clips each video gives, one after another.

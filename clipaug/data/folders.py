@@ -13,21 +13,24 @@ from clipaug.io.folders import is_frame_name
 VIDEO_SUFFIXES = (
     *(".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
     *(".mts", ".mxf", ".npy", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
+    *(".3g2", ".asf", ".divx", ".dv", ".f4v", ".h264", ".h265", ".hevc", ".ivf", ".m2v", ".rm"),
+    *(".rmvb", ".vob"),
 )
 
 # A folder that opens with this many images in a row is not listed further.
 _SURELY_FRAMES = 64
+_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")  # a Synology disk's thumbnails
 
 
 def _contents(folder: str) -> tuple[list[str], list[str], int]:
-    """The names of its videos and of its folders, and a count of its images."""
+    """The names of its videos and of its folders, and a count of images that may be frames."""
     videos: list[str] = []
     folders: list[str] = []
-    images = 0
+    images: list[str] = []
     with os.scandir(folder) as entries:
         for entry in entries:
             if entry.name == CACHE_TAG:
@@ -39,10 +42,12 @@ def _contents(folder: str) -> tuple[list[str], list[str], int]:
             elif entry.name.lower().endswith(VIDEO_SUFFIXES):
                 videos.append(entry.name)
             elif is_frame_name(entry.name):
-                images += 1
-                if images == _SURELY_FRAMES and not videos and not folders:
+                images.append(entry.name)
+                if len(images) == _SURELY_FRAMES and not videos and not folders:
                     break
-    return sorted(videos), sorted(folders), images
+    owners = {*videos, *(os.path.splitext(name)[0] for name in videos)}
+    frames = sum(os.path.splitext(name)[0] not in owners for name in images)
+    return sorted(videos), sorted(folders), frames
 
 
 def clips_under(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
@@ -69,6 +74,11 @@ def index_of_folder(root: Path, classes: Sequence[str] | None) -> Index:
     if not root.is_dir():
         raise FileNotFoundError(f"{root} is not a folder. {layout}")
     found = _contents(str(root))[1]
+    if classes is None and len(found) > 1 and _SPLITS.issuperset(map(str.lower, found)):
+        raise ValueError(
+            f"{root} holds the splits {', '.join(found)}, which would become its classes. Pass the "
+            f"folder of one split, such as {root / found[0]}, or name them with classes=."
+        )
     numbers = {name: label for label, name in enumerate(found if classes is None else classes)}
     paths: list[str] = []
     labels: list[int] = []

@@ -52,6 +52,41 @@ def test_folders_that_are_no_dataset(root, tmp_path):
         ca.VideoDataset.from_folder(root, classes=["run"])
 
 
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    return root
+
+
+def test_splits_are_not_classes(tmp_path):
+    touch(tmp_path, "train/run/a.mp4", "val/run/b.mp4")
+    with pytest.raises(ValueError, match="holds the splits train, val"):
+        ca.VideoDataset.from_folder(tmp_path)
+    assert len(ca.VideoDataset.from_folder(tmp_path, classes=["train", "val"])) == 2
+
+
+def test_thumbnails_are_no_frames(tmp_path):
+    videos = ["run/day/a.mp4", "run/day/b.VOB"]
+    touch(tmp_path / "run/day", "a.jpg", "b.VOB.png", "folder.jpg", "@eaDir/a.mp4/THUMB.jpg")
+    dataset = ca.VideoDataset.from_folder(touch(tmp_path, *videos))
+    assert list(map(dataset.path, range(len(dataset)))) == [str(tmp_path / v) for v in videos]
+
+
+@pytest.mark.parametrize(
+    "classes", [{"y": 1, "x": 0}, {"y": "1", "x": "0"}, {1: "y", 0: "x"}, {"2": "y", "1": "x"}]
+)
+def test_classes_in_a_dict_keep_their_numbers(classes):
+    dataset = ca.VideoDataset(["a", "b"], ["y", "x"], classes=classes)
+    assert (dataset.labels.tolist(), dataset.classes) == ([1, 0], ["x", "y"])
+
+
+def test_numbers_as_text_are_numbers():
+    assert ca.VideoDataset(["a", "b"], ["10", "2"]).labels.tolist() == [10, 2]
+    assert ca.VideoDataset(["a"], ["1"], classes=["x", "y"]).labels.tolist() == [1]
+    assert ca.VideoDataset(["a"], ["1"], classes=["1", "2"]).labels.tolist() == [0]
+
+
 def test_paths_and_labels(root, monkeypatch, tmp_path):
     monkeypatch.chdir(root)
     paths = ["jump/c.mp4", root / "jump/d"]
@@ -68,6 +103,9 @@ def test_paths_and_labels(root, monkeypatch, tmp_path):
     [
         (["videos"], {}, "takes a list of paths.*from_folder"),
         ([[]], {}, "is empty"),
+        ([{"a.mp4": 1}], {}, "got a dict.*separately"),
+        ([["a"], ["x"]], {"classes": {"x", "y"}}, "cannot be a set"),
+        ([["a"], ["x"]], {"classes": {"x": 0, "y": 0}}, "a number of its own"),
         ([[("a.mp4", 1)]], {}, r"paths\[0\] is a tuple"),
         ([["a", "b"], [1]], {}, "2 paths and labels of shape"),
         ([["a", "b"], [1, "x"]], {}, "all numbers"),

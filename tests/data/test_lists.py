@@ -218,3 +218,24 @@ def test_any_text_is_read_or_refused_by_name(read, tmp_path):
         except ValueError as error:
             outcome = str(error)
         assert "list.txt" in outcome, text
+
+
+@pytest.mark.parametrize("header", ["", "video_id;label\n"])
+def test_names_without_their_suffix(read, header):
+    found, _ = read(f"{header}1;3\n22;4\nx/v1.2;5\n9;6", files=["1.webm", "22.MP4", "x/v1.2.avi"])
+    assert found == [("1.webm", 3), ("22.MP4", 4), ("x/v1.2.avi", 5), ("9", 6)]
+    assert read("1;3", files=["1/"])[0] == [("1", 3)]
+
+
+def test_parts_of_one_video_are_not_read_as_the_whole(read):
+    text = "path,start,end,label\na.mp4,0,2,0\nb.mp4,0,2,1\n"
+    assert read(text)[0] == [("a.mp4", 0), ("b.mp4", 1)]
+    with pytest.raises(ValueError, match=r"line 4: 'a\.mp4' is also on line 2"):
+        read(text + "a.mp4,2,4,1")
+    assert len(read(text + "a.mp4,2,4,1", columns=("path", "label"))[0]) == 3
+
+
+def test_hmdb_splits_are_not_labels(read):
+    with pytest.raises(ValueError, match="line 1: in HMDB51's lists the number is a split"):
+        read("a.avi 1 \nb.avi 2 \n", "run_test_split1.txt")
+    assert read("a.avi 1 \n", "run_test_split1.txt", columns=(0, 1))[0] == [("a.avi", 1)]

@@ -11,9 +11,10 @@ from clipaug.data.lists.columns import Columns, read_entries
 from clipaug.data.lists.labels import number_labels
 from clipaug.data.lists.text import ListFile
 
-__all__ = ["Classes", "Columns", "class_names", "index_of_list", "paths_of_list"]
+__all__ = ["Classes", "Columns", "class_names", "index_of_list", "paths_of_list", "read_classes"]
 
 _UCF_LIST = re.compile(r"(train|test)list\d+\.txt")
+_HMDB_LIST = re.compile(r".+_test_split[123]\.txt")
 
 
 def index_of_list(
@@ -29,6 +30,13 @@ def index_of_list(
     if classes is None and _UCF_LIST.fullmatch(path.name) and ucf_classes.exists():
         classes = ucf_classes
     entries = read_entries(file, root, columns)
+    is_hmdb = _HMDB_LIST.fullmatch(path.name) and {each.label for each in entries} <= set("012")
+    if is_hmdb and columns is None:
+        file.refuse(
+            entries[0].number,
+            "in HMDB51's lists the number is a split (1 to train, 2 to test), not a label. Pass "
+            "one split's paths to VideoDataset(paths, labels), or columns=(0, 1) if it is a label.",
+        )
     labels, names = number_labels(file, entries, None if classes is None else read_classes(classes))
     return make_index(root, (entry.path for entry in entries), labels, names)
 

@@ -1,15 +1,16 @@
-"""The names of the classes, from a sequence or a file."""
+"""The names of the classes, from a sequence, a dict or a file."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from clipaug.data.lists.shape import SEPARATORS
 from clipaug.data.lists.text import ListFile, Row, commonest, shown, whole_number
 
-Classes = Sequence[str] | str | os.PathLike[str]
+Classes = Sequence[str] | Mapping[Any, Any] | str | os.PathLike[str]
 
 _HEADERS = ("name", "names", "label", "labels", "class", "classes", "class_name")
 
@@ -23,6 +24,10 @@ def read_classes(classes: Classes) -> dict[int, str]:
     """Each class by the number that lists give it, in the order of the labels."""
     if isinstance(classes, str | os.PathLike):
         return _read_file(ListFile(Path(classes).expanduser()))
+    if isinstance(classes, set | frozenset):
+        raise TypeError("classes cannot be a set, whose order changes from run to run. Sort it.")
+    if isinstance(classes, Mapping):
+        return _read_mapping(classes)
     names = list(classes)
     if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         raise ValueError(f"classes must be a file or distinct names, got {shown(str(names))}.")
@@ -31,6 +36,19 @@ def read_classes(classes: Classes) -> dict[int, str]:
 
 def class_names(classes: Classes | None) -> list[str] | None:
     return None if classes is None else list(read_classes(classes).values())
+
+
+def _read_mapping(classes: Mapping[Any, Any]) -> dict[int, str]:
+    """Names to numbers, or numbers to names. JSON files hold the numbers as text."""
+    for names, numbers in ((classes.keys(), classes.values()), (classes.values(), classes.keys())):
+        found = {
+            number: str(name)
+            for name, written in zip(names, numbers, strict=True)
+            if isinstance(name, str) and (number := whole_number(str(written))) is not None
+        }
+        if len(set(found.values())) == len(classes):
+            return dict(sorted(found.items()))
+    raise ValueError(f"classes must give each name a number of its own, got {shown(str(classes))}.")
 
 
 def _read_file(file: ListFile) -> dict[int, str]:

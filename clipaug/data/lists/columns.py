@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clipaug.data.lists import kinetics, shape
+from clipaug.data.lists.bare_names import with_suffixes
 from clipaug.data.lists.classes import tidy
 from clipaug.data.lists.spaced import split_spaced
 from clipaug.data.lists.text import VIDEO_SUFFIX, ListFile, Row, commonest, shown, whole_number
@@ -17,7 +18,7 @@ Columns = tuple[str | int, str | int | None]
 # Without case or punctuation. Of several in one header, the earliest here is taken.
 _PATH_NAMES = (
     *("path", "filepath", "videopath", "clippath", "filename", "file", "videofile", "framedir"),
-    *("video", "videoname", "clip", "clipname", "folder", kinetics.ID_COLUMN),
+    *("video", "videoname", "clip", "clipname", "folder", kinetics.ID_COLUMN, "videoid", "clipid"),
 )
 _LABEL_NAMES = (
     *("label", "labelid", "labelindex", "classid", "classindex", "target"),
@@ -27,6 +28,7 @@ _OTHER_NAMES = (
     *("", "index", "split", "numframes", "totalframes", "frames", "duration", "fps", "iscc"),
     *kinetics.TIME_COLUMNS,
 )
+_START_NAMES = {"start", "starttime", "startsec", "startframe", "starttimestamp", "timestart"}
 _NAMES = {*_PATH_NAMES, *_LABEL_NAMES, *_OTHER_NAMES}
 
 
@@ -59,10 +61,27 @@ def read_entries(file: ListFile, root: Path, columns: Columns | None) -> list[En
         file.refuse(rows[-1].number, f"{paths[-1]!r} is a sum, not a video. Remove the line.")
     if names[path : path + 1] == [kinetics.ID_COLUMN]:
         paths = kinetics.find_videos(file, root, paths, names, rows)
+    else:
+        paths = with_suffixes(root, paths)
+    if columns is None and _START_NAMES.intersection(names):
+        _refuse_spans(file, rows, paths)
     return [
         Entry(row.number, own, None if label is None else tidy(_cell(file, row, label, "label")))
         for row, own in zip(rows, paths, strict=True)
     ]
+
+
+def _refuse_spans(file: ListFile, rows: Sequence[Row], paths: Sequence[str]) -> None:
+    """Each part's label would go to the whole video."""
+    first: dict[str, Row] = {}
+    for row, path in zip(rows, paths, strict=True):
+        if first.setdefault(path, row).cells != row.cells:
+            file.refuse(
+                row.number,
+                f"{shown(path)} is also on line {first[path].number}, so these look like parts of "
+                "it, and a list reads whole videos. Cut the parts into files, or pass "
+                "columns=(path, label) to ignore the times.",
+            )
 
 
 def _header_and_rows(

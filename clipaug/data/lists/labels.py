@@ -41,19 +41,25 @@ def number_labels(
     return _look_up(file, entries, dict(enumerate(names)), written), names
 
 
+def labels_by_text(classes: dict[int, str], written: set[str]) -> dict[str, int]:
+    """The label for each class's name, and for the numbers among `written` unless all are names."""
+    by_name = {name: label for label, name in enumerate(classes.values())}
+    if not written <= by_name.keys():
+        by_number = {number: label for label, number in enumerate(classes)}
+        numbers = {text: whole_number(text) for text in written}
+        by_name |= {text: by_number[own] for text, own in numbers.items() if own in by_number}
+    return by_name
+
+
 def _look_up(
     file: ListFile, entries: Sequence[Entry], classes: dict[int, str], written: set[str]
 ) -> list[int] | None:
-    by_name = {name: label for label, name in enumerate(classes.values())}
+    by_name = labels_by_text(classes, written)
     if not written:
         # As in UCF101's test lists, where the folder is the class.
         entries = [each._replace(label=Path(each.path).parent.name) for each in entries]
         if not any(entry.label in by_name for entry in entries):
             return None
-    elif not written <= by_name.keys():
-        by_number = {number: label for label, number in enumerate(classes)}
-        numbers = {text: whole_number(text) for text in written}
-        by_name |= {text: by_number[own] for text, own in numbers.items() if own in by_number}
     for number, _, label in entries:
         if label not in by_name:
             file.refuse(
