@@ -51,3 +51,12 @@ def test_a_later_format_is_refused(monkeypatch):
     for each in stored:
         with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
             pickle.loads(each)
+
+
+def test_stored_plans_still_move_targets():
+    """The file holds a sample, a pipeline, its plan for seed 3, and the numbers that came out."""
+    path = Path(__file__).with_name("stored") / "format_1_targets.pkl"
+    sample, pipeline, plan, wanted = pickle.loads(path.read_bytes())
+    for result in (pipeline(sample, seed=3), ca.apply(plan, sample)):
+        ours = {**result, "boxes": result["boxes"].data, "points": result["points"].data}
+        torch.testing.assert_close(ours, wanted, atol=1e-3, rtol=0)
