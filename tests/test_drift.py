@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import clipaug as ca
-from tests.support.catalogue import EXAMPLES, clip_for
+from tests.support.catalogue import EXAMPLES, clip_for, sample_for
 
 CLIP = torch.full((9, 3, 60, 80), 100, dtype=torch.uint8)
 
@@ -64,7 +64,7 @@ def test_every_transform_runs_in_a_scope_or_says_why_not(scope, transform):
     batch, refusals = clip_for(transform)[None], []
     for seed in range(3):
         try:
-            scope(transform)(batch, seed=seed)
+            scope(transform)(sample_for(transform, batch), seed=seed)
         except ValueError as error:
             refusals.append(str(error))
     reasons = "needs the whole clip", "frames of a clip must match", "cannot be interpolated"

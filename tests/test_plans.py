@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import clipaug as ca
-from tests.support.catalogue import EXAMPLES, clip_for
+from tests.support.catalogue import EXAMPLES, clip_for, sample_for
 from tests.support.clips import as_array, noise
 
 CLIP = noise(3, 3, 20, 30)
@@ -124,4 +124,5 @@ def test_explain_the_parts_of_a_pipeline(steps, words):
 
 @pytest.mark.parametrize("transform", EXAMPLES, ids=lambda each: type(each).__name__)
 def test_explain_every_transform(transform):
-    assert "stages" in str(ca.explain(transform, clip_for(transform)[None]))
+    sample = sample_for(transform, clip_for(transform)[None])
+    assert "stages" in str(ca.explain(transform, sample))

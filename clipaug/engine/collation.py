@@ -13,7 +13,7 @@ from clipaug.engine.reading import rank_of
 from clipaug.engine.structures import fields_of, is_pictures, leaves, with_fields
 from clipaug.engine.unfinished import Unfinished, packed
 from clipaug.targets.base import Target, as_tensor, joined
-from clipaug.targets.foreign import tv_tensors
+from clipaug.targets.wrappers import tv_tensors, unwrapped
 
 
 def collate(samples: Sequence[Any]) -> Any:
@@ -82,4 +82,4 @@ def _arrays(values: list[Any]) -> Any:
         return tensors
     if not is_wrapped:
         return default_collate(tensors)
-    return module.wrap(default_collate([t.as_subclass(torch.Tensor) for t in tensors]), like=first)
+    return module.wrap(default_collate(list(map(unwrapped, tensors))), like=first)

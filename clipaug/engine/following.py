@@ -23,6 +23,7 @@ from clipaug.plan.spec import Spec
 from clipaug.targets.base import Resampler, Target, joined
 from clipaug.targets.foreign import Held
 from clipaug.targets.rows import Label
+from clipaug.targets.wrappers import unwrapped
 
 # For each lead, each clip of its batch, and each view.
 Routes = Sequence[Sequence[Sequence[Route]]]
@@ -79,7 +80,7 @@ def follow(
 def _unwrapped(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_unwrapped, value))
-    return value.as_subclass(torch.Tensor) if isinstance(value, torch.Tensor) else value
+    return unwrapped(value) if isinstance(value, torch.Tensor) else value
 
 
 def _one_lead(target: Attached, leads: Sequence[Lead], routes: Routes) -> int:

@@ -13,7 +13,7 @@ from clipaug.backends.work import Output
 from clipaug.plan.errors import Refusal
 from clipaug.plan.ops import AsImages, AsLayout, AsTensor, Cast, EachFrame, Op
 from clipaug.plan.ops.conversion import image_modes
-from clipaug.targets.foreign import tv_tensors
+from clipaug.targets.wrappers import tv_tensors
 
 
 class Form(NamedTuple):

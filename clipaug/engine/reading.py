@@ -18,7 +18,7 @@ from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import Refusal
 from clipaug.plan.ops.conversion import IMAGE_MODES
 from clipaug.plan.spec import DTYPE_NAMES, DTYPES, MAX_SIDE, Spec, dtype_name
-from clipaug.targets.foreign import tv_tensors
+from clipaug.targets.wrappers import tv_tensors
 
 _ARRAY_DTYPES = {dtype_name(dtype): dtype for dtype in DTYPES}
 _ARRAY_DTYPES_BY_CODE = {

@@ -15,8 +15,9 @@ from clipaug.engine.strays import check_hides_nothing, check_no_strays, pictures
 from clipaug.engine.structures import Path, at, is_pictures, leaves, name, names_on, replaced
 from clipaug.engine.unfinished import Unfinished
 from clipaug.io.lazy import LazyClip
-from clipaug.targets.foreign import KINDS, is_target, tv_tensors
+from clipaug.targets.foreign import KINDS, is_target
 from clipaug.targets.rows import Keep
+from clipaug.targets.wrappers import tv_tensors
 
 Keys = Mapping[Any, Any]
 

@@ -13,7 +13,7 @@ from clipaug.engine.structures import Path, at, name
 from clipaug.plan.errors import Refusal
 from clipaug.plan.ops import Sanitize
 from clipaug.plan.route import Route
-from clipaug.targets.foreign import tv_tensors
+from clipaug.targets.wrappers import tv_tensors
 
 Move = tuple[Attached, Any, Sequence[Route]]
 

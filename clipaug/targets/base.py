@@ -15,6 +15,7 @@ from clipaug.plan.errors import Refusal
 from clipaug.plan.ops import EachFrame, Op, PickFrames
 from clipaug.plan.route import Route
 from clipaug.plan.spec import with_length
+from clipaug.targets.wrappers import unwrapped
 
 Self = TypeVar("Self", bound="Target")
 # Runs each chain of ops on its clip, (T, C, H, W). Gives the batch in the layout that is named.
@@ -164,7 +165,7 @@ def joined(items: Sequence[Self]) -> Self | list[Self]:
 def as_tensor(owner: str, name: str, value: Any) -> torch.Tensor:
     """From a tensor, an array, a PIL image, or lists of those or of numbers."""
     if isinstance(value, torch.Tensor):
-        return value.as_subclass(torch.Tensor)
+        return unwrapped(value)
     try:
         if isinstance(value, list | tuple) and value and isinstance(value[0], torch.Tensor):
             return torch.stack([as_tensor(owner, name, item) for item in value])

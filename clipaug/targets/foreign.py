@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,16 +22,12 @@ from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
 from clipaug.targets.ragged import depth
 from clipaug.targets.rows import Keep, Series
+from clipaug.targets.wrappers import tv_tensors
 
 # What `keys=` may say that a value is, besides "clip".
 KINDS: dict[str, type[Target]] = {
     kind.__name__.lower(): kind for kind in (Mask, Boxes, Keypoints, Flow, Map, Series, Keep)
 }
-
-
-def tv_tensors() -> Any:
-    """torchvision's module, if it is in use. Importing it would take a second and load Triton."""
-    return sys.modules.get("torchvision.tv_tensors")
 
 
 def _as_it_is(moved: Target, route: Route) -> Any:

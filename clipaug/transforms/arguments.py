@@ -12,8 +12,8 @@ from typing import Any, Literal, NoReturn
 import torch
 
 from clipaug.plan.spec import MAX_PIXELS, MAX_SIDE
-from clipaug.targets.foreign import tv_tensors
 from clipaug.targets.planes import Mask
+from clipaug.targets.wrappers import tv_tensors
 
 Size = int | Sequence[int]
 # A name, torchvision's InterpolationMode, or Pillow's constant.
