@@ -25,16 +25,17 @@ def main():
     device = f"cuda:{os.environ['LOCAL_RANK']}" if has_gpus else "cpu"
     if has_gpus:
         torch.cuda.set_device(device)
-    backend = "nccl" if has_gpus else "gloo"
-    dist.init_process_group(backend, options.init_method, rank=rank, world_size=ranks)
 
     torch.manual_seed(0)
     videos = ca.VideoDataset.from_folder(options.videos)
     common = {"batch_size": 8, "device": device, "seed": 0}
     train = ca.ClipLoader(videos, PIPELINE, shuffle=True, drop_last=True, **common)
     model = small_model(len(videos.classes)).to(device)
-    parallel = torch.nn.parallel.DistributedDataParallel(model)
     optimiser = torch.optim.Adam(model.parameters(), 0.02)
+
+    backend = "nccl" if has_gpus else "gloo"
+    dist.init_process_group(backend, options.init_method, rank=rank, world_size=ranks)
+    parallel = torch.nn.parallel.DistributedDataParallel(model)
     for _ in range(options.epochs):
         for clips, labels in train:
             optimiser.zero_grad()
@@ -50,6 +51,7 @@ def main():
     dist.all_reduce(counts)
     if rank == 0:
         print(f"{len(train)} batches on each of {ranks} ranks; {counts[0]} of {counts[1]} right")
+    del parallel  # it holds the group, whose threads abort the process if they outlive Python
     dist.destroy_process_group()
 
 

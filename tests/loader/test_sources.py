@@ -32,7 +32,7 @@ def test_tables_match_a_dataloader_and_are_copied(name, shuffle, monkeypatch):
     table = TABLES[name]
     order = permutation(len(table), 5, 0).tolist() if shuffle else range(len(table))
     theirs = list(DataLoader(table, 4, sampler=order))
-    monkeypatch.setattr("clipaug.data.loader.batches.load", lambda *_: 1 / 0)  # no sample is read alone
+    monkeypatch.setattr("clipaug.data.loader.batches.load", lambda *_: 1 / 0)  # no lone reads
     for options in ({"shuffle": shuffle}, {"sampler": order}):
         ours = list(loader(table, None, num_workers="auto", **options))
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)

@@ -11,7 +11,7 @@ import torch
 from clipaug.engine.structures import fields_of, with_fields
 from clipaug.engine.unfinished import Unfinished
 from clipaug.targets.base import Target
-from clipaug.targets.foreign import tv_tensors
+from clipaug.targets.wrappers import tv_tensors
 
 
 def with_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
