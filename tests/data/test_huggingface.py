@@ -10,7 +10,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 import clipaug as ca
-from tests.support.videos import decode_all, moving_frames, write_video
+from tests.support.videos import HAS_TORCHCODEC, decode_all, moving_frames, write_video
 
 FIXED = ca.Compose([ca.CenterTemporalCrop(3, stride=2), ca.CenterCrop(16), ca.ToImage()])
 FRAMES = moving_frames(8, (24, 32))
@@ -45,7 +45,7 @@ def test_a_column_of_single_images():
 
 
 @pytest.mark.parametrize("embedded", [True, False])
-@pytest.mark.parametrize("decode", [True, False])
+@pytest.mark.parametrize("decode", [True, False] if HAS_TORCHCODEC else [False])
 def test_video_columns(tmp_path, decode, embedded):
     path = write_video(tmp_path / "a.mp4")
     value = {"path": "elsewhere.mp4", "bytes": path.read_bytes()} if embedded else str(path)

@@ -1,11 +1,8 @@
-import platform
-
 import pytest
 
-from tests.support.videos import decode_all, write_video
+from tests.support.videos import HAS_TORCHCODEC, decode_all, write_video
 
-# The dev extra has no torchcodec there: its Arm wheels need a newer torch than CI's oldest.
-collect_ignore = ["test_torchcodec.py"] if platform.machine() == "aarch64" else []
+collect_ignore = [] if HAS_TORCHCODEC else ["test_torchcodec.py"]
 
 
 @pytest.fixture(scope="session")

@@ -134,10 +134,8 @@ def test_a_relative_path_outlives_a_change_of_folder(video, frames, monkeypatch,
 
 
 def test_importing_loads_no_decoder_and_keeps_the_builtin():
-    code = (
-        "import builtins, sys; from clipaug import *; assert open is builtins.open\n"
-        "assert not {'av', 'torchcodec'} & {*sys.modules}"
-    )
+    code = "import builtins, sys, clipaug; assert not {'av', 'torchcodec'} & {*sys.modules}\n"
+    code += "from clipaug import *; assert open is builtins.open"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(ca.__file__).parents[1])
 
 

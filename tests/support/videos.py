@@ -1,5 +1,6 @@
 """Small video files and frame folders, and the plain decode that they are checked against."""
 
+import platform
 from fractions import Fraction
 from pathlib import Path
 
@@ -9,6 +10,9 @@ import torch
 from PIL import Image
 
 _QUIET = {"libx265": {"x265-params": "log-level=none:pools=none:frame-threads=1"}}
+
+# The dev extra has none on Arm, where its wheels need a newer torch than CI's oldest.
+HAS_TORCHCODEC = platform.machine() != "aarch64"
 
 
 def moving_frames(count=24, size=(48, 64), seed=0):
