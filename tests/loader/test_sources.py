@@ -100,6 +100,15 @@ def test_any_function_and_collate_fn(way):
     assert rows(unstacked) == wanted(0)
 
 
+@pytest.mark.parametrize("split", ["auto", None])
+def test_a_last_function_need_not_give_a_clip(split):
+    mean = ca.Compose([AUG, torch.mean])
+    means, _ = next(iter(loader(transform=mean, split=split)))
+    assert means.tolist() == [mean(CLIP, seed=(5, 0, at, 0)) for at in range(4)]
+    with pytest.raises(ValueError, match="ClipLoader, at"):
+        list(loader(transform=ca.Compose([mean, ca.MixUp(num_classes=11)]), split=split))
+
+
 def test_a_dataset_that_reads_batches():
     class Batched(Same):
         __getitem__ = lambda self, index: 1 / 0  # noqa: E731

@@ -18,6 +18,8 @@ from clipaug.data.loader.tensors import pinned, without_arrays
 from clipaug.engine.collation import collate
 from clipaug.engine.reading import rank_of
 from clipaug.engine.samples import unpack
+from clipaug.engine.structures import leaves
+from clipaug.engine.unfinished import Unfinished
 from clipaug.io.errors import ReadError
 from clipaug.plan.errors import Refusal
 from clipaug.transforms.base import Transform
@@ -77,7 +79,14 @@ class Maker:
         if not self.is_split:
             return self._at_once(task, self.pipeline)
         batch = self._collated(task, self._first_half)
-        return Made(batch, () if self._holds_images else task.listed())
+        return Made(batch, () if self._is_complete(batch) else task.listed())
+
+    def _is_complete(self, batch: Any) -> bool:
+        """Images are, and so is what a last function has made into something other than a clip."""
+        if any(isinstance(leaf, Unfinished) for _, leaf in leaves(batch)):
+            return False
+        half: Any = self.on_device
+        return self._holds_images or not half._steps()[1]
 
     def finish(self, made: Made) -> Any:
         if not made.unfinished:
