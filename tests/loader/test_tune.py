@@ -20,19 +20,19 @@ def _two_cores(monkeypatch):
 def test_the_search_finds_the_best_and_its_line_makes_it(monkeypatch, capsys):
     def rate(loader, seconds):
         workers, kind, threads, split, _ = loader.setup
-        traits = workers == 3, kind == "threads", threads == 2, split == 1
+        traits = workers == 3, kind == "processes", threads == 2, split == 1
         return 1.0 + (workers == 3) + sum(traits) + (loader.transform.backend == "torch")
 
     monkeypatch.setattr("clipaug.tools.tune.search._clips_per_second", rate)
     result = ca.tune(Same(), AUG, batch_size=2, device="meta", seconds=0)
-    assert (result.auto.clips_per_second, result.best.clips_per_second) == (1, 7)
+    assert (result.auto.clips_per_second, result.best.clips_per_second) == (2, 7)
     assert AUG.backend == "auto"
     names = {"ca": ca, "dataset": Same(), "transform": ca.Compose(AUG.transforms)}
     exec(result.line, names)
     assert rate(names["loader"], 0) == 7
     assert (names["loader"].batch_size, names["loader"].device.type) == (2, "meta")
     assert capsys.readouterr().out == f"{result}\n"
-    assert "reach 14% of the best" in str(result)
+    assert "reach 29% of the best" in str(result)
 
 
 def test_time_goes_to_the_phase_that_spent_it(monkeypatch, tmp_path):

@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from torch.utils.data import BatchSampler, DistributedSampler
+
 from clipaug.data.loader.batches import as_pipeline
 from clipaug.data.loader.choosing import Count, Situation
 from clipaug.data.loader.datasets import is_stream, kind_of, length_of
@@ -71,6 +73,10 @@ def _check_data(dataset: Any, sampler: Any, shuffle: bool) -> None:
 
 def check_fit(loader: ClipLoader) -> None:
     _check_data(loader.dataset, loader._sampler, loader.shuffle)
+    if isinstance(loader._sampler, BatchSampler):
+        _refuse("sampler gives single indices. Pass the BatchSampler's own, and batch_size.")
+    if isinstance(loader._sampler, DistributedSampler) and loader._shard in ("pad", "exact"):
+        _refuse("a DistributedSampler gives this rank's share already. Leave out it or shard.")
     init = loader._processes.worker_init_fn
     functions = {"transform": loader.transform, "collate_fn": loader.collate_fn}
     for name, function in (*functions.items(), ("worker_init_fn", init)):

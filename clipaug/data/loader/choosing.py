@@ -60,7 +60,8 @@ def _workers(situation: Situation, cores: int) -> tuple[int, Literal["threads", 
         count = 1 if situation.to_cpu or not situation.has_transform else threads
         return count, "threads", "the data is in memory"
     if situation.shared_memory < LEAST_SHARED_MEMORY:
-        return cores, "threads", "there is too little shared memory for processes"
+        count = 1 if situation.runs_users_code else cores  # which may not be safe on several
+        return count, "threads", "there is too little shared memory for processes"
     if situation.runs_users_code:
         return cores, "processes", "the dataset or transform runs Python code of its own"
     if cores > _MOST_THREADS:

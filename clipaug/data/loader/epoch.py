@@ -17,6 +17,7 @@ from clipaug.data.loader.devices import moved, uploaded
 from clipaug.data.loader.order import Cutting, Task, world_size
 from clipaug.data.loader.progress import Place
 from clipaug.data.loader.seeding import drawn_seed, kept_generators, seed_generators
+from clipaug.data.loader.tensors import pinned
 from clipaug.data.loader.threads import on_threads
 from clipaug.engine.keys import distributed_rank
 from clipaug.engine.machine import set_thread_share
@@ -42,6 +43,8 @@ def batches_of(loader: ClipLoader, cutting: Cutting, place: Place) -> Generator[
             yield from map(maker.finish, uploaded(made, pin_for))
         elif device and (device.type != "cpu" or situation.kind == "device"):
             yield from (maker.finish(moved(each, device)) for each in made)
+        elif loader.pin_memory and situation.kind != "device" and torch.cuda.is_available():
+            yield from map(pinned, map(maker.finish, made))
         else:
             yield from map(maker.finish, made)
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from clipaug.data.loader.agreement import checking_order
 from clipaug.data.loader.arguments import check_fit, checked_count, situation_of
 from clipaug.data.loader.batches import Function
 from clipaug.data.loader.choosing import (
@@ -32,6 +34,18 @@ from clipaug.transforms.arguments import Arguments
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+
+class _OwnSampler:
+    """What training loops ask of a DataLoader's sampler."""
+
+    def __init__(self, loader: ClipLoader) -> None:
+        self._loader, self.set_epoch = loader, loader.set_epoch
+
+    def __len__(self) -> int:
+        """How many samples this rank gets."""
+        one_by_one = self._loader._cutting()._replace(batch_size=1)
+        return one_by_one.count(len(self._loader.dataset))
 
 
 class ClipLoader:
@@ -70,7 +84,8 @@ class ClipLoader:
         seed: int | None = None,
         shard: Shard = "auto",
         collate_fn: Function | None = None,
-        prefetch_factor: int = 2,
+        pin_memory: bool = False,
+        prefetch_factor: int | None = 2,
         persistent_workers: bool = False,
         timeout: float = 0,
         worker_init_fn: Callable[[int], None] | None = None,
@@ -81,7 +96,9 @@ class ClipLoader:
         self.batch_size = check.integer("batch_size", batch_size, most=LARGEST)
         self.shuffle = check.flag("shuffle", shuffle)
         self.drop_last = check.flag("drop_last", drop_last)
-        self.prefetch_factor = check.integer("prefetch_factor", prefetch_factor, most=1024)
+        self.pin_memory = check.flag("pin_memory", pin_memory)
+        ahead = 2 if prefetch_factor is None else prefetch_factor
+        self.prefetch_factor = check.integer("prefetch_factor", ahead, most=1024)
         self.timeout = check.number("timeout", timeout, 0)
         self.device = checked_device(device)
         self.waiting = Waiting()
@@ -112,6 +129,10 @@ class ClipLoader:
         return choose(situation_of(self), *self._asked)
 
     @property
+    def num_workers(self) -> int:
+        return self.setup.num_workers
+
+    @property
     def seed(self) -> int:
         return self._progress.seed
 
@@ -123,7 +144,7 @@ class ClipLoader:
     @property
     def sampler(self) -> Any:
         """The one that was given, or else a stand-in for `loader.sampler.set_epoch(epoch)`."""
-        return self._progress if self._sampler is None else self._sampler
+        return _OwnSampler(self) if self._sampler is None else self._sampler
 
     def set_epoch(self, epoch: int) -> None:
         """Names the next iteration's epoch. Without it, epochs count up from 0."""
@@ -132,10 +153,20 @@ class ClipLoader:
 
     def state_dict(self) -> dict[str, Any]:
         """Plain numbers that say which batch comes next. Those made ahead do not count."""
-        return self._progress.state(world_size(), length_of(self.dataset))
+        state = self._progress.state(world_size(), length_of(self.dataset))
+        return {**state, "shuffle": self.shuffle}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._progress.load(state, length_of(self.dataset))
+        is_reordered = state.get("shuffle", self.shuffle) != self.shuffle
+        is_reordered |= getattr(self._sampler, "generator", None) is not None
+        if is_reordered and state["position"] and not state["finished"]:
+            warnings.warn(
+                "ClipLoader: the rest of this epoch may repeat and miss samples, since shuffle has "
+                "changed or the sampler has a generator of its own. Leave that out, or start an "
+                "epoch with set_epoch().",
+                stacklevel=2,
+            )
         self._sampler_epoch = getattr(self._sampler, "epoch", 0)
 
     def _cutting(self) -> Cutting:
@@ -166,7 +197,9 @@ class ClipLoader:
         length, stride = self._length(), cutting.stride
         count = None if length is None else cutting.count(length, place.position)
         self.waiting = waiting = Waiting()
-        with closing(batches_of(self, cutting, place)) as batches:
+        shares_order = self.shuffle and cutting.ranks > 1
+        agreement = checking_order(place.order_seed) if shares_order else nullcontext()
+        with agreement, closing(batches_of(self, cutting, place)) as batches:
             for batch in batches:
                 now = perf_counter()
                 waiting.batches += 1

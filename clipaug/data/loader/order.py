@@ -48,6 +48,13 @@ def _number(index: Any) -> int:
     return index if isinstance(index, int) else zlib.crc32(repr(index).encode())
 
 
+def _as_it_is_now(sample: Any) -> Any:
+    """A stream may go on changing a list that it has given, such as a sliding window of frames."""
+    if type(sample) is dict:
+        return {key: _as_it_is_now(value) for key, value in sample.items()}
+    return type(sample)(map(_as_it_is_now, sample)) if type(sample) in (list, tuple) else sample
+
+
 def world_size() -> int:
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return torch.distributed.get_world_size()
@@ -139,7 +146,7 @@ class Cutting(NamedTuple):
             index = worker
             try:
                 for sample in stream:
-                    yield index, self.own_rank, sample
+                    yield index, self.own_rank, _as_it_is_now(sample)
                     index += workers
             except Exception as error:
                 raise blamed(error, [index]) from error

@@ -6,6 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from queue import SimpleQueue
 
 import torch
 
@@ -13,6 +15,17 @@ from clipaug.data.loader.batches import Made, Maker
 from clipaug.data.loader.choosing import Setup
 from clipaug.data.loader.order import Task
 from clipaug.engine.machine import set_thread_share
+
+_Result = Future[Made | None]
+_READER_GRACE_SECONDS = 1.0
+
+
+@contextmanager
+def _reporting_to(result: _Result) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        result.set_exception(error)
 
 
 def on_threads(
@@ -23,23 +36,35 @@ def on_threads(
     timeout: float,
     pin_for: torch.device | None,
 ) -> Generator[Made]:
-    def make(read: Future[Task | None]) -> Made | None:
-        if (task := read.result()) is None:
-            return None
-        if pin_for is None:
-            return maker(task)
-        with torch.cuda.device(pin_for):  # or pinning would start a context on GPU 0
-            return maker(task).pin_memory()
+    def make(result: _Result, task: Task) -> None:
+        with _reporting_to(result):
+            if pin_for is None:
+                return result.set_result(maker(task))
+            with torch.cuda.device(pin_for):  # or pinning would start a context on GPU 0
+                result.set_result(maker(task).pin_memory())
 
-    def submit() -> Future[Made | None]:
-        return pool.submit(make, reader.submit(next, tasks, None))
+    def read() -> None:
+        while (result := asked.get()) and not stop.is_set():
+            with _reporting_to(result):
+                if (task := next(tasks, None)) is None:
+                    result.set_result(None)
+                else:
+                    pool.submit(make, result, task)
 
-    maker.stop = threading.Event()
-    # A stream is read in order by a thread of its own, so that the training loop does not wait.
-    reader = ThreadPoolExecutor(1, "clipaug-reader")
+    def submit() -> _Result:
+        result: _Result = Future()
+        asked.put(result)
+        return result
+
+    maker.stop = stop = threading.Event()
+    asked: SimpleQueue[_Result | None] = SimpleQueue()
     pool = ThreadPoolExecutor(
         setup.num_workers, "clipaug-worker", set_thread_share, (setup.threads_per_worker,)
     )
+    # A stream is read in order by a thread of its own, so that the training loop does not wait.
+    # It may wait for data for ever, which must not keep the process from ending.
+    reader = threading.Thread(target=read, name="clipaug-reader", daemon=True)
+    reader.start()
     is_stuck = False
     try:
         waiting = deque(submit() for _ in range(setup.num_workers * prefetch_factor))
@@ -52,8 +77,10 @@ def on_threads(
             yield made
             del made
     finally:
-        maker.stop.set()
+        stop.set()
+        asked.put(None)
         # The garbage collector may end an epoch from one of its own threads.
         joins = not is_stuck and not threading.current_thread().name.startswith("clipaug-")
-        for executor in (reader, pool):
-            executor.shutdown(wait=joins, cancel_futures=True)
+        pool.shutdown(wait=joins, cancel_futures=True)
+        if joins:
+            reader.join(_READER_GRACE_SECONDS)

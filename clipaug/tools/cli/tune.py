@@ -67,7 +67,7 @@ def _named(text: str) -> Any:
 
 
 def _dataset(options: argparse.Namespace) -> Any:
-    if ".py:" in options.source:
+    if ".py:" in options.source or options.source.endswith(".py"):
         return _named(options.source)
     source = Path(options.source)
     reader = DecodedCache(options.cache).open if options.cache else None

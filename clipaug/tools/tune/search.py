@@ -48,7 +48,9 @@ def _by_workers(best: _Setting, situation: Situation, _: Any) -> Iterator[_Setti
     yield _Setting.of(choose(situation, 0), best.backend)
     # One more than the cores pays where workers wait for storage.
     for count in sorted({1, max(most // 4, 1), max(most // 2, 1), most, most + 1}):
-        yield _Setting.of(choose(situation, count, "threads"), best.backend)
+        # A user's dataset may share a file position, and then gives wrong samples on threads.
+        if count == 1 or situation.kind != "other":
+            yield _Setting.of(choose(situation, count, "threads"), best.backend)
         # Several processes would each give all of a stream that does not split itself.
         is_sound = situation.kind != "stream" or count == 1
         if is_sound and situation.shared_memory >= LEAST_SHARED_MEMORY:
