@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 import torch
@@ -15,7 +14,7 @@ from clipaug.engine.unfinished import Rest, Unfinished
 from clipaug.plan import ops
 from clipaug.plan.errors import Refusal
 from clipaug.plan.frames import all_ops
-from clipaug.plan.ops import Op, spec_after
+from clipaug.plan.ops import Op, spec_after, specs_along
 from clipaug.plan.plan import view_ops
 from clipaug.plan.spec import Spec
 
@@ -32,8 +31,7 @@ def _on_pixels(plan: Sequence[Op]) -> tuple[Op, ...]:
 
 def _smallest_at(source: Spec, plan: Sequence[Op]) -> int:
     """The first such point. JPEG comes before it, since its codec runs on the CPU."""
-    specs = accumulate(plan, lambda spec, op: op.after(spec), initial=source)
-    sizes = [spec.nbytes for spec in specs]
+    sizes = [spec.nbytes for spec in specs_along(source, plan)]
     coded = [at + 1 for at, op in enumerate(plan) if ops.Jpeg in map(type, all_ops([op]))]
     return min(range(max(coded, default=0), len(sizes)), key=sizes.__getitem__)
 

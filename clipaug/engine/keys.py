@@ -48,9 +48,13 @@ def _key_of(seed: Any, argument: str) -> int:
         raise TypeError(f"{argument} must be an int or a tuple of ints, got {seed!r}.") from None
 
 
+def drawn_seed() -> int:
+    """From torch's global generator."""
+    return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+
+
 def _fresh_key() -> int:
-    number = int(torch.empty((), dtype=torch.int64, device="cpu").random_())
-    return make_key((number, distributed_rank()))
+    return make_key((drawn_seed(), distributed_rank()))
 
 
 def keys_for(

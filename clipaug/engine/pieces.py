@@ -35,11 +35,10 @@ def execute(orders: Sequence[Order], rank: int, backend: str) -> Any:
             check_range(order)
     if LazySource in [type(order.source) for order in orders]:
         orders = shrunk(orders, backend)
-    if kinds.isdisjoint(_SPECIAL):
-        return run_fused(orders, rank, backend)
-    if ops.Views in kinds or not kinds.isdisjoint((ops.Blend, ops.EachFrame)):
         for order in orders:
             _hold_if_read_again(order)
+    if kinds.isdisjoint(_SPECIAL):
+        return run_fused(orders, rank, backend)
     results = _results(orders, rank, backend)
     return tuple(results) if not kinds.isdisjoint((ops.Views, *ops.MASKS)) else results[0]
 

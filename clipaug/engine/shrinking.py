@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate, takewhile
+from itertools import takewhile
 
 import torch
 
@@ -15,7 +15,7 @@ from clipaug.plan import ops
 from clipaug.plan.cuts import picking_early, pieces, treats_frames_alike
 from clipaug.plan.frames import source_frames
 from clipaug.plan.fusing import fuse
-from clipaug.plan.ops import Op
+from clipaug.plan.ops import Op, specs_along
 from clipaug.plan.spec import with_length
 
 # Below this, a call holds all that it decodes and runs in one fused pass.
@@ -44,9 +44,7 @@ def _shrunk(order: Order, most: int, backend: str) -> Order:
     distinct, plan = sorted(set(frames)), plan[len(picks) :]
     if len(distinct) * frame.nbytes <= most:
         return order
-    specs = list(
-        accumulate(takewhile(_suits_parts, plan), lambda s, op: op.after(s), initial=frame)
-    )
+    specs = specs_along(frame, takewhile(_suits_parts, plan))
     at = min(range(len(specs)), key=lambda index: specs[index].nbytes)
     top, bottom, left, right = region = fuse(frame, plan[:at])[0].stages[0].region
     held = frame.nbytes * (bottom - top) * (right - left) // (frame.height * frame.width)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ import torch
 from clipaug.plan import ops
 from clipaug.plan.coordinates import matrix_of
 from clipaug.plan.errors import Refusal
+from clipaug.plan.ops import specs_along
 from clipaug.plan.route import Route, over_frames
 from clipaug.plan.spec import Spec, with_length
 from clipaug.targets.base import Resampler, Target, as_tensor
@@ -137,14 +138,9 @@ def _without_mirrors(chain: Chain) -> Chain:
     return tuple(op._replace(mode="constant") if type(op) is ops.Pad else op for op in chain)
 
 
-def _specs(frame: Spec, chain: Chain) -> list[Spec]:
-    """Before each op, and after the last."""
-    return list(accumulate(chain, lambda spec, op: op.after(spec), initial=frame))
-
-
 def _scattered(field: torch.Tensor, frame: Spec, chain: Chain) -> torch.Tensor:
     """Each valid vector at the pixel that its own lands on."""
-    (x, y), valid, specs = centres(frame.size, field), field[2] > 0, _specs(frame, chain)
+    (x, y), valid, specs = centres(frame.size, field), field[2] > 0, specs_along(frame, chain)
     for op, before, after in zip(chain, specs, specs[1:], strict=False):
         x, y = forwards(op, before, x, y)
         valid = valid & inside(x, y, after)
@@ -170,9 +166,9 @@ def _turned(vectors: torch.Tensor, frame: Spec, first: Chain, second: Chain) -> 
     if first == second and not any(isinstance(op, ops.Perspective | ops.Elastic) for op in first):
         (xx, xy, _), (yx, yy, _), _ = matrix_of(frame, first).tolist()
         return torch.stack([u * xx + v * xy, u * yx + v * yy])
-    specs = _specs(frame, first)
+    specs = specs_along(frame, first)
     x, y = start = centres(u.shape, u)
     for op, spec in reversed(list(zip(first, specs, strict=False))):
         x, y = backwards(op, spec, x, y)
-    end = _through(second, _specs(frame, second), (x + u, y + v))
+    end = _through(second, specs_along(frame, second), (x + u, y + v))
     return torch.stack([end[0] - start[0], end[1] - start[1]])

@@ -22,7 +22,7 @@ from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
 from clipaug.targets.ragged import depth
 from clipaug.targets.rows import Keep, Series
-from clipaug.targets.wrappers import tv_tensors
+from clipaug.targets.wrappers import tv_tensors, unwrapped
 
 # What `keys=` may say that a value is, besides "clip".
 KINDS: dict[str, type[Target]] = {
@@ -74,7 +74,7 @@ def held(value: Any, kind: str | Callable[[Any], Target] | None = None) -> Held:
             f"clipaug does not know how a {type(value).__name__} moves. Wrap it in ca.Map, ca.Mask "
             "or another target, or in ca.Keep."
         )
-    corners, format = value.as_subclass(torch.Tensor), format_name("Boxes", value.format)
+    corners, format = unwrapped(value), format_name("Boxes", value.format)
     is_box = (from_corners(to_corners(corners, format), "xywh")[..., 2:] >= 0).all(-1)
     boxes = Boxes(corners, format, clip=value.clamping_mode is not None, valid=is_box)
     return Held(boxes, partial(_to_boxes, value), tuple(value.canvas_size), False, True)

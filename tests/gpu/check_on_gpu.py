@@ -1,5 +1,7 @@
 """What only a real card can show. Plain pytest passes it by; `make gpu-check` names it."""
 
+from contextlib import contextmanager
+
 import pytest
 import torch
 
@@ -13,6 +15,15 @@ AUG = ca.Compose(
 )
 EVERYTHING = ca.Compose([ca.RandAugment(), *ON_ONE_CLIP, AUG, *MIXING])
 ONE_LEVEL = 1 / 255 / min(STD) + 1e-4
+
+
+@contextmanager
+def syncs_refused():
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 @pytest.fixture(scope="module")
@@ -31,11 +42,8 @@ def test_auto_uses_triton_and_matches_torch(batch):
 def test_no_host_sync(batch, backend, last):
     pipeline = ca.Compose([ca.Pad(4, 0, "reflect"), ca.Pad(2, (1, 2, 3)), last], backend=backend)
     pipeline(batch, seed=0)  # a kernel's first use checks it, and that syncs
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+    with syncs_refused():
         result = pipeline(batch, seed=0)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
     assert result.isfinite().all()
 
 
@@ -44,11 +52,8 @@ def test_mixing_clips_and_labels_does_not_sync(batch, mixing):
     sample = batch, torch.arange(len(batch), device="cuda")
     ours, theirs = (ca.Compose([mixing(num_classes=6)], backend=b) for b in ("triton", "torch"))
     ours(sample, seed=0)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+    with syncs_refused():
         result = ours(sample, seed=0)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
     assert all(map(torch.equal, result, theirs(sample, seed=0)))
 
 
@@ -56,11 +61,8 @@ def test_targets_match_the_cpu_and_do_not_sync():
     clips, pipeline = noise(4, 5, 3, 24, 32), ca.Compose(TARGET_STEPS)
     wanted, sample = pipeline(with_targets(clips), seed=0), with_targets(clips.cuda())
     pipeline(sample, seed=0)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+    with syncs_refused():
         result = pipeline(sample, seed=0)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
     for key in wanted.keys() - {"video"}:
         gaps = (result[key].data.cpu().double() - wanted[key].data.double()).abs()
         # A sample within 0.01 of a pixel's edge may fall on either side of it.

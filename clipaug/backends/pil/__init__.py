@@ -40,7 +40,7 @@ def _stays_in_pillow(stage: Stage) -> bool:
 def _image(source: Source, frame: int) -> Image.Image:
     if isinstance(source, ImageSource):
         return source.images[frame]
-    whole = Region(0, source.spec.height, 0, source.spec.width)
+    whole = Region.whole(source.spec)
     pixels = source.tensor(range(frame, frame + 1), whole)[0].permute(1, 2, 0)
     return Image.fromarray(pixels.squeeze(2).contiguous().numpy())
 

@@ -16,10 +16,10 @@ from clipaug.data.loader.datasets import is_stream
 from clipaug.data.loader.devices import moved, uploaded
 from clipaug.data.loader.order import Cutting, Task, world_size
 from clipaug.data.loader.progress import Place
-from clipaug.data.loader.seeding import drawn_seed, kept_generators, seed_generators
+from clipaug.data.loader.seeding import kept_generators, seed_generators
 from clipaug.data.loader.tensors import pinned
 from clipaug.data.loader.threads import on_threads
-from clipaug.engine.keys import distributed_rank
+from clipaug.engine.keys import distributed_rank, drawn_seed
 from clipaug.engine.machine import set_thread_share
 
 if TYPE_CHECKING:

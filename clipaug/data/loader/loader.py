@@ -28,8 +28,8 @@ from clipaug.data.loader.epoch import batches_of
 from clipaug.data.loader.order import SHARDS, Cutting, Shard, world_size
 from clipaug.data.loader.processes import Processes
 from clipaug.data.loader.progress import LARGEST, Progress
-from clipaug.data.loader.seeding import drawn_seed
 from clipaug.data.loader.waiting import Waiting
+from clipaug.engine.keys import drawn_seed
 from clipaug.transforms.arguments import Arguments
 
 if TYPE_CHECKING:

@@ -30,7 +30,3 @@ def kept_generators() -> Iterator[None]:
         torch.set_rng_state(states[0])
         random.setstate(states[1])
         np.random.set_state(states[2])
-
-
-def drawn_seed() -> int:
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_())

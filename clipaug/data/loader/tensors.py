@@ -11,7 +11,7 @@ import torch
 from clipaug.engine.structures import fields_of, with_fields
 from clipaug.engine.unfinished import Unfinished
 from clipaug.targets.base import Target
-from clipaug.targets.wrappers import tv_tensors
+from clipaug.targets.wrappers import tv_tensors, unwrapped
 
 
 def with_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -25,7 +25,7 @@ def with_tensors(batch: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> 
         if isinstance(value, Target | Unfinished):
             return value._map(change)
         if (module := tv_tensors()) and isinstance(value, module.TVTensor):
-            return module.wrap(change(value.as_subclass(torch.Tensor)), like=value)
+            return module.wrap(change(unwrapped(value)), like=value)
         return change(value) if isinstance(value, torch.Tensor) else value
 
     return with_leaves(batch, changed)

@@ -29,7 +29,15 @@ from clipaug.plan.ops.conversion import (
 )
 from clipaug.plan.ops.filters import Blur, Jpeg, Occlude, Sharpen
 from clipaug.plan.ops.geometry import Crop, Flip, Pad, Resize
-from clipaug.plan.ops.structure import Blend, EachFrame, Mix, PickFrames, Views, spec_after
+from clipaug.plan.ops.structure import (
+    Blend,
+    EachFrame,
+    Mix,
+    PickFrames,
+    Views,
+    spec_after,
+    specs_along,
+)
 from clipaug.plan.ops.targets import (
     BoxClamping,
     BoxFormat,
@@ -101,4 +109,5 @@ __all__ = [
     "ValidArea",
     "Views",
     "spec_after",
+    "specs_along",
 ]

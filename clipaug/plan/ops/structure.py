@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from clipaug.plan.errors import Refusal
@@ -15,6 +16,11 @@ def spec_after(spec: Spec, ops: Iterable[Any]) -> Spec:
     for op in ops:
         spec = op.after(spec)
     return spec
+
+
+def specs_along(spec: Spec, ops: Iterable[Any]) -> list[Spec]:
+    """Before each op, and after the last."""
+    return list(accumulate(ops, lambda before, op: op.after(before), initial=spec))
 
 
 def joined(frames: Sequence[Spec]) -> Spec:
