@@ -3,6 +3,7 @@ project(clipaug LANGUAGES CXX)
 
 option(CLIPAUG_WERROR "Treat warnings as errors" OFF)
 option(CLIPAUG_REPLAY "Build the tests' replay program instead of the Python module" OFF)
+option(CLIPAUG_SANITIZE "Build with AddressSanitizer and UBSan, for `make stress`" OFF)
 
 if(WIN32 OR NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   message(FATAL_ERROR "The native backend needs GCC or Clang, on Linux or macOS.")
@@ -19,6 +20,12 @@ set(csrc ${CMAKE_CURRENT_SOURCE_DIR}/clipaug/backends/native/csrc)
 set(options -ffp-contract=off -fno-trapping-math -fno-math-errno -Wall -Wextra -Wshadow)
 if(CLIPAUG_WERROR)
   list(APPEND options -Werror)
+endif()
+
+if(CLIPAUG_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(${sanitizers})
 endif()
 
 add_library(core STATIC
@@ -44,6 +51,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_kernel(neon)
   target_compile_definitions(core PRIVATE CLIPAUG_HAS_NEON_KERNELS)
+endif()
+
+if(CLIPAUG_SANITIZE)
+  add_executable(faults tests/native/faults.cpp)
+  target_link_libraries(faults PRIVATE core)
 endif()
 
 if(CLIPAUG_REPLAY)

@@ -7,13 +7,18 @@ SANITIZER ?= $(firstword $(shell command -v compute-sanitizer) /usr/local/cuda/b
 unexport SOURCE
 export CLIPAUG_DEMO_SOURCE := $(value SOURCE)
 
-.PHONY: demo test lint bench gpu-check
+.PHONY: demo test stress sanitize lint bench gpu-check
 
 demo: .venv/plain.installed
 	$(BIN)/python examples/demo.py -- "$$CLIPAUG_DEMO_SOURCE"
 
 test: .venv/dev.installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n 2 --dist loadfile
+
+stress: sanitize
+
+sanitize: .venv/dev.installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m tests.native.sanitizers
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

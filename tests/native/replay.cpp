@@ -1,4 +1,6 @@
 // Runs tables sent on standard input and sends their targets back. See emulation.py.
+#include <sys/mman.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -24,12 +26,34 @@ std::vector<uint8_t> read_bytes() {
   return bytes;
 }
 
-std::deque<std::vector<uint8_t>> read_buffers(clipaug::Buffers& buffers) {
-  std::deque<std::vector<uint8_t>> contents;
+// Between pages that fault. It begins with a page if its original did, or else ends with one.
+class Guarded {
+ public:
+  Guarded(int64_t address, size_t size) : size_(size), mapped_(size - size % kPage + 3 * kPage) {
+    area_ = static_cast<uint8_t*>(
+        mmap(nullptr, mapped_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    if (area_ == MAP_FAILED || mprotect(area_ + kPage, mapped_ - 2 * kPage, PROT_READ | PROT_WRITE))
+      std::abort();
+    bytes_ = address % 4096 ? area_ + mapped_ - kPage - size : area_ + kPage;
+    read_exactly(bytes_, size);
+  }
+  Guarded(const Guarded&) = delete;
+  ~Guarded() { munmap(area_, mapped_); }
+
+  uint8_t* bytes() const { return bytes_; }
+  void send() const { std::fwrite(bytes_, 1, size_, stdout); }
+
+ private:
+  static constexpr size_t kPage = 1 << 16;
+  size_t size_, mapped_;
+  uint8_t *area_, *bytes_;
+};
+
+std::deque<Guarded> read_buffers(clipaug::Buffers& buffers) {
+  std::deque<Guarded> contents;
   for (int64_t left = read_integer(); left > 0; --left) {
-    const int64_t address = read_integer();
-    std::vector<uint8_t>& bytes = contents.emplace_back(read_bytes());
-    buffers.add({address, bytes.data(), static_cast<int64_t>(bytes.size())});
+    const int64_t address = read_integer(), size = read_integer();
+    buffers.add({address, contents.emplace_back(address, size).bytes(), size});
   }
   return contents;
 }
@@ -50,8 +74,7 @@ int main(int, char** arguments) {
     std::memcpy(table.rows.data(), rows.data(), rows.size());
     const auto sources = read_buffers(table.sources), targets = read_buffers(table.targets);
     clipaug::run_table(table, arguments[1], threads);
-    for (const std::vector<uint8_t>& bytes : targets)
-      std::fwrite(bytes.data(), 1, bytes.size(), stdout);
+    for (const Guarded& target : targets) target.send();
     if (!statistics.empty()) std::fwrite(statistics.data(), 1, statistics.size(), stdout);
     std::fflush(stdout);
   }

@@ -10,23 +10,11 @@ import torch
 import clipaug as ca
 from clipaug.backends.native import INSTRUCTION_SETS, _kernels
 from clipaug.backends.table import FIELDS, ROW
+from tests.native.tables import native_calls
 from tests.support.chains import random_plan
 from tests.support.clips import random_clip
 
 _EXTREMES = [0, 1, -1, 2, 7, 1 << 16, 1 << 31, 1 << 39, (1 << 63) - 1, -(1 << 63)]
-
-
-def _calls(plan, clip):
-    calls, run = [], _kernels.run
-
-    def record(*arguments):
-        calls.append(arguments)
-        run(*arguments)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_kernels, "run", record)
-        ca.apply(plan, clip, backend="native")
-    return calls
 
 
 def _mutated(rand, content):
@@ -48,7 +36,7 @@ def test_corrupt_tables_are_refused_or_run_within_their_buffers():
     for seed in range(300):
         rand = random.Random(seed)
         clip = random_clip(rand, 70)
-        rows, data, *buffers, _, _ = rand.choice(_calls(random_plan(rand, clip, 70), clip))
+        rows, data, *buffers, _, _ = rand.choice(native_calls(random_plan(rand, clip, 70), clip))
         for _ in range(30):
             table = (
                 (_mutated(rand, rows), data)
@@ -78,7 +66,7 @@ def test_corrupt_tables_are_refused_or_run_within_their_buffers():
 )
 def test_one_step_too_far_is_refused(field, change, words):
     clip = torch.zeros(2, 3, 9, 9, dtype=torch.uint8)
-    rows, *rest = _calls(ca.Resize(4).sample(clip), clip)[0]
+    rows, *rest = native_calls(ca.Resize(4).sample(clip), clip)[0]
     row = list(ROW.unpack(rows))
     row[FIELDS.index(field)] += change
     with pytest.raises(ValueError, match=words):
@@ -87,7 +75,7 @@ def test_one_step_too_far_is_refused(field, change, words):
 
 def test_other_arguments_are_checked():
     clip = torch.zeros(2, 3, 9, 9, dtype=torch.uint8)
-    rows, data, sources, targets, words, isa, _ = _calls(ca.Resize(4).sample(clip), clip)[0]
+    rows, data, sources, targets, words, isa, _ = native_calls(ca.Resize(4).sample(clip), clip)[0]
     with pytest.raises(ValueError, match="whole rows"):
         _kernels.run(rows[:-1], data, sources, targets, words, isa, 1)
     with pytest.raises(ValueError, match="read-only"):

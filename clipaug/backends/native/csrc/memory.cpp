@@ -8,12 +8,19 @@
 #include <mutex>
 #include <new>
 
+#include "poison.h"
+
 namespace clipaug {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kGranule = size_t{64} << 10;  // a multiple of every common page size
 constexpr int kMostIdleBlocks = 256;
+
+void unmap(Block block) {
+  mark_usable(block.start, 0, block.size);  // for whoever gets these addresses next
+  munmap(block.start, block.size);
+}
 
 // Plain data with no destructor, since tensors may be freed while the process exits.
 struct IdleBlocks {
@@ -29,10 +36,7 @@ struct IdleBlocks {
   }
 
   void shrink(size_t most_bytes, int most_blocks) {
-    while (bytes > most_bytes || count > most_blocks) {
-      const Block block = remove(0);
-      munmap(block.start, block.size);
-    }
+    while (bytes > most_bytes || count > most_blocks) unmap(remove(0));
   }
 } idle;
 
@@ -76,17 +80,20 @@ Block take_block(size_t bytes) {
       const size_t most = best < 0 ? size + size / 2 : idle.blocks[best].size;
       if (idle.blocks[index].size >= size && idle.blocks[index].size <= most) best = index;
     }
-    if (best >= 0) return idle.remove(best);
+    if (best >= 0) {
+      mark_usable(idle.blocks[best].start, 0, bytes);
+      return idle.remove(best);
+    }
   }
-  return map_block(size);
+  const Block block = map_block(size);
+  mark_usable(block.start, size, bytes);
+  return block;
 }
 
 void give_back(Block block) noexcept {
   std::lock_guard lock(mutex);
-  if (block.size > idle.limit) {
-    munmap(block.start, block.size);
-    return;
-  }
+  if (block.size > idle.limit) return unmap(block);
+  mark_usable(block.start, block.size, 0);
   idle.shrink(idle.limit - block.size, kMostIdleBlocks - 1);
   idle.blocks[idle.count++] = block;
   idle.bytes += block.size;

@@ -1,0 +1,49 @@
+"""Arrays that touch a page that faults. Unlike ASan, that also catches gathers and masked loads."""
+
+import ctypes
+import math
+import mmap
+
+import numpy as np
+import torch
+
+SIDES = ("ends", "begins")
+_PROT_NONE = 0
+_protect = ctypes.CDLL(None).mprotect
+_protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+def guarded_bytes(size, side):
+    page = mmap.PAGESIZE
+    area = np.frombuffer(mmap.mmap(-1, (-(-size // page) + 2) * page), np.uint8)
+    for guard in (area[:page], area[-page:]):
+        assert _protect(guard.ctypes.data, page, _PROT_NONE) == 0
+    return area[page:-page][-size:] if side == "ends" else area[page:-page][:size]
+
+
+def guarded_empty(shape, dtype, side):
+    memory = guarded_bytes(math.prod(shape) * dtype.itemsize, side)
+    return torch.from_numpy(memory).view(dtype).view(shape)
+
+
+def guard_results(monkeypatch, side):
+    """And what one stage hands to the next."""
+    for module in ("clipaug.backends.native", "clipaug.backends.native.rerun"):
+        monkeypatch.setattr(f"{module}.empty", lambda *wanted: guarded_empty(*wanted, side))
+
+
+def guarded_copy(clip, side, order=(0, 1, 2, 3), gaps=(0, 0, 0, 0), backwards=()):
+    """With its axes in `order` in memory, each `gaps` longer than it is, and some `backwards`.
+
+    No gap comes before the first element or after the last.
+    """
+    strides, span = [0] * 4, 1
+    for axis in reversed(order):
+        strides[axis], span = span, span * (clip.shape[axis] + gaps[axis])
+    extent = 1 + sum((size - 1) * stride for size, stride in zip(clip.shape, strides, strict=True))
+    view = guarded_empty((extent,), clip.dtype, side).as_strided(clip.shape, strides)
+    if not backwards or clip.dtype is torch.bfloat16:  # only NumPy has negative strides
+        return view.copy_(clip)
+    array = np.flip(view.numpy(), backwards)
+    array[...] = clip.numpy()
+    return array
