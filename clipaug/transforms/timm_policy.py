@@ -30,6 +30,7 @@ _ACTIONS = (
     "SolarizeAdd",
 )
 _PER_LEVEL = {"Rotate": 3, "ShearX": 0.03, "ShearY": 0.03, "TranslateX": 0.045, "TranslateY": 0.045}
+_PART = re.compile(r"(mstd|mmax|inc|m|n|p)([0-9]+(?:\.[0-9]*)?|\.[0-9]+|inf)")
 _GRAMMAR = (
     "'rand' followed by any of -m, -n, -mstd, -mmax, -p and -inc, as in 'rand-m7-n4-mstd0.5-inc1'"
 )
@@ -48,13 +49,14 @@ class _Config(NamedTuple):
 def _parse(text: str) -> _Config:
     check = Arguments("TimmRandAugment")
     head, *parts = text.strip().lower().split("-")
-    found = [re.fullmatch(r"(mstd|mmax|inc|m|n|p)([0-9]+\.?[0-9]*|\.[0-9]+|inf)", p) for p in parts]
+    found = [_PART.fullmatch(part) for part in parts]
     given = {match[1]: float(match[2]) for match in found if match}
     if head != "rand" or len(given) != len(parts):
         check.refuse("config", _GRAMMAR, text)
     config = _Config(**given)
     check.number("m in config", config.m, 0, check.number("mmax in config", config.mmax, 0, 30))
-    check.integer("n in config", int(config.n) if config.n % 1 == 0 else config.n, 0, 1000)
+    if config.n % 1 or config.n > 1000:
+        check.refuse("n in config", "an integer from 0 to 1,000", config.n)
     check.probability("p in config", config.p)
     check.one_of("inc in config", config.inc, (0, 1))
     return config

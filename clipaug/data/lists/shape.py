@@ -20,7 +20,8 @@ _TRAITS: tuple[Callable[[str], object], ...] = (
     VIDEO_SUFFIX.search,
     re.compile(r"[/\\]").search,
     re.compile(r"[\s,;|]\"?-?\d+(\.0*)?[\s,;|\"]*$").search,
-    re.compile(rf"\S\s*[{SEPARATORS}]\s*[^\s{SEPARATORS}]").search,
+    # A tab counts only as the first of its run, or a long run would be tried at every tab.
+    re.compile(rf"\S(\s*[;|,]|[^\S\t]*\t)\s*[^\s{SEPARATORS}]").search,
 )
 
 
