@@ -37,34 +37,38 @@ class DecodedCache(PickledByName):
         check = Arguments(self)
         self.short_side = None if short_side is None else check.integer("short_side", short_side)
 
-    def open(self, path: str | os.PathLike[str]) -> LazyClip:
-        """The cached frames of a video file or frame folder. They are made if need be."""
+    def open(self, path: str | os.PathLike[str], *, mask: bool = False) -> LazyClip:
+        """The cached frames of a video file or frame folder. They are made if need be.
+
+        With `mask`, they hold ids of up to 8 bits, and are scaled as a `Mask` is.
+        """
         if not isinstance(path, str | os.PathLike):
             allowed = "the path of a video or frame folder"
             Arguments(self).refuse("path", allowed, type(path), TypeError)
-        return self._open(os.path.expanduser(path), lambda written: None)
+        mask = Arguments(self).flag("mask", mask)
+        return self._open(os.path.expanduser(path), lambda written: None, mask)
 
-    def entry(self, path: str | os.PathLike[str]) -> Path:
+    def entry(self, path: str | os.PathLike[str], *, mask: bool = False) -> Path:
         """The .npy file that holds, or will hold, the frames of `path`."""
-        return Path(self._entry(path))
+        return Path(self._entry(path, mask))
 
-    def _entry(self, path: str | os.PathLike[str]) -> str:
+    def _entry(self, path: str | os.PathLike[str], mask: bool) -> str:
         real = os.path.realpath(os.path.expanduser(path))
         key = hashlib.sha256(os.fsencode(real)).hexdigest()[:24]
         name = re.sub(r"[^A-Za-z0-9_]", "_", os.path.basename(real))[:64]
-        return os.path.join(self._home, key[:2], f"{name}-{key}.npy")
+        return os.path.join(self._home, key[:2], f"{name}-{key}{'-mask' * mask}.npy")
 
     @property
     def _home(self) -> str:
         return os.path.join(self.folder, str(self.short_side or "full"))
 
-    def _open(self, path: str, on_written: Callable[[int], object]) -> LazyClip:
+    def _open(self, path: str, on_written: Callable[[int], object], mask: bool = False) -> LazyClip:
         # Stamped before it is read, so that a change meanwhile is noticed next time.
-        stamp, entry = stamp_of(path), self._entry(path)
-        if (clip := read_entry(entry, stamp)) is not None:
+        stamp, entry = stamp_of(path), self._entry(path, mask)
+        if (clip := read_entry(entry, stamp, mask)) is not None:
             return clip
         cause = "it was removed or changed at once"
-        with opening.open(path) as source:
+        with opening.open(path, mask=mask) as source:
             shape = self._shape_of(source)
             try:
                 with written_whole(Path(entry), Path(self._home)) as file:
@@ -73,7 +77,7 @@ class DecodedCache(PickledByName):
                 raise
             except OSError as error:  # which is no failure if another writer was first
                 cause = error.strerror or str(error)
-        if (clip := read_entry(entry, stamp)) is not None:
+        if (clip := read_entry(entry, stamp, mask)) is not None:
             return clip
         raise OSError(
             f"{path} cannot be cached in {self.folder}: {cause}. Use a folder that can be "
@@ -85,7 +89,7 @@ class DecodedCache(PickledByName):
         if spec.dtype != torch.uint8:
             raise ValueError(
                 f"{source.name}: is {spec}, and the cache holds only uint8. Read it with "
-                "clipaug.open, which maps it as it is."
+                "clipaug.open, which leaves it as it is."
             )
         old = min(spec.size)
         new = min(self.short_side or old, old)
@@ -100,9 +104,11 @@ def _chunks(
     source: LazyClip, shape: Shape, on_written: Callable[[int], object]
 ) -> Iterator[np.ndarray]:
     spec, size = source.spec, shape[1:3]
-    scale = Compose([Identity() if size == spec.size else Resize(size), ToLayout("THWC")])
+    resize = Resize(size, "nearest-exact" if source.is_mask else "bilinear")
+    scale = Compose([Identity() if size == spec.size else resize, ToLayout("THWC")], layout="TCHW")
     step = max(_CHUNK_BYTES // (spec.height * spec.width * spec.channels), 1)
     for start in range(0, spec.num_frames, step):
-        chunk = scale(source[start : start + step]).numpy()
+        part = source[start : start + step]
+        chunk = scale(part.read()[:, None] if source.is_mask else part).numpy()
         yield chunk
         on_written(chunk.nbytes)

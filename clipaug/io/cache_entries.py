@@ -61,10 +61,14 @@ def _header(dtype: str, shape: tuple[int, ...]) -> bytes:
     return b"\x93NUMPY\1\0" + length.to_bytes(2, "little") + f"{fields:{length - 1}}\n".encode()
 
 
+def _first_header(shape: Shape, is_mask: bool) -> bytes:
+    return _header("|u1", shape[:3] if is_mask else shape)
+
+
 def write_entry(
     file: BinaryIO, source: LazyClip, stamp: str, shape: Shape, chunks: Iterable[np.ndarray]
 ) -> None:
-    file.write(_header("|u1", shape))
+    file.write(_first_header(shape, source.is_mask))
     file.writelines(chunk.data for chunk in chunks)
     times = np.array([] if source.timestamps is None else source.timestamps, "<f8")
     file.write(_header("<f8", times.shape) + times.tobytes())
@@ -76,11 +80,11 @@ class _NewerFormat(Exception):
     """Holds the format's number."""
 
 
-def read_entry(path: str, stamp: str) -> LazyClip | None:
+def read_entry(path: str, stamp: str, mask: bool = False) -> LazyClip | None:
     """None for an entry that is missing, damaged or of an older source."""
     try:
         with open(path, "rb", buffering=0) as file:
-            return _clip_of(file, path, stamp)
+            return _clip_of(file, path, stamp, mask)
     except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
         return None  # the notes may be anything
     except _NewerFormat as newer:
@@ -90,7 +94,7 @@ def read_entry(path: str, stamp: str) -> LazyClip | None:
         ) from None
 
 
-def _clip_of(file: BinaryIO, path: str, stamp: str) -> LazyClip | None:
+def _clip_of(file: BinaryIO, path: str, stamp: str, mask: bool) -> LazyClip | None:
     first_header, size = file.read(_HEADER_BYTES), file.seek(0, os.SEEK_END)
     file.seek(max(size - _MOST_NOTE_BYTES, 0))
     line = file.read().rpartition(b"\n")[2]
@@ -99,7 +103,9 @@ def _clip_of(file: BinaryIO, path: str, stamp: str) -> LazyClip | None:
         raise _NewerFormat(notes["format"])
     frames, height, width, channels = map(operator.index, notes["shape"])
     shape = frames, height, width, channels
-    if notes["stamp"] != stamp or first_header != _header("|u1", shape) or min(shape) < 1:
+    if notes["stamp"] != stamp or first_header != _first_header(shape, mask) or min(shape) < 1:
+        return None
+    if mask and channels != 1:
         return None
     rest = size - len(line) - 1 - file.seek(_HEADER_BYTES + math.prod(shape)) - _HEADER_BYTES
     if rest not in (0, 8 * frames) or file.read(_HEADER_BYTES) != _header("<f8", (rest // 8,)):
@@ -108,23 +114,25 @@ def _clip_of(file: BinaryIO, path: str, stamp: str) -> LazyClip | None:
     fps = None if notes["fps"] is None else float(notes["fps"])
     if times is not None and not (np.isfinite(times).all() and (times[1:] >= times[:-1]).all()):
         return None
-    return _CachedClip(path, shape, fps, times) if fps is None or 0 < fps < math.inf else None
+    if fps is not None and not (0 < fps < math.inf and frames / fps < math.inf):
+        return None
+    return _CachedClip(path, shape, mask, fps, times)
 
 
 class _CachedClip(ArrayClip):
     """An array whose header is known. It pickles as any other."""
 
     def __init__(
-        self, path: str, shape: Shape, fps: float | None, times: np.ndarray | None
+        self, path: str, shape: Shape, mask: bool, fps: float | None, times: np.ndarray | None
     ) -> None:
-        super().__init__(path, fps=fps, timestamps=times)
+        super().__init__(path, mask=mask, fps=fps, timestamps=times)
         self._shape = frames, height, width, channels = shape
         self._spec = Spec(frames, channels, height, width, torch.uint8)
 
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:
         with open_binary(self.name) as file:
             is_whole = os.fstat(file.fileno()).st_size > _HEADER_BYTES + math.prod(self._shape)
-            if not is_whole or file.read(_HEADER_BYTES) != _header("|u1", self._shape):
+            if not is_whole or file.read(_HEADER_BYTES) != _first_header(self._shape, self.is_mask):
                 raise ReadError(f"{self.name}: has changed since it was opened. Open it again.")
             memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         pixels = np.ndarray(self._shape, np.uint8, memory, _HEADER_BYTES)

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import clipaug as ca
 from benchmarks.measuring import peak_mb
@@ -217,3 +218,33 @@ def test_held_clips_hold_no_files(video, cache):
     for clip in clips:
         ca.CenterCrop(8)(clip)
     assert len(os.listdir("/proc/self/fd")) <= before
+
+
+@pytest.mark.parametrize("short_side", [20, None])
+def test_masks_keep_their_ids_and_match_their_frames(tmp_path, short_side):
+    ids = moving_frames(5)[..., 0] // 100 * 7
+    for at, frame in enumerate(ids):
+        image = Image.fromarray(frame)
+        image.putpalette(bytes(range(255, -1, -1)) * 3)
+        image.save(tmp_path / f"{at}.png")
+    cache = ca.DecodedCache(tmp_path / "cache", short_side)
+    whole = ca.open(tmp_path).read(), ca.Mask(torch.from_numpy(ids))
+    colours, mask = ca.Resize(short_side or 48)(*whole)
+    for _ in range(2):
+        cached = cache.open(tmp_path, mask=True)
+        assert torch.equal(cache.open(tmp_path).read(), colours)
+        assert torch.equal(cached.read(), mask.data)
+    assert torch.equal(pickle.loads(pickle.dumps(cached)).read(), mask.data)
+    assert np.array_equal(np.load(cache.entry(tmp_path, mask=True)), mask.data)
+    flipped = ca.RandomHorizontalFlip(1)(cache.open(tmp_path), cached)[1]
+    assert torch.equal(flipped.data, mask.data.flip(-1))
+
+
+def test_masks_that_the_cache_cannot_hold(tmp_path, cache, video):
+    Image.fromarray(np.full((8, 8), 300, np.uint16)).save(tmp_path / "0.png")
+    with pytest.raises(ValueError, match="holds only uint8"):
+        cache.open(tmp_path / "0.png", mask=True)
+    with pytest.raises(ValueError, match="mask= does not apply to a video"):
+        cache.open(video, mask=True)
+    with pytest.raises(ValueError, match=r"gives colours\. Open it with mask=True"):
+        ca.Mask(cache.open(video))
