@@ -15,7 +15,10 @@ demo: .venv/plain.installed
 test: .venv/dev.installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n 2 --dist loadfile
 
+# Too slow or too large for `make test`. It needs Linux, GCC and 6 GB.
 stress: sanitize
+	CLIPAUG_TEST_EFFORT=3 $(BIN)/pytest -q -n 2 --dist loadfile tests/stress/check_*.py \
+		tests/stress/test_threads.py tests/stress/test_fuzzing.py
 
 sanitize: .venv/dev.installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m tests.native.sanitizers

@@ -122,3 +122,31 @@ def test_through_a_data_loader():
 def test_mistakes(mistake, words):
     with pytest.raises((ValueError, TypeError), match=words):
         mistake()
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        ca.Compose([ca.CenterCrop(24), *FINISH]).split(),
+        ca.Compose([*AUG.transforms[:3], ca.Normalize(STD, MEAN)]).split(),
+        AUG.split(1),
+    ],
+    ids=["other steps", "other arguments", "other place"],
+)
+def test_halves_of_two_splits_are_refused(other):
+    in_worker, on_device = AUG.split()
+    for batch in ([other[0](CLIPS[0])], [in_worker(CLIPS[0]), other[0](CLIPS[0])]):
+        with pytest.raises(ValueError, match="another pipeline, or of a split at another place"):
+            on_device(ca.collate(batch))
+
+
+def test_the_same_pipeline_may_be_built_twice():
+    def halves():
+        return ca.Compose([lambda clip: clip, ca.RandomResizedCrop(24), *FINISH]).split()
+
+    assert halves()[1](ca.collate([halves()[0](CLIPS[0])])).shape == (1, 4, 3, 24, 24)
+
+
+def test_a_last_function_need_not_give_a_clip():
+    aug = ca.Compose([AUG, torch.mean])
+    assert_same(in_halves(aug, CLIPS), aug(CLIPS, seeds=SEEDS))

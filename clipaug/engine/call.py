@@ -11,13 +11,13 @@ import torch
 from clipaug.engine import shortcut
 from clipaug.engine.barriers import Ending, complete
 from clipaug.engine.drawn import Drawn, Early, Pipeline
+from clipaug.engine.eager import eager
 from clipaug.engine.execution import Order, Unstackable
-from clipaug.engine.interrupting import interrupt
+from clipaug.engine.interrupting import execute_to_tensors, interrupt, unfinished_in
 from clipaug.engine.keys import Seed
 from clipaug.engine.pieces import execute
 from clipaug.engine.repacking import repacked
-from clipaug.engine.structures import key_of, leaves, replaced
-from clipaug.engine.unfinished import Unfinished
+from clipaug.engine.structures import key_of, replaced
 from clipaug.plan.errors import Refusal
 from clipaug.plan.plan import Plan
 
@@ -48,26 +48,28 @@ def _result(drawn: Drawn, ending: Ending) -> Any:
     return repacked(results, *moved, pipeline.backend, pipeline.picks_frames)
 
 
-def start(pipeline: Pipeline, sample: Any, seed: Seed | None, runs_all: bool) -> Any:
+@eager
+def run_to_tensors(pipeline: Pipeline, batch: Any, seeds: Sequence[Seed]) -> Any:
+    """What `start` and `finish` would give, with no stop between them."""
+    with Drawn(pipeline, batch, None, seeds) as drawn:
+        return _result(drawn, execute_to_tensors)
+
+
+def start(pipeline: Pipeline, sample: Any, seed: Seed | None, runs_all: bool, origin: int) -> Any:
     """As `run` for one sample, whose clips come out `Unfinished`."""
     with Drawn(pipeline, sample, seed, None) as drawn:
         if drawn.clips[0].rank == 5:
             raise Refusal("the first half of a split takes one sample at a time, and got a batch.")
-        return _result(drawn, partial(interrupt, key=drawn.keys.clips[0], runs_all=runs_all))
+        ending = partial(interrupt, key=drawn.keys.clips[0], runs_all=runs_all, origin=origin)
+        return _result(drawn, ending)
 
 
 def finish(pipeline: Pipeline, sample: Any, has_steps: bool) -> Any:
     """Runs what `start` has left, and then `pipeline` if it `has_steps`."""
-    found = [(path, leaf) for path, leaf in leaves(sample) if isinstance(leaf, Unfinished)]
-    if not found:
-        raise ValueError(
-            f"{pipeline.name}: the second half of a split takes what the first gave, collated, and "
-            "this batch holds none of that. Call the first half in the dataset."
-        )
     if has_steps:
         with Drawn(pipeline, sample, None, None, resumes=True) as drawn:
             return _result(drawn, execute)
-    for path, clips in found:
+    for path, clips in unfinished_in(sample):
         orders = [Order(s, s.rest.ops, s.rest.result, s.rest.form) for s in clips.sources()]
         try:
             result = execute(orders, 5 if clips.is_batch else 4, pipeline.backend)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
+from clipaug.engine.eager import eager
 from clipaug.engine.reading import rank_of
 from clipaug.engine.structures import fields_of, is_pictures, leaves, with_fields
 from clipaug.engine.unfinished import Unfinished, packed
@@ -16,6 +17,7 @@ from clipaug.targets.base import Target, as_tensor, joined
 from clipaug.targets.wrappers import tv_tensors, unwrapped
 
 
+@eager
 def collate(samples: Sequence[Any]) -> Any:
     """A DataLoader's `collate_fn`: as torch's own, but what cannot be stacked stays a list.
 

@@ -10,6 +10,7 @@ import torch
 from clipaug.engine.execution import Order
 from clipaug.engine.forms import TENSOR, Form, form_after
 from clipaug.engine.pieces import execute
+from clipaug.engine.structures import Path, leaves
 from clipaug.engine.unfinished import Rest, Unfinished
 from clipaug.plan import ops
 from clipaug.plan.errors import Refusal
@@ -36,7 +37,18 @@ def _smallest_at(source: Spec, plan: Sequence[Op]) -> int:
     return min(range(max(coded, default=0), len(sizes)), key=sizes.__getitem__)
 
 
-def interrupt(orders: Sequence[Order], rank: int, backend: str, *, key: int, runs_all: bool) -> Any:
+def _as_tensor(form: Form) -> Form:
+    return form if form.kind == "tensor" else Form("tensor", form.stated_layout)
+
+
+def execute_to_tensors(orders: Sequence[Order], rank: int, backend: str) -> Any:
+    """As `execute`, but with results of the kind that two halves give."""
+    return execute([order._replace(form=_as_tensor(order.form)) for order in orders], rank, backend)
+
+
+def interrupt(
+    orders: Sequence[Order], rank: int, backend: str, *, key: int, runs_all: bool, origin: int
+) -> Any:
     """As `execute` for one clip, but gives each view `Unfinished`. Masks are complete."""
     (order,) = orders
     if rank == 3 and order.spec.num_frames == 1:
@@ -48,9 +60,8 @@ def interrupt(orders: Sequence[Order], rank: int, backend: str, *, key: int, run
         plan = [op for op in _on_pixels(view) if type(op) not in ops.MASKS]
         at = len(plan) if runs_all else _smallest_at(order.source.spec, plan)
         heads.append((*plan[:at], *(op for op in view if type(op) in ops.MASKS)))
-        result = form_after(order.form, view)
-        result = result if result.kind == "tensor" else Form("tensor", result.stated_layout)
-        rests.append(Rest(spec_after(order.source.spec, plan[:at]), tuple(plan[at:]), result, key))
+        spec, form = spec_after(order.source.spec, plan[:at]), form_after(order.form, view)
+        rests.append(Rest(spec, tuple(plan[at:]), _as_tensor(form), key, origin))
 
     first = [*shared_masks, *([ops.Views(tuple(heads))] if has_views else heads[0])]
     made = execute([Order(order.source, first, rests[0].spec, TENSOR)], 4, backend)
@@ -62,3 +73,7 @@ def interrupt(orders: Sequence[Order], rank: int, backend: str, *, key: int, run
         return Unfinished(value.detach().flatten().view(torch.uint8), [next(waiting)], False)
 
     return tuple(map(wrapped, made)) if type(made) is tuple else wrapped(made)
+
+
+def unfinished_in(sample: Any) -> list[tuple[Path, Unfinished]]:
+    return [(path, leaf) for path, leaf in leaves(sample) if isinstance(leaf, Unfinished)]

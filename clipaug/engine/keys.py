@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, SupportsIndex
 
 import torch
 
+from clipaug.io.forks import no_fork
 from clipaug.plan.errors import Refusal
 from clipaug.plan.random import extend_key, make_key
 
@@ -50,7 +51,8 @@ def _key_of(seed: Any, argument: str) -> int:
 
 def drawn_seed() -> int:
     """From torch's global generator."""
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+    with no_fork:  # nor while another thread has seeded it for a step of its own
+        return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
 
 
 def _fresh_key() -> int:

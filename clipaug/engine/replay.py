@@ -8,6 +8,7 @@ from typing import Any
 
 from clipaug.engine.attaching import Lead, attach
 from clipaug.engine.choice import BACKENDS, BackendName
+from clipaug.engine.eager import eager
 from clipaug.engine.execution import Order
 from clipaug.engine.following import follow
 from clipaug.engine.forms import form_after
@@ -43,6 +44,7 @@ def _listed(function: str, plan: Any) -> list[Plan]:
     return plans
 
 
+@eager
 def apply(
     plan: Plans | Mapping[Any, Plans],
     clip: Any,
@@ -102,6 +104,7 @@ def _replays(given: Any, clips: Clips) -> list[Order]:
     return orders
 
 
+@eager
 def invert(plan: Plans, targets: Any, *, keys: Keys | None = None) -> Any:
     """Take targets from a plan's result, such as predictions, back to where they lie in its source.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import importlib.util
 import os
 import warnings
@@ -16,6 +15,7 @@ from clipaug.backends.triton import interpreted
 from clipaug.backends.work import Backend, Work
 from clipaug.engine.choice import BACKENDS, Choice, Situation, choose, obstacle
 from clipaug.engine.selfcheck import triton_fault
+from clipaug.io.forks import imported
 from clipaug.plan.errors import Refusal
 
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
@@ -23,7 +23,7 @@ _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
 @cache
 def backend_named(name: str) -> Backend:
-    return cast(Backend, importlib.import_module(f"clipaug.backends.{name}"))
+    return cast(Backend, imported(f"clipaug.backends.{name}"))
 
 
 @cache

@@ -24,6 +24,7 @@ class Rest(NamedTuple):
     ops: tuple[Op, ...]
     form: Form  # of the result
     key: int
+    origin: int  # a digest of the split that made it
 
     @property
     def result(self) -> Spec:

@@ -13,6 +13,7 @@ from clipaug.io import folders
 from clipaug.io.arrays import ArrayClip
 from clipaug.io.errors import MissingFile, ReadError
 from clipaug.io.files import Encoded, name_of
+from clipaug.io.forks import imported
 from clipaug.io.frames import FramesClip
 from clipaug.io.lazy import LazyClip
 from clipaug.io.torchcodec import TorchcodecClip, is_decoder
@@ -68,10 +69,9 @@ def open(
         _refuse(f"an array ({name})", stream=stream)
         clip = ArrayClip(found, mask=mask, fps=fps)
     else:
-        from clipaug.io.video import VideoClip
-
         _refuse(f"a video ({name})", mask=mask, fps=fps)
-        clip = VideoClip(found, stream=stream, upright=upright, threads=int(threads))
+        video = imported("clipaug.io.video")
+        clip = video.VideoClip(found, stream=stream, upright=upright, threads=int(threads))
     len(clip)  # reads the header, so that a bad source fails here
     return clip
 

@@ -10,9 +10,11 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from clipaug.io.errors import ReadError, check_frame_size
 from clipaug.io.files import Encoded, open_binary
+from clipaug.io.forks import imported
 from clipaug.plan.stage import Region
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
+_PLUGINS = ("Jpeg", "Mpo", "Png", "WebP", "Bmp", "Tiff", "Gif", "Ppm")  # Pillow adds the last two
 _BYTE_ID_MODES = ("1", "L", "P", "LA", "PA")
 
 _TURNS = {
@@ -29,6 +31,8 @@ _TURNS = {
 @contextmanager
 def opened(source: Encoded, name: str) -> Iterator[Image.Image]:
     """The picture with only its header read. Whatever Pillow raises inside names the file."""
+    for plugin in _PLUGINS:
+        imported(f"PIL.{plugin}ImagePlugin")
     with open_binary(source) as file:
         try:
             image = Image.open(file, formats=_FORMATS)

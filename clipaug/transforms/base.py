@@ -14,6 +14,7 @@ from torch import nn
 
 from clipaug.engine import call
 from clipaug.engine.drawn import Pipeline
+from clipaug.engine.eager import eager
 from clipaug.engine.keys import Seed, distributed_rank, inherit_rank
 from clipaug.plan.markers import Drawable
 from clipaug.plan.plan import FORMAT_VERSION, check_format
@@ -52,11 +53,13 @@ class Transform(nn.Module, Drawable):
         """
         raise NotImplementedError(f"{type(self).__name__} must define draw(self, rng, spec).")
 
+    @eager
     def forward(
         self, *inputs: Any, seed: Seed | None = None, seeds: Sequence[Seed] | None = None
     ) -> Any:
         return call.run(self._pipeline(), as_sample(inputs), seed, seeds)
 
+    @eager
     def sample(
         self, *inputs: Any, seed: Seed | None = None, seeds: Sequence[Seed] | None = None
     ) -> Any:
@@ -66,6 +69,7 @@ class Transform(nn.Module, Drawable):
         """
         return call.draw_plans(self._pipeline(), as_sample(inputs), seed, seeds)
 
+    @eager
     def split(
         self, at: int | Literal["auto"] = "auto"
     ) -> tuple[Callable[..., Any], Callable[..., Any]]:

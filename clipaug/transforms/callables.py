@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,14 +10,13 @@ from typing import Any
 import torch
 from PIL import Image
 
+from clipaug.io.forks import no_fork
 from clipaug.plan.errors import Refusal
 from clipaug.plan.markers import Call
 from clipaug.plan.random import Rng, noise_key
 from clipaug.plan.spec import Spec, full_level
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
-
-_generator_lock = threading.RLock()
 
 
 def _comes_from(step: object, package: str) -> bool:
@@ -31,7 +29,7 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
     generators = [torch.default_generator]
     if device.type == "cuda":
         generators.append(torch.cuda.default_generators[device.index])
-    with _generator_lock:
+    with no_fork:
         states = [generator.get_state() for generator in generators]
         try:
             for generator in generators:

@@ -5,17 +5,23 @@ Pickles refer to these classes by their module and name, so they must stay impor
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import torch
+
 from clipaug.engine import call
 from clipaug.engine.drawn import Pipeline
+from clipaug.engine.eager import eager
+from clipaug.engine.interrupting import unfinished_in
 from clipaug.engine.keys import Seed
 from clipaug.plan.drawing import ROOT_PLACE
 from clipaug.plan.markers import AtPlaces
 from clipaug.plan.random import Rng, places_within
 from clipaug.plan.spec import Spec
 from clipaug.transforms.base import Transform, as_sample
+from clipaug.transforms.callables import Lambda
 from clipaug.transforms.containers import Compose
 
 Placed = tuple[Transform, int]
@@ -56,9 +62,30 @@ def _needing_batch(step: Transform) -> Transform | None:
     return next((own for own in step._walk() if own._needs_batch or own._mixes), None)
 
 
+def _is_ours(step: Transform) -> bool:
+    return type(step).__module__.startswith("clipaug.")
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(_is_plain, value))
+    return isinstance(value, int | float | str | torch.dtype | None)
+
+
+def _digest(pipeline: Transform, at: int | None) -> int:
+    """Alike in every process. A user's own step may keep state, so only its name counts."""
+    parts: list[Any] = [at]
+    for step in pipeline._walk():
+        parts.append(type(step).__name__)
+        for name, value in vars(step).items() if _is_ours(step) else ():
+            if name[0] != "_" and name != "training" and _is_plain(value):
+                parts.append(value)
+    return zlib.crc32(ascii(parts).encode())
+
+
 class _Half:
     def __init__(self, pipeline: Transform, at: int | None) -> None:
-        self.pipeline, self.at = pipeline, at
+        self.pipeline, self.at, self.origin = pipeline, at, _digest(pipeline, at)
         self._steps()
 
     def _steps(self) -> tuple[Sequence[Placed], Sequence[Placed]]:
@@ -93,14 +120,33 @@ class _Half:
 class InWorker(_Half):
     """Takes one sample. Its targets are moved, and its clip is run up to the split."""
 
+    @eager
     def __call__(self, *inputs: Any, seed: Seed | None = None) -> Any:
-        return call.start(self._part(0), as_sample(inputs), seed, runs_all=self.at is not None)
+        return call.start(self._part(0), as_sample(inputs), seed, self.at is not None, self.origin)
 
 
 class OnDevice(_Half):
     """Takes a collated batch of what the other half gave, and finishes it where it lies."""
 
+    @eager
     def __call__(self, *inputs: Any) -> Any:
-        part = self._part(1)
+        part, batch = self._part(1), as_sample(inputs)
         assert isinstance(part.root, Steps)
-        return call.finish(part, as_sample(inputs), has_steps=bool(part.root.placed))
+        origins = {rest.origin for _, clips in unfinished_in(batch) for rest in clips.rests}
+        if origins == {self.origin}:
+            return call.finish(part, batch, has_steps=bool(part.root.placed))
+        if origins:
+            raise ValueError(
+                f"{part.name}: this batch comes from the first half of another pipeline, or of a "
+                "split at another place. Take both halves from one call of split()."
+            )
+        if part.root.placed or not self._may_give_no_clip():
+            raise ValueError(
+                f"{part.name}: the second half of a split takes what the first gave, collated, and "
+                "this batch holds none of that. Call the first half in the dataset."
+            )
+        return batch
+
+    def _may_give_no_clip(self) -> bool:
+        """A last function may make anything of a clip, which is then complete."""
+        return any(isinstance(step, Lambda) or not _is_ours(step) for step in self.pipeline._walk())

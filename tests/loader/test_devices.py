@@ -8,7 +8,7 @@ from torchvision import tv_tensors
 
 import clipaug as ca
 from clipaug.data.loader.batches import Maker
-from clipaug.data.loader.tensors import with_tensors
+from clipaug.data.loader.tensors import pinned, with_tensors
 from tests.loader.common import CLIP, Calling, Same, rows, ways
 from tests.loader.test_order import loader, wanted
 
@@ -115,3 +115,17 @@ def test_every_tensor_of_a_batch_is_reached():
     zeroed = with_tensors(batch, torch.zeros_like)
     assert not any(each.any() for each in (zeroed["a"][0][0], zeroed["mask"].data, zeroed["boxes"]))
     assert (zeroed["a"][0][1], zeroed["boxes"].canvas_size) == ("text", (5, 6))
+
+
+def test_a_target_is_pinned_in_its_own_way(monkeypatch):
+    # As the real one, this fails where several elements share an address.
+    def pin(tensor):
+        return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype).copy_(tensor)
+
+    monkeypatch.setattr(torch.Tensor, "pin_memory", pin)
+    flow = ca.Flow(torch.ones(1, 2, 4, 4))
+    with pytest.raises(RuntimeError, match="single memory location"):
+        flow.valid.pin_memory()
+    batch = pinned({"video": CLIP, "flow": [flow]})
+    assert batch["flow"][0].valid.all()
+    assert batch["video"].data_ptr() != CLIP.data_ptr()

@@ -1,8 +1,10 @@
 """What people bring along from their DataLoader scripts."""
 
+import os
 import queue
 import warnings
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed as distributed
@@ -10,7 +12,8 @@ from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, Te
 
 import clipaug as ca
 from clipaug.data.loader.agreement import checking_order
-from tests.support.clips import noise
+from tests.loader.common import CLIP, PERSISTENT, Calling, Same, Stream, indices, ways
+from tests.support.clips import as_array, as_images, noise
 
 DATA = TensorDataset(noise(12, 2, 3, 8, 8), torch.arange(12))
 
@@ -82,3 +85,68 @@ def test_tune_keeps_a_dataset_of_your_own_off_several_threads():
     result = ca.tune(list(DATA), ca.RandomCrop(4), batch_size=4, seconds=0, verbose=False)
     options = [trial.options for trial in result.trials]
     assert max(own["num_workers"] for own in options if own["worker_type"] == "threads") == 1
+
+
+class Reshuffling(Stream):
+    """Its samples say which epoch it was last told, which it keeps under `name`."""
+
+    def __init__(self, name):
+        self.name = name
+        self.set_epoch(0)
+
+    def set_epoch(self, epoch):
+        setattr(self, self.name, epoch)
+
+    def __iter__(self):
+        yield CLIP, getattr(self, self.name)
+
+
+@ways()
+@pytest.mark.parametrize("name", ["epoch", "_epoch", "shuffle_seed"])
+def test_a_streams_own_set_epoch_is_not_overwritten(way, name):
+    stream = Reshuffling(name)
+    loader, seen = ca.ClipLoader(stream, **way), []
+    for tell, epoch in [(stream, 7), (stream, 3), (loader, 5), (stream, 9)]:
+        tell.set_epoch(epoch)
+        seen += indices(loader)[:1]
+    assert seen == [7, 3, 5, 9]
+    # Only an epoch that is in view can be counted up safely.
+    assert indices(loader)[0] == (9 if name == "shuffle_seed" else 10)
+
+
+def test_a_samplers_own_set_epoch_is_not_overwritten():
+    class Sampler(Reshuffling):
+        def __iter__(self):
+            yield self.first
+
+    loader = ca.ClipLoader(DATA, sampler=(sampler := Sampler("first")))
+    sampler.set_epoch(7)
+    assert indices(loader) == [7]
+
+
+def test_persistent_workers_follow_what_is_replaced():
+    def epoch():
+        clips, workers = zip(*loader, strict=True)
+        return clips[0].shape[-1], set(torch.cat(workers).tolist())
+
+    with ca.ClipLoader(Calling(lambda _: (CLIP, os.getpid()), 4), **PERSISTENT) as loader:
+        loader.transform = ca.Compose([ca.RandomCrop(8)])
+        first = epoch()
+        assert epoch() == first
+        loader.transform = ca.Compose([ca.RandomCrop(12)])
+        assert epoch()[0] == 12
+        loader.transform.transforms[0] = ca.RandomCrop(16)
+        assert epoch()[0] == 16
+        loader.dataset = Same(4)
+        assert epoch()[1] == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("split", ["auto", None])
+@pytest.mark.parametrize("kind", [as_array, as_images])
+def test_only_clips_become_tensors_split_or_not(split, kind):
+    clip, masks = DATA[0][0], np.arange(640).reshape(2, 5, 8, 8)
+    flip = ca.Compose([ca.RandomHorizontalFlip(1)], keys={"video": "clip", "masks": "mask"})
+    samples = [{"video": kind(clip), "masks": masks}] * 2
+    (batch,) = ca.ClipLoader(samples, flip, batch_size=2, split=split, num_workers=0)
+    assert torch.equal(batch["video"][1], clip.flip(-1))
+    assert np.array_equal(batch["masks"][1], masks[..., ::-1])

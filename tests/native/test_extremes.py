@@ -6,7 +6,6 @@ cases, under the sanitizers.
 
 import ctypes
 import math
-import os
 import random
 import signal
 import struct
@@ -25,10 +24,10 @@ from tests.native.tables import native_calls
 from tests.support import runners
 from tests.support.chains import MAKERS, random_plan
 from tests.support.clips import MEAN, STD, noise
+from tests.support.effort import EFFORT
 from tests.support.forks import ending_of
 from tests.support.steps import assert_same, spec_of
 
-_EFFORT = int(os.environ.get("CLIPAUG_TEST_EFFORT", "1"))
 # Around each vector size, in pixels and in packed bytes.
 _WIDTHS = sorted({n + d for n in (2, 5, 8, 11, 16, 21, 32, 43, 64, 128, 256) for d in (-1, 0, 1)})
 _HEIGHTS = (1, 1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 31, 33, 65)
@@ -38,7 +37,7 @@ _PLANAR, _PACKED = (0, 1, 2, 3), (0, 2, 3, 1)
 
 
 def _seeds(count):
-    return [random.Random(seed) for seed in range(count * _EFFORT)]
+    return [random.Random(seed) for seed in range(count * EFFORT)]
 
 
 def _clip(rand, size=None, dtypes=(*DTYPES, *[torch.uint8] * 10)):
@@ -86,7 +85,7 @@ def _applying(plan):
 
 def test_each_step_at_sizes_around_the_vectors(check):
     makers = [maker for maker in MAKERS if maker.__name__ not in ("jpeg", "occlude")]
-    for rand, maker in zip(_seeds(8 * len(makers)), makers * 8 * _EFFORT, strict=True):
+    for rand, maker in zip(_seeds(8 * len(makers)), makers * 8 * EFFORT, strict=True):
         clip = _clip(rand)
         check(rand, _pipeline(rand, maker(rand, spec_of(clip), 70).transform), clip)
 
@@ -181,7 +180,7 @@ def test_parameters_that_are_not_numbers(monkeypatch):
 
 
 @pytest.mark.parametrize(("side", "shift"), [("ends", 1), ("begins", -1)])
-def test_a_guard_catches_one_byte_too_far(side, shift):
+def test_a_guard_catches_one_byte_too_far(side, shift, capfd):
     def flip(shift):
         memory = guarded_bytes(3 * 5 * 7, side)
         address = memory.ctypes.data + shift
@@ -189,5 +188,5 @@ def test_a_guard_catches_one_byte_too_far(side, shift):
         ca.Compose([ca.RandomHorizontalFlip(1)], backend="native")(clip.reshape(1, 5, 7, 3))
 
     assert ending_of(lambda: flip(0)) == 0
-    # Under ASan the fault is reported, and the process exits with 1.
-    assert ending_of(lambda: flip(shift)) in (-signal.SIGSEGV, -signal.SIGBUS, 1)
+    ending, report = ending_of(lambda: flip(shift)), capfd.readouterr().err
+    assert ending in (-signal.SIGSEGV, -signal.SIGBUS) or "AddressSanitizer: SEGV" in report

@@ -14,12 +14,11 @@ from clipaug.data.loader.datasets import load, reads_batches
 from clipaug.data.loader.memory import Table
 from clipaug.data.loader.order import Task
 from clipaug.data.loader.seeding import seed_generators
-from clipaug.data.loader.tensors import pinned, without_arrays
+from clipaug.data.loader.tensors import pinned
+from clipaug.engine.call import run_to_tensors
 from clipaug.engine.collation import collate
 from clipaug.engine.reading import rank_of
 from clipaug.engine.samples import unpack
-from clipaug.engine.structures import leaves
-from clipaug.engine.unfinished import Unfinished
 from clipaug.io.errors import ReadError
 from clipaug.plan.errors import Refusal
 from clipaug.transforms.base import Transform
@@ -64,10 +63,14 @@ class Maker:
         self.is_split, self.seeds_generators = split is not None, seeds_generators
         if self.pipeline:
             self.in_worker, self.on_device = self.pipeline.split("auto" if split is None else split)
-            steps = self.pipeline._walk()
-            self._has_layout = any(own._sets_layout or "layout" in own._settings() for own in steps)
+        # A pipeline's steps and their arguments may be edited in place, which its text shows.
+        self._recipe = transform, collate_fn, split, self.pipeline and repr(self.pipeline)
         self.stop: threading.Event | None = None
         self._holds_images: bool | None = None
+
+    def makes_the_same_as(self, other: Maker) -> bool:
+        """As far as can be seen: a dataset or a function may have changed inside."""
+        return self.dataset is other.dataset and self._recipe == other._recipe
 
     def __call__(self, task: Task) -> Made:
         if self.table and self.transform is None:
@@ -79,14 +82,7 @@ class Maker:
         if not self.is_split:
             return self._at_once(task, self.pipeline)
         batch = self._collated(task, self._first_half)
-        return Made(batch, () if self._is_complete(batch) else task.listed())
-
-    def _is_complete(self, batch: Any) -> bool:
-        """Images are, and so is what a last function has made into something other than a clip."""
-        if any(isinstance(leaf, Unfinished) for _, leaf in leaves(batch)):
-            return False
-        half: Any = self.on_device
-        return self._holds_images or not half._steps()[1]
+        return Made(batch, () if self._holds_images else task.listed())
 
     def finish(self, made: Made) -> Any:
         if not made.unfinished:
@@ -107,7 +103,7 @@ class Maker:
         if self.seeds_generators:
             seed_generators((*seeds[0], len(seeds)))
         try:
-            return Made(without_arrays(pipeline(batch, seeds=seeds), self._has_layout))
+            return Made(run_to_tensors(pipeline._pipeline(), batch, seeds))
         except Exception as error:
             # One by one, the sample at fault raises, or its dataset puts another in its place.
             batch = self._collated(task, self._first_half)

@@ -59,8 +59,6 @@ def _made(
 ) -> Generator[Made]:
     dataset, uses_processes = loader.dataset, setup.num_workers and setup.worker_type == "processes"
     if is_stream(dataset):
-        if hasattr(dataset, "set_epoch"):
-            dataset.set_epoch(place.epoch)
         if uses_processes:
             return loader._processes.of_stream(maker, cutting, place, setup, pin_for)
         tasks = cutting.of_stream(dataset, place)

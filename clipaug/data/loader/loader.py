@@ -26,6 +26,7 @@ from clipaug.data.loader.datasets import is_stream, length_of
 from clipaug.data.loader.devices import checked_device
 from clipaug.data.loader.epoch import batches_of
 from clipaug.data.loader.order import SHARDS, Cutting, Shard, world_size
+from clipaug.data.loader.own_epochs import OwnEpoch
 from clipaug.data.loader.processes import Processes
 from clipaug.data.loader.progress import LARGEST, Progress
 from clipaug.data.loader.waiting import Waiting
@@ -102,7 +103,7 @@ class ClipLoader:
         self.timeout = check.number("timeout", timeout, 0)
         self.device = checked_device(device)
         self.waiting = Waiting()
-        self._sampler, self._sampler_epoch = sampler, 0
+        self._sampler, self._own_epoch = sampler, OwnEpoch()
         self._shard = check.one_of("shard", shard, SHARDS)
         check.one_of("worker_type", worker_type, WORKER_TYPES)
         self._asked = (
@@ -149,7 +150,7 @@ class ClipLoader:
     def set_epoch(self, epoch: int) -> None:
         """Names the next iteration's epoch. Without it, epochs count up from 0."""
         self._progress.set_epoch(epoch)
-        self._sampler_epoch = getattr(self._sampler, "epoch", 0)
+        self._own_epoch.tell(self._orderer, self.next_epoch, is_named=True)
 
     def state_dict(self) -> dict[str, Any]:
         """Plain numbers that say which batch comes next. Those made ahead do not count."""
@@ -167,7 +168,12 @@ class ClipLoader:
                 "epoch with set_epoch().",
                 stacklevel=2,
             )
-        self._sampler_epoch = getattr(self._sampler, "epoch", 0)
+        self._own_epoch.note(self._orderer)
+
+    @property
+    def _orderer(self) -> Any:
+        """What sets the order, unless the loader does."""
+        return self.dataset if is_stream(self.dataset) else self._sampler
 
     def _cutting(self) -> Cutting:
         is_given = self._sampler is not None or is_stream(self.dataset)
@@ -187,13 +193,10 @@ class ClipLoader:
 
     def _epoch(self) -> Generator[Any]:
         started = asked = perf_counter()
-        sampler: Any = self._sampler
-        if getattr(sampler, "epoch", self._sampler_epoch) != self._sampler_epoch:
-            self.set_epoch(sampler.epoch)  # as loops that were written for a DataLoader say it
+        if (named := self._own_epoch.named(self._orderer)) is not None:
+            self._progress.set_epoch(named)  # as loops that were written for a DataLoader say it
         place, cutting = self._progress.begin(world_size()), self._cutting()
-        if hasattr(sampler, "set_epoch"):
-            sampler.set_epoch(place.epoch)
-            self._sampler_epoch = getattr(sampler, "epoch", 0)
+        self._own_epoch.tell(self._orderer, place.epoch, is_named=False)
         length, stride = self._length(), cutting.stride
         count = None if length is None else cutting.count(length, place.position)
         self.waiting = waiting = Waiting()

@@ -113,7 +113,7 @@ class Processes:
 
     def __init__(self, worker_init_fn: Callable[[int], None] | None, **options: Any) -> None:
         self.worker_init_fn, self.options = worker_init_fn, options
-        self._idle: list[tuple[DataLoader[Any], Any]] = []
+        self._idle: list[tuple[Any, Any]] = []  # a DataLoader and its iterator
 
     def _loader(self, dataset: Any, setup: Setup, pins: bool, **options: Any) -> DataLoader[Any]:
         rank, threads = distributed_rank(), setup.threads_per_worker
@@ -131,6 +131,8 @@ class Processes:
     def of_tasks(
         self, maker: Maker, tasks: Iterator[Task], setup: Setup, pin_for: torch.device | None
     ) -> Generator[Made]:
+        if self._idle and not maker.makes_the_same_as(self._idle[0][0].dataset.maker):
+            self.close()  # the workers hold copies of what has been replaced
         if self._idle:
             loader: Any = self._idle.pop()[0]
         else:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 
 from clipaug.engine.structures import fields_of, with_fields
@@ -32,16 +31,9 @@ def with_tensors(batch: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> 
 
 
 def pinned(batch: Any) -> Any:
-    return with_tensors(batch, lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor)
+    def pin(value: Any) -> Any:
+        if isinstance(value, Target) and getattr(value.data, "is_cpu", False):
+            return value.pin_memory()  # some must be copied first
+        return with_tensors(value, lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor)
 
-
-def without_arrays(batch: Any, has_layout: bool) -> Any:
-    """A pipeline gives arrays for arrays. A loader gives the tensors that a split one would."""
-
-    def as_tensor(value: Any) -> Any:
-        if not (isinstance(value, np.ndarray) and value.ndim == 5):
-            return value
-        clips = torch.from_numpy(value)
-        return clips if has_layout else clips.movedim(-1, 2).contiguous()
-
-    return with_leaves(batch, as_tensor)
+    return with_leaves(batch, pin)
