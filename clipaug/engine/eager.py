@@ -19,7 +19,7 @@ def eager(function: _Function) -> _Function:
     def run(*args: Any, **kwargs: Any) -> Any:
         if not torch._C._is_any_autocast_enabled():
             return function(*args, **kwargs)
-        with torch._C._DisableAutocast():  # type: ignore[attr-defined]
+        with torch._C._DisableAutocast():
             return function(*args, **kwargs)
 
     return cast(_Function, _untraced(run))

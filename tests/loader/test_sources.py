@@ -6,8 +6,8 @@ import torch
 from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset, get_worker_info
 
 import clipaug as ca
+from clipaug.data.loader import batches
 from clipaug.data.loader.order import permutation
-from clipaug.engine import call
 from tests.loader.common import AUG, CLIP, PROCESSES, Calling, Same, indices, rows, ways
 from tests.loader.test_order import loader, wanted
 from tests.support.clips import noise
@@ -49,8 +49,10 @@ def test_a_subclass_keeps_its_own_getitem():
 
 
 def test_clips_in_memory_are_read_where_they_lie_in_one_call(monkeypatch):
-    given, run = [], call.run
-    monkeypatch.setattr(call, "run", lambda *args: given.append(args[1]) or run(*args))
+    given, run = [], batches.run_to_tensors
+    monkeypatch.setattr(
+        batches, "run_to_tensors", lambda *args: given.append(args[1]) or run(*args)
+    )
     ((clips, _),) = loader(TensorDataset(CLIPS, torch.arange(6)), batch_size=6, num_workers="auto")
     ((views, _),) = given
     assert [view.data_ptr() for view in views] == [clip.data_ptr() for clip in CLIPS]
