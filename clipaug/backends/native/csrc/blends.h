@@ -1,8 +1,7 @@
 // The kernels that blend a pixel with a few others at whole positions: sharpening and mixing.
 #pragma once
 
-#include "finish.h"
-#include "gather.h"
+#include "bytewise.h"
 
 namespace clipaug::CLIPAUG_ISA {
 
@@ -41,6 +40,49 @@ void sharpen_lines(const Pass& pass, const Frame& frame, int first, int end) {
       }
     }
     finish(line, results, pitch);
+  }
+}
+
+// Levels are Q4 here. The filter adds strength / 13 of the nine pixels' sum less nine of the
+// middle.
+inline void sharpen_bytes(const Pass& pass, const Frame& frame, int first, int end) {
+  constexpr int N = kLanes<int16_t>;
+  const int count = pass.columns, wider = count + 2, channels = pass.source_channels;
+  const ptrdiff_t pitch = round_up(count, N) + N, size = channels * pitch;
+  uint8_t* ring = scratch_of<uint8_t>(Scratch::Rows, 3 * size);
+  int16_t* __restrict sums = scratch_of<int16_t>(Scratch::Columns, pitch);
+  uint8_t* __restrict results = scratch_of<uint8_t>(Scratch::Results, size);
+  const Shorts gain =
+      Shorts{} + static_cast<int16_t>(nearest<double>((1 - pass.parameters[0]) / 13 * (1 << 15)));
+  const double inner[] = {1, static_cast<double>(pass.row.y.length - 1), 1,
+                          static_cast<double>(pass.row.x.length - 1)};
+  const ByteFinisher finisher(pass, frame, ptrdiff_t{end - first} * count);
+
+  for (int tap = first; tap < end + 2; ++tap) {
+    const uint8_t* in = source_line<uint8_t>(pass, frame.source, tap);
+    for (int c = 0; c < channels; ++c)
+      gather_plane(pass, in + c * pass.row.source.channel_stride, wider,
+                   ring + tap % 3 * size + c * pitch);
+    if (tap < first + 2) continue;
+    const Span span = Line{pass, frame, tap - 2, 0, count}.inside(inner);
+    for (int c = 0; c < channels; ++c) {
+      const auto held = [&](int back) { return ring + (tap - back) % 3 * size + c * pitch; };
+      const uint8_t *above = held(2), *middle = held(1), *below = held(0);
+      for (int i = 0; i < pitch; i += N)
+        store(sums + i, load_bytes_as_shorts(above + i) + load_bytes_as_shorts(middle + i) +
+                            load_bytes_as_shorts(below + i));
+      uint8_t* out = results + c * pitch;
+      for (int i = 0; i < count; i += N) {
+        const Shorts own = load_bytes_as_shorts(middle + i + 1);
+        const Shorts nine =
+            load<int16_t>(sums + i) + load<int16_t>(sums + i + 1) + load<int16_t>(sums + i + 2);
+        const Shorts change = multiply_q15((nine - own * 9) * 16, gain);
+        store_bytes(out + i, (own * 16 + 8 + change) >> 4);
+      }
+      for (int i = 0; i < span.first; ++i) out[i] = middle[i + 1];
+      for (int i = span.end; i < count; ++i) out[i] = middle[i + 1];
+    }
+    finisher(frame, tap - 2, 0, count, {results, pitch});
   }
 }
 

@@ -3,8 +3,8 @@
 
 #include <type_traits>
 
+#include "levels.h"
 #include "row.h"
-#include "simd.h"
 
 namespace clipaug::CLIPAUG_ISA {
 

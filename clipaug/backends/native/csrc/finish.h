@@ -58,9 +58,7 @@ void store_values(const Line& line, const Real* values, ptrdiff_t pitch) {
       const View& to = line.pass.row.target;
       if (to.x_stride == 1 && line.count >= kLanes<float>) {
         for (int c = 0; c < line.pass.channels; ++c)
-          for_each_vector<float>(
-              line.count, [in = values + c * pitch, out = line.target<T>() + c * to.channel_stride](
-                              ptrdiff_t at) { store_bytes(out + at, load<float>(in + at)); });
+          store_bytes(line.target<T>() + c * to.channel_stride, values + c * pitch, line.count);
         return;
       }
     }
@@ -68,9 +66,10 @@ void store_values(const Line& line, const Real* values, ptrdiff_t pitch) {
   });
 }
 
-// The program's results for a line, as planes that are `padded` apart.
+// A program's results for a line, as planes that are `padded` apart.
 template <class Real, class T>
-Real* evaluate(const Line& line, const T* __restrict planes, ptrdiff_t pitch, ptrdiff_t padded) {
+Real* evaluate(const Program& program, const Line& line, const T* __restrict planes,
+               ptrdiff_t pitch, ptrdiff_t padded) {
   const Pass& pass = line.pass;
   Real* __restrict values = scratch_of<Real>(Scratch::Values, 2 * pass.most_channels * padded);
   for (int c = 0; c < pass.source_channels; ++c) {
@@ -78,26 +77,36 @@ Real* evaluate(const Line& line, const T* __restrict planes, ptrdiff_t pitch, pt
     std::memset(values + (c + 1) * padded - kPadding, 0, kPadding * sizeof(Real));
     widen_line(planes + c * pitch, line.count, values + c * padded);
   }
-  return run_program(pass.program, line, values, padded);
+  return run_program(program, line, values, padded);
+}
+
+inline bool ends_in_float_planes(const Pass& pass) {
+  return !pass.wide && pass.row.target.dtype == Dtype::Float32 && pass.row.target.x_stride == 1;
 }
 
 // Scaling and normalising into float32 planes ends most pipelines, so it stays in registers.
+// This is how many instructions at the program's end that covers.
+inline int scaling_length(const Pass& pass) {
+  int length = 0;
+  for (; length < smaller(pass.program.size, 2); ++length) {
+    const Instruction& instruction = pass.program.instructions[pass.program.size - 1 - length];
+    if (instruction.opcode != Opcode::Affine || instruction.top) break;
+  }
+  return length;
+}
+
 inline bool only_scales(const Pass& pass) {
-  const View& to = pass.row.target;
-  if (pass.wide || to.dtype != Dtype::Float32 || to.x_stride != 1) return false;
-  for (int at = 0; at < pass.program.size; ++at)
-    if (at > 1 || pass.program.instructions[at].opcode != Opcode::Affine) return false;
-  return true;
+  return ends_in_float_planes(pass) && scaling_length(pass) == pass.program.size;
 }
 
 template <class T>
-void finish_scaling(const Line& line, const T* planes, ptrdiff_t pitch) {
+void finish_scaling(const Line& line, Program scaling, const T* planes, ptrdiff_t pitch) {
   const Pass& pass = line.pass;
   for (int c = 0; c < pass.channels; ++c) {
     float shift[2] = {-0.0f, -0.0f}, factor[2] = {1, 1};
-    for (int at = 0; at < pass.program.size; ++at) {
-      shift[at] = static_cast<float>(pass.program.instructions[at].operands[c]);
-      factor[at] = static_cast<float>(pass.program.instructions[at].operands[pass.channels + c]);
+    for (int at = 0; at < scaling.size; ++at) {
+      shift[at] = static_cast<float>(scaling.instructions[at].operands[c]);
+      factor[at] = static_cast<float>(scaling.instructions[at].operands[pass.channels + c]);
     }
     const T* __restrict in = planes + c * pitch;
     float* out = line.target<float>() + c * pass.row.target.channel_stride;
@@ -118,12 +127,15 @@ void finish(const Line& line, const T* planes, ptrdiff_t pitch) {
   const ptrdiff_t padded = round_up(line.count, kPadding);
   if constexpr (std::is_same_v<T, float>)
     if (line.pass.program.size == 0 && !line.pass.wide) return store_values(line, planes, pitch);
-  if (only_scales(line.pass))
-    finish_scaling(line, planes, pitch);
-  else if (line.pass.wide)
-    store_values(line, evaluate<double>(line, planes, pitch, padded), padded);
-  else
-    store_values(line, evaluate<float>(line, planes, pitch, padded), padded);
+  const Program& program = line.pass.program;
+  if (line.pass.wide)
+    return store_values(line, evaluate<double>(program, line, planes, pitch, padded), padded);
+  if (!ends_in_float_planes(line.pass))
+    return store_values(line, evaluate<float>(program, line, planes, pitch, padded), padded);
+  const Program before{program.instructions, program.size - scaling_length(line.pass)};
+  const Program scaling{program.instructions + before.size, program.size - before.size};
+  if (before.size == 0) return finish_scaling(line, scaling, planes, pitch);
+  finish_scaling(line, scaling, evaluate<float>(before, line, planes, pitch, padded), padded);
 }
 
 }  // namespace clipaug::CLIPAUG_ISA

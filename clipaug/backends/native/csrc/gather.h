@@ -2,8 +2,37 @@
 #pragma once
 
 #include "line.h"
+#include "shuffles.h"
 
 namespace clipaug::CLIPAUG_ISA {
+
+// Where the picks for bytes that are Step apart lie in one 16-byte piece of their span.
+template <int Step>
+struct Spread {
+  static constexpr int kPieces = Step < 0 ? -Step : Step, kSpan = (kGroupBytes - 1) * kPieces + 1;
+  // The last piece steps back, so that nothing past the last byte is read.
+  static constexpr int start(int piece) {
+    return piece < kPieces - 1 ? piece * kGroupBytes : kSpan - kGroupBytes;
+  }
+  static constexpr uint8_t pick(int piece, int lane) {
+    const int at = (Step > 0 ? lane : kGroupBytes - 1 - lane) * kPieces;
+    return at / kGroupBytes == piece ? at - start(piece) : kNoByte;
+  }
+  template <size_t... I>
+  static CLIPAUG_INLINE Bytes load(const uint8_t* in, std::index_sequence<I...>) {
+    const uint8_t* lowest = Step > 0 ? in : in - (kSpan - 1);
+    Bytes bytes{};
+#pragma GCC unroll 4
+    for (int piece = 0; piece < kPieces; ++piece)
+      bytes |= pick_bytes(
+          load_groups([&](int g) { return lowest + g * kGroupBytes * Step + start(piece); }),
+          Bytes{pick(piece, I % kGroupBytes)...});
+    return bytes;
+  }
+};
+
+template <class T>
+constexpr bool kSpreads = kPicksBytes && sizeof(T) == 1;
 
 // out[i] = in[i * step]
 template <class T, class Step>
@@ -15,9 +44,12 @@ CLIPAUG_INLINE void gather_blocks(const T* __restrict in, Step step, int count, 
   }
   for_each_vector<T>(count, [&](ptrdiff_t at) {
     if constexpr (std::is_same_v<Step, std::integral_constant<int, 1>>) {
-      std::memcpy(out + at, in + at, kVectorBytes);
+      store(out + at, load<uint8_t>(in + at));
     } else if constexpr (std::is_same_v<Step, std::integral_constant<int, -1>>) {
       store(out + at, reversed<sizeof(T)>(load<uint8_t>(in - at - (kBlock - 1))));
+    } else if constexpr (kSpreads<T> && !std::is_integral_v<Step>) {
+      store(out + at,
+            Spread<Step::value>::load(in + at * step, std::make_index_sequence<kVectorBytes>()));
     } else {
 #pragma GCC unroll 1
       for (ptrdiff_t i = 0; i < kBlock; ++i) out[at + i] = in[(at + i) * step];
@@ -27,13 +59,15 @@ CLIPAUG_INLINE void gather_blocks(const T* __restrict in, Step step, int count, 
 
 template <class T>
 void gather_run(const T* __restrict in, ptrdiff_t stride, int count, T* __restrict out) {
+  const auto gather = [&](auto step) { gather_blocks(in, step, count, out); };
+  if constexpr (kSpreads<T>) return with_constant<1, -1, 3, 4, -3, -4>(stride, gather);
   if (stride == -3 || stride == -4) {
     // Compilers vectorise these strides only forwards.
     T* forwards = scratch_of<T>(Scratch::Reversed, count);
     gather_run(in + stride * (count - 1), -stride, count, forwards);
     return gather_run(forwards + count - 1, -1, count, out);
   }
-  with_constant<1, -1, 3, 4>(stride, [&](auto step) { gather_blocks(in, step, count, out); });
+  with_constant<1, -1, 3, 4>(stride, gather);
 }
 
 inline bool is_straight(const Pass& pass) { return pass.run_count == 1 && pass.runs[0].step == 1; }

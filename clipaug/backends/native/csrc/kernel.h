@@ -14,11 +14,14 @@ namespace clipaug {
 // the worst case stays under one level and flat pictures stay flat.
 constexpr int kWeightBits = 14;
 constexpr int kMaxFixedTaps = 32;
+// How far a sharpness factor may lie from 1 before 16 bits overflow.
+constexpr double kMaxFixedSharpening = 8;
 
+// Fixed is for uint8 alone.
 enum class Arithmetic { Copy, Fixed, Float, Double };
 
 // Output pixel i is the sum of weights[i * width + k] * source[first[i] + k * direction] over
-// k < count[i]. Weights past count[i] are zero.
+// k < count[i]. In fixed point, every count is the width.
 struct Taps {
   int size, width, direction;
   const int32_t* first;
@@ -36,6 +39,7 @@ struct Instruction {
   Opcode opcode;
   int channels;  // of its result
   const double* operands;
+  const double* top = nullptr;  // of a Clamp that followed, and is done in the same loop
 };
 
 struct Program {
@@ -72,16 +76,34 @@ struct Pass {
 struct Frame {
   int number;  // within its row
   const uint8_t *source, *partner;
+  const uint8_t* next_source;  // of the frame after it, if there is one, to fetch ahead
   uint8_t* target;
   double* statistics;
 };
 
-// Computes interior lines [first, end) of one frame, and the border next to them.
-using KernelFunction = void (*)(const Pass& pass, const Frame& frame, int first, int end);
+struct Frames {
+  const Frame* first;
+  int count;
+};
+
+// Computes interior lines [first, end) of some frames, and the border next to them.
+using KernelFunction = void (*)(const Pass& pass, Frames frames, int first, int end);
 
 // Working memory of the calling thread, aligned to a cache line. It holds until the same slot
 // is asked for again.
-enum class Scratch { Rows, Columns, Block, Results, Gathered, Reversed, Partner, Values, Count };
+enum class Scratch {
+  Rows,
+  Columns,
+  Block,
+  Results,
+  Gathered,
+  Reversed,
+  Partner,
+  Values,
+  Tables,
+  Looked,
+  Count
+};
 void* scratch(Scratch slot, size_t bytes);
 
 }  // namespace clipaug

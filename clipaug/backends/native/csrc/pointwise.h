@@ -1,7 +1,7 @@
 // The interpreter of the pointwise program. Each instruction is a loop over a line in cache.
 #pragma once
 
-#include "functions.h"
+#include "colours.h"
 #include "line.h"
 
 namespace clipaug::CLIPAUG_ISA {
@@ -11,40 +11,31 @@ CLIPAUG_INLINE int padded_count(const Line& line) {
   return (line.count + kPadding - 1) & -kPadding;
 }
 
-template <class Real>
-void blend_with_grey(Real* __restrict red, Real* __restrict green, Real* __restrict blue, int count,
-                     double factor) {
-  const Real own = static_cast<Real>(factor), rest = static_cast<Real>(1 - factor);
-  for (int i = 0; i < count; ++i) {
-    const Real grey =
-        (red[i] * Real(0.2989) + green[i] * Real(0.587) + blue[i] * Real(0.114)) * rest;
-    red[i] = red[i] * own + grey;
-    green[i] = green[i] * own + grey;
-    blue[i] = blue[i] * own + grey;
-  }
+inline bool uses_statistics(const Program& program) {
+  for (int at = 0; at < program.size; ++at)
+    if (program.instructions[at].opcode >= Opcode::Contrast) return true;
+  return false;
 }
 
-// Hue is in sixths of a turn, with red at 0, green at 2 and blue at 4. A channel is full within
-// one sixth of its own hue, and least beyond two.
-template <class Real>
-void turn_hue(Real* red, Real* green, Real* blue, int count, double turns) {
-  using Reals = Vector<Real>;
-  const Real shift = static_cast<Real>(6 * turns);
-  const Reals zeros{}, ones = zeros + 1;
-  for (int i = 0; i < count; i += kLanes<Real>) {
-    const Reals r = load<Real>(red + i), g = load<Real>(green + i), b = load<Real>(blue + i);
-    const Reals most = larger(larger(r, g), b), chroma = most - smaller(smaller(r, g), b);
-    const Reals lean = most == r ? g - b : most == g ? b - r : r - g;
-    const Reals base = most == r ? zeros : most == g ? zeros + 2 : zeros + 4;
-    const Reals hue = lean / (chroma > 0 ? chroma : ones) + (base + shift);
-    const auto channel = [&](Real own) {
-      const Reals away = hue - own - nearest<Real>((hue - own) * Real(1.0 / 6)) * 6;
-      return most - chroma * saturate(larger(away, -away) - 1, ones);
-    };
-    store(red + i, channel(0));
-    store(green + i, channel(2));
-    store(blue + i, channel(4));
-  }
+// Calls `use` with what ends the instruction: a clamp, or nothing.
+template <class Real, class Use>
+CLIPAUG_INLINE void with_ending(const Instruction& instruction, Use use) {
+  if (!instruction.top) return use([](Vector<Real> x) { return x; });
+  use([top = Vector<Real>{} + Real(*instruction.top)](Vector<Real> x) { return saturate(x, top); });
+}
+
+template <class Real, class Change>
+void run_on_colours(const Instruction& instruction, Real* __restrict values, ptrdiff_t pitch,
+                    int count, const Change change) {
+  with_ending<Real>(instruction, [&](auto end) {
+    for (Real* at = values; at < values + count; at += kLanes<Real>) {
+      const Colours<Real> out =
+          change({load<Real>(at), load<Real>(at + pitch), load<Real>(at + 2 * pitch)});
+      store(at, end(out.red));
+      store(at + pitch, end(out.green));
+      store(at + 2 * pitch, end(out.blue));
+    }
+  });
 }
 
 template <class Real>
@@ -75,11 +66,17 @@ void run_on_plane(const Instruction& instruction, const Line& line, int channel,
     for (int i = 0; i < count; ++i) plane[i] = change(plane[i]);
   };
   const auto each_vector = [&, count = padded_count(line)](auto change) {
-    for (int i = 0; i < count; i += kLanes<Real>) store(plane + i, change(load<Real>(plane + i)));
+    for (Real* at = plane; at < plane + count; at += kPadding)
+      for (int i = 0; i < kPadding; i += kLanes<Real>) store(at + i, change(load<Real>(at + i)));
+  };
+  const auto each_ended = [&](auto change) {
+    with_ending<Real>(instruction, [&](auto end) {
+      each_vector([=](Vector<Real> x) { return end(change(x)); });
+    });
   };
   const auto clamped = [](Vector<Real> x, Real top) { return saturate(x, Vector<Real>{} + top); };
   const auto affine = [&](double shift, double factor) {
-    each([b = Real(shift), a = Real(factor)](Real x) { return (x + b) * a; });
+    each_ended([b = Real(shift), a = Real(factor)](Vector<Real> x) { return (x + b) * a; });
   };
   const auto whole = [](Real x, Real top) { return static_cast<int32_t>(saturate(x, top)); };
   const Real first = operand(0);
@@ -118,9 +115,8 @@ void run_on_plane(const Instruction& instruction, const Line& line, int channel,
     }
     case Opcode::Noise: return add_noise(line, operands, channel, plane);
     case Opcode::Contrast:
-      return each([own = operand(1), rest = Real(*slot()) * Real(1 - operands[1])](Real x) {
-        return x * own + rest;
-      });
+      return each_ended([own = operand(1), rest = Real(*slot()) * Real(1 - operands[1])](
+                            Vector<Real> x) { return x * own + rest; });
     case Opcode::Stretch: return affine(slot()[2 * channel], slot()[2 * channel + 1]);
     case Opcode::Table:
       return each(
@@ -138,10 +134,12 @@ Real* run_program(const Program& program, const Line& line, Real* values, ptrdif
     const Instruction& instruction = program.instructions[at];
     const double* operands = instruction.operands;
     if (instruction.opcode == Opcode::Grey) {
-      blend_with_grey(values, values + pitch, values + 2 * pitch, padded_count(line), operands[0]);
+      run_on_colours(instruction, values, pitch, padded_count(line),
+                     BlendWithGrey<Real>(operands[0]));
     } else if (instruction.opcode == Opcode::Hue) {
-      turn_hue(values, values + pitch, values + 2 * pitch, padded_count(line), operands[0]);
+      run_on_colours(instruction, values, pitch, padded_count(line), TurnHue<Real>(operands[0]));
     } else if (instruction.opcode == Opcode::Pick) {
+      if (instruction.channels == 1 && operands[0] == 0) continue;
       for (int c = 0; c < instruction.channels; ++c)
         std::memcpy(spare + c * pitch, values + static_cast<int>(operands[c]) * pitch,
                     sizeof(Real) * padded_count(line));

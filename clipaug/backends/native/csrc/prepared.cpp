@@ -50,10 +50,23 @@ std::vector<double> checked_parameters(const Row& row, const Data& data) {
 Weighing weighing_of(const Row& row, const std::vector<double>& parameters, bool across) {
   if (row.kernel != Kernel::Convolve) return {row.filter};
   const int before = across ? 2 * static_cast<int>(parameters[0]) + 1 : 0;
-  return {row.filter, static_cast<int>(parameters[across]), &parameters[2 + before]};
+  Weighing weighing{row.filter, static_cast<int>(parameters[across]), &parameters[2 + before]};
+  // For uint8, outer taps that together weigh less than a step of a fixed-point weight are dropped.
+  for (double dropped = 0; row.source.dtype == Dtype::UInt8 && weighing.radius > 0;
+       --weighing.radius, ++weighing.weights) {
+    dropped += weighing.weights[0] + weighing.weights[2 * weighing.radius];
+    if (dropped > 1.0 / (1 << kWeightBits)) break;
+  }
+  return weighing;
 }
 
-Arithmetic arithmetic_for(const Row& row, const Weighing& down, const Weighing& across) {
+Arithmetic arithmetic_for(const Row& row, const std::vector<double>& parameters,
+                          const Weighing& down, const Weighing& across) {
+  if (row.source.dtype == Dtype::UInt8) {
+    if (row.kernel == Kernel::Warp) return Arithmetic::Fixed;
+    if (row.kernel == Kernel::Sharpen && std::abs(1 - parameters[0]) <= kMaxFixedSharpening)
+      return Arithmetic::Fixed;
+  }
   const bool resizes = row.kernel == Kernel::Resample && row.filter >= Filter::Bilinear;
   if (!resizes && row.kernel != Kernel::Convolve) return Arithmetic::Copy;
   if (row.source.dtype == Dtype::Float64) return Arithmetic::Double;
@@ -63,6 +76,7 @@ Arithmetic arithmetic_for(const Row& row, const Weighing& down, const Weighing& 
 }
 
 bool makes_floats(Kernel kernel, Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::Fixed) return false;
   return arithmetic == Arithmetic::Float || kernel == Kernel::Warp || kernel == Kernel::Sharpen ||
          kernel == Kernel::Mix;
 }
@@ -91,10 +105,10 @@ PreparedRow::PreparedRow(const Row& row, const Data& data, bool streams)
     : parameters_(checked_parameters(row, data)),
       down_(weighing_of(row, parameters_, false)),
       across_(weighing_of(row, parameters_, true)),
-      arithmetic_(arithmetic_for(row, down_, across_)),
+      arithmetic_(arithmetic_for(row, parameters_, down_, across_)),
       program_(row, data, makes_floats(row.kernel, arithmetic_)) {
   build_taps(row);
-  if (arithmetic_ == Arithmetic::Copy) runs_ = x_.runs();
+  if (arithmetic_ == Arithmetic::Copy || row.kernel == Kernel::Sharpen) runs_ = x_.runs();
   const bool has_border = row.border == Border::Constant;
   pass_.row = row;
   pass_.parameters = parameters_.data();
@@ -122,8 +136,9 @@ void PreparedRow::build_taps(const Row& row) {
     pass_.held_y = held_of(row.y, row.source_height);
     pass_.held_x = held_of(row.x, row.source_width);
   } else if (row.kernel == Kernel::Sharpen) {
-    y_ = TapTable(with_neighbours(row.y), down_, Border::Edge, arithmetic_, row.source_height);
-    x_ = TapTable(with_neighbours(row.x), across_, Border::Edge, arithmetic_, row.source_width);
+    constexpr Arithmetic kCopy = Arithmetic::Copy;
+    y_ = TapTable(with_neighbours(row.y), down_, Border::Edge, kCopy, row.source_height);
+    x_ = TapTable(with_neighbours(row.x), across_, Border::Edge, kCopy, row.source_width);
   } else {
     y_ = TapTable(row.y, down_, row.border, arithmetic_, row.source_height);
     x_ = TapTable(row.x, across_, row.border, arithmetic_, row.source_width);

@@ -58,6 +58,20 @@ void check_operands(const Row& row, Opcode opcode, int64_t before, int64_t chann
   }
 }
 
+bool can_clamp(const Instruction& instruction) {
+  const Opcode opcode = instruction.opcode;
+  return !instruction.top &&
+         (opcode == Opcode::Affine || opcode == Opcode::Contrast || opcode == Opcode::Stretch ||
+          opcode == Opcode::Grey || opcode == Opcode::Hue);
+}
+
+void append(std::vector<Instruction>& program, const Instruction& instruction) {
+  if (instruction.opcode == Opcode::Clamp && !program.empty() && can_clamp(program.back()))
+    program.back().top = instruction.operands;
+  else
+    program.push_back(instruction);
+}
+
 }  // namespace
 
 RowProgram::RowProgram(const Row& row, const Data& data, bool from_floats)
@@ -89,8 +103,8 @@ void RowProgram::add(Opcode opcode, int64_t channels, std::vector<double> operan
                                 operands_.emplace_back(std::move(operands)).data()};
   most_channels_ = std::max(most_channels_, instruction.channels);
   is_positional_ |= opcode == Opcode::Erase || opcode == Opcode::Noise;
-  if (opcode != Opcode::Fill) interior_.push_back(instruction);
-  if (opcode == Opcode::Fill || !border_.empty()) border_.push_back(instruction);
+  if (opcode != Opcode::Fill) append(interior_, instruction);
+  if (opcode == Opcode::Fill || !border_.empty()) append(border_, instruction);
 }
 
 }  // namespace clipaug

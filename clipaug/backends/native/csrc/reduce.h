@@ -2,7 +2,7 @@
 #pragma once
 
 #include "finish.h"
-#include "gather.h"
+#include "lookup.h"
 
 namespace clipaug::CLIPAUG_ISA {
 
@@ -43,8 +43,15 @@ class Summary {
     }
   }
 
-  // Neighbours are often equal, so they count in different tables and need not wait.
   void add_levels(const uint8_t* levels, int count) {
+    if (statistic_ == Statistic::Range) {
+      uint8_t least = 255, most = 0;
+      for (int i = 0; i < count; ++i)
+        least = smaller(least, levels[i]), most = larger(most, levels[i]);
+      least_[0] = smaller<Real>(least, least_[0]), most_[0] = larger<Real>(most, most_[0]);
+      return;
+    }
+    // Neighbours are often equal, so they count in different tables and need not wait.
     int i = 0;
     for (; i + kTables <= count; i += kTables)
       for (int j = 0; j < kTables; ++j) ++counts_[j][levels[i + j]];
@@ -80,20 +87,24 @@ void reduce_frame(const Pass& pass, const Frame& frame) {
   const auto statistic = static_cast<Statistic>(static_cast<int>(pass.parameters[0]));
   Summary<Real> summaries[3] = {Summary<Real>(statistic), Summary<Real>(statistic),
                                 Summary<Real>(statistic)};
+  constexpr bool kOfBytes = std::is_same_v<T, uint8_t>;
+  const Lookup lookup(pass, frame, kOfBytes ? ptrdiff_t{pass.lines} * pass.columns : 0);
+  const Pass& rest = lookup.rest();
   // A sum of doubles would show how lines were merged.
   const int pixels = pass.wide ? 0 : kFloatPixels;
-  for_each_line(pass, frame, 0, pass.lines, pixels, [&](const Line& line) {
+  for_each_line(rest, frame, 0, pass.lines, pixels, [&](const Line& line) {
     const T* in = source_line<T>(pass, frame.source, line.y);
-    const Planes<T> planes = gather_planes(pass, in, line.count, Scratch::Gathered);
-    if constexpr (std::is_same_v<T, uint8_t>) {
-      if (statistic == Statistic::Histogram && pass.program.size == 0) {
+    Planes<T> planes = gather_planes(pass, in, line.count, Scratch::Gathered);
+    if constexpr (kOfBytes) {
+      planes = lookup.apply(planes, line.count);
+      if (statistic != Statistic::Mean && rest.program.size == 0) {
         for (int c = 0; c < pass.channels; ++c)
           summaries[c].add_levels(planes.first + c * planes.pitch, line.count);
         return;
       }
     }
     const ptrdiff_t padded = round_up(line.count, kPadding);
-    const Real* values = evaluate<Real>(line, planes.first, planes.pitch, padded);
+    const Real* values = evaluate<Real>(rest.program, line, planes.first, planes.pitch, padded);
     for (int c = 0; c < pass.channels; ++c) summaries[c].add(values + c * padded, line.count);
   });
   double* words = frame.statistics + static_cast<int64_t>(pass.parameters[2]);

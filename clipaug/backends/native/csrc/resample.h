@@ -8,6 +8,7 @@
 
 #include "filters.h"
 #include "finish.h"
+#include "lookahead.h"
 
 namespace clipaug::CLIPAUG_ISA {
 
@@ -36,21 +37,18 @@ class Resampler {
       for (int x = 0; x < pass_.x.size; x += strip) {
         const int count = smaller(strip, pass_.x.size - x);
         find_span(x, count);
+        look_ahead(y + lines, lines, count);
         filter_down(source, y, lines);
         filter_across(x, count);
-        for (int line = 0; line < lines; ++line) write(line, {pass_, frame_, y + line, x, count});
+        for (int line = 0; line < lines; ++line) {
+          write(line, {pass_, frame_, y + line, x, count});
+          ahead_.advance(write_work(count));
+        }
       }
     }
   }
 
  private:
-  // Lines of a buffer are an odd number of cache lines apart, so that a column of them does
-  // not compete for one cache set.
-  static ptrdiff_t pitch_for(ptrdiff_t values) {
-    constexpr ptrdiff_t kCacheLine = 64 / sizeof(Value);
-    return (round_up(values, kCacheLine) / kCacheLine | 1) * kCacheLine;
-  }
-
   int strip_width() const {
     const int64_t shrink = larger<int64_t>(pass_.row.x.length / pass_.row.x.resized, 1);
     const ptrdiff_t elements = channels_ * pass_.x.size * shrink;
@@ -84,27 +82,49 @@ class Resampler {
     column_zero_ = -first_pixel * pixel_step_ - first_channel * channel_step_;
   }
 
-  void filter_down(const Source* source, int y, int lines) {
+  // Rough counts of vector operations, by which fetching is spread over a tile.
+  static constexpr int kTransposeWork = 5 * N;
+  ptrdiff_t down_work(ptrdiff_t elements) const {
+    return elements * (4 * pass_.y.width + kTransposeWork / N);
+  }
+  ptrdiff_t across_work() const {
+    return channels_ * (N * (2 * pass_.x.width + 4) + kTransposeWork);
+  }
+  ptrdiff_t write_work(int count) const { return channels_ * count * 16 / N; }
+
+  // Aims at the same strip of the tile from line `y` on, or else of the next frame's first.
+  void look_ahead(int y, int lines, int count) {
     const View& from = pass_.row.source;
     const Taps& taps = pass_.y;
-    const ptrdiff_t pitch = pitch_for(plane_pitch_);
-    // Padded taps may point this far outside the span.
-    const ptrdiff_t margin = Filter::kPadsTaps ? pass_.x.width * (channels_ + 1) : 0;
-    Value* rows = scratch_of<Value>(Scratch::Rows, N * pitch);
-    columns_ =
-        scratch_of<Value>(Scratch::Columns, N * (planes_ * plane_pitch_ + 2 * margin)) + N * margin;
+    const uint8_t* frame = y < pass_.lines ? frame_.source : frame_.next_source;
+    if (!frame || span_stride_ != 1) return ahead_.start({}, 1);
+    if (y == pass_.lines) y = 0;
+    const auto last_of = [&](int at) {
+      return taps.first[at] + (taps.count[at] - 1) * taps.direction;
+    };
+    const int end = smaller(y + N, pass_.lines) - 1;
+    const int low =
+        smaller(smaller(taps.first[y], last_of(y)), smaller(taps.first[end], last_of(end)));
+    const int high =
+        larger(larger(taps.first[y], last_of(y)), larger(taps.first[end], last_of(end)));
+    // Without antialiasing, a strong reduction reads few of those lines.
+    if (high - low >= 2 * N * taps.width) return ahead_.start({}, 1);
+    constexpr ptrdiff_t kSize = sizeof(Source);
+    const ptrdiff_t work = planes_ * down_work(span_count_) + (count + N - 1) / N * across_work() +
+                           lines * write_work(count);
+    ahead_.start({frame + (span_start_ + low * from.y_stride) * kSize, span_count_ * kSize,
+                  high - low + 1, from.y_stride * kSize, planes_, from.channel_stride * kSize},
+                 work);
+  }
+
+  void filter_down(const Source* source, int y, int lines) {
+    const View& from = pass_.row.source;
+    columns_ = scratch_of<Value>(Scratch::Columns, N * planes_ * plane_pitch_);
     for (ptrdiff_t plane = 0; plane < planes_; ++plane) {
       const Source* start = source + span_start_ + plane * from.channel_stride;
-      for (int line = 0; line < lines; ++line) {
-        const ptrdiff_t at = y + line;
-        Filter::vertical({start + taps.first[at] * from.y_stride, span_stride_, span_count_,
-                          taps.direction * from.y_stride, taps.count[at]},
-                         static_cast<const Weight*>(taps.weights) + at * taps.width,
-                         rows + line * pitch);
-      }
-      // Stale bytes could be denormal floats, which are slow.
-      if (!kFixed) std::memset(rows + lines * pitch, 0, sizeof(Value) * (N - lines) * pitch);
-      Filter::to_columns(rows, pitch, span_count_, columns_ + plane * plane_pitch_ * N);
+      Filter::filter_down({start, span_stride_, span_count_, from.y_stride, pass_.y, y, lines},
+                          columns_ + plane * plane_pitch_ * N,
+                          [&](ptrdiff_t elements) { ahead_.advance(down_work(elements)); });
     }
   }
 
@@ -124,7 +144,7 @@ class Resampler {
     for (int i = x; i < x + count; ++i, weights += width, block += out_pixel) {
       const Value* in = columns + (zero + taps.first[i] * pixel_step);
       typename Filter::Values sums[Channels] = {};
-      for (ptrdiff_t k = 0; k < (Filter::kPadsTaps ? width : taps.count[i]); ++k)
+      for (ptrdiff_t k = 0; k < (kFixed ? width : taps.count[i]); ++k)
         for (int c = 0; c < Channels; ++c)
           sums[c] += Filter::weigh(load<Value>(in + k * tap_step + c * channel_step), weights[k]);
       for (int c = 0; c < Channels; ++c) store(block + c * out_channel, Filter::result(sums[c]));
@@ -133,7 +153,7 @@ class Resampler {
 
   void filter_across(int x, int count) {
     result_plane_ = round_up(count, N);
-    result_pitch_ = pitch_for(channels_ * result_plane_);
+    result_pitch_ = pitch_for<Value>(channels_ * result_plane_);
     results_ = scratch_of<Value>(Scratch::Results, N * result_pitch_);
     Value* block = scratch_of<Value>(Scratch::Block, channels_ * N * N);
     for (int done = 0; done < count; done += N) {
@@ -152,6 +172,7 @@ class Resampler {
             packed_bytes_ ? done * channels_ + square * N : square * result_plane_ + done;
         transpose(block + square * N * N, N, results_ + at, result_pitch_);
       }
+      ahead_.advance(across_work());
     }
   }
 
@@ -179,6 +200,7 @@ class Resampler {
   // Source pixel x of channel c is column column_zero_ + x * pixel_step_ + c * channel_step_.
   ptrdiff_t planes_ = 0, plane_pitch_ = 0, span_start_ = 0, span_stride_ = 0, span_count_ = 0;
   ptrdiff_t column_zero_ = 0, pixel_step_ = 0, channel_step_ = 0;
+  Lookahead ahead_;
   Value* columns_ = nullptr;
   Value* results_ = nullptr;
   ptrdiff_t result_plane_ = 0, result_pitch_ = 0;

@@ -9,9 +9,9 @@
 
 namespace clipaug {
 
-#define CLIPAUG_DECLARE_KERNEL(isa)                 \
-  namespace isa {                                   \
-  void kernel(const Pass&, const Frame&, int, int); \
+#define CLIPAUG_DECLARE_KERNEL(isa)           \
+  namespace isa {                             \
+  void kernel(const Pass&, Frames, int, int); \
   }
 CLIPAUG_DECLARE_KERNEL(avx512)
 CLIPAUG_DECLARE_KERNEL(avx2)
@@ -48,8 +48,8 @@ KernelFunction kernel_named(const std::string& name) {
 
 struct Task {
   const Pass* pass;
-  Frame frame;
-  int first, end;
+  size_t first_frame;
+  int frames, first, end;
 };
 
 // A thread is worth waking for about this many values read and written.
@@ -59,6 +59,7 @@ constexpr int64_t kValuesPerThread = 1 << 17;
 int64_t streamed_bytes(Dtype dtype) { return dtype == Dtype::UInt8 ? 16 << 20 : 4 << 20; }
 // Tasks are a multiple of the tallest tile.
 constexpr int kLinesPerTile = 32;
+constexpr int kSharingFrames = 32;
 
 double values_per_line(const Pass& pass) {
   const double taps = pass.y.width / 2.0 * pass.x.width / 2.0;
@@ -77,7 +78,7 @@ Frame find_frame(const Row& row, Table& table, int64_t number) {
       row.offsets_at < 0 ? regular(row.source) : table.data.integer(row.offsets_at + number);
   const int64_t words = row.statistics_at + number * row.statistics_stride;
   require(words + row.statistics_stride <= table.statistics_size, "too few words of statistics");
-  Frame frame{static_cast<int>(number), source_at(offset), nullptr, nullptr,
+  Frame frame{static_cast<int>(number), source_at(offset), nullptr, nullptr, nullptr,
               table.statistics + words};
   if (row.kernel == Kernel::Mix) frame.partner = source_at(offset + row.partner_offset);
   if (row.kernel != Kernel::Reduce)
@@ -86,20 +87,23 @@ Frame find_frame(const Row& row, Table& table, int64_t number) {
   return frame;
 }
 
-void add_tasks(const Pass& pass, Table& table, int threads, std::vector<Task>& tasks) {
+void add_tasks(const Pass& pass, size_t first_frame, size_t rows, int threads,
+               std::vector<Task>& tasks) {
+  // A warp of bytes finds its taps once for all the frames of a task.
+  const bool shares = pass.row.kernel == Kernel::Warp && pass.arithmetic == Arithmetic::Fixed;
+  const int frames = static_cast<int>(pass.row.frames), together = shares ? kSharingFrames : 1;
   // Frames are cut up only as far as needed to give every thread several tasks. A frame's
   // statistics are gathered by one thread, so that its sums have one order.
-  const int64_t frames = pass.row.frames * static_cast<int64_t>(table.rows.size());
+  const int64_t uncut = static_cast<int64_t>(rows) * ((frames + together - 1) / together);
   const bool whole = threads == 1 || pass.row.kernel == Kernel::Reduce;
-  const int64_t pieces = whole ? 1 : (8 * threads + frames - 1) / frames;
+  const int64_t pieces = whole ? 1 : (8 * threads + uncut - 1) / uncut;
   const int tiles = (pass.lines + kLinesPerTile - 1) / kLinesPerTile;
   const int lines = kLinesPerTile * std::max(static_cast<int>((tiles + pieces - 1) / pieces), 1);
-  for (int64_t number = 0; number < pass.row.frames; ++number) {
-    const Frame frame = find_frame(pass.row, table, number);
+  for (int number = 0; number < frames; number += together)
     // A frame that is all border still needs one task.
     for (int first = 0; first == 0 || first < pass.lines; first += lines)
-      tasks.push_back({&pass, frame, first, std::min(first + lines, pass.lines)});
-  }
+      tasks.push_back({&pass, first_frame + number, std::min(together, frames - number), first,
+                       std::min(first + lines, pass.lines)});
 }
 
 }  // namespace
@@ -121,18 +125,24 @@ void run_table(Table& table, const std::string& instruction_set, int threads) {
     written += static_cast<double>(frame) * static_cast<double>(row.frames);
   }
   std::deque<PreparedRow> prepared;
+  std::vector<Frame> frames;
   std::vector<Task> tasks;
   double values = 0;
   for (const Row& row : table.rows) {
     const bool streams = written >= static_cast<double>(streamed_bytes(row.target.dtype));
     const Pass& pass = prepared.emplace_back(row, table.data, streams).pass();
-    add_tasks(pass, table, threads, tasks);
+    add_tasks(pass, frames.size(), table.rows.size(), threads, tasks);
+    for (int64_t number = 0; number < row.frames; ++number) {
+      const Frame frame = find_frame(row, table, number);
+      if (number > 0) frames.back().next_source = frame.source;
+      frames.push_back(frame);
+    }
     values += values_per_line(pass) * pass.lines * static_cast<double>(row.frames);
   }
   const int useful = static_cast<int>(std::min<double>(threads, 1 + values / kValuesPerThread));
   parallel_for(tasks.size(), useful, [&](size_t index) {
     const Task& task = tasks[index];
-    kernel(*task.pass, task.frame, task.first, task.end);
+    kernel(*task.pass, {&frames[task.first_frame], task.frames}, task.first, task.end);
   });
   for (const PreparedRow& row : prepared)
     if (row.pass().row.kernel == Kernel::Reduce) finish_statistics(row.pass(), table.statistics);

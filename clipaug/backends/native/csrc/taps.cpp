@@ -117,7 +117,22 @@ TapTable::TapTable(const Axis& axis, const Weighing& weighing, Border border, Ar
     count_.push_back(static_cast<int32_t>(span.count));
     width_ = std::max(width_, count_.back());
   }
+  if (arithmetic == Arithmetic::Fixed) pad_taps(weights, pitch);
   if (arithmetic != Arithmetic::Copy) store_weights(weights, pitch);
+}
+
+void TapTable::pad_taps(std::vector<double>& weights, int pitch) {
+  // Positions here rise in the direction of the taps.
+  int end = INT32_MIN;
+  for (size_t pixel = 0; pixel < first_.size(); ++pixel)
+    end = std::max(end, first_[pixel] * direction_ + count_[pixel]);
+  for (size_t pixel = 0; pixel < first_.size(); ++pixel) {
+    const int excess = std::max(first_[pixel] * direction_ + width_ - end, 0);
+    double* own = &weights[pixel * pitch];
+    std::rotate(own, own + width_ - excess, own + width_);
+    first_[pixel] -= excess * direction_;
+    count_[pixel] = width_;
+  }
 }
 
 void TapTable::store_weights(const std::vector<double>& weights, int pitch) {

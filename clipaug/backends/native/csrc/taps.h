@@ -31,6 +31,9 @@ class TapTable {
   std::vector<Run> runs() const;
 
  private:
+  // Gives every pixel as many taps, by adding zero weights within what the others read. That is
+  // cheaper than loops whose length varies.
+  void pad_taps(std::vector<double>& weights, int pitch);
   void store_weights(const std::vector<double>& weights, int pitch);
 
   Arithmetic arithmetic_ = Arithmetic::Copy;
