@@ -1,4 +1,7 @@
-"""Running the native backend's tables on its NEON kernels, cross-compiled, under qemu-user."""
+"""Running the native backend's tables on kernels that this processor cannot run itself.
+
+NEON is cross-compiled and runs under qemu-user. AVX-512 is built on SIMDe's plain C.
+"""
 
 import atexit
 import ctypes
@@ -7,28 +10,42 @@ import shutil
 import struct
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-_TOOLS = ("cmake", "aarch64-linux-gnu-g++", "qemu-aarch64")
+
+class Emulator(NamedTuple):
+    instruction_set: str
+    needs: tuple[str, ...]  # programs and files
+    defines: tuple[str, ...]
+    launcher: tuple[str, ...] = ()
+
+
+EMULATORS = {
+    "qemu": Emulator(
+        "neon",
+        ("cmake", "aarch64-linux-gnu-g++", "qemu-aarch64"),
+        (
+            "CMAKE_SYSTEM_NAME=Linux",
+            "CMAKE_SYSTEM_PROCESSOR=aarch64",
+            "CMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
+        ),
+        ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"),
+    ),
+    "simde": Emulator("avx512", ("cmake", "/usr/include/simde"), ("CLIPAUG_EMULATE_AVX512=ON",)),
+}
 
 
 @functools.cache
-def _replayer(folder):
-    build = folder / "neon"
-    options = {
-        "CMAKE_SYSTEM_NAME": "Linux",
-        "CMAKE_SYSTEM_PROCESSOR": "aarch64",
-        "CMAKE_CXX_COMPILER": "aarch64-linux-gnu-g++",
-        "CMAKE_BUILD_TYPE": "Release",
-        "CLIPAUG_REPLAY": "ON",
-        "CLIPAUG_WERROR": "ON",
-    }
-    defines = [f"-D{name}={value}" for name, value in options.items()]
+def _replayer(emulator, folder):
+    build = folder / emulator.instruction_set
+    common = "CMAKE_BUILD_TYPE=Release", "CLIPAUG_REPLAY=ON", "CLIPAUG_WERROR=ON"
+    defines = [f"-D{define}" for define in (*common, *emulator.defines)]
     subprocess.run(["cmake", "-S", Path(__file__).parents[2], "-B", build, *defines], check=True)
     subprocess.run(["cmake", "--build", build, "--parallel", "2"], check=True)
-    command = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", build / "replay", "neon"]
+    command = [*emulator.launcher, build / "replay", emulator.instruction_set]
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     atexit.register(process.communicate)
     return process
@@ -52,8 +69,10 @@ def _run(process, rows, data, sources, targets, statistics, instruction_set, thr
     statistics[:] = process.stdout.read(len(statistics))
 
 
-def route_to_neon(monkeypatch, folder):
-    if missing := [tool for tool in _TOOLS if not shutil.which(tool)]:
-        pytest.skip(f"emulating NEON needs {', '.join(missing)}")
-    run = functools.partial(_run, _replayer(folder))
+def route_to(emulator, monkeypatch, folder):
+    if missing := [
+        need for need in emulator.needs if not (shutil.which(need) or Path(need).exists())
+    ]:
+        pytest.skip(f"emulating {emulator.instruction_set} needs {', '.join(missing)}")
+    run = functools.partial(_run, _replayer(emulator, folder))
     monkeypatch.setattr("clipaug.backends.native._kernels.run", run)

@@ -21,6 +21,8 @@ def _native_names():
     from clipaug.backends.native import INSTRUCTION_SETS
 
     emulated = [] if platform.machine() in ("aarch64", "arm64") else ["native-qemu"]
+    if "CLIPAUG_EMULATE_AVX512" in os.environ:  # it takes minutes to build
+        emulated.append("native-simde")
     return [f"native-{name}" for name in INSTRUCTION_SETS] + emulated
 
 
@@ -64,8 +66,10 @@ def prepare(name, monkeypatch, tmp_path_factory):
         pytest.skip("the native extension is not built")
     if backend == "triton" and not importlib.util.find_spec("triton"):
         pytest.skip("Triton is not installed")
-    if variant == "qemu":
-        emulation.route_to_neon(monkeypatch, tmp_path_factory.getbasetemp())
+    if variant in emulation.EMULATORS:
+        emulation.route_to(
+            emulation.EMULATORS[variant], monkeypatch, tmp_path_factory.getbasetemp()
+        )
     elif backend == "native":
         monkeypatch.setenv("CLIPAUG_ISA", variant)
     is_slow = variant == "interpreted" or "CLIPAUG_FEW_CASES" in os.environ

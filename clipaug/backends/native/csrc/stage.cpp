@@ -33,6 +33,9 @@ std::vector<NamedKernel> usable_kernels() {
     kernels.push_back({"avx512", avx512::kernel});
   if (__builtin_cpu_supports("avx2")) kernels.push_back({"avx2", avx2::kernel});
 #endif
+#ifdef CLIPAUG_HAS_EMULATED_KERNELS
+  kernels.push_back({"avx512", avx512::kernel});
+#endif
 #ifdef CLIPAUG_HAS_NEON_KERNELS
   kernels.push_back({"neon", neon::kernel});
 #endif
