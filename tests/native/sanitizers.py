@@ -18,7 +18,12 @@ BUILD = ROOT / "build" / "sanitized"
 _MODULE = "clipaug.backends.native._kernels"
 _TESTS = [
     *("tests/native", "-o", "python_files=test_*.py check_*.py"),
-    *("tests/test_fusion.py", "tests/test_parity.py", "tests/targets/test_planes.py"),
+    *(
+        "tests/stress/test_far_offsets.py",
+        "tests/test_fusion.py",
+        "tests/test_parity.py",
+        "tests/targets/test_planes.py",
+    ),
     *("-k", "native and not qemu"),
 ]
 

@@ -9,12 +9,15 @@ import pytest
 import torch
 
 import clipaug as ca
+from tests.native.emulation import EMULATORS
 from tests.support import runners
 from tests.support.chains import random_plan
 from tests.support.clips import noise
 from tests.support.steps import assert_same
 
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
+# These would be sent all of the memory between the pixels.
+_REMOTE = (*EMULATORS, "cuda")
 _PLANAR, _PACKED = (0, 1, 2, 3), (0, 2, 3, 1)
 _STEPS = [
     ca.Resize((4, 20)),
@@ -41,8 +44,7 @@ def spread(clip, axis, order):
     return torch.frombuffer(memory, dtype=clip.dtype).as_strided(clip.shape, strides).copy_(clip)
 
 
-# The emulator and a card would be sent all of the memory between the pixels.
-@pytest.mark.parametrize("name", [n for n in runners.NAMES if not n.endswith(("qemu", "cuda"))])
+@pytest.mark.parametrize("name", [n for n in runners.NAMES if not n.endswith(_REMOTE)])
 def test_equal_to_a_dense_copy(name, monkeypatch, tmp_path_factory):
     runner, rand = runners.prepare(name, monkeypatch, tmp_path_factory), random.Random(0)
     cases = [(torch.uint8, _PLANAR), (torch.uint8, _PACKED), (torch.float16, _PLANAR)]
