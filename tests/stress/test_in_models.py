@@ -17,6 +17,8 @@ from tests.support.steps import assert_same
 STEPS = [ca.RandomResizedCrop(8), ca.RandomHorizontalFlip(), ca.ColorJitter(0.4, 0.4)]
 AUG = ca.Compose(STEPS)
 BATCH = noise(2, 2, 3, 14, 18, dtype=torch.float32)
+PLANS = AUG.sample(BATCH, seed=0)
+MASK = ca.Mask(BATCH[0, :, 0] > 0.3)
 MODES = {
     "bfloat16": partial(torch.autocast, "cpu", torch.bfloat16),
     "float16": partial(torch.autocast, "cpu", torch.float16),
@@ -74,14 +76,14 @@ def _in_halves(clips):
 
 
 def _with_targets(clips):
-    sample = AUG({"video": clips[0], "mask": ca.Mask(clips[0, :, 0] > 0.3)})
+    sample = AUG({"video": clips[0], "mask": MASK})
     return sample["video"] * sample["mask"].data[:, None]
 
 
 @pytest.mark.parametrize(
     "use",
     [
-        lambda clips: ca.apply(AUG.sample(clips), clips),
+        lambda clips: AUG(ca.apply(PLANS, clips)),
         lambda clips: F.rotate(F.resize(AUG(clips), 6), 20, "bilinear"),
         _in_halves,
         _with_targets,
