@@ -86,17 +86,17 @@ inline bool ends_in_float_planes(const Pass& pass) {
 
 // Scaling and normalising into float32 planes ends most pipelines, so it stays in registers.
 // This is how many instructions at the program's end that covers.
-inline int scaling_length(const Pass& pass) {
+inline int scaling_length(const Program& program) {
   int length = 0;
-  for (; length < smaller(pass.program.size, 2); ++length) {
-    const Instruction& instruction = pass.program.instructions[pass.program.size - 1 - length];
+  for (; length < smaller(program.size, 2); ++length) {
+    const Instruction& instruction = program.instructions[program.size - 1 - length];
     if (instruction.opcode != Opcode::Affine || instruction.top) break;
   }
   return length;
 }
 
 inline bool only_scales(const Pass& pass) {
-  return ends_in_float_planes(pass) && scaling_length(pass) == pass.program.size;
+  return ends_in_float_planes(pass) && scaling_length(pass.program) == pass.program.size;
 }
 
 template <class T>
@@ -121,18 +121,28 @@ inline bool only_moves(const Pass& pass) {
   return pass.program.size == 0 && pass.row.source.dtype == pass.row.target.dtype;
 }
 
+// Erasing comes last in a pipeline, and most lines lie outside its box.
+inline Program without_idle_erase(const Line& line) {
+  const Program& program = line.pass.program;
+  if (program.size == 0) return program;
+  const Instruction& last = program.instructions[program.size - 1];
+  if (last.opcode != Opcode::Erase) return program;
+  const Span span = line.inside(last.operands);
+  return {program.instructions, program.size - (span.first == span.end)};
+}
+
 // Takes a line, a plane for each source channel, to the target.
 template <class T>
 void finish(const Line& line, const T* planes, ptrdiff_t pitch) {
   const ptrdiff_t padded = round_up(line.count, kPadding);
   if constexpr (std::is_same_v<T, float>)
     if (line.pass.program.size == 0 && !line.pass.wide) return store_values(line, planes, pitch);
-  const Program& program = line.pass.program;
+  const Program program = without_idle_erase(line);
   if (line.pass.wide)
     return store_values(line, evaluate<double>(program, line, planes, pitch, padded), padded);
   if (!ends_in_float_planes(line.pass))
     return store_values(line, evaluate<float>(program, line, planes, pitch, padded), padded);
-  const Program before{program.instructions, program.size - scaling_length(line.pass)};
+  const Program before{program.instructions, program.size - scaling_length(program)};
   const Program scaling{program.instructions + before.size, program.size - before.size};
   if (before.size == 0) return finish_scaling(line, scaling, planes, pitch);
   finish_scaling(line, scaling, evaluate<float>(before, line, planes, pitch, padded), padded);
