@@ -20,7 +20,9 @@ from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
 from clipaug.targets.rows import Keep, Label, Series
+from clipaug.tools.example.sample import example_sample
 from clipaug.tools.explain import explain
+from clipaug.tools.preview.draws import preview
 from clipaug.tools.tune.search import tune
 from clipaug.transforms.base import Transform
 from clipaug.transforms.callables import Lambda, LinearTransformation
@@ -227,9 +229,11 @@ __all__ = [
     "Views",
     "apply",
     "collate",
+    "example_sample",
     "explain",
     "functional",
     "invert",
+    "preview",
     "recipes",
     "tune",
 ]

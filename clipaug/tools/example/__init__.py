@@ -1,0 +1,1 @@
+"""A drawn scene with exact targets, for trying things with no download."""
