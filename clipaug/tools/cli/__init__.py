@@ -11,14 +11,19 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from clipaug.tools.cli import cache, tune
+from clipaug.tools.cli import cache, info, preview, tune
 
-_COMMANDS = {"cache": cache, "tune": tune}
+_COMMANDS = {"preview": preview, "info": info, "tune": tune, "cache": cache}
 _INTERRUPTED = 130  # as shells report SIGINT
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("clipaug", description="Fast video clip augmentation.")
+    parser = argparse.ArgumentParser(
+        "clipaug",
+        description="Fast video clip augmentation.",
+        epilog="`clipaug COMMAND --help` has a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=info.version())
     commands = parser.add_subparsers(dest="command", required=True, title="commands")
     for name, module in _COMMANDS.items():
         summary = module.__doc__
@@ -27,7 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         status: int = _COMMANDS[options.command].run(options)
     except (OSError, ValueError) as error:
-        print(f"clipaug {options.command}: {error}", file=sys.stderr)
+        message = str(error).removeprefix(f"{options.command}: ")
+        print(f"clipaug {options.command}: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(f"clipaug {options.command}: interrupted.", file=sys.stderr)

@@ -30,7 +30,7 @@ class Canvas:
         self._draw = ImageDraw.Draw(self._image)
 
     def _scaled(self, numbers: Sequence[float] | Sequence[Point]) -> list[float]:
-        return (np.ravel(numbers) * self._zoom).tolist()  # type: ignore[no-any-return]
+        return [float(number) * self._zoom for number in np.ravel(numbers)]
 
     def box(self, corners: Sequence[float], colour: str, radius: float = 0) -> None:
         self._draw.rounded_rectangle(self._scaled(corners), int(radius * self._zoom), colour)
@@ -59,7 +59,7 @@ def _ridge(height: float, waves: Sequence[tuple[float, float, float]]) -> list[P
     """Land under a sum of waves, each (amplitude, length, phase)."""
     x = np.arange(0, BACKDROP_WIDTH + 5, 4)
     y = height + sum(size * np.sin(x / length + phase) for size, length, phase in waves)
-    return [*zip(x, y, strict=True), (x[-1], STAGE_HEIGHT), (0, STAGE_HEIGHT)]  # type: ignore[arg-type]
+    return [*map(tuple, np.stack([x, y], 1)), (x[-1], STAGE_HEIGHT), (0, STAGE_HEIGHT)]
 
 
 def sky(scale: Point) -> np.ndarray:

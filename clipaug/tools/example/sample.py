@@ -58,13 +58,13 @@ def example_sample(num_frames: int = 32, size: Size = (270, 480)) -> dict[str, A
 
 
 def _layers(time: np.ndarray, scale: artwork.Point) -> list[_Layer]:
-    """From the back to the front."""
+    """From the back to the front. Distances are multiples of 31, for even steps over 32 frames."""
     courses = [
-        (artwork.sky, -16 * time, 0 * time),
-        (artwork.land, -64 * time, 0 * time),
-        (artwork.balloon, 262 + 48 * time, 70 - 60 * time),
-        (artwork.van, 24 + 250 * time, 160 + 0 * time),
-        (artwork.skater, 372 - 250 * time, 152 - 34 * np.sin(2 * np.pi * time).clip(0)),
+        (artwork.sky, 0 * time, 0 * time),
+        (artwork.land, -62 * time, 0 * time),
+        (artwork.balloon, 250 + 62 * time, 70 - 62 * time),
+        (artwork.van, 24 + 248 * time, 160 + 0 * time),
+        (artwork.skater, 372 - 248 * time, 152 - 34 * np.sin(2 * np.pi * time).clip(0)),
     ]
     return [
         _Layer(draw(scale), (np.stack([x, y], 1) * scale).round().astype(int))

@@ -1,5 +1,6 @@
 """Seeing what a pipeline does to a clip.
 
-`running` makes small pictures of a draw, `overlays` and `fields` paint targets, `panels` labels
-them, `page` lays them out, and `result` shows and saves that.
+`draws` is the entry, and `painter` decides which draws to run. `running` makes small pictures of
+one, `panels` paints its targets and labels it, `page` lays panels out, and `result` shows
+and saves that.
 """

@@ -34,7 +34,7 @@ def jpeg(picture: Image.Image) -> bytes:
 def webp(frames: Sequence[Image.Image], fps: float, *, in_haste: bool = False) -> bytes:
     # With only key frames, each is encoded once, and not also against the one before.
     effort = {"method": 0, "kmax": 1} if in_haste else {"method": 4}
-    return _looped(frames, "WEBP", fps, quality=85, **effort)
+    return _looped(frames, "WEBP", fps, quality=80, **effort)
 
 
 def gif(frames: Sequence[Image.Image], fps: float) -> bytes:

@@ -16,7 +16,7 @@ _UNKNOWN = (120, 124, 132)
 
 
 def flow_pictures(flow: Flow, count: int) -> list[Image.Image]:
-    """Hue is direction and strength is speed, as is usual. The last frame repeats the last field."""
+    """Hue is direction and saturation is speed. The last frame repeats the last field."""
     if not len(flow.data):
         return []
     valid = flow.valid.numpy()

@@ -46,4 +46,4 @@ def _in_range(values: torch.Tensor, has_known_range: bool, notes: list[str]) -> 
     if (has_known_range and high < 255) or (low > -_OVERSHOOT and high < 1 + _OVERSHOOT):
         return values
     notes.append("Floats outside 0 to 1 that no Normalize explains are stretched to fit.")
-    return (values - low) / max(high - low, 1e-12)
+    return values.sub(low).div(max(high - low, 1e-12))

@@ -1,4 +1,4 @@
-"""Painting masks, boxes, keypoints and outlines over a frame."""
+"""Painting masks, boxes and keypoints over a frame."""
 
 from __future__ import annotations
 
@@ -16,8 +16,6 @@ from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Mask
 from clipaug.tools.preview.style import BLACK, PAPER, WHITE, Colour, colour_of, tag
 
-Outline = tuple[np.ndarray, Colour]  # points (n, 2) as shares of the frame
-
 _MASK_OPACITY, _PATCH_OPACITY = 0.4, 0.72
 _LEFT, _RIGHT = (40, 130, 255), (255, 70, 50)
 
@@ -31,11 +29,9 @@ class Pen:
         self._layer = Image.new("RGBa", (size[0] * self._ZOOM, size[1] * self._ZOOM))
         self._draw = ImageDraw.Draw(self._layer)
 
-    def line(self, points: np.ndarray, colour: Colour, width: float, halo: bool = False) -> None:
+    def line(self, points: np.ndarray, colour: Colour, width: float, alpha: int = 255) -> None:
         flat = (points * self._ZOOM).ravel().tolist()
-        if halo:
-            self._draw.line(flat, (*BLACK, 130), round((width + 1.5) * self._ZOOM))
-        self._draw.line(flat, (*colour, 255), round(width * self._ZOOM))
+        self._draw.line(flat, (*colour, alpha), round(width * self._ZOOM))
 
     def box(self, corners: Sequence[float], colour: Colour) -> None:
         self._draw.rectangle([own * self._ZOOM for own in corners], None, (*colour, 255), 3)
@@ -131,11 +127,3 @@ def with_patches_hidden(pixels: np.ndarray, mask: PatchMask, time: float) -> np.
     shade = Image.fromarray(hidden * np.uint8(255 * _PATCH_OPACITY))
     image.paste(PAPER, mask=shade.resize(image.size, Image.Resampling.NEAREST))
     return np.asarray(image)
-
-
-def draw_outlines(image: Image.Image, outlines: Sequence[Outline]) -> None:
-    pen, size = Pen(image.size), np.array(image.size)
-    for points, colour in outlines:
-        pen.line((points * size).clip(0.5, size - 1), colour, 1.5, halo=True)
-    layer = pen.finished()
-    image.paste(layer, mask=layer)

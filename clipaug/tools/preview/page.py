@@ -16,13 +16,14 @@ Group = Sequence[Panel]
 
 _MARGIN, _GAP, _SEAM, _CAPTION, _NOTE_LINE = 12, 10, 4, 36, 17
 _LEAST_WIDTH = 112  # of a panel, for its caption
-# In pictures' heights: a wide source and four square draws.
-_LINE_WIDTH = 6.3
+# In pictures' heights: a wide source and four square draws, and what one group may stretch that to.
+_LINE_WIDTH, _LONGEST_LINE = 6.3, 8.5
 
 
 def animation(groups: Sequence[Group], notes: Sequence[str], height: int) -> list[Image.Image]:
     placed, bottom = [], _MARGIN
-    for line in _lines(groups, max(_LINE_WIDTH * height, 5 * (_LEAST_WIDTH + _GAP))):
+    widest = min(max(map(_line_width, groups)), _LONGEST_LINE * height)
+    for line in _lines(groups, max(_LINE_WIDTH * height, widest, 5 * (_LEAST_WIDTH + _GAP))):
         left = _MARGIN
         for panel in line:
             placed.append((panel, left, bottom))
@@ -59,6 +60,10 @@ def _width(panel: Panel) -> int:
     return max(panel.size[0], _LEAST_WIDTH)
 
 
+def _line_width(panels: Group) -> int:
+    return sum(_width(own) + _GAP for own in panels) - _GAP
+
+
 def _height(panel: Panel) -> int:
     return _CAPTION + len(panel.strips) * (panel.size[1] + _SEAM) - _SEAM
 
@@ -67,20 +72,17 @@ def _lines(groups: Sequence[Group], most: float) -> list[list[Panel]]:
     """As few lines as fit, and then as even as they can be."""
     lines = _wrapped(groups, most)
     while most > _LEAST_WIDTH and len(narrower := _wrapped(groups, most - 20)) == len(lines):
-        if len(lines) == len(groups) or len(lines) == 1:
+        if max(map(_line_width, groups)) > most - 20:  # which would part a group
             break
         lines, most = narrower, most - 20
     return lines
 
 
 def _wrapped(groups: Sequence[Group], most: float) -> list[list[Panel]]:
-    def fits(panels: Sequence[Panel]) -> bool:
-        return sum(_width(own) + _GAP for own in panels) - _GAP <= most
-
     lines: list[list[Panel]] = [[]]
     for group in groups:
         for index, panel in enumerate(group):
-            if lines[-1] and not fits([*lines[-1], *([panel] if index else group)]):
+            if lines[-1] and _line_width([*lines[-1], *([panel] if index else group)]) > most:
                 lines.append([])
             lines[-1].append(panel)
     return lines

@@ -47,7 +47,7 @@ def panels_of(
         masks = [op for op in shot.history if type(op) is PatchMask]
         rgb = as_rgb(shot, has_known_range, notes)
         ticks = max(len(own.frames) for own in views)
-        for number, mask in enumerate(masks or [None], 1):  # type: ignore[list-item]
+        for number, mask in enumerate(masks or [None], 1):
             view = next(at for at, own in enumerate(views, 1) if own is shot)
             names = [title, *[".".join(map(str, shot.path))] * has_names]
             names += [f"view {view}"] * (len(views) > 1) + [f"mask {number}"] * (len(masks) > 1)
@@ -60,7 +60,7 @@ def panels_of(
             numbers = numbers if shot.source.num_frames > 1 else None
             panels.append(Panel(", ".join(names), _detail(shot), colour, strips, numbers, ticks))
         if len(shot.frames) < shot.spec.num_frames and shot.history:
-            notes.append(f"At most {len(shot.frames)} frames of each clip are shown.")
+            notes.append(f"Of longer clips, max_frames={len(shot.frames)} are shown.")
     return panels
 
 

@@ -49,10 +49,11 @@ class Window(NamedTuple):
             return self.preferred
         return range(min(count, self.max_frames))
 
-    def ops(self, spec: Spec, history: Sequence[Op] = ()) -> tuple[Op, ...]:
+    def shrinking(self, spec: Spec, history: Sequence[Op] = ()) -> tuple[Op, ...]:
         scale = min(self.height / spec.height, _WIDEST * self.height / spec.width)
         height, width = (max(round(side * scale), 1) for side in spec.size)
-        resize = ops.Resize(height, width, "nearest-exact" if scale >= 3 else "bilinear", True)
+        filter = ("nearest-exact", False) if scale >= 3 else ("bilinear", True)
+        resize = ops.Resize(height, width, *filter)
         frames = tuple(self.frames(spec.num_frames, history))
         return (resize,) if len(frames) == spec.num_frames else (ops.PickFrames(frames), resize)
 
@@ -88,7 +89,7 @@ def shots(drawn: Drawn, window: Window) -> list[Shot]:
         histories = view_ops(journeys[0].history())
         views = [
             view
-            for waiting in _clips_in(result, journeys[0].form)
+            for waiting in _clips_in(result, journeys[0].form, drawn.has_barrier)
             for view in _views(waiting, window, histories[0])
         ]
         for number, (spec, pixels) in enumerate(views):
@@ -115,7 +116,7 @@ def _shot(
     picks: Sequence[Op],
 ) -> Shot:
     source, rank = drawn.clips[index].specs[0], drawn.clips[index].rank
-    route, targets = Route.of(source, (*history, *window.ops(spec, picks))), []
+    route, targets = Route.of(source, (*history, *window.shrinking(spec, picks))), []
     for target in drawn.targets:
         part = target.parts.get(0)
         if part is None or index not in target.leads:
@@ -129,17 +130,20 @@ def _shot(
     return Shot(path, source, history, spec, frames, pixels, targets)
 
 
-def _clips_in(result: Any, form: Form) -> list[_Waiting]:
+def _clips_in(result: Any, form: Form, has_callables: bool) -> list[_Waiting]:
     found = []
     for _, value in leaves(result):
         if isinstance(value, _Waiting):
-            found.append(value)
+            last = value.orders[0]
+            may_be_permuted = has_callables and not last.ops and last.spec.channels > 4
+            moved = _as_clip(execute([last], 4, "auto"), last.form) if may_be_permuted else []
+            found += moved or [value]
         elif is_pictures(value) and (rank_of(value) or 0) >= 3:
             found += _as_clip(value, form)
     if not found:
         raise Refusal(
-            f"its last step gives a {type(result).__name__} that holds no clip, so there is "
-            "nothing to show. Preview the pipeline without that step."
+            f"its last step gives no clip, so there is nothing to show in that "
+            f"{type(result).__name__}. Preview the pipeline without that step."
         )
     return found
 
@@ -161,12 +165,8 @@ def _views(
 ) -> Iterator[tuple[Spec, torch.Tensor]]:
     """The real spec and the small pixels of each view."""
     first = waiting.orders[0]
-    if first.spec.channels > 4 and not first.ops and ops.AsLayout not in map(type, history):
-        # A last callable may have moved the axes.
-        moved = execute([first], 4, "auto")
-        first = next((own.orders[0] for own in _as_clip(moved, first.form)), first)
     orders = []
-    for order in (first, *waiting.orders[1:]):
+    for order in waiting.orders:
         shown = _ending_small(order.ops, order.source.spec, window, history)
         spec = spec_after(order.source.spec, shown)
         orders.append(order._replace(ops=shown, spec=spec, form=_CHANNELS_LAST))
@@ -184,7 +184,7 @@ def _ending_small(
         spec = spec_after(spec, own[:-1])
         views = tuple(_ending_small(view, spec, window, history) for view in last.chains)
         return (*own[:-1], ops.Views(views))
-    return (*own, *window.ops(spec_after(spec, own), history), ops.AsLayout("THWC"))
+    return (*own, *window.shrinking(spec_after(spec, own), history), ops.AsLayout("THWC"))
 
 
 def frame_numbers(shot: Shot) -> list[int] | None:

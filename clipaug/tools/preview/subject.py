@@ -100,8 +100,13 @@ class Subject:
                 )
             raise
 
-    def window_on_source(self, seed: int) -> Window:
+    def held_window(self, seed: int) -> Window:
         """A long clip is shown by the frames that this draw takes from it."""
+        window = self._window_on_source(seed)
+        self._hold(window)
+        return window
+
+    def _window_on_source(self, seed: int) -> Window:
         if self.length <= self.window.max_frames:
             return self.window
         with self.drawn(self.pipeline.root, seed) as drawn:
@@ -109,7 +114,7 @@ class Subject:
         frames = source_frames(drawing.source.num_frames, view_ops(tuple(drawing.ops))[-1])
         return self.window._replace(preferred=sorted(set(frames[: self.window.max_frames])))
 
-    def hold(self, window: Window) -> None:
+    def _hold(self, window: Window) -> None:
         """Decodes the source's shown frames once for all draws, if they are few enough."""
         for index, clips in enumerate(self.clips):
             source = clips.sources[0]
@@ -129,7 +134,7 @@ def _frames_read(drawing: Drawing, window: Window) -> int:
     """Callables and statistics of a whole clip need all the frames that reach them."""
     counts = []
     for view in view_ops(tuple(drawing.ops)):
-        shown = () if drawing.barrier else window.ops(spec_after(drawing.source, view))
+        shown = () if drawing.barrier else window.shrinking(spec_after(drawing.source, view))
         picks = takewhile(lambda op: type(op) is PickFrames, picking_early([*view, *shown]))
         counts.append(len(set(source_frames(drawing.source.num_frames, list(picks)))))
     return max(counts)

@@ -1,0 +1,70 @@
+"""Show versions, backends, the instruction set, devices and threads."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import sys
+from importlib import metadata
+
+import torch
+
+from clipaug.engine.machine import thread_budget, usable_cores
+from clipaug.engine.selection import _asked_for, _has_triton, native_fault
+
+_PACKAGES = "torch", "torchvision", "triton", "numpy", "pillow", "av", "kornia", "torchcodec"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Its output belongs in a bug report."
+
+
+def version() -> str:
+    return f"clipaug {sys.modules['clipaug'].__version__}"
+
+
+def _version_of(package: str) -> str:
+    try:
+        return f"{package} {metadata.version(package)}"
+    except metadata.PackageNotFoundError:
+        return f"{package} is not installed"
+
+
+def _native() -> str:
+    if fault := native_fault():
+        return f"{fault}. Install GCC or Clang, and reinstall clipaug"
+    from clipaug.backends.native import INSTRUCTION_SETS, instruction_set
+
+    return f"ready, with instruction set {instruction_set()} (of {', '.join(INSTRUCTION_SETS)})"
+
+
+def _triton() -> str:
+    if not _has_triton():
+        return "not installed"
+    return "ready" if torch.cuda.is_available() else "installed, but torch finds no CUDA GPU"
+
+
+def _devices() -> list[str]:
+    devices = [f"cpu: {platform.machine()}, usable cores: {usable_cores()}"]
+    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
+        card = torch.cuda.get_device_properties(index)
+        memory = f"{card.total_memory / 2**30:.0f} GiB"
+        devices.append(f"cuda:{index}: {card.name}, {memory}, sm_{card.major}{card.minor}")
+    return devices + ["mps, on the torch backend"] * torch.backends.mps.is_available()
+
+
+def run(options: argparse.Namespace) -> int:
+    _asked_for("auto")  # refuses a wrong CLIPAUG_BACKEND
+    settings = [f"{key}={value}" for key, value in os.environ.items() if key.startswith("CLIPAUG_")]
+    python = f"Python {platform.python_version()} on {platform.system()}"
+    sections = {
+        "versions": [version(), python, *map(_version_of, _PACKAGES)],
+        "backends": [f"native: {_native()}", f"triton: {_triton()}", "torch: ready", "pil: ready"],
+        "devices": _devices(),
+        "threads": ["{}: {}".format(*thread_budget())],
+        "settings": sorted(settings) or ["no CLIPAUG_ variable is set"],
+    }
+    for title, lines in sections.items():
+        print(f"{title:10}" + f"\n{'':10}".join(lines))
+    return 0

@@ -1,0 +1,134 @@
+"""Making the panels of a preview: the source, and each draw whole or step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from clipaug.engine.drawn import Drawn
+from clipaug.engine.structures import Path
+from clipaug.plan import ops
+from clipaug.plan.ops import Op, spec_after
+from clipaug.tools.preview.outlines import draw_outlines, outlines
+from clipaug.tools.preview.panels import Panel, panels_of
+from clipaug.tools.preview.running import Shot, Window, shots, source_shot
+from clipaug.tools.preview.style import Colour, colour_of
+from clipaug.tools.preview.subject import Subject
+from clipaug.transforms.adopting import adopt
+from clipaug.transforms.base import Transform
+from clipaug.transforms.callables import Lambda
+from clipaug.transforms.containers import Compose
+from clipaug.transforms.conversion import _Conversion
+
+_UNSEEN = ops.Cast, ops.Normalize, ops.AsTensor, ops.AsImages, ops.AsLayout
+
+
+class _Draw(NamedTuple):
+    shots: list[Shot]
+    # For the clips that meet a callable which may move pixels, the ops before it.
+    trusted: dict[Path, tuple[Op, ...]]
+
+
+class Painter:
+    def __init__(self, subject: Subject, root: Transform, outline: bool, notes: list[str]) -> None:
+        self.subject, self.root, self.outline, self.notes = subject, root, outline, notes
+        self.callables = _callables(root)
+        floats = any(clips.specs[0].dtype.is_floating_point for clips in subject.clips)
+        self.has_known_range = not (floats or self.callables)
+
+    def side_by_side(self, seeds: range) -> list[list[Panel]]:
+        window = self.subject.held_window(seeds[0])
+        draws = [self._draw(self.root, seed, self.subject.window) for seed in seeds]
+        source, colours = self._source("source", window, draws)
+        panels = [
+            self._panels(draw, f"seed {seed}", colour)
+            for seed, draw, colour in zip(seeds, draws, colours, strict=True)
+        ]
+        return [source, *panels]
+
+    def step_by_step(self, seeds: range) -> list[list[Panel]]:
+        stages = [own for own in _beginnings(self.root) if not isinstance(own[0], _Conversion)]
+        return [self._steps(stages, seed) for seed in seeds]
+
+    def _steps(self, stages: Sequence[tuple[Transform, Transform]], seed: int) -> list[Panel]:
+        window = self.subject.held_window(seed)
+        draws = [self._draw(beginning, seed, window) for _, beginning in stages]
+        panels, _ = self._source(f"seed {seed}: source", window, draws[-1:])
+        with self.subject.drawn(Compose([]), seed) as drawn:
+            before = [drawings[0].ops for drawings in drawn.drawings]
+        for number, ((step, _), draw) in enumerate(zip(stages, draws, strict=True), 1):
+            seen = [[op for op in shot.history if type(op) not in _UNSEEN] for shot in draw.shots]
+            is_idle = seen == before and not _callables(step)
+            for panel in self._panels(draw, f"{number}. {_name(step)}", None):
+                panels.append(panel._replace(detail="did nothing") if is_idle else panel)
+            before = seen
+        return panels
+
+    def _draw(self, root: Transform, seed: int, window: Window) -> _Draw:
+        may_move = not all(step.pixels_only for step in self.callables)
+        with self.subject.drawn(root, seed) as drawn:
+            trusted = _before_callables(drawn) if may_move else {}
+            return _Draw(shots(drawn, window), trusted)
+
+    def _panels(self, draw: _Draw, title: str, colour: Colour | None) -> list[Panel]:
+        panels = panels_of(draw.shots, title, colour, self.has_known_range, self.notes)
+        # A callable may have picked other frames.
+        return [panel._replace(numbers=None) for panel in panels] if draw.trusted else panels
+
+    def _source(
+        self, title: str, window: Window, draws: Sequence[_Draw]
+    ) -> tuple[list[Panel], list[Colour | None]]:
+        """Its panels, and the colour of each draw that has an outline on them."""
+        with self.subject.drawn(Compose([]), 0) as drawn:
+            sources = [source_shot(drawn, index, window) for index in range(len(drawn.clips))]
+        panels, outlined = self._panels(_Draw(sources, {}), title, None), set()
+        for source, panel in zip(sources, panels, strict=True) if self.outline else ():
+            outlined |= _outline(panel.strips[0], source, window, draws)
+        return panels, [colour_of(at) if at in outlined else None for at in range(len(draws))]
+
+
+def _outline(
+    pictures: Sequence[Image.Image], source: Shot, window: Window, draws: Sequence[_Draw]
+) -> set[int]:
+    """Gives the numbers of the draws that see only a part of the source."""
+    numbers, rims = [], []
+    for number, draw in enumerate(draws):
+        own = (draw.trusted.get(s.path, s.history) for s in draw.shots if s.path == source.path)
+        for history in own:
+            frames = window.frames(spec_after(source.spec, history).num_frames, history)
+            numbers.append(number)
+            rims.append(outlines(source.spec, history, frames, source.frames))
+    draw_outlines(pictures, rims, [colour_of(number) for number in numbers])
+    return {number for number, own in zip(numbers, rims, strict=True) if any(own)}
+
+
+def _before_callables(drawn: Drawn) -> dict[Path, tuple[Op, ...]]:
+    return {
+        clip.path: tuple(drawings[0].ops)
+        for clip, drawings in zip(drawn.unpacked.clips, drawn.drawings, strict=True)
+        if drawings[0].barrier
+    }
+
+
+def _callables(step: Transform) -> list[Lambda]:
+    return [part for part in step._walk() if isinstance(part, Lambda)]
+
+
+def _beginnings(step: Any) -> Iterator[tuple[Transform, Transform]]:
+    """Each step, and the pipeline up to it. Steps keep their places, and so their draws."""
+    step = adopt(step, "preview")
+    if type(step) is not Compose:
+        yield step, step
+        return
+    for index, part in enumerate(step.transforms):
+        for last, beginning in _beginnings(part):
+            yield last, Compose([*step.transforms[:index], beginning])
+
+
+def _name(step: Transform) -> str:
+    if isinstance(step, Lambda):
+        return str(getattr(step.lambd, "__name__", type(step.lambd).__name__))
+    inner = [_name(adopt(part, "preview")) for part in step._parts()]
+    return type(step).__name__ + (f"({inner[0]})" if len(inner) == 1 else "")
