@@ -32,9 +32,8 @@ def jpeg(picture: Image.Image) -> bytes:
 
 
 def webp(frames: Sequence[Image.Image], fps: float, *, in_haste: bool = False) -> bytes:
-    # With only key frames, each is encoded once, and not also against the one before.
-    effort = {"method": 0, "kmax": 1} if in_haste else {"method": 4}
-    return _looped(frames, "WEBP", fps, quality=80, **effort)
+    # With only key frames, each is encoded once, and none shows ghosts of the one before.
+    return _looped(frames, "WEBP", fps, quality=80, kmax=1, method=0 if in_haste else 4)
 
 
 def gif(frames: Sequence[Image.Image], fps: float) -> bytes:

@@ -19,7 +19,7 @@ from clipaug.tools.preview.style import BLACK, Colour
 # Points (x, y) as shares of the source's sides. There are none if they would enclose all of it.
 Rim = tuple[tuple[float, float], ...]
 
-_DASH, _DASH_PERIOD = 7, 11
+_DASH, _DASH_PERIOD = 9, 13
 _CORNERS = (0, 0), (1, 0), (1, 1), (0, 1), (0, 0)
 # Enough points for a warp to bend the sides, and for the source's edge to cut them.
 _RIM = np.concatenate([np.linspace(a, b, 33) for a, b in pairwise(_CORNERS)])
@@ -67,7 +67,7 @@ def _dashed(rims: Sequence[Rim], colours: Sequence[Colour], size: tuple[int, int
         if rim
     ]
     for points, _ in drawn:
-        pen.line(points, BLACK, 3, alpha=140)
+        pen.line(points, BLACK, 3, alpha=120)
     for number, (points, colour) in enumerate(drawn):
         along = np.append(0, np.hypot(*np.diff(points, axis=0).T).cumsum())
         # Each starts further on, so that outlines which share an edge all show.

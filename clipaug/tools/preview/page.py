@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import textwrap
 from collections.abc import Sequence
 
@@ -14,21 +15,25 @@ from clipaug.tools.preview.style import FAINT_INK, INK, PAPER, fitted, font, tag
 # Panels that belong together, such as the views of one draw.
 Group = Sequence[Panel]
 
-_MARGIN, _GAP, _SEAM, _CAPTION, _NOTE_LINE = 12, 10, 4, 36, 17
+_MARGIN, _GAP, _SEAM, _CAPTION, _NOTE_LINE = 14, 10, 4, 36, 17
+_TALLEST = 16_000  # what WebP holds, less the notes
 _LEAST_WIDTH = 112  # of a panel, for its caption
 # In pictures' heights: a wide source and four square draws, and what one group may stretch that to.
 _LINE_WIDTH, _LONGEST_LINE = 6.3, 8.5
+_SHORTEST_LINE = 920  # pixels, which any notebook has room for
 
 
 def animation(groups: Sequence[Group], notes: Sequence[str], height: int) -> list[Image.Image]:
     placed, bottom = [], _MARGIN
     widest = min(max(map(_line_width, groups)), _LONGEST_LINE * height)
-    for line in _lines(groups, max(_LINE_WIDTH * height, widest, 5 * (_LEAST_WIDTH + _GAP))):
+    for line in _lines(groups, max(_LINE_WIDTH * height, widest, _SHORTEST_LINE)):
         left = _MARGIN
         for panel in line:
             placed.append((panel, left, bottom))
             left += _width(panel) + _GAP
         bottom += max(map(_height, line)) + _GAP
+    if bottom > _TALLEST:
+        raise ValueError(f"preview: it would be {bottom:,} pixels tall. Lower n or height.")
     page = _blank(max(x + _width(panel) for panel, x, _ in placed), bottom - _GAP, notes)
     for panel, left, top in placed:
         _caption(page, panel, left, top, _width(panel))
@@ -41,19 +46,28 @@ def animation(groups: Sequence[Group], notes: Sequence[str], height: int) -> lis
 
 def sheet(groups: Sequence[Group], notes: Sequence[str], columns: int) -> Image.Image:
     panels = [panel for group in groups for panel in group]
-    width = max(min(columns, own.length) * (own.size[0] + _SEAM) - _SEAM for own in panels)
-    width = max(width, 2 * _LEAST_WIDTH)
-    page = _blank(
-        _MARGIN + width, _MARGIN + sum(_height(own) + _GAP for own in panels) - _GAP, notes
-    )
-    top = _MARGIN
-    for panel in panels:
-        _caption(page, panel, _MARGIN, top, width)
-        frames = np.linspace(0, panel.length - 1, min(columns, panel.length)).round()
-        for column, frame in enumerate(frames):
-            _paste(page, panel, int(frame), _MARGIN + column * (panel.size[0] + _SEAM), top)
-        top += _height(panel) + _GAP
+    column = statistics.median_low(panel.size[0] for panel in panels)
+    rows = [_row(panel, columns, column) for panel in panels]
+    width = max(max(row.length for row in rows) * (column + _SEAM) - _SEAM, 2 * _LEAST_WIDTH)
+    bottom = _MARGIN + sum(_height(row) + _GAP for row in rows) - _GAP
+    page, top = _blank(_MARGIN + width, bottom, notes), _MARGIN
+    for row in rows:
+        _caption(page, row, _MARGIN, top, width)
+        for frame in range(row.length):
+            _paste(page, row, frame, _MARGIN + frame * (column + _SEAM), top)
+        top += _height(row) + _GAP
     return page
+
+
+def _row(panel: Panel, count: int, width: int) -> Panel:
+    """Evenly spaced frames, shrunk to `width` so that the rows' columns line up."""
+    frames = np.linspace(0, panel.length - 1, min(count, panel.length)).round().astype(int)
+    scale = min(width / panel.size[0], 1)
+    size = round(panel.size[0] * scale), max(round(panel.size[1] * scale), 1)
+    return panel._replace(
+        strips=[[strip[at].resize(size) for at in frames] for strip in panel.strips],
+        numbers=panel.numbers and [panel.numbers[at] for at in frames],
+    )
 
 
 def _width(panel: Panel) -> int:
@@ -71,9 +85,8 @@ def _height(panel: Panel) -> int:
 def _lines(groups: Sequence[Group], most: float) -> list[list[Panel]]:
     """As few lines as fit, and then as even as they can be."""
     lines = _wrapped(groups, most)
-    while most > _LEAST_WIDTH and len(narrower := _wrapped(groups, most - 20)) == len(lines):
-        if max(map(_line_width, groups)) > most - 20:  # which would part a group
-            break
+    least = max((width for width in map(_line_width, groups) if width <= most), default=most)
+    while most - 20 >= least and len(narrower := _wrapped(groups, most - 20)) == len(lines):
         lines, most = narrower, most - 20
     return lines
 
@@ -81,8 +94,10 @@ def _lines(groups: Sequence[Group], most: float) -> list[list[Panel]]:
 def _wrapped(groups: Sequence[Group], most: float) -> list[list[Panel]]:
     lines: list[list[Panel]] = [[]]
     for group in groups:
+        stays_whole = _line_width(group) <= most
         for index, panel in enumerate(group):
-            if lines[-1] and _line_width([*lines[-1], *([panel] if index else group)]) > most:
+            coming = group[index:] if stays_whole else [panel]
+            if lines[-1] and _line_width([*lines[-1], *coming]) > most:
                 lines.append([])
             lines[-1].append(panel)
     return lines

@@ -142,8 +142,8 @@ def _clips_in(result: Any, form: Form, has_callables: bool) -> list[_Waiting]:
             found += _as_clip(value, form)
     if not found:
         raise Refusal(
-            f"its last step gives no clip, so there is nothing to show in that "
-            f"{type(result).__name__}. Preview the pipeline without that step."
+            f"what its last step gives ({type(result).__name__}) holds no clip to show. Preview "
+            "the pipeline without that step."
         )
     return found
 
