@@ -12,8 +12,9 @@ import clipaug as ca
 FOLDER = Path(__file__).parent
 INTRODUCTION = """# Gallery
 
-Each picture is a [`ca.preview`](preview.md) of the example clip. Dashes mark what a draw sees of the
-source, and a number in a corner is the source frame. `python docs/gallery/make.py` writes this page.
+Each picture is a [`ca.preview`](preview.md) of the example clip. Dashes mark what a draw sees of
+the source, and a number in a corner is the source frame. `python docs/gallery/make.py` writes this
+page.
 """
 
 
@@ -172,7 +173,7 @@ def picture(entry: Entry, sample: dict[str, Any]) -> Any:
 def main() -> None:
     sample = ca.example_sample()
     for entry in ENTRIES:
-        picture(entry, sample).save(FOLDER / f"{entry.name}.webp", quality=85, method=6)
+        picture(entry, sample).save(FOLDER / f"{entry.name}.webp", quality=84, method=6)
     (FOLDER.parent / "gallery.md").write_text(page())
 
     aug = ca.Compose(
@@ -185,10 +186,12 @@ def main() -> None:
         ]
     )
     shorter = ca.example_sample(24)
-    ca.preview(aug, (shorter["video"], shorter["boxes"]), 3, seed=2, outline=False).save(FOLDER / "readme.webp")
+    ca.preview(aug, (shorter["video"], shorter["boxes"]), 3, outline=False).save(
+        FOLDER / "readme.webp"
+    )
     stills = {
         "targets": ca.preview(aug, sample, 3, outline=False),
-        "steps": ca.preview(aug, sample["video"], 1, seed=3, steps=True),
+        "steps": ca.preview(aug, sample["video"], 1, seed=1, steps=True),
     }
     for name, shown in stills.items():
         shown.frames[8].save(FOLDER / f"{name}.webp", quality=88, method=6)

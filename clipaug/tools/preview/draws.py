@@ -58,7 +58,8 @@ def preview(
         notes.append("Nothing in this pipeline is random, so one draw is shown.")
     if subject.cut:
         notes.append(
-            f"The clip has {subject.length:,} frames, so the pipeline was run on clip[:{subject.cut}]."
+            f"The clip has {subject.length:,} frames, so the pipeline was run on "
+            f"clip[:{subject.cut}]."
         )
     if subject.clips[0].rank == 5:
         notes.append(f"The first of {len(subject.clips[0].sources)} clips is shown.")

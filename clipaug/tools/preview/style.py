@@ -10,6 +10,7 @@ Colour = tuple[int, int, int]
 
 PAPER, INK, FAINT_INK = (22, 25, 31), (236, 239, 244), (150, 158, 172)
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)
+_LONGEST_TEXT = 120
 # Light enough to carry black text. There are eleven, so that ids in tens differ too.
 _PALETTE = (
     (255, 214, 64), (255, 110, 199), (64, 224, 255), (140, 240, 100), (255, 150, 60),
@@ -30,7 +31,7 @@ def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 def fitted(text: str, size: int, width: float) -> str:
     """One line, shortened to `width`."""
-    text = " ".join(text[:400].split())
+    text = " ".join(text[:_LONGEST_TEXT].split())
     if font(size).getlength(text) <= width:
         return text
     while text and font(size).getlength(f"{text}...") > width:
