@@ -28,7 +28,9 @@ def pipeline(T: Any) -> Any:
 def read_clip(source: str | None) -> torch.Tensor:
     if source:
         return ca.open(source)[:FRAMES].read()
-    return ca.example_sample(FRAMES, (800, 1440))["video"]
+    drawn = ca.functional.resize(ca.example_sample(FRAMES, (400, 720))["video"], (800, 1440))
+    # As decoders give frames, and as torchvision resizes them fastest.
+    return drawn.contiguous(memory_format=torch.channels_last)
 
 
 def milliseconds(calls: dict[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:
