@@ -1,7 +1,7 @@
 """One draw of a pipeline, as small pictures. The draw is the engine's own, so its seed repeats it.
 
 Picking the frames to show and scaling them down join the draw's ops, and are fused with them. So
-only those frames are read, and no result is held at full size.
+only those frames are read.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from clipaug.backends.sources import Source
 from clipaug.engine.attaching import about
 from clipaug.engine.barriers import complete
 from clipaug.engine.drawn import Drawn
@@ -78,6 +79,10 @@ class _Waiting:
         self.orders = orders if mixes else orders[:1]
 
 
+def _as_it_is(source: Source) -> _Waiting:
+    return _Waiting([Order(source, (), source.spec, _CHANNELS_LAST)])
+
+
 def shots(drawn: Drawn, window: Window) -> list[Shot]:
     """For a batch, those of its first clip."""
     found = []
@@ -100,9 +105,7 @@ def shots(drawn: Drawn, window: Window) -> list[Shot]:
 
 def source_shot(drawn: Drawn, index: int, window: Window) -> Shot:
     source = drawn.clips[index].sources[0]
-    ((spec, pixels),) = _views(
-        _Waiting([Order(source, (), source.spec, _CHANNELS_LAST)]), window, ()
-    )
+    ((spec, pixels),) = _views(_as_it_is(source), window, ())
     return _shot(drawn, index, (), spec, pixels, window, ())
 
 
@@ -156,7 +159,7 @@ def _as_clip(value: Any, form: Form) -> list[_Waiting]:
         except Refusal:  # such as a patch mask
             return []
         if source.spec.channels <= 4:
-            return [_Waiting([Order(source, (), source.spec, _CHANNELS_LAST)])]
+            return [_as_it_is(source)]
     return []
 
 
