@@ -52,8 +52,8 @@ inline void sharpen_bytes(const Pass& pass, const Frame& frame, int first, int e
   uint8_t* ring = scratch_of<uint8_t>(Scratch::Rows, 3 * size);
   int16_t* __restrict sums = scratch_of<int16_t>(Scratch::Columns, pitch);
   uint8_t* __restrict results = scratch_of<uint8_t>(Scratch::Results, size);
-  const Shorts gain =
-      Shorts{} + static_cast<int16_t>(nearest<double>((1 - pass.parameters[0]) / 13 * (1 << 15)));
+  const auto share = static_cast<int16_t>(nearest<double>((1 - pass.parameters[0]) / 13 * 0x1p15));
+  const Shorts gain = Shorts{} + share;
   const double inner[] = {1, static_cast<double>(pass.row.y.length - 1), 1,
                           static_cast<double>(pass.row.x.length - 1)};
   const ByteFinisher finisher(pass, frame, ptrdiff_t{end - first} * count);

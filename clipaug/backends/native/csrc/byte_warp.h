@@ -52,8 +52,8 @@ class ByteWarper {
     const uint8_t* plane = frame.source + channel * from_.channel_stride;
     const uint8_t* next_plane =
         frame.next_source ? frame.next_source + channel * from_.channel_stride : plane;
-    const Shorts fill =
-        Shorts{} + static_cast<int16_t>(narrow<uint8_t>(fill_of(pass_, channel)) << 7);
+    const auto level = static_cast<int16_t>(narrow<uint8_t>(fill_of(pass_, channel)) * 128);
+    const Shorts fill = Shorts{} + level;
     const ptrdiff_t y_stride = from_.y_stride, x_stride = from_.x_stride;
     const auto each = [&](auto lines, auto fetch) {
       for (int at = 0; at < vectors; ++at)

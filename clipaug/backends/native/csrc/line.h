@@ -42,7 +42,7 @@ struct Line {
     const auto cut = [&](int64_t at) {
       return static_cast<int>(smaller<int64_t>(larger<int64_t>(at, 0), count));
     };
-    return {cut(first), cut(first + side(3) - side(2))};
+    return {cut(first), cut(first + larger<int64_t>(side(3) - side(2), 0))};
   }
 };
 
