@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from clipaug.plan.axis import new
 from clipaug.plan.spec import Spec
 from clipaug.plan.stage import Region
 
@@ -78,11 +79,11 @@ class DenseSource(Source):
         address, strides = _address_and_strides(self.pixels)
         spec, offsets = self.spec, None
         frame_bytes = strides[0] * spec.dtype.itemsize
-        if isinstance(frames, range):
+        if type(frames) is range:
             address += frames.start * frame_bytes
         else:
             offsets, strides = [index * frame_bytes for index in frames], (0, *strides[1:])
-        return Memory(address, strides, spec.height, spec.width, offsets, (self.pixels,))
+        return new(Memory, (address, strides, spec.height, spec.width, offsets, (self.pixels,)))
 
     def tensors(self) -> Sequence[torch.Tensor]:
         return (self.pixels,) if isinstance(self.pixels, torch.Tensor) else ()

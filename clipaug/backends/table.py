@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +12,7 @@ import torch
 from clipaug.backends.sources import Pixels
 from clipaug.backends.work import Work
 from clipaug.plan.axis import Axis
-from clipaug.plan.program import Program
+from clipaug.plan.program import Instruction, Program
 from clipaug.plan.spec import DTYPES
 from clipaug.plan.stage import Kernel, Stage
 
@@ -28,6 +29,7 @@ FIELDS = (
 )
 ROW = struct.Struct(f"{len(FIELDS)}q")
 
+_COUNT = struct.Struct("q")
 _DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 _ALIGNMENT = 64
 _WRITING = 1 << 30
@@ -71,11 +73,15 @@ def lacks_kernel(work: Work) -> str | None:
     return None
 
 
+# Most instructions come up in call after call.
+@lru_cache(maxsize=256)
+def _encode_instruction(instruction: Instruction) -> bytes:
+    opcode, channels, operands = instruction
+    return struct.pack(f"3q{len(operands)}d", opcode, channels, len(operands), *operands)
+
+
 def _encode_program(program: Program) -> bytes:
-    parts = [struct.pack("q", len(program))]
-    for opcode, channels, operands in program:
-        parts.append(struct.pack(f"3q{len(operands)}d", opcode, channels, len(operands), *operands))
-    return b"".join(parts)
+    return b"".join([_COUNT.pack(len(program)), *map(_encode_instruction, program)])
 
 
 def _encode_parameters(parameters: tuple[float, ...]) -> bytes:
@@ -87,22 +93,23 @@ class _Data:
 
     Frame offsets are int64 bytes from the source address. Parameters are a count, then doubles.
     A program is a count, then for each instruction its opcode, channels, operand count and doubles.
-    An empty program and empty parameters are the same one word.
+    An empty program and empty parameters are the first word.
     """
 
     def __init__(self) -> None:
-        self.words = bytearray()
+        self.words = bytearray(8)
         self._positions: dict[Hashable, int] = {}
 
     def add(self, encoded: bytes) -> int:
+        at = len(self.words) // 8
         self.words += encoded
-        return (len(self.words) - len(encoded)) // 8
+        return at
 
     def share(self, item: Any, encode: Callable[[Any], bytes]) -> int:
         """Clips of a batch often have the same program."""
-        at = self._positions.get(item)
-        if at is None:
-            at = self._positions[item] = self.add(encode(item))
+        at = self._positions.setdefault(item, end := len(self.words) // 8)
+        if at == end:
+            self.words += encode(item)
         return at
 
 
@@ -115,20 +122,21 @@ def intermediate_bytes(work: Work) -> list[int]:
     """Sizes of the buffers that stages hand their results on in. Depths alternate between two."""
     by_depth: dict[int, int] = {}
     for job in work.jobs:
-        for depth, stage in enumerate(job.track.stages[:-1]):
-            by_depth[depth] = by_depth.get(depth, 0) + _stage_bytes(stage, len(job.track.frames))
+        frames, _, stages, _ = job.track
+        for depth in range(len(stages) - 1):
+            by_depth[depth] = by_depth.get(depth, 0) + _stage_bytes(stages[depth], len(frames))
     sizes = list(by_depth.values())
-    return [max(sizes[parity::2]) for parity in range(min(len(sizes), 2))]
+    return [max(sizes[::2]), max(sizes[1::2])] if len(sizes) > 1 else sizes
 
 
 def schedule(work: Work, result: int, allocate: Callable[[int], torch.Tensor]) -> Schedule:
     """The tables that write `work`'s output to the address `result`."""
-    intermediates = [allocate(size) for size in intermediate_bytes(work)]
+    intermediates = list(map(allocate, intermediate_bytes(work)))
     free: dict[int, int] = {}
     tables: dict[tuple[int, ...], Table] = {}
     data, statistics = _Data(), 0
     sources: list[Pixels] = []
-    clip_stride, *result_strides = work.output.strides
+    clip_stride, result_strides = work.output.strides[0], work.output.strides[1:]
     itemsize = work.output.spec.dtype.itemsize
 
     for source, (frames, first, stages, words), clip, partner in work.jobs:
@@ -150,7 +158,7 @@ def schedule(work: Work, result: int, allocate: Callable[[int], torch.Tensor]) -
                 target = free.get(depth) or intermediates[depth % 2].data_ptr()
                 free[depth] = target + _stage_bytes(stage, count)
                 plane = stage.y.size * stage.x.size
-                target_strides = [stage.channels * plane, plane, stage.x.size, 1]
+                target_strides = stage.channels * plane, plane, stage.x.size, 1
 
             for turn, step in enumerate((*stage.reductions, stage)):
                 y, x, filter, border, program, taken, given, old, new, kernel, parameters, _ = step
@@ -163,16 +171,16 @@ def schedule(work: Work, result: int, allocate: Callable[[int], torch.Tensor]) -
                     address, old_code, *strides,
                     height, width, count, offsets_at, partner_offset,
                     taken, given, kernel, filter, border,
-                    data.share(parameters, _encode_parameters),
-                    data.share(program, _encode_program),
+                    data.share(parameters, _encode_parameters) if parameters else 0,
+                    data.share(program, _encode_program) if program else 0,
                     statistics, words,
                     *y, *x,
                     target, new_code, *target_strides,
                 )  # fmt: skip
                 table.rows.append(row)
-            address, strides, height, width = target, tuple(target_strides), y.size, x.size
+            address, strides, height, width = target, target_strides, y.size, x.size
             offsets_at = -1
         statistics += count * words
 
-    ordered = [tables[key] for key in sorted(tables)]
+    ordered = list(map(tables.__getitem__, sorted(tables)))
     return Schedule(ordered, bytes(data.words), statistics, sources, intermediates)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import torch
@@ -30,28 +30,20 @@ class Output(NamedTuple):
     clips: int
     # As the caller gets it: with no batch axis for a clip, and no time axis either for an image.
     shape: tuple[int, ...]
+    strides: tuple[int, int, int, int, int]  # (clip, frame, channel, y, x), in elements
+    nbytes: int
 
     @staticmethod
+    @lru_cache(maxsize=256)
     def of(spec: Spec, layout: str, clips: int, rank: int) -> Output:
         sizes = {"T": spec.num_frames, "C": spec.channels, "H": spec.height, "W": spec.width}
         shape = tuple([sizes[axis] for axis in layout if rank > 3 or axis != "T"])
-        return Output(spec, layout, clips, (clips, *shape) if rank == 5 else shape)
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.spec.dtype.itemsize
-
-    @property
-    def strides(self) -> tuple[int, int, int, int, int]:
-        """(clip, frame, channel, y, x), in elements."""
-        frames, channels, width = self.spec.num_frames, self.spec.channels, self.spec.width
-        plane = self.spec.height * width
-        clip = frames * channels * plane
-        if self.layout == "THWC":
-            return clip, channels * plane, 1, width * channels, channels
-        if self.layout == "CTHW":
-            return clip, plane, frames * plane, width, 1
-        return clip, channels * plane, plane, width, 1
+        steps, clip = {}, 1
+        for axis in reversed(layout):
+            steps[axis], clip = clip, clip * sizes[axis]
+        strides = clip, steps["T"], steps["C"], steps["H"], steps["W"]
+        shape = (clips, *shape) if rank == 5 else shape
+        return Output(spec, layout, clips, shape, strides, clips * spec.nbytes)
 
     def as_batch(self, result: torch.Tensor) -> torch.Tensor:
         """A (B, T, C, H, W) view of a result."""

@@ -13,6 +13,7 @@ from clipaug.engine.layouts import check_time_axis
 from clipaug.engine.pieces import execute, mask_values, materialised
 from clipaug.engine.reading import Unreadable, read
 from clipaug.engine.unfinished import UnfinishedSource
+from clipaug.plan.axis import new
 from clipaug.plan.drawing import PADS_PARTS, Drawing, InnerCalls
 from clipaug.plan.errors import Refusal
 from clipaug.plan.markers import Call, PadTogether
@@ -46,7 +47,8 @@ class Journey:
         """What is left to do. Masks that were drawn earlier come out with the end result."""
         drawing = self.drawing
         ops = [*self._masks(), *drawing.ops] if drawing.done else drawing.ops
-        return Order(self.source, self._after_rest(ops), drawing.spec, form_after(self.form, ops))
+        form = form_after(self.form, ops)
+        return new(Order, (self.source, self._after_rest(ops), drawing.spec, form, None))
 
     def _after_rest(self, ops: Sequence[Op]) -> Sequence[Op]:
         """What a worker has left undone comes first."""

@@ -14,6 +14,7 @@ from clipaug.engine.forms import Form, deliver
 from clipaug.engine.lazy import LazySource, decoded
 from clipaug.engine.machine import physical_memory, thread_budget
 from clipaug.engine.selection import backend_named, select
+from clipaug.plan.axis import new
 from clipaug.plan.errors import Refusal
 from clipaug.plan.fusing import fuse
 from clipaug.plan.ops import Op
@@ -40,19 +41,20 @@ class Unstackable(Refusal):
 
 def _check_stackable(orders: Sequence[Order]) -> None:
     first = orders[0]
-    for index, order in enumerate(orders[1:], 1):
+    for index in range(1, len(orders)):
+        order = orders[index]
         if order.source.device != first.source.device:
             raise Refusal(
                 f"clip 0 is on {first.source.device} but clip {index} on {order.source.device}. "
                 "Move a batch to one device."
             )
-        if order.spec != first.spec:
+        if order.spec is not first.spec and order.spec != first.spec:
             raise Unstackable(
                 f"clip 0 ends as {first.spec} but clip {index} as {order.spec}, so the batch "
                 "cannot be stacked.",
                 index,
             )
-        if order.form[:2] != first.form[:2]:
+        if order.form is not first.form and order.form[:2] != first.form[:2]:
             raise Refusal(
                 f"clip 0 ends as {first.form} but clip {index} as {order.form}, so the batch "
                 "cannot be stacked. Pass clips of one kind, or end with ToImage()."
@@ -64,16 +66,13 @@ def work_for(orders: Sequence[Order], rank: int) -> Work:
     source, _, spec, form, _ = orders[0]
     if rank == 3 and spec.num_frames > 1:  # an image has been repeated into a clip
         rank = 4
-    jobs = [
-        Job(order.source, track, index, order.partner)
-        for index, order in enumerate(orders)
-        for track in fuse(order.source.spec, order.ops)
-    ]
-    needs_gradient = (
-        torch.is_grad_enabled()
-        and spec.dtype.is_floating_point
-        and any([tensor.requires_grad for order in orders for tensor in order.source.tensors()])
-    )
+    jobs, needs_gradient = [], False
+    for index, (own, ops, _, _, partner) in enumerate(orders):
+        for track in fuse(own.spec, ops):
+            jobs.append(new(Job, (own, track, index, partner)))
+        for tensor in own.tensors():
+            needs_gradient |= tensor.requires_grad
+    needs_gradient = needs_gradient and torch.is_grad_enabled() and spec.dtype.is_floating_point
     output = Output.of(spec, form.layout, len(orders), rank)
     work = Work(jobs, output, source.device, thread_budget()[0], needs_gradient, form.kind == "pil")
     if source.device.type == "cpu":

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import operator
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple, SupportsIndex
 
 import torch
 
+from clipaug.backends.settings import setting
+from clipaug.backends.sources import CPU
 from clipaug.plan.errors import Refusal
 from clipaug.plan.random import extend_key, make_key
 
@@ -17,20 +19,22 @@ Seed = SupportsIndex | Sequence[SupportsIndex]
 # Sets a batch's own key apart from those of its clips.
 _BATCH = -(1 << 70)
 
+_CAN_DISTRIBUTE = torch.distributed.is_available()
+
 _parent_rank: int | None = None
 
 
 class Keys(NamedTuple):
     clips: list[int]
-    batch: int
+    batch: Callable[[], int]  # few pipelines ask for it
 
 
 def distributed_rank() -> int:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
+    if _CAN_DISTRIBUTE and torch.distributed.is_initialized():
         return torch.distributed.get_rank()
     if _parent_rank is not None:
         return _parent_rank
-    rank = os.environ.get("RANK", "")
+    rank = setting("RANK")
     return int(rank) if rank.isdecimal() else 0
 
 
@@ -50,7 +54,7 @@ def _key_of(seed: Any, argument: str) -> int:
 
 def drawn_seed() -> int:
     """From torch's global generator."""
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+    return int(torch.empty((), dtype=torch.int64, device=CPU).random_().item())
 
 
 def _fresh_key() -> int:
@@ -65,7 +69,7 @@ def keys_for(
     # A pipeline that draws nothing leaves the global generator alone.
     key = _key_of(seed, "seed") if seed is not None else _fresh_key() if is_random else 0
     clips = [extend_key(key, index) for index in range(count)] if is_batch else [key]
-    return Keys(clips, extend_key(key, _BATCH))
+    return Keys(clips, partial(extend_key, key, _BATCH))
 
 
 def _keys_of_each(count: int, is_batch: bool, seed: Seed | None, seeds: Any) -> Keys:
@@ -81,4 +85,4 @@ def _keys_of_each(count: int, is_batch: bool, seed: Seed | None, seeds: Any) -> 
 
 
 def keys_of_clips(clips: list[int]) -> Keys:
-    return Keys(clips, make_key((*clips, _BATCH)))
+    return Keys(clips, cache(partial(make_key, (*clips, _BATCH))))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from clipaug.engine.forms import Form
 from clipaug.plan.errors import Refusal
@@ -31,7 +32,8 @@ def layout_hint(shape: Sequence[int], layout: str, channels: Sequence[int]) -> s
     return ""
 
 
-def check_channel_axis(shape: Sequence[int], layout: str, stated: bool) -> None:
+@lru_cache(maxsize=256)
+def check_channel_axis(shape: tuple[int, ...], layout: str, stated: bool) -> None:
     sizes = dict(zip(axes_of(layout, len(shape)), shape, strict=True))
     narrow_sides = [sizes[side] for side in "HW" if sizes[side] in _USUAL_CHANNELS]
     if narrow_sides and sizes["C"] >= (_SUSPECT_STATED_CHANNELS if stated else _SUSPECT_CHANNELS):

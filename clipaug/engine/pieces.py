@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 import torch
@@ -29,7 +28,7 @@ _SPECIAL = MAY_CUT | {ops.Views, ops.Mix, *ops.MASKS}
 
 def execute(orders: Sequence[Order], rank: int, backend: str) -> Any:
     """The result for the caller: a tuple if there are views or masks."""
-    kinds = set(map(type, chain.from_iterable([order.ops for order in orders])))
+    kinds = {type(op) for order in orders for op in order.ops}
     if not kinds.isdisjoint(RANGED):
         for order in orders:
             check_range(order)

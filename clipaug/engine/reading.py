@@ -17,7 +17,7 @@ from clipaug.engine.unfinished import Unfinished, UnfinishedSource
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import Refusal
 from clipaug.plan.ops.conversion import IMAGE_MODES
-from clipaug.plan.spec import DTYPE_NAMES, DTYPES, MAX_SIDE, Spec, dtype_name
+from clipaug.plan.spec import DTYPE_NAMES, DTYPES, MAX_SIDE, Spec, dtype_name, spec_of
 from clipaug.targets.wrappers import tv_tensors
 
 _ARRAY_DTYPES = {dtype_name(dtype): dtype for dtype in DTYPES}
@@ -62,6 +62,8 @@ def rank_of(value: Any) -> int | None:
 def read(
     value: Any, layout: str | None, *, check_axes: bool = True, resumes: bool = False
 ) -> Clips:
+    if not resumes and isinstance(value, Pixels):
+        return _read_dense(value, layout, check_axes)
     rank = rank_of(value)
     if rank is None:
         raise Unreadable(f"expected a clip, got {type(value).__name__}.")
@@ -78,8 +80,6 @@ def read(
     if isinstance(value, LazyClip):
         _checked(value.spec)
         return Clips([LazySource(value)], [Form("tensor", layout)], 4)
-    if not isinstance(value, list):
-        return _read_dense(value, layout, check_axes)
     if rank == 5:
         each = [read(clip, layout, check_axes=check_axes) for clip in value]
         return Clips([clip.sources[0] for clip in each], [clip.forms[0] for clip in each], 5)
@@ -91,7 +91,8 @@ def read(
 def _checked(spec: Spec) -> Spec:
     if spec.num_frames == 0:
         raise Unreadable(f"the clip has no frames ({spec}). Pass at least one.")
-    if not all(1 <= size <= MAX_SIDE for size in (spec.channels, spec.height, spec.width)):
+    sizes = spec.channels, spec.height, spec.width
+    if min(sizes) < 1 or max(sizes) > MAX_SIDE:
         raise Unreadable(
             f"got a clip of {spec}. Channels, height and width must be from 1 to {MAX_SIDE:,}."
         )
@@ -146,7 +147,7 @@ def _read_dense(value: Pixels, layout: str | None, check_axes: bool) -> Clips:
         raise Unreadable(f"the batch of shape {tuple(value.shape)} has no clips.")
     clips = list(pixels) if rank == 5 else [pixels if rank == 4 else pixels[None]]
     frames, channels, height, width = clips[0].shape
-    spec = _checked(Spec(frames, channels, height, width, dtype))
+    spec = _checked(spec_of(frames, channels, height, width, dtype))
     return Clips([DenseSource(clip, spec) for clip in clips], [form] * len(clips), rank)
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-import os
 import warnings
 from functools import cache
 from typing import cast
 
 import torch
 
+from clipaug.backends.settings import setting
 from clipaug.backends.sources import ImageSource
 from clipaug.backends.triton import interpreted
 from clipaug.backends.work import Backend, Work
@@ -18,7 +18,8 @@ from clipaug.engine.choice import BACKENDS, Choice, Situation, choose, obstacle
 from clipaug.engine.selfcheck import triton_fault
 from clipaug.plan.errors import Refusal
 
-_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+_PLAIN_TENSORS = frozenset((torch.Tensor, torch.nn.Parameter))
+_TORCH_HAS_SIMD = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 
 @cache
@@ -49,24 +50,19 @@ def _warn_once(message: str) -> None:
 
 def _situation(work: Work) -> Situation:
     source, device = work.jobs[0].source, work.device.type
+    pil_in, has_native = type(source) is ImageSource, device == "cpu" and native_fault() is None
+    computes = not pil_in or any(own.filter or own.program for own in work.jobs[0].track.stages)
+    has_memory = device != "meta" and _PLAIN_TENSORS.issuperset(map(type, source.tensors()))
     return Situation(
-        device,
-        pil_in=isinstance(source, ImageSource),
-        pil_out=work.wants_images,
-        computes=any(stage.filter or stage.program for stage in work.jobs[0].track.stages),
-        needs_gradient=work.needs_gradient,
-        has_memory=device != "meta" and all(type(t) in _PLAIN_TENSORS for t in source.tensors()),
-        torch_threads=torch.get_num_threads(),
-        torch_has_simd=torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"),
-        has_native=device == "cpu" and native_fault() is None,
-        has_triton=_has_triton(),
-    )
+        device, pil_in, work.wants_images, computes, work.needs_gradient, has_memory,
+        torch.get_num_threads(), _TORCH_HAS_SIMD, has_native, _has_triton(),
+    )  # fmt: skip
 
 
 def _asked_for(backend: str) -> Choice | None:
     if backend != "auto":
         return Choice(backend, "set by backend=")
-    backend = os.environ.get("CLIPAUG_BACKEND") or "auto"
+    backend = setting("CLIPAUG_BACKEND") or "auto"
     if backend not in BACKENDS:
         raise ValueError(f"CLIPAUG_BACKEND must be one of {', '.join(BACKENDS)}, got {backend!r}.")
     return None if backend == "auto" else Choice(backend, "set by CLIPAUG_BACKEND")

@@ -7,8 +7,8 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-# Twice as fast as a NamedTuple's own constructor, and axes are made for every op of every clip.
-_new = tuple.__new__
+# Twice as fast as a NamedTuple's own constructor, for those made for every op of every clip.
+new = tuple.__new__
 
 
 class Filter(IntEnum):
@@ -79,24 +79,24 @@ class Axis(NamedTuple):
         offset -= first
         if offset <= 0 and size - offset <= kept:
             start, kept, offset = start - step * offset, size, 0
-        return _new(Axis, (origin, direction, length, resized, start, step, kept, offset, size))
+        return new(Axis, (origin, direction, length, resized, start, step, kept, offset, size))
 
     def flip(self) -> Axis:
         origin, direction, length, resized, start, step, kept, offset, size = self
         start, offset = start + step * (kept - 1), size - offset - kept
-        return _new(Axis, (origin, direction, length, resized, start, -step, kept, offset, size))
+        return new(Axis, (origin, direction, length, resized, start, -step, kept, offset, size))
 
     def resize(self, size: int) -> Axis:
         """For an axis that has been neither resized nor padded."""
-        return _new(Axis, (self.start, self.step, self.kept, size, 0, 1, size, 0, size))
+        return new(Axis, (self.start, self.step, self.kept, size, 0, 1, size, 0, size))
 
     def pad(self, before: int, after: int) -> Axis:
         """For an axis that has not been padded."""
-        return self._replace(offset=before, size=before + self.kept + after)
+        return new(Axis, (*self[:7], before, before + self.kept + after))
 
     def shift(self, pixels: int) -> Axis:
         """The same axis over a source that has lost its first `pixels`."""
-        return _new(Axis, (self.origin - pixels, *self[1:]))
+        return new(Axis, (self.origin - pixels, *self[1:])) if pixels else self
 
     def interior(self) -> tuple[int, int]:
         """The output pixels [low, high) that are not border. There may be none."""
@@ -118,13 +118,17 @@ class Axis(NamedTuple):
 
     def resized_span(self, border: Border) -> tuple[int, int]:
         """The pixels [low, high) of step 2 that the output shows."""
-        return _walk(self.start, self.step, *self.shown(border))
+        _, _, _, _, start, step, kept, offset, size = self
+        low, high = self.shown(border) if offset or size != kept else (0, kept)
+        return _walk(start, step, low, high)
 
     def filter_span(self, filter: Filter, border: Border) -> tuple[int, int]:
         """The pixels [low, high) of step 1 that may be read."""
         low, high = self.resized_span(border)
         if self.length == self.resized:
             return low, high
+        if high - low == self.resized and filter.antialiased:
+            return 0, self.length
         scale = self.length / self.resized
         reach = (2 if filter.cubic else 1) * (max(scale, 1) if filter.antialiased else 1)
         first = low * scale if filter is Filter.NEAREST else (low + 0.5) * scale

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import torch
 
-from clipaug.plan.axis import Axis, Border, Filter
+from clipaug.plan.axis import Axis, Border, Filter, new
 from clipaug.plan.program import Instruction, Opcode, Program, Statistic, rounding
 from clipaug.plan.spec import Spec, full_level
 from clipaug.plan.stage import Kernel, Stage
 
-_NO_FILTER, _NO_BORDER, _RESAMPLE = Filter.NONE, Border.NONE, Kernel.RESAMPLE
+_NO_FILTER, _NO_BORDER, _RESAMPLE, _ROUND = Filter.NONE, Border.NONE, Kernel.RESAMPLE, Opcode.ROUND
 
 
 class StageBuilder:
@@ -30,20 +30,17 @@ class StageBuilder:
         self.source_channels, self.source_dtype = self.channels, self.dtype
         self.is_positional = False
 
-    def _stage(self, program: Program) -> Stage:
+    def close(self) -> None:
+        program = self.program
+        # A last rounding to the stored dtype is what the store does anyway.
+        if program and program[-1].opcode is _ROUND and program[-1:] == self.rounding():
+            program = program[:-1]
         fields = (
             self.y, self.x, self.filter, self.border, program,
             self.source_channels, self.channels, self.source_dtype, self.dtype,
             self.kernel, self.parameters, self.reductions,
         )  # fmt: skip
-        return Stage._make(fields)
-
-    def close(self) -> None:
-        program = self.program
-        # A last rounding to the stored dtype is what the store does anyway.
-        if program[-1:] == rounding(self.dtype, self.channels):
-            program = program[:-1]
-        self.stages.append(self._stage(program))
+        self.stages.append(new(Stage, fields))
 
     def restart(self) -> None:
         self.close()
@@ -68,9 +65,8 @@ class StageBuilder:
             self.restart()
 
     def before_cast(self, dtype: torch.dtype) -> None:
-        if (dtype is torch.float64 or self.dtype is torch.float64) and self._computes():
+        if torch.float64 in (dtype, self.dtype, self.source_dtype) and self._computes():
             self.restart()
-        self.before_arithmetic()
 
     def before_pad(self) -> None:
         if self.border or self.kernel or self.is_positional:
@@ -99,18 +95,20 @@ class StageBuilder:
         ys, xs = self.y.crop(top, height), self.x.crop(left, width)
         return *ys.resized_span(_NO_BORDER), *xs.resized_span(_NO_BORDER)
 
+    def rounding(self) -> Program:
+        return rounding(self.dtype, self.channels)
+
     def add(self, opcode: Opcode, *operands: float) -> None:
-        self.program += (Instruction(opcode, self.channels, operands),)
+        self.program += (new(Instruction, (opcode, self.channels, operands)),)
 
     def reduce(self, statistic: Statistic, whole_clip: bool, first: Program = ()) -> int:
         """Summarises the picture as it is now, after `first`. Returns the slot."""
         slot, channels = self.statistics, first[-1].channels if first else self.channels
         self.statistics += statistic.words(channels)
-        reduction = self._stage(self.program + first)._replace(
-            channels=channels,
-            kernel=Kernel.REDUCE,
-            parameters=(statistic, whole_clip, slot, full_level(self.dtype)),
-            reductions=(),
-        )
-        self.reductions += (reduction,)
+        fields = (
+            self.y, self.x, self.filter, self.border, self.program + first,
+            self.source_channels, channels, self.source_dtype, self.dtype,
+            Kernel.REDUCE, (statistic, whole_clip, slot, full_level(self.dtype)), (),
+        )  # fmt: skip
+        self.reductions += (new(Stage, fields),)
         return slot

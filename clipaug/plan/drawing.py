@@ -77,7 +77,7 @@ class Drawing:
         self,
         steps: list[Pending],
         source: Spec,
-        batch_key: int,
+        batch_key: Callable[[], int],
         context: Context | None = None,
         inherited: tuple[Op, ...] = (),
         rng: Callable[[int], Rng] = Rng,
@@ -119,7 +119,7 @@ class Drawing:
 
     def _go_on(self) -> None:
         self.barrier: Call | InnerCalls | PadTogether | None = None
-        pending = self._pending
+        pending, rng, context = self._pending, self._rng, self.context
         for _ in range(_MAX_STEPS):
             if not pending or self.barrier:
                 return
@@ -127,9 +127,9 @@ class Drawing:
             try:
                 if isinstance(step, Drawable):
                     author = step
-                    own_key = self._batch_key if step._draws_for_batch else key
-                    spec = self._seen_spec() if self.context else self.spec
-                    step = step.draw(self._rng(own_key ^ place), spec)
+                    own_key = self._batch_key() if step._draws_for_batch else key
+                    spec = self._seen_spec() if context else self.spec
+                    step = step.draw(rng(own_key ^ place), spec)
                 if type(step) in OP_TYPES:
                     self._emit(step, author, place)
                 elif step is not None:
@@ -153,13 +153,11 @@ class Drawing:
     def _unfold(self, step: Any, author: Drawable, key: int, place: int) -> None:
         kind = type(step)
         if kind is list or kind is tuple:
-            if OP_TYPES.issuperset(map(type, step)):
-                for op in step:
-                    self._emit(op, author, place)
-                return
-            places = places_within(place, len(step))
-            for index in range(len(step) - 1, -1, -1):
-                self._pending.append((step[index], author, key, places[index]))
+            for own in step:
+                if type(own) not in OP_TYPES:
+                    return self._push(step, author, key, place)
+            for op in step:
+                self._emit(op, author, place)
         elif kind is Call or kind is PadTogether:
             self.barrier, self._waiting = step, (author, key, place)
         elif kind is ForKeys:
@@ -170,7 +168,7 @@ class Drawing:
         elif kind is Attempts:
             self._draw_attempts(step, author, key, place)
         elif kind is ForBatch:
-            self._unfold([step.transform], author, self._batch_key, place)
+            self._unfold([step.transform], author, self._batch_key(), place)
         elif kind is ForFrames:
             self._draw_frames(step.transform, author, key, place)
         elif kind is ForEnds:
@@ -179,6 +177,13 @@ class Drawing:
             self._draw_views(step.branches, author, key, place)
         else:
             self._unfold([author._adopt(step)], author, key, place)
+
+    def _push(self, steps: Sequence[Any], author: Drawable, key: int, place: int) -> None:
+        index, pending = len(steps), self._pending
+        places = places_within(place, index)
+        while index:
+            index -= 1
+            pending.append((steps[index], author, key, places[index]))
 
     def _inner(self, steps: list[Pending]) -> Drawing:
         return Drawing(steps, self.spec, self._batch_key, self.context, self._history(), self._rng)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from clipaug.plan.axis import new
 from clipaug.plan.builder import StageBuilder
 from clipaug.plan.frames import follow_frame, frames_differ, source_frames
 from clipaug.plan.lowering import RULES
@@ -36,10 +37,7 @@ def _track(source: Spec, ops: Sequence[Op], frames: Sequence[int], first: int) -
     builder.close()
     stages = builder.stages
     for index in range(len(stages) - 1, 0, -1):
-        needed, earlier = stages[index].region, stages[index - 1]
+        needed = stages[index].region
         stages[index] = stages[index].reading(needed)
-        stages[index - 1] = earlier._replace(
-            y=earlier.y.crop(needed.top, needed.bottom - needed.top),
-            x=earlier.x.crop(needed.left, needed.right - needed.left),
-        )
-    return Track(frames, first, stages, builder.statistics)
+        stages[index - 1] = stages[index - 1].writing(needed)
+    return new(Track, (frames, first, stages, builder.statistics))

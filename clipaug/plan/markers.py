@@ -13,10 +13,8 @@ from clipaug.plan.spec import Spec
 class Drawable:
     """What drawing needs of a transform."""
 
-    @property
-    def _draws_for_batch(self) -> bool:
-        """Whether its own numbers come from the batch's key. Its parts keep the clip's."""
-        return False
+    # Whether its own numbers come from the batch's key. Its parts keep the clip's.
+    _draws_for_batch = False
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         raise NotImplementedError

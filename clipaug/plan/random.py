@@ -56,11 +56,13 @@ class Rng:
 
     def random(self) -> float:
         """A float in [0, 1)."""
-        return self._below(1 << 53) * 2.0**-53
+        self._state = state = self._state + _GOLDEN & _MASK
+        return (_scramble(state) >> 11) * 2.0**-53
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
         """A float in [low, high)."""
-        return low + (high - low) * self._below(1 << 53) * 2.0**-53
+        self._state = state = self._state + _GOLDEN & _MASK
+        return low + (high - low) * (_scramble(state) >> 11) * 2.0**-53
 
     def integers(self, low: int, high: int | None = None) -> int:
         """An integer in [low, high), or in [0, low) without `high`."""

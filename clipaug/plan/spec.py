@@ -62,23 +62,23 @@ class Spec:
 
 
 # Looking one up is several times faster than making it, and most ops of every clip need one.
-_spec = lru_cache(maxsize=4096, typed=True)(Spec)
+spec_of = lru_cache(maxsize=4096, typed=True)(Spec)
 
 
 def with_size(spec: Spec, height: int, width: int) -> Spec:
-    return _spec(spec.num_frames, spec.channels, height, width, spec.dtype)
+    return spec_of(spec.num_frames, spec.channels, height, width, spec.dtype)
 
 
 def with_length(spec: Spec, num_frames: int) -> Spec:
-    return _spec(num_frames, spec.channels, spec.height, spec.width, spec.dtype)
+    return spec_of(num_frames, spec.channels, spec.height, spec.width, spec.dtype)
 
 
 def with_dtype(spec: Spec, dtype: torch.dtype) -> Spec:
-    return _spec(spec.num_frames, spec.channels, spec.height, spec.width, dtype)
+    return spec_of(spec.num_frames, spec.channels, spec.height, spec.width, dtype)
 
 
 def with_channels(spec: Spec, channels: int) -> Spec:
-    return _spec(spec.num_frames, channels, spec.height, spec.width, spec.dtype)
+    return spec_of(spec.num_frames, channels, spec.height, spec.width, spec.dtype)
 
 
 def full_level(dtype: torch.dtype) -> int:

@@ -79,11 +79,12 @@ class Stage(NamedTuple):
     @property
     def region(self) -> Region:
         """The part of the source that may be read."""
-        ys, xs = self._spans()
-        own = Region(*self.y.in_source(*ys), *self.x.in_source(*xs))
-        if not self.reductions:
-            return own
-        return Region.around([own, *(reduction.region for reduction in self.reductions)])
+        (top, bottom), (left, right) = self._spans()
+        own = Region._make(self.y.in_source(top, bottom) + self.x.in_source(left, right))
+        for reduction in self.reductions:
+            if reduction[:4] != self[:4]:  # it was cropped or padded since
+                own = Region.around([own, reduction.region])
+        return own
 
     @property
     def wide(self) -> bool:
@@ -92,11 +93,19 @@ class Stage(NamedTuple):
 
     def reading(self, region: Region) -> Stage:
         """The same stage over a source that holds only `region`."""
-        return self._replace(
-            y=self.y.shift(region.top),
-            x=self.x.shift(region.left),
-            reductions=tuple([each.reading(region) for each in self.reductions]),
-        )
+        if not region.top and not region.left:
+            return self
+        y, x = self.y.shift(region.top), self.x.shift(region.left)
+        reductions = tuple([each.reading(region) for each in self.reductions])
+        return Stage._make((y, x, *self[2:-1], reductions))
+
+    def writing(self, region: Region) -> Stage:
+        """The same stage, making only `region` of its result."""
+        top, bottom, left, right = region
+        if bottom - top == self.y.size and right - left == self.x.size:
+            return self
+        y, x = self.y.crop(top, bottom - top), self.x.crop(left, right - left)
+        return Stage._make((y, x, *self[2:]))
 
     def trimmed(self) -> Stage:
         return self._replace(
@@ -104,11 +113,11 @@ class Stage(NamedTuple):
         )
 
     def _spans(self) -> tuple[tuple[int, int], tuple[int, int]]:
-        y, x, kernel = self.y, self.x, self.kernel
-        if kernel is Kernel.RESAMPLE:
-            return y.filter_span(self.filter, self.border), x.filter_span(self.filter, self.border)
-        ys: Sequence[float] = y.resized_span(self.border)
-        xs: Sequence[float] = x.resized_span(self.border)
+        y, x, kernel, border = self.y, self.x, self.kernel, self.border
+        if not kernel:
+            return y.filter_span(self.filter, border), x.filter_span(self.filter, border)
+        ys: Sequence[float] = y.resized_span(border)
+        xs: Sequence[float] = x.resized_span(border)
         reach_y = reach_x = 0.0
         if kernel is Kernel.WARP:
             ys, xs = _warped_bounds(self.parameters, ys, xs)
@@ -126,18 +135,23 @@ class Stage(NamedTuple):
 
 def _within(span: Sequence[float], reach: float, length: int) -> tuple[int, int]:
     """`span` widened by `reach` and cut to the picture. Never empty."""
-    low = math.floor(min(max(span[0] - reach, 0), length - 1))
-    return low, math.ceil(min(max(span[1] + reach, low + 1), length))
+    first, end = span[0] - reach, span[1] + reach
+    low = 0 if first <= 0 else math.floor(min(first, length - 1))
+    return low, length if end >= length else math.ceil(max(end, low + 1))
 
 
 def _warped_bounds(
     m: Sequence[float], ys: Sequence[float], xs: Sequence[float]
 ) -> tuple[Sequence[float], Sequence[float]]:
-    corners = [(x, y, m[6] * x + m[7] * y + m[8]) for x in xs for y in ys]
-    if min(depth for _, _, depth in corners) < 0.05:  # the horizon is in or near the window
-        return (0, math.inf), (0, math.inf)
-    across = [(m[0] * x + m[1] * y + m[2]) / depth for x, y, depth in corners]
-    down = [(m[3] * x + m[4] * y + m[5]) / depth for x, y, depth in corners]
+    xx, xy, left, yx, yy, top, zx, zy, z = m[:9]
+    across, down = [], []
+    for x in xs:
+        for y in ys:
+            depth = zx * x + zy * y + z
+            if depth < 0.05:  # the horizon is in or near the window
+                return (0, math.inf), (0, math.inf)
+            across.append((xx * x + xy * y + left) / depth)
+            down.append((yx * x + yy * y + top) / depth)
     return (min(down), max(down)), (min(across), max(across))
 
 

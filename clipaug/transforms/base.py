@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from multiprocessing.context import get_spawning_popen
 from typing import Any, ClassVar, Literal, SupportsIndex
@@ -93,10 +93,12 @@ class Transform(nn.Module, Drawable):
         """The keys of the clips that it is for, if it is not for all."""
         return ()
 
-    def _walk(self) -> Iterator[Transform]:
-        yield self
+    def _walk(self) -> list[Transform]:
+        """It and all steps inside it, in order."""
+        steps = [self]
         for part in self._parts():
-            yield from (part if isinstance(part, Transform) else self._adopt(part))._walk()
+            steps += (part if isinstance(part, Transform) else self._adopt(part))._walk()
+        return steps
 
     def _pipeline(self) -> Pipeline:
         settings: dict[str, Any] = {}
@@ -104,12 +106,13 @@ class Transform(nn.Module, Drawable):
         only: list[Any] = []
         is_random, mixer, picks_frames, layout_was_set = False, None, False, False
         for step in self._walk():
-            is_random |= step._is_random
-            mixer = type(step).__name__ if step._mixes else mixer
-            picks_frames |= step._picks_frames
-            layout_was_set |= step._sets_layout
-            only += step._only()
-            for name, value in step._settings().items():
+            kind = type(step)  # a module's own attributes are slower to read than its class's
+            is_random = is_random or step._is_random
+            mixer = kind.__name__ if kind._mixes else mixer
+            picks_frames |= kind._picks_frames
+            layout_was_set |= kind._sets_layout
+            only += kind._only(step)
+            for name, value in kind._settings(step).items():
                 if name == "layout" and layout_was_set:
                     continue  # it describes what ToLayout made, not the pipeline's input
                 if name == "keys":
@@ -119,18 +122,8 @@ class Transform(nn.Module, Drawable):
                         f"{type(self).__name__}: a pipeline has one {name}, but this one states "
                         f"{settings[name]!r} and {value!r}. Keep only the outermost."
                     )
-        backend, layout = settings.get("backend", "auto"), settings.get("layout")
-        return Pipeline(
-            type(self).__name__,
-            self,
-            backend,
-            layout,
-            keys or None,
-            is_random,
-            mixer,
-            picks_frames,
-            only,
-        )
+        stated = settings.get("backend", "auto"), settings.get("layout"), keys or None
+        return Pipeline(type(self).__name__, self, *stated, is_random, mixer, picks_frames, only)
 
     def _adopt(self, step: Any) -> Transform:
         # Imported late, because adopting needs the transforms that derive from this class.

@@ -57,13 +57,16 @@ class ColorJitter(Transform):
         self.hue = _checked(check, "hue", hue)
         self.statistics = check.statistics(statistics)
 
-    def _draw_step(self, rng: Rng, name: str) -> list[tuple[Any, ...]]:
-        bounds = getattr(self, name)
-        return [adjustment(name, rng.uniform(*bounds), self.statistics)] if bounds else []
+    def _draw_steps(self, rng: Rng, names: Sequence[str]) -> list[tuple[Any, ...]]:
+        steps, statistics = [], self.statistics
+        for name in names:
+            if bounds := getattr(self, name):
+                steps.append(adjustment(name, rng.uniform(*bounds), statistics))
+        return steps
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         names = ("brightness", "contrast", "saturation", "hue")
-        steps = [step for at in rng.permutation(4) for step in self._draw_step(rng, names[at])]
+        steps = self._draw_steps(rng, [names[at] for at in rng.permutation(4)])
         return ops.Colours(tuple(steps)) if steps else None
 
 
@@ -87,7 +90,7 @@ class RandomPhotometricDistort(ColorJitter):
         names = ["brightness", "saturation", "hue"]
         names.insert(rng.choice((1, 3)), "contrast")
         chosen = [name for name in names if rng.random() < self.p]
-        steps = [step for name in chosen for step in self._draw_step(rng, name)]
+        steps = self._draw_steps(rng, chosen)
         if rng.random() < self.p:
             steps.append(("pick", tuple(rng.permutation(spec.channels))))
         return ops.Colours(tuple(steps)) if steps else None

@@ -72,7 +72,7 @@ class Compose(_Steps):
 
 class _RandomSteps(_Steps):
     @property
-    def _draws_for_batch(self) -> bool:
+    def _draws_for_batch(self) -> bool:  # type: ignore[override]
         """Mixing takes the whole batch, so whether and when it happens is the batch's draw."""
         return any(map(_holds_mixing, self.transforms))
 

@@ -38,6 +38,8 @@ class ToDtype(_Conversion):
         self.scale = check.flag("scale", scale)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
+        if isinstance(self.dtype, torch.dtype):
+            return ops.Cast(self.dtype, self.scale)
         dtype = for_clip(self.dtype) if isinstance(self.dtype, dict) else self.dtype
         own = ops.AsTensor() if dtype is None else ops.Cast(dtype, self.scale)
         return (own, ops.MaskDtype(other)) if (other := for_masks(self.dtype)) else own

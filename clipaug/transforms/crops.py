@@ -26,17 +26,20 @@ from clipaug.transforms.resizing import Resampling
 def crop_or_pad(spec: Spec, top: int, left: int, height: int, width: int) -> list[ops.Op]:
     """A crop that may reach outside the frame, where it finds zeros."""
     reach = -left, -top, left + width - spec.width, top + height - spec.height
+    if max(reach) <= 0:
+        return [ops.Crop(top, left, height, width)]
     outside = [max(side, 0) for side in reach]
     crop = ops.Crop(max(top, 0), max(left, 0), height, width)
     return [*padding_ops(spec, outside, 0, "constant"), crop]
 
 
+def _centred(side: int, wanted: int) -> int:
+    return round((side - wanted) / 2) if side >= wanted else -((wanted - side) // 2)
+
+
 def central_corner(spec: Spec, size: tuple[int, int]) -> tuple[int, int]:
-    top, left = (
-        round((side - wanted) / 2) if side >= wanted else -((wanted - side) // 2)
-        for side, wanted in zip(spec.size, size, strict=True)
-    )
-    return top, left
+    height, width = size
+    return _centred(spec.height, height), _centred(spec.width, width)
 
 
 def random_place(rng: Rng, spec: Spec, height: int, width: int) -> ops.Crop:
@@ -111,6 +114,8 @@ class RandomCrop(Transform):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         height, width = self.size
+        if not self.padding and height <= spec.height and width <= spec.width:
+            return random_place(rng, spec, height, width)
         left, top, right, bottom = four_sides(self.padding or 0)
         spare_y = spec.height + top + bottom - height
         spare_x = spec.width + left + right - width
@@ -148,13 +153,14 @@ class RandomResizedCrop(Resampling):
         self.ratio = check.range("ratio", ratio, 1 / MAX_SIDE, MAX_SIDE)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
-        return self._region(rng, spec), self._resize(*self.size)
+        height, width = self.size
+        return self._region(rng, spec), self._resize(height, width)
 
     def _region(self, rng: Rng, spec: Spec) -> ops.Crop:
         height, width = spec.height, spec.width
-        narrowest, widest = self.ratio
+        (least, most), (narrowest, widest) = self.scale, self.ratio
         for _ in range(10):
-            area = height * width * rng.uniform(*self.scale)
+            area = height * width * rng.uniform(least, most)
             ratio = log_uniform(rng, narrowest, widest)
             h, w = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < h <= height and 0 < w <= width:

@@ -15,6 +15,7 @@ from clipaug.transforms.base import Transform
 
 class _Mixing(Transform):
     _mixes = True
+    _draws_for_batch = True
 
     def __init__(
         self,
@@ -34,10 +35,6 @@ class _Mixing(Transform):
         self.labels_getter = check.labels_getter(labels_getter)
         self.label_smoothing = check.number("label_smoothing", label_smoothing, 0, 1)
         self.partner = check.one_of("partner", partner, ("roll", "flip"))
-
-    @property
-    def _draws_for_batch(self) -> bool:
-        return True
 
     def _mix(self, weight: float, box: tuple[int, int, int, int], label_weight: float) -> ops.Mix:
         labels = self.num_classes, self.label_smoothing, self.labels_getter

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 from clipaug.plan import ops
@@ -24,16 +25,17 @@ SIGNED = frozenset((*_WARPS, *_ENHANCEMENTS))
 _NONE = (0.0, 0.0)
 
 
+@lru_cache(maxsize=256)
 def _space(
     shear: float, shifts: tuple[float, float], degrees: float, factor: float, bits: tuple[int, int]
-) -> dict[str, tuple[float, float]]:
+) -> Space:
     most = dict(zip(_WARPS, (shear, shear, *shifts, degrees), strict=True))
     most |= dict.fromkeys(_ENHANCEMENTS, factor)
     levels = {"Posterize": bits, "Solarize": (1, 0), "AutoContrast": _NONE, "Equalize": _NONE}
     return {name: (0, value) for name, value in most.items()} | levels
 
 
-def _standard_space(spec: Spec) -> dict[str, tuple[float, float]]:
+def _standard_space(spec: Spec) -> Space:
     return _space(0.3, (150 / 331 * spec.width, 150 / 331 * spec.height), 30, 0.9, (8, 4))
 
 
@@ -52,7 +54,7 @@ class Policy(Warping):
                 return [ops.Affine(-amount, _NONE, 1.0, _NONE, None, False, *sampling)]
             if name.startswith("Translate"):
                 return [ops.Affine(0.0, pair, 1.0, _NONE, None, False, *sampling)]
-            x, y = (math.degrees(math.atan(slope)) for slope in pair)
+            x, y = math.degrees(math.atan(pair[0])), math.degrees(math.atan(pair[1]))
             return [ops.Affine(0.0, _NONE, 1.0, (x, y), (0.0, 0.0), False, *sampling)]
         if name in _ADJUSTMENTS:
             return [ops.Colours((adjustment(_ADJUSTMENTS[name], 1 + amount, self.statistics),))]
@@ -79,7 +81,7 @@ class Policy(Warping):
             amount = float(int(amount + 1e-9))
         if name in SIGNED:
             amount *= rng.choice((-1, 1))
-        return self._action(name, amount, spec, self._sampling())
+        return self._action(name, amount, spec, self._sampling() if name in _WARPS else None)
 
 
 class RandAugment(Policy):
@@ -106,7 +108,8 @@ class RandAugment(Policy):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         space, share = _standard_space(spec), self.magnitude / (self.num_magnitude_bins - 1)
-        names = [rng.choice(("Identity", *space)) for _ in range(self.num_ops)]
+        options = "Identity", *space
+        names = [rng.choice(options) for _ in range(self.num_ops)]
         return [op for name in names for op in self._binned(rng, spec, space, name, share)]
 
 

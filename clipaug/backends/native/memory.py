@@ -35,12 +35,17 @@ def release_idle() -> None:
     _kernels.set_idle_limit(_IDLE_BYTES)
 
 
-def empty(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+def fresh(shape: tuple[int, ...], dtype: torch.dtype) -> tuple[torch.Tensor, np.ndarray]:
+    """An empty tensor, and its memory as `as_buffer` would give it."""
     size = math.prod(shape) * dtype.itemsize
-    if size < _SMALLEST_POOLED:
-        return torch.empty(shape, dtype=dtype, device="cpu")
-    tensor = torch.from_numpy(_kernels.allocate(size).view(_ARRAY_DTYPES[dtype]).reshape(shape))
-    return tensor.view(dtype) if dtype is torch.bfloat16 else tensor
+    block = _kernels.allocate(size) if size >= _SMALLEST_POOLED else None
+    array = np.ndarray(shape, _ARRAY_DTYPES[dtype], block)
+    tensor = torch.from_numpy(array)
+    return tensor.view(dtype) if dtype is torch.bfloat16 else tensor, array
+
+
+def empty(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    return fresh(shape, dtype)[0]
 
 
 def as_buffer(pixels: Pixels) -> np.ndarray:

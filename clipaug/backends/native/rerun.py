@@ -8,7 +8,7 @@ import torch
 
 import clipaug.backends.native._kernels as _kernels
 from clipaug.backends.native import instruction_set
-from clipaug.backends.native.memory import as_buffer, empty
+from clipaug.backends.native.memory import as_buffer, fresh
 from clipaug.backends.table import FIELDS, schedule
 from clipaug.backends.work import Work
 
@@ -30,10 +30,10 @@ class Rerun:
 
     def __call__(self, clip: torch.Tensor, offset: int, threads: int) -> torch.Tensor:
         """On a source that lies `offset` bytes into `clip`, with the strides of the first."""
-        result, (first, between, rest) = empty(self._shape, self._dtype), self._parts
+        (result, buffer), (first, between, rest) = fresh(self._shape, self._dtype), self._parts
         row = self._row.pack(
             first, clip.data_ptr() + offset + self._start, between, result.data_ptr(), rest
         )
-        buffers = [as_buffer(clip)], [as_buffer(result)], bytearray()
+        buffers = [as_buffer(clip)], [buffer], bytearray()
         _kernels.run(row, self._data, *buffers, instruction_set(), threads)
         return result

@@ -5,11 +5,11 @@ This module and `launches` do the host's work. Triton itself is imported by `dev
 
 from __future__ import annotations
 
-import os
 from typing import NamedTuple
 
 import torch
 
+from clipaug.backends.settings import setting
 from clipaug.backends.table import Schedule, lacks_kernel, schedule
 from clipaug.backends.triton.launches import GROUP, Launches
 from clipaug.backends.work import Work
@@ -26,7 +26,7 @@ class Prepared(NamedTuple):
 
 def interpreted() -> bool:
     """Whether Triton runs kernels in its interpreter, on CPU data."""
-    return os.environ.get("TRITON_INTERPRET") == "1"
+    return setting("TRITON_INTERPRET") == "1"
 
 
 def lacks(work: Work) -> str | None:

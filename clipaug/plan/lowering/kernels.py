@@ -8,7 +8,7 @@ from clipaug.plan import ops, program
 from clipaug.plan.axis import Border, Filter
 from clipaug.plan.builder import StageBuilder
 from clipaug.plan.program import Opcode
-from clipaug.plan.spec import Spec
+from clipaug.plan.spec import spec_of
 from clipaug.plan.stage import Kernel
 
 _FILTERS = {
@@ -29,7 +29,8 @@ _GAUSSIAN_REACH = 5.8
 
 
 def crop(stage: StageBuilder, op: ops.Crop) -> None:
-    stage.y, stage.x = stage.y.crop(op.top, op.height), stage.x.crop(op.left, op.width)
+    top, left, height, width = op
+    stage.y, stage.x = stage.y.crop(top, height), stage.x.crop(left, width)
 
 
 def flip(stage: StageBuilder, op: ops.Flip) -> None:
@@ -40,8 +41,9 @@ def flip(stage: StageBuilder, op: ops.Flip) -> None:
 
 
 def resize(stage: StageBuilder, op: ops.Resize) -> None:
-    if op[:2] != stage.size:
-        stage.start_kernel(Kernel.RESAMPLE, _FILTERS[op[2:]], op[:2])
+    height, width, interpolation, antialias = op
+    if height != stage.y.size or width != stage.x.size:
+        stage.start_kernel(Kernel.RESAMPLE, _FILTERS[interpolation, antialias], (height, width))
 
 
 def pad(stage: StageBuilder, op: ops.Pad) -> None:
@@ -53,7 +55,7 @@ def pad(stage: StageBuilder, op: ops.Pad) -> None:
 
 
 def warp(stage: StageBuilder, op: ops.Affine | ops.Perspective) -> None:
-    spec = Spec(1, stage.channels, *stage.size, stage.dtype)
+    spec = spec_of(1, stage.channels, stage.y.size, stage.x.size, stage.dtype)
     matrix, size = op.inverse(spec), op.after(spec).size
     xx, xy, left, yx, yy, top, *depth = matrix
     shifts_whole_pixels = (xx, xy, yx, yy, *depth, left % 1, top % 1) == (1, 0, 0, 1, 0, 0, 1, 0, 0)
@@ -82,13 +84,16 @@ def elastic(stage: StageBuilder, op: ops.Elastic) -> None:
 
 def gaussian(taps: int, sigma: float) -> list[float]:
     radius = min(taps // 2, int(_GAUSSIAN_REACH * sigma))
-    weights = [math.exp(-0.5 * (at / sigma) ** 2) for at in range(-radius, radius + 1)]
+    side = [math.exp(-0.5 * (at / sigma) ** 2) for at in range(1, radius + 1)]
+    weights = [*side[::-1], 1.0, *side]
     total = sum(weights)
     return [weight / total for weight in weights]
 
 
 def blur(stage: StageBuilder, op: ops.Blur) -> None:
-    across, down = map(gaussian, op.taps, op.sigma)
+    along_x, along_y = zip(op.taps, op.sigma, strict=True)
+    across = gaussian(*along_x)
+    down = across if along_y == along_x else gaussian(*along_y)
     if len(across) > 1 or len(down) > 1:
         parameters = len(down) // 2, len(across) // 2, *down, *across
         stage.start_kernel(Kernel.CONVOLVE, Filter.NONE, stage.size, *parameters)

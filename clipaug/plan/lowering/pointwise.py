@@ -13,7 +13,7 @@ _TO_GREY = (Instruction(Opcode.GREY, 3, (0.0,)), Instruction(Opcode.PICK, 1, (0,
 
 
 def _round(stage: StageBuilder) -> None:
-    stage.program += program.rounding(stage.dtype, stage.channels)
+    stage.program += stage.rounding()
 
 
 def _round_floats(stage: StageBuilder) -> None:
@@ -38,7 +38,8 @@ def colours(stage: StageBuilder, op: ops.Colours) -> None:
         stage.before_statistics()
     stage.before_arithmetic()
     top = full_level(stage.dtype)
-    for name, *values in op.steps:
+    for step in op.steps:
+        name, values = step[0], step[1:]
         if name == "pick":
             stage.channels = len(values[0])
             stage.add(Opcode.PICK, *values[0])
@@ -54,7 +55,7 @@ def colours(stage: StageBuilder, op: ops.Colours) -> None:
     (_round_floats if names <= {"pick", "invert"} else _round)(stage)
 
 
-def _adjust(stage: StageBuilder, name: str, values: list[float], top: int) -> None:
+def _adjust(stage: StageBuilder, name: str, values: tuple[float, ...], top: int) -> None:
     if name == "brightness":
         stage.program += (program.scaling(values[0], stage.channels),)
     elif name == "contrast":

@@ -33,11 +33,12 @@ def check_levels(name: str, values: tuple[float, ...], spec: Spec) -> None:
     """One pixel value, or one for each channel, that the clip's dtype can hold."""
     check_per_channel(name, values, spec)
     most = MAX_VALUE.get(spec.dtype)
-    if most and not all(0 <= value <= most for value in values):
-        raise Refusal(
-            f"{name}={list(values)} does not fit a {dtype_name(spec.dtype)} clip. "
-            f"Use values from 0 to {most}, or put ToDtype first."
-        )
+    for value in values:
+        if most and not 0 <= value <= most:
+            raise Refusal(
+                f"{name}={list(values)} does not fit a {dtype_name(spec.dtype)} clip. "
+                f"Use values from 0 to {most}, or put ToDtype first."
+            )
 
 
 def check_grey_or_rgb(channels: int) -> None:

@@ -21,12 +21,12 @@ class Colours(NamedTuple):
 
     def after(self, spec: Spec) -> Spec:
         channels = spec.channels
-        for name, *values in self.steps:
-            if name == "pick":
-                if max(values[0]) >= channels:
-                    raise WrongChannels(f"a clip of {channels} channels lacks {values[0]}.", (3,))
-                channels = len(values[0])
-            elif name not in ("gamma", "invert"):
+        for step in self.steps:
+            if step[0] == "pick":
+                if max(step[1]) >= channels:
+                    raise WrongChannels(f"a clip of {channels} channels lacks {step[1]}.", (3,))
+                channels = len(step[1])
+            elif step[0] not in ("gamma", "invert"):
                 check_grey_or_rgb(channels)
         return spec if channels == spec.channels else with_channels(spec, channels)
 

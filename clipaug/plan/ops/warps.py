@@ -7,6 +7,7 @@ They keep the numbers that were drawn, not matrices, so that two draws can be in
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 from clipaug.plan.ops.checks import check_levels, grown
@@ -17,6 +18,13 @@ Matrix = tuple[float, ...]
 # With `coverage` the share of a sample's taps inside the frame, a pixel is
 # sample + fill * (1 - coverage). If `damped`, the sample is first multiplied by the coverage
 # once more, as torchvision does whenever it is given a fill.
+
+
+@lru_cache(maxsize=64)
+def _turn(degrees: float) -> tuple[float, float]:
+    """Cosine and sine, rounded so that quarter turns are exact. Rounding is slow."""
+    angle = math.radians(degrees % 360)
+    return round(math.cos(angle), 15), round(math.sin(angle), 15)
 
 
 class Affine(NamedTuple):
@@ -41,17 +49,16 @@ class Affine(NamedTuple):
         return self._inverse(spec, *(self._expanded_size(spec) if self.expands else spec.size))
 
     def _inverse(self, spec: Spec, height: int, width: int) -> Matrix:
-        angle = math.radians(self.degrees % 360)
-        # Rounded, so that quarter turns are exact.
-        cos, sin = round(math.cos(angle), 15), round(math.sin(angle), 15)
-        slant_x, slant_y = (math.tan(math.radians(degrees)) for degrees in self.shear)
+        degrees, (shift_x, shift_y), scale, (shear_x, shear_y) = self[:4]
+        cos, sin = _turn(degrees)
+        slant_x, slant_y = math.tan(math.radians(shear_x)), math.tan(math.radians(shear_y))
         a, c = cos + sin * slant_y, sin - cos * slant_y
         b, d = -sin - a * slant_x, cos - c * slant_x
-        xx, xy, yx, yy = (entry / self.scale for entry in (d, -b, -c, a))
+        xx, xy, yx, yy = d / scale, -b / scale, -c / scale, a / scale
         centre_x, centre_y = self.centre or (spec.width / 2, spec.height / 2)
         # Where the centre lands. A larger canvas grows about its middle.
-        x = centre_x + self.translate[0] + (width - spec.width) / 2
-        y = centre_y + self.translate[1] + (height - spec.height) / 2
+        x = centre_x + shift_x + (width - spec.width) / 2
+        y = centre_y + shift_y + (height - spec.height) / 2
         return xx, xy, centre_x - xx * x - xy * y, yx, yy, centre_y - yx * x - yy * y, 0, 0, 1
 
     def _expanded_size(self, spec: Spec) -> tuple[int, int]:
