@@ -115,7 +115,7 @@ class _Data:
 
 def _stage_bytes(stage: Stage, frames: int) -> int:
     size = frames * stage.channels * stage.y.size * stage.x.size * stage.dtype.itemsize
-    return -(-size // _ALIGNMENT) * _ALIGNMENT
+    return size + -size % _ALIGNMENT
 
 
 def intermediate_bytes(work: Work) -> list[int]:

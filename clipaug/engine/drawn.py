@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -25,11 +25,12 @@ from clipaug.engine.samples import Unpacked, unpack
 from clipaug.engine.structures import name
 from clipaug.engine.unfinished import UnfinishedSource
 from clipaug.plan.context import Context
-from clipaug.plan.drawing import ROOT_PLACE, Drawing
+from clipaug.plan.drawing import ROOT_PLACE, Drawing, Settled
 from clipaug.plan.errors import Refusal, WrongChannels
 from clipaug.plan.markers import Drawable
 from clipaug.plan.ops import PickFrames
 from clipaug.plan.padding import pad_together
+from clipaug.plan.random import Rng
 
 
 class Pipeline(NamedTuple):
@@ -121,15 +122,15 @@ class Drawn:
 
     def _draw(self) -> list[Drawing]:
         root, keys, specs = self.pipeline.root, self.keys, self.clips[self.current].specs
-        contexts: Sequence[Context | None] = [None] * len(specs)
         sources = self.clips[self.current].sources
+        contexts: Iterable[Context | None] = repeat(None)
+        settled: Settled | None = {} if len(specs) > 1 else None
         if self.targets or self.pipeline.only or LazySource in map(type, sources):
-            contexts = contexts_for(
-                self.current, self.unpacked, self.clips, self.leads, self.targets
-            )
+            given = self.current, self.unpacked, self.clips, self.leads, self.targets
+            contexts, settled = contexts_for(*given), None  # steps may look at their clip's context
         return [
-            Drawing([(root, root, key, ROOT_PLACE)], spec, keys.batch, context)
-            for spec, key, context in zip(specs, keys.clips, contexts, strict=True)
+            Drawing([(root, root, key, ROOT_PLACE)], spec, keys.batch, context, (), Rng, settled)
+            for spec, key, context in zip(specs, keys.clips, contexts, strict=False)
         ]
 
     def _check(self) -> None:

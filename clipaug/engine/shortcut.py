@@ -7,13 +7,12 @@ every check before a shape or a plan gets in here.
 
 from __future__ import annotations
 
-import os
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
+from clipaug.backends.settings import setting
 from clipaug.backends.sources import DenseSource
 from clipaug.engine.drawn import Drawn, Early, Pipeline
 from clipaug.engine.execution import Order, work_for
@@ -26,6 +25,7 @@ from clipaug.plan import ops
 from clipaug.plan.cuts import pieces
 from clipaug.plan.drawing import ROOT_PLACE, Drawing
 from clipaug.plan.errors import Refusal
+from clipaug.plan.fusing import resized_crop
 from clipaug.plan.ops import Op, spec_after
 from clipaug.plan.plan import view_ops
 from clipaug.plan.spec import Spec
@@ -36,15 +36,17 @@ _NOT_ONE_PASS = frozenset((ops.EachFrame, ops.Blend, *ops.MASKS))
 
 class Shape(NamedTuple):
     spec: Spec
-    strides: tuple[int, ...]  # of frames, channels, rows and columns
+    y_stride: int  # in bytes
+    x_stride: int
 
 
-Run = Callable[[torch.Tensor, int, int], torch.Tensor]
+Size = tuple[int, int] | None
+Run = Callable[[torch.Tensor, int, Size, int], torch.Tensor]
 
 _shapes: dict[Hashable, Shape] = {}
 _runs: dict[Hashable, Run] = {}
 # How often the plans with these hashes have gone the full way. Most never come up twice.
-_seen: Counter[int] = Counter()
+_seen: dict[int, int] = {}
 
 
 def shape_key(pipeline: Pipeline, clip: torch.Tensor) -> Hashable | None:
@@ -53,7 +55,7 @@ def shape_key(pipeline: Pipeline, clip: torch.Tensor) -> Hashable | None:
         return None
     if pipeline.backend not in ("auto", "native") or pipeline.only or pipeline.mixer:
         return None
-    if clip.ndim != 4 or clip.is_neg() or os.environ.get("CLIPAUG_BACKEND"):
+    if clip.ndim != 4 or clip.is_neg() or setting("CLIPAUG_BACKEND"):
         return None
     return clip.shape, clip.stride(), clip.dtype, pipeline.layout, pipeline.picks_frames
 
@@ -71,27 +73,29 @@ def attempt(key: Hashable, pipeline: Pipeline, clip: torch.Tensor, seed: Seed | 
         return Early(keys, drawing)
     steps = []
     for view in view_ops(tuple(drawing.ops)):
-        plan, offset = _at_origin(view, shape)
+        run_key, offset, size = _parted(key, view, shape)
         try:
-            steps.append((_runs[_run_key(key, plan)], offset))
+            steps.append((_runs[run_key], offset, size))
         except (KeyError, TypeError):  # TypeError: a user has set an attribute to a list
             return Early(keys, drawing)
-    threads = thread_budget()[0]
-    results = [run(clip, offset, threads) for run, offset in steps]
+    threads, results = thread_budget()[0], []
+    for run, offset, size in steps:
+        results.append(run(clip, offset, size, threads))
     return tuple(results) if drawing.ops and type(drawing.ops[-1]) is ops.Views else results[0]
 
 
-def _at_origin(plan: tuple[Op, ...], shape: Shape) -> tuple[tuple[Op, ...], int]:
-    """A first crop's place is only an offset in bytes, so that random crops come up again too."""
+def _parted(key: Hashable, plan: tuple[Op, ...], shape: Shape) -> tuple[Hashable, int, Size]:
+    """What a run is kept by, and what it is told each time, so that random crops come up again.
+
+    It is told a first crop's place, as an offset in bytes, and its size if it is resized.
+    """
+    kinds = tuple(map(type, plan))  # ops are tuples, which are equal whatever their class
     if not plan or type(crop := plan[0]) is not ops.Crop:
-        return plan, 0
-    offset = crop.top * shape.strides[2] + crop.left * shape.strides[3]
-    return (ops.Crop(0, 0, crop.height, crop.width), *plan[1:]), offset * shape.spec.dtype.itemsize
-
-
-def _run_key(key: Hashable, plan: Sequence[Op]) -> Hashable:
-    # Ops are tuples, which are equal whatever their class.
-    return key, plan, *map(type, plan)
+        return (key, kinds, plan), 0, None
+    offset, size = crop.top * shape.y_stride + crop.left * shape.x_stride, crop[2:]
+    if resized_crop(plan):
+        return (key, kinds, plan[1:]), offset, size
+    return (key, kinds, plan[1:], size), offset, None
 
 
 def forget() -> None:
@@ -102,22 +106,22 @@ def forget() -> None:
 def learn(key: Hashable, drawn: Drawn) -> None:
     """From a call that has succeeded."""
     (source,), (form,), _ = drawn.clips[0]
-    drawing = drawn.drawings[0][0]
-    assert isinstance(source, DenseSource)
-    if max(len(_shapes), len(_runs), len(_seen)) > _MOST_KEPT:
+    assert type(source) is DenseSource
+    if len(_shapes) + len(_seen) > _MOST_KEPT:
         forget()
-    shape = _shapes[key] = _shapes.get(key) or Shape(source.spec, source.tensors()[0].stride())
+    if not (shape := _shapes.get(key)):
+        strides = [step * source.spec.dtype.itemsize for step in source.tensors()[0].stride()]
+        shape = _shapes[key] = Shape(source.spec, *strides[2:])
     if drawn.has_barrier:
         return
-    for view in view_ops(tuple(drawing.ops)):
-        plan = _at_origin(view, shape)[0]
-        run_key = _run_key(key, plan)
+    for view in view_ops(tuple(drawn.drawings[0][0].ops)):
+        run_key = _parted(key, view, shape)[0]
         try:
             code = hash(run_key)
         except TypeError:
             return
-        _seen[code] += 1
-        if _seen[code] == 2 and (run := _prepared(source, form, plan, drawn.pipeline.backend)):
+        _seen[code] = count = _seen.get(code, 0) + 1
+        if count == 2 and (run := _prepared(source, form, view, drawn.pipeline.backend)):
             _runs[run_key] = run
 
 
@@ -127,10 +131,11 @@ def _prepared(source: DenseSource, form: Form, plan: Sequence[Op], backend: str)
         return None
     if not _NOT_ONE_PASS.isdisjoint(map(type, plan)) or len(pieces(plan)) > 1:
         return None
-    if plan and type(crop := plan[0]) is ops.Crop:  # it will be run on any window of this size
+    if plan and type(crop := plan[0]) is ops.Crop:  # it will be run on other windows too
         source = DenseSource(
             source.pixels[..., : crop.height, : crop.width], crop.after(source.spec)
         )
+        plan = plan[1:]
     work = work_for([Order(source, plan, spec_after(source.spec, plan), form)], 4)
     stages = [stage for job in work.jobs for stage in job.track.stages]
     if len(stages) > 1 or stages[0].reductions or select(work, backend).backend != "native":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from clipaug.plan import drift
@@ -63,13 +64,15 @@ class InnerCalls(NamedTuple):
 
 # A step, the transform that returned it, a key and a place.
 Pending = tuple[Any, Drawable, int, int]
+# For one call, by place: a step that is not random, the spec it met, its op, and the spec after it.
+Settled = dict[int, tuple[Drawable, Spec, Op, Spec]]
 
 
 class Drawing:
     """One clip's way through a pipeline. It stops at a barrier, and can be resumed."""
 
     __slots__ = (
-        "_batch_key", "_inherited", "_pending", "_rng", "_waiting",
+        "_batch_key", "_inherited", "_pending", "_rng", "_settled", "_waiting",
         "authors", "barrier", "context", "done", "ops", "source", "spec",
     )  # fmt: skip
 
@@ -81,10 +84,14 @@ class Drawing:
         context: Context | None = None,
         inherited: tuple[Op, ...] = (),
         rng: Callable[[int], Rng] = Rng,
+        settled: Settled | None = None,
     ) -> None:
-        """The next of `steps` is the last. `inherited` led from the sample's clip to `source`."""
+        """The next of `steps` is the last. `inherited` led from the sample's clip to `source`.
+
+        The clips of a batch share `settled`, so that what they have in common is drawn once.
+        """
         self._pending, self._batch_key, self._rng = steps, batch_key, rng
-        self.context, self._inherited = context, inherited
+        self.context, self._inherited, self._settled = context, inherited, settled
         self.done: list[Op] = []  # what has been run, up to `source`
         self.resume(source)
 
@@ -119,19 +126,24 @@ class Drawing:
 
     def _go_on(self) -> None:
         self.barrier: Call | InnerCalls | PadTogether | None = None
-        pending, rng, context = self._pending, self._rng, self.context
+        pending, rng, context, settled = self._pending, self._rng, self.context, self._settled
         for _ in range(_MAX_STEPS):
             if not pending or self.barrier:
                 return
             step, author, key, place = pending.pop()
+            spec = self.spec
+            if settled and (known := settled.get(place)) and known[0] is step and known[1] is spec:
+                self._add(known[2], known[3], step, place)
+                continue
             try:
-                if isinstance(step, Drawable):
+                if is_step := isinstance(step, Drawable):
                     author = step
                     own_key = self._batch_key() if step._draws_for_batch else key
-                    spec = self._seen_spec() if context else self.spec
-                    step = step.draw(rng(own_key ^ place), spec)
+                    step = step.draw(rng(own_key ^ place), self._seen_spec() if context else spec)
                 if type(step) in OP_TYPES:
-                    self._emit(step, author, place)
+                    self._add(step, step.after(spec), author, place)
+                    if settled is not None and is_step and not author._is_random:
+                        settled[place] = author, spec, step, self.spec
                 elif step is not None:
                     self._unfold(step, author, key, place)
             except Refusal as refusal:
@@ -142,8 +154,8 @@ class Drawing:
             "Does a draw() return its own transform?"
         )
 
-    def _emit(self, op: Op, author: Drawable, place: int) -> None:
-        self.spec = op.after(self.spec)
+    def _add(self, op: Op, after: Spec, author: Drawable, place: int) -> None:
+        self.spec = after
         if type(op) is Colours and self.ops and type(last := self.ops[-1]) is Colours:
             self.ops[-1] = Colours(last.steps + op.steps)
         else:
@@ -155,9 +167,11 @@ class Drawing:
         if kind is list or kind is tuple:
             for own in step:
                 if type(own) not in OP_TYPES:
-                    return self._push(step, author, key, place)
+                    places = places_within(place, len(step))
+                    self._pending += zip(step[::-1], repeat(author), repeat(key), places[::-1])
+                    return
             for op in step:
-                self._emit(op, author, place)
+                self._add(op, op.after(self.spec), author, place)
         elif kind is Call or kind is PadTogether:
             self.barrier, self._waiting = step, (author, key, place)
         elif kind is ForKeys:
@@ -177,13 +191,6 @@ class Drawing:
             self._draw_views(step.branches, author, key, place)
         else:
             self._unfold([author._adopt(step)], author, key, place)
-
-    def _push(self, steps: Sequence[Any], author: Drawable, key: int, place: int) -> None:
-        index, pending = len(steps), self._pending
-        places = places_within(place, index)
-        while index:
-            index -= 1
-            pending.append((steps[index], author, key, places[index]))
 
     def _inner(self, steps: list[Pending]) -> Drawing:
         return Drawing(steps, self.spec, self._batch_key, self.context, self._history(), self._rng)
@@ -213,7 +220,7 @@ class Drawing:
                 self.barrier = InnerCalls(drawings, drawing.barrier.name, of_views)
                 return
         chains = tuple(tuple(drawing.ops) for drawing in drawings)
-        self._emit(Views(chains) if of_views else EachFrame(chains), author, place)
+        self._unfold([Views(chains) if of_views else EachFrame(chains)], author, 0, place)
 
     def _draw_frames(self, transform: Drawable, author: Drawable, key: int, place: int) -> None:
         drawings = [
@@ -235,7 +242,7 @@ class Drawing:
             drift.frame_ops(first.source, first.ops, last.ops, frame, frame / max(count - 1, 1))
             for frame in range(count)
         )
-        self._emit(EachFrame(chains), author, place)
+        self._unfold([EachFrame(chains)], author, key, place)
 
     def _draw_views(self, branches: Sequence[Any], author: Drawable, key: int, place: int) -> None:
         later = self._pending.copy()

@@ -15,6 +15,7 @@ class Drawable:
 
     # Whether its own numbers come from the batch's key. Its parts keep the clip's.
     _draws_for_batch = False
+    _is_random = True
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         raise NotImplementedError

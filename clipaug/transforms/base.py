@@ -32,7 +32,6 @@ class Transform(nn.Module, Drawable):
     global generator.
     """
 
-    _is_random = True
     _mixes: ClassVar[bool] = False
     _needs_batch: ClassVar[bool] = False
     _picks_frames: ClassVar[bool] = False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import struct
+from array import array
 
 import torch
 
@@ -12,28 +12,32 @@ from clipaug.backends.native.memory import as_buffer, fresh
 from clipaug.backends.table import FIELDS, schedule
 from clipaug.backends.work import Work
 
-_SOURCE, _TARGET = (8 * FIELDS.index(f"{view}_address") for view in ("source", "target"))
+_SOURCE, _TARGET, _HEIGHT, _WIDTH, _Y_LENGTH, _X_LENGTH = map(
+    FIELDS.index,
+    ("source_address", "target_address", "source_height", "source_width", "y_length", "x_length"),
+)
 
 
 class Rerun:
     def __init__(self, work: Work) -> None:
         """For one job of one stage with no reduction, on a dense source."""
         ((table,), self._data, *_) = schedule(work, 0, torch.empty)
-        (row,) = table.rows
-        between, rest = row[_SOURCE + 8 : _TARGET], row[_TARGET + 8 :]
-        self._row = struct.Struct(f"={_SOURCE}sq{len(between)}sq{len(rest)}s")
-        self._parts = row[:_SOURCE], between, rest
-        self._start = (
-            struct.unpack_from("q", row, _SOURCE)[0] - work.jobs[0].source.tensors()[0].data_ptr()
-        )
+        self._row = array("q", table.rows[0])
+        self._row[_SOURCE] -= work.jobs[0].source.tensors()[0].data_ptr()
         self._shape, self._dtype = work.output.shape, work.output.spec.dtype
 
-    def __call__(self, clip: torch.Tensor, offset: int, threads: int) -> torch.Tensor:
-        """On a source that lies `offset` bytes into `clip`, with the strides of the first."""
-        (result, buffer), (first, between, rest) = fresh(self._shape, self._dtype), self._parts
-        row = self._row.pack(
-            first, clip.data_ptr() + offset + self._start, between, result.data_ptr(), rest
-        )
+    def __call__(
+        self, clip: torch.Tensor, offset: int, size: tuple[int, int] | None, threads: int
+    ) -> torch.Tensor:
+        """On a source that lies `offset` bytes into `clip`, with the strides of the first.
+
+        A stage that resizes all of its source takes one of any `size`.
+        """
+        (result, buffer), row = fresh(self._shape, self._dtype), self._row[:]
+        row[_SOURCE] += clip.data_ptr() + offset
+        row[_TARGET] = result.data_ptr()
+        if size:
+            row[_HEIGHT], row[_WIDTH] = row[_Y_LENGTH], row[_X_LENGTH] = size
         buffers = [as_buffer(clip)], [buffer], bytearray()
-        _kernels.run(row, self._data, *buffers, instruction_set(), threads)
+        _kernels.run(row.tobytes(), self._data, *buffers, instruction_set(), threads)
         return result

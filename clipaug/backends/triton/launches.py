@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from operator import itemgetter
 from typing import NamedTuple
 
 from clipaug.backends.table import FIELDS, ROW, Schedule, Table
@@ -14,10 +15,9 @@ GROUP, TILE_HEIGHT, TILE_WIDTH = 3, 16, 32
 # A mean, which has one statistics word, needs the most.
 TOTALS_PER_WORD = 3
 
-_HALFWAY_FIELDS = [
-    FIELDS.index(name)
-    for name in ("frames", "source_channels", "y_size", "x_size", "parameters_at")
-]
+_halfway_fields = itemgetter(
+    *map(FIELDS.index, ("frames", "source_channels", "y_size", "x_size", "parameters_at"))
+)
 
 
 class Launch(NamedTuple):
@@ -52,11 +52,12 @@ class Launches:
         frames, channels, height, width = table.extent
         source, rows_at = DTYPES.index(table.source_dtype), self._append(b"".join(table.rows))
         grid = frames, -(-channels // GROUP), -(-height // TILE_HEIGHT), -(-width // TILE_WIDTH)
-        launch = Launch("write", (source, table.kernel.value), len(table.rows), rows_at, 0, *grid)
+        rows = len(table.rows), rows_at, 0
+        launch = Launch("write", (source, int(table.kernel)), *rows, *grid)
         if table.kernel is Kernel.REDUCE:
             self.in_order += [
-                launch._replace(function="add_to_totals", constants=(source,)),
-                launch._replace(function="finish_statistics", constants=(), down=1, across=1),
+                Launch("add_to_totals", (source,), *rows, *grid),
+                Launch("finish_statistics", (), *rows, *grid[:2], 1, 1),
             ]
         elif table.kernel is Kernel.CONVOLVE:
             places_at, widest = self._place_halfway(table)
@@ -70,7 +71,7 @@ class Launches:
         """Tables run one after another, so they all use the same floats."""
         places, free, widest = [], self._statistics, 0
         for row in map(ROW.unpack, table.rows):
-            frames, channels, height, width, parameters_at = [row[at] for at in _HALFWAY_FIELDS]
+            frames, channels, height, width, parameters_at = _halfway_fields(row)
             _, _, x_radius = struct.unpack_from("q2d", self.words, 8 * parameters_at)
             width += 2 * int(x_radius)
             places.append(free)
