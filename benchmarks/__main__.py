@@ -21,6 +21,7 @@ from benchmarks import (
     loading,
     reading,
     targets,
+    tiny,
     transforms,
 )
 from benchmarks.workloads import WORKLOADS
@@ -28,6 +29,7 @@ from benchmarks.workloads import WORKLOADS
 _TABLES = (
     "workloads",
     "host",
+    "tiny",
     "transforms",
     "targets",
     "loader",
@@ -73,6 +75,8 @@ def main() -> None:
             cpu.main(workloads, rounds, options.threads)
         elif table == "host":
             host.main(workloads, rounds)
+        elif table == "tiny":
+            tiny.main(rounds)
         elif table == "transforms":
             transforms.main(rounds, options.threads)
         elif table == "targets":

@@ -1,13 +1,21 @@
-"""The torch and pil backends against each other. The rule in engine/choice.py comes from here."""
+"""Without the extension: against torchvision, and the torch and pil backends against each other.
+
+The rule in engine/choice.py comes from the second table.
+"""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
+from unittest import mock
+
+import torch
+from torchvision.transforms import v2
 
 import clipaug as ca
 from benchmarks import peers
 from benchmarks.loader import WORKER_COUNTS, by_workers
-from benchmarks.measuring import print_table
+from benchmarks.measuring import print_table, race
 from benchmarks.workloads import Workload, textured_clip
 
 
@@ -16,8 +24,39 @@ def _discard(sample: object) -> int:
     return 0
 
 
+def _against_torchvision(workload: Workload, rounds: int) -> dict[str, str | float]:
+    clip = textured_clip(*workload.shape)
+    packed, images = peers.packed(clip), peers.as_images(clip)
+    auto, theirs, on_pillow = workload.pipeline(ca), workload.pipeline(v2), peers.OnPillow(workload)
+    ours = {
+        "clipaug planar": lambda: auto(clip),
+        "clipaug packed": lambda: auto(packed),
+        "clipaug PIL": lambda: auto(images),
+    }
+    others = {
+        "torchvision planar": lambda: theirs(clip),
+        "torchvision packed": lambda: theirs(packed),
+        "torchvision PIL": lambda: on_pillow(images),
+    }
+    with mock.patch("clipaug.engine.selection.native_fault", lambda: "was not built"):
+        times = race(ours | others, rounds, seconds=workload.turn_seconds)
+    ratio = min(times[name] for name in others) / max(times[name] for name in ours)
+    return {"workload": workload.name, "least speed-up": f"{ratio:.1f}x", **times}
+
+
 def main(workloads: Sequence[Workload], rounds: int) -> None:
-    rows = []
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "clipaug's native extension")
+        rows = [_against_torchvision(workload, rounds) for workload in workloads]
+    print_table("Without the native extension, against torchvision: ms a clip, 1 thread", rows)
+    torch.set_num_threads(threads)
+    _between_backends(workloads, rounds)
+
+
+def _between_backends(workloads: Sequence[Workload], rounds: int) -> None:
+    rows: list[dict[str, str | float]] = []
     for workload in workloads:
         clip = textured_clip(*workload.shape)
         images, clips = peers.as_images(clip), 4 if clip.numel() > 1e8 else 32

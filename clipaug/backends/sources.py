@@ -126,11 +126,26 @@ class ImageSource(Source):
         self.images, self.spec = images, spec
 
     def tensor(self, frames: Sequence[int], region: Region) -> torch.Tensor:
+        if self.images[0].mode == "RGB":
+            return self._pasted(frames, region)
         box = region.left, region.top, region.right, region.bottom
         packed = [
             image_to_array(self.images[index].crop(box)).transpose(1, 2, 0) for index in frames
         ]
         return torch.from_numpy(np.stack(packed)).permute(0, 3, 1, 2)
+
+    def _pasted(self, frames: Sequence[int], region: Region) -> torch.Tensor:
+        """With Pillow's spare fourth byte, which takes one copy where `np.asarray` takes four."""
+        (top, bottom, left, right), (height, width) = region, self.spec.size
+        pixels = np.empty((len(frames), bottom - top, right - left, 4), np.uint8)
+        for index, own in zip(frames, pixels, strict=True):
+            canvas = Image.frombuffer(
+                "RGBX", (right - left, bottom - top), own, "raw", "RGBX", 0, 1
+            )
+            self.images[index].load()
+            # `Image.paste` would first copy a canvas that borrows its memory.
+            canvas.im.paste(self.images[index].im, (-left, -top, width - left, height - top))
+        return torch.from_numpy(pixels).permute(0, 3, 1, 2)[:, :3]
 
     def memory(self, frames: Sequence[int]) -> Memory:
         arrays = [image_to_array(self.images[index]) for index in frames]

@@ -12,6 +12,7 @@ import torch
 
 from clipaug.backends.settings import setting
 from clipaug.backends.sources import ImageSource
+from clipaug.backends.torch.resizing import HAS_SIMD
 from clipaug.backends.triton import interpreted
 from clipaug.backends.work import Backend, Work
 from clipaug.engine.choice import BACKENDS, Choice, Situation, choose, obstacle
@@ -19,7 +20,6 @@ from clipaug.engine.selfcheck import triton_fault
 from clipaug.plan.errors import Refusal
 
 _PLAIN_TENSORS = frozenset((torch.Tensor, torch.nn.Parameter))
-_TORCH_HAS_SIMD = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 
 @cache
@@ -55,7 +55,7 @@ def _situation(work: Work) -> Situation:
     has_memory = device != "meta" and _PLAIN_TENSORS.issuperset(map(type, source.tensors()))
     return Situation(
         device, pil_in, work.wants_images, computes, work.needs_gradient, has_memory,
-        torch.get_num_threads(), _TORCH_HAS_SIMD, has_native, _has_triton(),
+        torch.get_num_threads(), HAS_SIMD, has_native, _has_triton(),
     )  # fmt: skip
 
 

@@ -35,7 +35,8 @@ def run(work: Work) -> torch.Tensor:
     for job in work.jobs:
         landing = batch[job.clip, job.track.first :]
         for part in _chunks(job, work):
-            landing[part.start : part.stop].copy_(_run_frames(job, part))
+            into = landing[part.start : part.stop]
+            into.copy_(_run_frames(job, part, into))  # nothing is copied if it was made there
     return result
 
 
@@ -53,17 +54,21 @@ def _is_done_once(stage: Stage) -> bool:
     return stage.kernel is Kernel.ELASTIC or any(each.parameters[1] for each in stage.reductions)
 
 
-def _run_frames(job: Job, part: range) -> torch.Tensor:
-    """Part of a track as (T, C, H, W), in values that a plain cast takes to the output's dtype."""
+def _run_frames(job: Job, part: range, into: torch.Tensor | None = None) -> torch.Tensor:
+    """Part of a track as (T, C, H, W), in values that a plain cast takes to the output's dtype.
+
+    They may be made in `into`.
+    """
     first, *later = job.track.stages
     frames = job.track.frames[part.start : part.stop]
     held = Region.whole(job.source.spec)
     region = needed_region(first, held, job.source.device)
     clip = job.source.tensor(frames, region)
     partner = job.partner.tensor(frames, region) if job.partner else None
-    for stage in (first.reading(region), *later):
-        clip = _run_stage(clip, partner, stage, part.start)
-    return clip
+    *earlier, last = first.reading(region), *later
+    for stage in earlier:
+        clip = _run_stage(clip, partner, stage, part.start, None)
+    return _run_stage(clip, partner, last, part.start, into)
 
 
 def _usable(clip: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -72,7 +77,11 @@ def _usable(clip: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 
 def _run_stage(
-    clip: torch.Tensor, partner: torch.Tensor | None, stage: Stage, first_frame: int
+    clip: torch.Tensor,
+    partner: torch.Tensor | None,
+    stage: Stage,
+    first_frame: int,
+    into: torch.Tensor | None,
 ) -> torch.Tensor:
     clip = _usable(clip, stage.source_dtype)
     statistics: Statistics = {}
@@ -83,4 +92,4 @@ def _run_stage(
         clip = kernels.mix(clip, _usable(partner, stage.source_dtype), stage)
     else:
         clip = kernels.BY_KERNEL[stage.kernel](clip, stage)
-    return stored(run_program(clip, stage, first_frame, statistics), stage)
+    return stored(run_program(clip, stage, first_frame, statistics, into), stage)

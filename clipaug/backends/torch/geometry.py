@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from clipaug.backends.torch.resizing import resized, resized_bytes
 from clipaug.plan.axis import Axis, Border, Filter, fold
 from clipaug.plan.stage import Region, Stage
 
@@ -87,28 +88,12 @@ def positions(axis: Axis, device: torch.device) -> torch.Tensor:
 
 
 def _interpolated(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
-    clip = kernel_input(clip, stage)
-    if not _filters_bytes(stage, clip.device):
-        # torch's packed and planar float kernels differ in their last bit.
-        clip = clip.to(working_dtype(stage)).contiguous()
-    elif clip.stride(1) == 1:
-        clip = clip.contiguous(memory_format=torch.channels_last)
-    size = stage.y.resized, stage.x.resized
-    return rounded(_resize(clip, size, stage.filter), stage.source_dtype)
-
-
-def _resize(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
-    # torch's kernels mix up the rows of a picture that is one pixel wide, so it gets two columns.
-    height, width = clip.shape[_Y:]
-    if size[1] == 1 and width > 1 and size[0] != height:
-        clip, width = _resize(clip, (height, 1), filter), 1
-    if width == 1:
-        doubled = torch.cat([clip, clip], dim=_X).clone(memory_format=torch.contiguous_format)
-        return _resize(doubled, (size[0], max(size[1], 2)), filter)[..., : size[1]]
-    if size == (1, 1) and clip.shape[1] > 1:  # and its uint8 kernel fails an assertion on these
-        return _resize(clip.flatten(0, 1)[:, None], size, filter).view(*clip.shape[:_Y], 1, 1)
-    mode = "bicubic" if filter.cubic else "bilinear"
-    return F.interpolate(clip, size, mode=mode, antialias=filter.antialiased)
+    clip, size = kernel_input(clip, stage), (stage.y.resized, stage.x.resized)
+    if _filters_bytes(stage, clip.device):
+        return resized_bytes(clip, size, stage.filter)
+    # torch's packed and planar float kernels differ in their last bit.
+    clip = clip.to(working_dtype(stage)).contiguous()
+    return rounded(resized(clip, size, stage.filter), stage.source_dtype)
 
 
 def _picked(clip: torch.Tensor, dim: int, axis: Axis, stage: Stage) -> torch.Tensor:

@@ -30,14 +30,25 @@ def stored(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
 
 
 def run_program(
-    clip: torch.Tensor, stage: Stage, first_frame: int, statistics: Statistics
+    clip: torch.Tensor,
+    stage: Stage,
+    first_frame: int,
+    statistics: Statistics,
+    into: torch.Tensor | None = None,
 ) -> torch.Tensor:
+    """On a copy of `clip`, which is made in `into` if that suits."""
     if not stage.program:
         return clip
     working = working_dtype(stage)
     if clip.dtype is stage.dtype and all(each.opcode in _EXACT_ON_BYTES for each in stage.program):
         working = clip.dtype
-    clip = clip.to(working, copy=True, memory_format=torch.contiguous_format)
+    if (
+        into is None
+        or (into.dtype, into.shape) != (working, clip.shape)
+        or not into.is_contiguous()
+    ):
+        into = torch.empty_like(clip, dtype=working, memory_format=torch.contiguous_format)
+    clip = into.copy_(clip)
 
     for opcode, _, operands in stage.program:
         if opcode in (Opcode.CONTRAST, Opcode.STRETCH, Opcode.TABLE):
@@ -118,17 +129,17 @@ def _by_value(clip: torch.Tensor, opcode: Opcode, operands: Sequence[float]) -> 
 
 
 def _turn_hue(clip: torch.Tensor, turns: float) -> torch.Tensor:
+    """With no `where`, which takes as long as twenty sums on a CPU."""
     red, green, blue = clip.split(1, dim=1)
     most = torch.maximum(torch.maximum(red, green), blue)
-    chroma = most - torch.minimum(torch.minimum(red, green), blue)
-    is_red, is_green = most == red, most == green
-    lean = torch.where(is_red, green - blue, torch.where(is_green, blue - red, red - green))
-    # In sixths of a turn, with red at 0, green at 2 and blue at 4.
-    hue = lean / torch.where(chroma > 0, chroma, 1.0) + 6 * turns
-    hue = hue + torch.where(is_red, 0.0, torch.where(is_green, 2.0, 4.0))
-    away = torch.cat([hue, hue - 2, hue - 4], dim=1)
-    away = (away - (away / 6).round() * 6).abs()
-    return most - chroma * (away - 1).clamp(0, 1)
+    least = torch.minimum(torch.minimum(red, green), blue)
+    chroma = most - least
+    # In sixths of a turn, with red at 0, green at 2 and blue at -2.
+    from_red = (most - red).add_(green - least).add_(blue - least)
+    hue = from_red.div_(chroma.clamp(min=torch.finfo(clip.dtype).tiny)).copysign(green - blue)
+    shifted = torch.cat([hue + ((6 * turns - own + 3) % 6 - 3) for own in (0, 2, -2)], dim=1)
+    # A channel is at its most within 1 of its own hue, and at its least within 1 of the opposite.
+    return shifted.abs_().sub_(3).abs_().sub_(1).clamp_(0, 1).mul_(chroma).add_(least)
 
 
 def _by_statistics(
