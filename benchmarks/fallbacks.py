@@ -38,7 +38,7 @@ def _against_torchvision(workload: Workload, rounds: int) -> dict[str, str | flo
         "torchvision packed": lambda: theirs(packed),
         "torchvision PIL": lambda: on_pillow(images),
     }
-    with mock.patch("clipaug.engine.selection.native_fault", lambda: "was not built"):
+    with mock.patch("clipaug.engine.selection.native_fault", return_value="was not built"):
         times = race(ours | others, rounds, seconds=workload.turn_seconds)
     ratio = min(times[name] for name in others) / max(times[name] for name in ours)
     return {"workload": workload.name, "least speed-up": f"{ratio:.1f}x", **times}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from functools import cache
 
-# `os.environ` raises and catches two errors for a name that is not set, and a call asks for several.
+# `os.environ` raises and catches two errors for a name that is not set, in every call.
 _encoded = cache(os.environ.encodekey)
 _is_set = os.environ._data.__contains__  # type: ignore[attr-defined]
 

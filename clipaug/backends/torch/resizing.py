@@ -63,6 +63,7 @@ def _with_height(clip: torch.Tensor, height: int, filter: Filter) -> torch.Tenso
 
 def _packed(planes: torch.Tensor) -> torch.Tensor:
     """Three planes as four packed channels, several times faster than torch packs them."""
-    red, green, blue = (own.int(memory_format=torch.contiguous_format) for own in planes.unbind(1))
+    dense = torch.contiguous_format
+    red, green, blue = (own.to(torch.int32, memory_format=dense) for own in planes.unbind(1))
     words = red.add_(green, alpha=1 << 8).add_(blue, alpha=1 << 16)
     return words.flatten().view(torch.uint8).view(*words.shape, 4).movedim(3, 1)
