@@ -116,3 +116,11 @@ def test_discrete_draws(draw, shares):
     rng = ca.Rng(2)
     _, counts = np.unique([draw(rng) for _ in range(6000)], return_counts=True)
     assert stats.chisquare(counts, np.multiply(shares, 6000)).pvalue > 1e-3
+
+
+def test_fixed_steps_in_a_batch_see_each_clips_own_size():
+    steps = [ca.RandomResize(8, 12), ca.RandomChoice([ca.CenterCrop(6), ca.Resize(7)])]
+    aug, clip = ca.Compose([*steps, ca.Resize(6), ca.CenterCrop(5)]), noise(1, 3, 9, 14)
+    plans = aug.sample(torch.stack([clip] * 24), seed=3)
+    assert plans == [aug.sample(clip, seed=(3, index)) for index in range(24)]
+    assert len(set(plans)) > 4

@@ -47,6 +47,33 @@ def test_crops_anywhere_in_any_memory(dtype, layout, full_ways):
     assert len(full_ways) <= 30 + 3 * 2
 
 
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
+def test_resized_crops_of_any_size_share_a_run(interpolation, full_ways):
+    crop = ca.RandomResizedCrop(6, interpolation=interpolation)
+    aug = ca.Compose([crop, ca.RandomHorizontalFlip(), ca.Pad(1), ca.ToTensor()])
+    clip = noise(2, 3, 12, 14)
+    sizes = [aug.sample(clip, seed=seed)._ops[0][2:] for seed in range(100)]
+    assert len(set(sizes)) > 30
+    assert (6, 6) in sizes  # which is not resized at all
+    for seed in range(100):
+        assert_as_full_way(aug, clip, seed)
+    assert len(full_ways) <= 100 + 2 * 2 * 2
+
+
+def test_edits_in_place_take_effect():
+    clip, crop, scale = noise(2, 3, 12, 14), ca.RandomResizedCrop(6), ca.Normalize([0], [1])
+    aug = ca.Compose([crop, ca.ToTensor(), scale])
+    for given in (clip, torch.stack([clip] * 3)):
+        crop.size, scale.std, aug.transforms[3:] = (6, 6), [1], []
+        before = [aug(given, seed=0) for _ in range(3)][-1]
+        scale.std[0] = 0.5
+        assert torch.equal(aug(given, seed=0), before * 2)
+        aug.transforms.append(ca.RandomHorizontalFlip(1))
+        assert torch.equal(aug(given, seed=0), before.flip(-1) * 2)
+        crop.size = 4, 5
+        assert aug(given, seed=0).shape[-2:] == (4, 5)
+
+
 def test_ops_that_are_equal_as_tuples_are_told_apart(full_ways):
     clip = noise(2, 3, 8, 8)
     for step in [ca.RandomHorizontalFlip(1), ca.RandomPosterize(1, 1), ca.RandomSolarize(1, 1)] * 4:

@@ -24,6 +24,7 @@ _ARRAY_DTYPES = {dtype_name(dtype): dtype for dtype in DTYPES}
 _ARRAY_DTYPES_BY_CODE = {
     np.dtype(name).char: dtype for name, dtype in _ARRAY_DTYPES.items() if name != "bfloat16"
 }
+_NEVER_PICTURES = frozenset((dict, tuple, str, int, float))  # most of what a sample holds
 _IMAGE_KINDS = {mode: kind for kind, modes in IMAGE_MODES.items() for mode in modes}
 
 
@@ -44,7 +45,9 @@ class Clips(NamedTuple):
 
 def rank_of(value: Any) -> int | None:
     """The rank of an array, counting a PIL image as 3 and a list of like pictures as one more."""
-    if isinstance(value, torch.Tensor | np.ndarray):
+    if type(value) in _NEVER_PICTURES:
+        return None
+    if isinstance(value, Pixels):
         return value.ndim
     if isinstance(value, Image.Image):
         return 3

@@ -10,7 +10,7 @@ from clipaug.plan.ops import Affine, Blend, Crop, Elastic, Flip, Op, Pad, Perspe
 from clipaug.plan.spec import Spec
 
 
-def _scale_and_shift(op: Op, spec: Spec) -> tuple[float, float, float, float]:
+def scale_and_shift(op: Op, spec: Spec) -> tuple[float, float, float, float]:
     match op:
         case Crop():
             return 1, 1, -op.left, -op.top
@@ -29,7 +29,7 @@ def op_matrix(op: Op, spec: Spec) -> np.ndarray:
         raise ValueError(f"This plan has no matrix: {name} does not move all points alike.")
     if isinstance(op, Affine | Perspective):
         return np.linalg.inv(np.reshape(op.inverse(spec), (3, 3)))
-    scale_x, scale_y, shift_x, shift_y = _scale_and_shift(op, spec)
+    scale_x, scale_y, shift_x, shift_y = scale_and_shift(op, spec)
     return np.array([[scale_x, 0, shift_x], [0, scale_y, shift_y], [0, 0, 1]])
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from clipaug.plan.ops import Blend, EachFrame, Noise, Op, PickFrames, Views
 
+_NESTING = (EachFrame, Views, Blend)
+
 
 def follow_frame(ops: Sequence[Op], frame: int) -> tuple[int, list[Op]]:
     """An output frame's source frame, and the ops that take it there as a clip of one frame."""
@@ -38,6 +40,6 @@ def all_ops(ops: Sequence[Op]) -> Iterator[Op]:
     """The ops, and those inside them."""
     for op in ops:
         yield op
-        if isinstance(op, EachFrame | Views | Blend):
+        if isinstance(op, _NESTING):
             for chain in op.chains:
                 yield from all_ops(chain)

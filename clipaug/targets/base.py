@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar
 
@@ -36,8 +35,8 @@ class Target:
             default_collate_fn_map[cls] = lambda items, collate_fn_map: joined(items)
 
     def _with(self: Self, **attributes: Any) -> Self:
-        twin = copy.copy(self)
-        vars(twin).update(attributes)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), **attributes)
         return twin
 
     def _map(self: Self, change: Callable[[torch.Tensor], torch.Tensor]) -> Self:

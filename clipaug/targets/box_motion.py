@@ -9,7 +9,8 @@ import torch
 from clipaug.plan import ops
 from clipaug.plan.ops import Op
 from clipaug.plan.spec import Spec
-from clipaug.targets.points import forwards
+from clipaug.targets.points import clamped, forwards
+from clipaug.targets.together import kind_of
 
 FORMATS = ("xyxy", "xywh", "cxcywh")
 _POINTS_PER_EDGE = 17  # for an elastic warp, which bends edges
@@ -60,7 +61,7 @@ def in_picture(boxes: Moving, spec: Spec) -> Moving:
     """After what has left a picture of `spec` is cut off."""
     before = boxes.seen
     seen = _interleaved(
-        before[..., 0::2].clamp(0, spec.width), before[..., 1::2].clamp(0, spec.height)
+        clamped(before[..., 0::2], spec.width), clamped(before[..., 1::2], spec.height)
     )
     sides = _sides(seen)
     is_left = (sides > 0).all(-1)
@@ -87,7 +88,7 @@ def _moved(boxes: Moving, op: Op, spec: Spec) -> Moving:
     x, y = forwards(op, spec, *_outline(torch.stack([boxes.whole, boxes.seen]), op))
     whole, seen = torch.stack([x.amin(-1), y.amin(-1), x.amax(-1), y.amax(-1)], -1)
     boxes = boxes._replace(whole=whole, seen=seen)
-    keeps_all = isinstance(op, ops.Flip | ops.Pad)
+    keeps_all = kind_of(op) in (ops.Flip, ops.Pad)
     return boxes if keeps_all else in_picture(boxes, op.after(spec))
 
 
@@ -101,7 +102,7 @@ def _sanitized(boxes: Moving, op: ops.Sanitize) -> Moving:
 
 
 def step(boxes: Moving, op: Op, spec: Spec) -> Moving:
-    if isinstance(op, ops.GEOMETRY):
+    if kind_of(op) in ops.GEOMETRY:
         return _moved(boxes, op, spec)
     if type(op) is ops.Sanitize:
         return _sanitized(boxes, op)

@@ -22,6 +22,7 @@ from clipaug.targets.box_input import (
 )
 from clipaug.targets.points import walk, working
 from clipaug.targets.ragged import filler, leading, padded
+from clipaug.targets.together import follow_together
 
 
 class Boxes(Target):
@@ -36,6 +37,7 @@ class Boxes(Target):
     """
 
     data: torch.Tensor
+    _point_rank = 3
 
     def __init__(
         self,
@@ -143,6 +145,8 @@ class Boxes(Target):
             normalized=normalized,
             clip=clip,
         )
+
+    _follow_batch = staticmethod(follow_together)
 
     @classmethod
     def _evened(cls, items: Sequence[Boxes]) -> Sequence[Boxes]:

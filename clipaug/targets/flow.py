@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -107,11 +108,8 @@ class Flow(Target):
             )
             moved = resample([torch.stack(fields)], [steps], "TCHW")[0]
         vectors, valid = parts_of(moved)
-        turned = [
-            _turned(own, frame, first, second)
-            for own, first, second in zip(vectors, chains, chains[1:], strict=False)
-        ]
-        return torch.stack(turned).where(valid[:, None], 0), valid
+        turned = map(partial(_turned, frame), vectors, valid, chains, chains[1:])
+        return torch.stack([*turned]), valid
 
     def _between(self, start: int, end: int) -> torch.Tensor:
         first, last = max(min(start, end), 0), max(start, end)
@@ -144,14 +142,14 @@ def _scattered(field: torch.Tensor, frame: Spec, chain: Chain) -> torch.Tensor:
     for op, before, after in zip(chain, specs, specs[1:], strict=False):
         x, y = forwards(op, before, x, y)
         valid = valid & inside(x, y, after)
-    size, count = specs[-1].size, x.numel()
+    size, count = specs[-1].size, valid.numel()
     index, pixels = landing(x, y, valid, size), torch.arange(count, device=field.device)
     # Of several that land on one pixel the first stays, on every device.
     winners = index.new_full((size[0] * size[1] + 1,), count).scatter_reduce(
         0, index, pixels, "amin"
     )
     with_none = torch.cat([field.flatten(1), field.new_zeros(3, 1)], 1)
-    return with_none.index_select(1, winners[:-1]).view(3, *size)
+    return with_none.gather(1, winners[:-1].expand(3, -1)).view(3, *size)
 
 
 def _through(chain: Chain, specs: Sequence[Spec], points: Points) -> Points:
@@ -160,7 +158,9 @@ def _through(chain: Chain, specs: Sequence[Spec], points: Points) -> Points:
     return points
 
 
-def _turned(vectors: torch.Tensor, frame: Spec, first: Chain, second: Chain) -> torch.Tensor:
+def _turned(
+    frame: Spec, vectors: torch.Tensor, valid: torch.Tensor, first: Chain, second: Chain
+) -> torch.Tensor:
     """Source vectors at output pixels, as output vectors. Each of their ends has its chain."""
     u, v = vectors
     if first == second and not any(isinstance(op, ops.Perspective | ops.Elastic) for op in first):
@@ -171,4 +171,4 @@ def _turned(vectors: torch.Tensor, frame: Spec, first: Chain, second: Chain) -> 
     for op, spec in reversed(list(zip(first, specs, strict=False))):
         x, y = backwards(op, spec, x, y)
     end = _through(second, specs_along(frame, second), (x + u, y + v))
-    return torch.stack([end[0] - start[0], end[1] - start[1]])
+    return torch.stack([end[0] - start[0], end[1] - start[1]]).where(valid, 0)

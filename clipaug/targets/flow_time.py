@@ -14,15 +14,16 @@ _TAINT = 1e-3
 
 
 def field_of(vectors: torch.Tensor, valid: torch.Tensor) -> torch.Tensor:
-    valid = valid.unsqueeze(-3)
-    return torch.cat([vectors.where(valid, 0), valid.to(vectors.dtype)], -3)
+    # By products, since `where` takes ten times as long on a CPU.
+    weight = valid.unsqueeze(-3).to(vectors.dtype)
+    return torch.cat([vectors.nan_to_num(0.0, 0.0, 0.0) * weight, weight], -3)
 
 
 def parts_of(field: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Vectors and validity, from a field that may have been interpolated."""
     weight = field[..., 2:, :, :]
     valid = weight > 1 - _TAINT
-    return (field[..., :2, :, :] / weight).where(valid, 0), valid.squeeze(-3)
+    return field[..., :2, :, :] / weight.clamp(min=0.5) * valid.to(field.dtype), valid.squeeze(-3)
 
 
 def between(fields: torch.Tensor, start: int, end: int) -> torch.Tensor:
@@ -46,8 +47,9 @@ def landing(
 ) -> torch.Tensor:
     """Each point's pixel, counted along the rows, or one past the last for those that have none."""
     height, width = size
-    valid = valid & (x >= 0) & (x < width) & (y >= 0) & (y < height)
-    return (y.long() * width + x.long()).where(valid, height * width).flatten()
+    valid = valid & ((x >= 0) & (x < width)) & ((y >= 0) & (y < height))
+    none = height * width
+    return (y.long() * width + (x.long() - none)).mul(valid.long()).add_(none).flatten()
 
 
 def _reversed(field: torch.Tensor) -> torch.Tensor:

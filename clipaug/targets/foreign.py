@@ -48,6 +48,8 @@ class Held(NamedTuple):
 
 
 def is_target(value: Any) -> bool:
+    if type(value) is torch.Tensor:
+        return False
     if isinstance(value, LazyClip):
         return value.is_mask
     module = tv_tensors()

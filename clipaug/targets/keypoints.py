@@ -14,8 +14,9 @@ from clipaug.plan.route import Route
 from clipaug.plan.spec import Spec
 from clipaug.targets.base import Resampler, Target, as_tensor, picked
 from clipaug.targets.pairs import checked_pairs, partners
-from clipaug.targets.points import forwards, inside, walk, working
+from clipaug.targets.points import clamped, forwards, inside, walk, working
 from clipaug.targets.ragged import depth, from_frames, leading, padded
+from clipaug.targets.together import follow_together, kind_of
 
 
 class _Moving(NamedTuple):
@@ -79,11 +80,11 @@ class Keypoints(Target):
     def _step(self, points: _Moving, op: ops.Op, spec: Spec) -> _Moving:
         x, y, visible = points
         if type(op) is ops.ClampPoints:
-            return _Moving(x.clamp(0, spec.width - 1), y.clamp(0, spec.height - 1), visible)
-        if not isinstance(op, ops.GEOMETRY):
+            return _Moving(clamped(x, spec.width - 1), clamped(y, spec.height - 1), visible)
+        if kind_of(op) not in ops.GEOMETRY:
             return points
         points = _in_picture(*forwards(op, spec, x, y), visible, op.after(spec))
-        if type(op) is ops.Flip and self.pairs:
+        if kind_of(op) is ops.Flip and self.pairs:
             other = partners(self.pairs)
             order = [other.get(index, index) for index in range(x.shape[-1])]
             return _Moving(*(picked(own.movedim(-1, 0), order).movedim(0, -1) for own in points))
@@ -95,6 +96,12 @@ class Keypoints(Target):
         x, y, visible = walk(start, route.source, route.ops, self._step)
         data = torch.stack([x, y], -1)
         return self._with(data=data, visible=visible.contiguous())
+
+    @property
+    def _point_rank(self) -> int:
+        return self.data.ndim - 1
+
+    _follow_batch = staticmethod(follow_together)
 
     @classmethod
     def _evened(cls, items: Sequence[Keypoints]) -> Sequence[Keypoints]:

@@ -14,6 +14,7 @@ from clipaug.plan.coordinates import op_matrix
 from clipaug.plan.ops import EachFrame, Elastic, Op, PickFrames
 from clipaug.plan.spec import Spec, with_length
 from clipaug.targets.base import picked
+from clipaug.targets.together import Together
 
 Points = tuple[torch.Tensor, torch.Tensor]
 State = TypeVar("State", bound=Any)  # a NamedTuple of tensors that start with time
@@ -55,7 +56,7 @@ def _by_matrix(matrix: np.ndarray, x: torch.Tensor, y: torch.Tensor) -> Points:
 
 def sampled(planes: torch.Tensor, x: torch.Tensor, y: torch.Tensor, outside: str) -> torch.Tensor:
     """(C, *x.shape): the planes (C, H, W) at these points."""
-    height, width = planes.shape[1:]
+    (height, width), (x, y) = planes.shape[1:], torch.broadcast_tensors(x, y)
     grid = torch.stack([x * (2 / width) - 1, y * (2 / height) - 1], -1).nan_to_num(9.0)
     values = F.grid_sample(planes[None], grid.view(1, 1, -1, 2), "bilinear", outside, False)
     return values.view(len(planes), *x.shape)
@@ -66,8 +67,10 @@ def _shifts(op: Elastic, spec: Spec, like: torch.Tensor) -> torch.Tensor:
     return torch.stack(elastic_shifts(numbers, spec.size, like.device, like.dtype))
 
 
-def forwards(op: Op, spec: Spec, x: torch.Tensor, y: torch.Tensor) -> Points:
+def forwards(op: Op | Together, spec: Spec, x: torch.Tensor, y: torch.Tensor) -> Points:
     """Where an op takes points of a clip of `spec`."""
+    if isinstance(op, Together):
+        return x * op.scale_x + op.shift_x, y * op.scale_y + op.shift_y
     if not isinstance(op, Elastic):
         return _by_matrix(op_matrix(op, spec), x, y)
     field, across, down = _shifts(op, spec, x), x, y
@@ -87,12 +90,18 @@ def backwards(op: Op, spec: Spec, x: torch.Tensor, y: torch.Tensor) -> Points:
 
 def inside(x: torch.Tensor, y: torch.Tensor, spec: Spec) -> torch.Tensor:
     """The edge counts, so that a flip loses no point."""
-    return (x >= 0) & (x <= spec.width) & (y >= 0) & (y <= spec.height)
+    return ((x >= 0) & (x <= spec.width)) & ((y >= 0) & (y <= spec.height))
+
+
+def clamped(values: torch.Tensor, most: Any) -> torch.Tensor:
+    """From 0 to a number, or to a tensor of them."""
+    return values.clamp(min=0).clamp(max=most) if torch.is_tensor(most) else values.clamp(0, most)
 
 
 def centres(size: Sequence[int], like: torch.Tensor) -> Points:
+    """A row of x and a column of y, which stay so small through crops, flips and resizes."""
     y, x = (torch.arange(side, dtype=like.dtype, device=like.device) + 0.5 for side in size)
-    return x.expand(*size), y[:, None].expand(*size)
+    return x[None], y[:, None]
 
 
 def working(tensor: torch.Tensor) -> torch.Tensor:
