@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 import torch
 
@@ -58,6 +59,18 @@ def test_resized_crops_of_any_size_share_a_run(interpolation, full_ways):
     for seed in range(100):
         assert_as_full_way(aug, clip, seed)
     assert len(full_ways) <= 100 + 2 * 2 * 2
+
+
+def test_arrays_in_any_memory(full_ways):
+    aug = ca.Compose([ca.RandomResizedCrop(3, scale=(0.5, 1)), ca.ToTensor()])
+    array = noise(2, 12, 14, 3, dtype=torch.uint16).numpy()
+    unaligned = np.frombuffer(b"0" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+    read_in_place = [array, array[::-1, ::-1], array[:, :, ::-2, ::-1]]
+    for seed in range(10):
+        for clip in (*read_in_place, array.astype(">u2"), unaligned):
+            assert_as_full_way(aug, clip, seed)
+    assert len(full_ways) == 50 + 20 + 3 * 2
+    assert all(type(ca.CenterCrop(4)(array)) is np.ndarray for _ in range(4))
 
 
 def test_edits_in_place_take_effect():

@@ -31,6 +31,10 @@ class Memory(NamedTuple):
     owners: Sequence[Pixels]
 
 
+def address_of(pixels: Pixels) -> int:
+    return pixels.data_ptr() if isinstance(pixels, torch.Tensor) else pixels.ctypes.data
+
+
 def _address_and_strides(pixels: Pixels) -> tuple[int, tuple[int, ...]]:
     if isinstance(pixels, torch.Tensor):
         return pixels.data_ptr(), pixels.stride()

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import torch
-
 from clipaug.engine import shortcut
 from clipaug.engine.barriers import Ending, complete
 from clipaug.engine.drawn import Drawn, Early, Pipeline
@@ -23,7 +21,7 @@ from clipaug.plan.plan import Plan
 
 
 def run(pipeline: Pipeline, sample: Any, seed: Seed | None, seeds: Sequence[Seed] | None) -> Any:
-    is_bare = type(sample) is torch.Tensor and seeds is None
+    is_bare = type(sample) in shortcut.KINDS and seeds is None
     key, early = shortcut.shape_key(pipeline, sample) if is_bare else None, None
     if key:
         early = shortcut.attempt(key, pipeline, sample, seed)

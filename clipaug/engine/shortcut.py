@@ -1,4 +1,4 @@
-"""A way past reading, fusing and scheduling, for a CPU tensor whose draw has come up before.
+"""A way past reading, fusing and scheduling, for a bare CPU clip whose draw has come up before.
 
 Those steps cost as much as copying a small clip. What they worked out is kept by the clip's
 shape and the ops, for plans of one pass. Anything else goes the full way, which also makes
@@ -10,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from clipaug.backends.settings import setting
-from clipaug.backends.sources import DenseSource
+from clipaug.backends.sources import DenseSource, Pixels
 from clipaug.engine.drawn import Drawn, Early, Pipeline
 from clipaug.engine.execution import Order, work_for
 from clipaug.engine.forms import Form, form_after
@@ -30,6 +31,7 @@ from clipaug.plan.ops import Op, spec_after
 from clipaug.plan.plan import view_ops
 from clipaug.plan.spec import Spec
 
+KINDS = (torch.Tensor, np.ndarray)
 _MOST_KEPT = 1024
 _NOT_ONE_PASS = frozenset((ops.EachFrame, ops.Blend, *ops.MASKS))
 
@@ -41,7 +43,7 @@ class Shape(NamedTuple):
 
 
 Size = tuple[int, int] | None
-Run = Callable[[torch.Tensor, int, Size, int], torch.Tensor]
+Run = Callable[[Pixels, int, Size, int], torch.Tensor]
 
 _shapes: dict[Hashable, Shape] = {}
 _runs: dict[Hashable, Run] = {}
@@ -49,18 +51,25 @@ _runs: dict[Hashable, Run] = {}
 _seen: dict[int, int] = {}
 
 
-def shape_key(pipeline: Pipeline, clip: torch.Tensor) -> Hashable | None:
+def shape_key(pipeline: Pipeline, clip: Pixels) -> Hashable | None:
     """None for a call that has to go the full way."""
-    if not clip.is_cpu or clip.requires_grad or clip.layout is not torch.strided or clip.is_nested:
-        return None
     if pipeline.backend not in ("auto", "native") or pipeline.only or pipeline.mixer:
         return None
-    if clip.ndim != 4 or clip.is_neg() or setting("CLIPAUG_BACKEND"):
+    if clip.ndim != 4 or setting("CLIPAUG_BACKEND") or not (strides := _plain_strides(clip)):
         return None
-    return clip.shape, clip.stride(), clip.dtype, pipeline.layout, pipeline.picks_frames
+    return type(clip).__name__, clip.shape, strides, clip.dtype, pipeline.layout, pipeline.picks_frames
 
 
-def attempt(key: Hashable, pipeline: Pipeline, clip: torch.Tensor, seed: Seed | None) -> Any:
+def _plain_strides(clip: Pixels) -> tuple[int, ...] | None:
+    """If the native backend reads its memory as it is."""
+    if isinstance(clip, np.ndarray):
+        return clip.strides if clip.flags.aligned and clip.dtype.isnative else None
+    if not clip.is_cpu or clip.requires_grad or clip.layout is not torch.strided or clip.is_nested:
+        return None
+    return None if clip.is_neg() else clip.stride()
+
+
+def attempt(key: Hashable, pipeline: Pipeline, clip: Pixels, seed: Seed | None) -> Any:
     """The result, or else what has been drawn so far as `Early`, or None if nothing has."""
     if not (shape := _shapes.get(key)):
         return None
@@ -110,8 +119,8 @@ def learn(key: Hashable, drawn: Drawn) -> None:
     if len(_shapes) + len(_seen) > _MOST_KEPT:
         forget()
     if not (shape := _shapes.get(key)):
-        strides = [step * source.spec.dtype.itemsize for step in source.tensors()[0].stride()]
-        shape = _shapes[key] = Shape(source.spec, *strides[2:])
+        strides, size = source.memory(range(1)).strides, source.spec.dtype.itemsize
+        shape = _shapes[key] = Shape(source.spec, strides[2] * size, strides[3] * size)
     if drawn.has_barrier:
         return
     for view in view_ops(tuple(drawn.drawings[0][0].ops)):

@@ -133,7 +133,7 @@ class Drawing:
             step, author, key, place = pending.pop()
             spec = self.spec
             if settled and (known := settled.get(place)) and known[0] is step and known[1] is spec:
-                self._add(known[2], known[3], step, place)
+                self._emit(known[2], step, place, after=known[3])
                 continue
             try:
                 if is_step := isinstance(step, Drawable):
@@ -141,7 +141,7 @@ class Drawing:
                     own_key = self._batch_key() if step._draws_for_batch else key
                     step = step.draw(rng(own_key ^ place), self._seen_spec() if context else spec)
                 if type(step) in OP_TYPES:
-                    self._add(step, step.after(spec), author, place)
+                    self._emit(step, author, place)
                     if settled is not None and is_step and not author._is_random:
                         settled[place] = author, spec, step, self.spec
                 elif step is not None:
@@ -154,8 +154,8 @@ class Drawing:
             "Does a draw() return its own transform?"
         )
 
-    def _add(self, op: Op, after: Spec, author: Drawable, place: int) -> None:
-        self.spec = after
+    def _emit(self, op: Op, author: Drawable, place: int, after: Spec | None = None) -> None:
+        self.spec = after or op.after(self.spec)
         if type(op) is Colours and self.ops and type(last := self.ops[-1]) is Colours:
             self.ops[-1] = Colours(last.steps + op.steps)
         else:
@@ -171,7 +171,7 @@ class Drawing:
                     self._pending += zip(step[::-1], repeat(author), repeat(key), places[::-1])
                     return
             for op in step:
-                self._add(op, op.after(self.spec), author, place)
+                self._emit(op, author, place)
         elif kind is Call or kind is PadTogether:
             self.barrier, self._waiting = step, (author, key, place)
         elif kind is ForKeys:
@@ -220,7 +220,7 @@ class Drawing:
                 self.barrier = InnerCalls(drawings, drawing.barrier.name, of_views)
                 return
         chains = tuple(tuple(drawing.ops) for drawing in drawings)
-        self._unfold([Views(chains) if of_views else EachFrame(chains)], author, 0, place)
+        self._emit(Views(chains) if of_views else EachFrame(chains), author, place)
 
     def _draw_frames(self, transform: Drawable, author: Drawable, key: int, place: int) -> None:
         drawings = [
@@ -242,7 +242,7 @@ class Drawing:
             drift.frame_ops(first.source, first.ops, last.ops, frame, frame / max(count - 1, 1))
             for frame in range(count)
         )
-        self._unfold([EachFrame(chains)], author, key, place)
+        self._emit(EachFrame(chains), author, place)
 
     def _draw_views(self, branches: Sequence[Any], author: Drawable, key: int, place: int) -> None:
         later = self._pending.copy()

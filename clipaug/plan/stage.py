@@ -114,6 +114,8 @@ class Stage(NamedTuple):
 
     def _spans(self) -> tuple[tuple[int, int], tuple[int, int]]:
         y, x, kernel, border = self.y, self.x, self.kernel, self.border
+        if not (self.filter or border) and y.size == y.length and x.size == x.length:
+            return (0, y.length), (0, x.length)
         if not kernel:
             return y.filter_span(self.filter, border), x.filter_span(self.filter, border)
         ys: Sequence[float] = y.resized_span(border)

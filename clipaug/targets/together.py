@@ -42,7 +42,7 @@ def kind_of(op: ops.Op | Together) -> type:
 
 def _company(route: Route) -> Hashable | None:
     """What is equal for routes that can go together, or None for one that goes alone."""
-    marks: list[Hashable] = []
+    marks: list[Any] = []
     for op in route.ops:
         if type(op) in _UPRIGHT:
             marks.append(type(op))

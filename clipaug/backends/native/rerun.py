@@ -9,6 +9,7 @@ import torch
 import clipaug.backends.native._kernels as _kernels
 from clipaug.backends.native import instruction_set
 from clipaug.backends.native.memory import as_buffer, fresh
+from clipaug.backends.sources import Pixels, address_of
 from clipaug.backends.table import FIELDS, schedule
 from clipaug.backends.work import Work
 
@@ -23,18 +24,18 @@ class Rerun:
         """For one job of one stage with no reduction, on a dense source."""
         ((table,), self._data, *_) = schedule(work, 0, torch.empty)
         self._row = array("q", table.rows[0])
-        self._row[_SOURCE] -= work.jobs[0].source.tensors()[0].data_ptr()
+        self._row[_SOURCE] -= work.jobs[0].source.memory(range(1)).address
         self._shape, self._dtype = work.output.shape, work.output.spec.dtype
 
     def __call__(
-        self, clip: torch.Tensor, offset: int, size: tuple[int, int] | None, threads: int
+        self, clip: Pixels, offset: int, size: tuple[int, int] | None, threads: int
     ) -> torch.Tensor:
         """On a source that lies `offset` bytes into `clip`, with the strides of the first.
 
         A stage that resizes all of its source takes one of any `size`.
         """
         (result, buffer), row = fresh(self._shape, self._dtype), self._row[:]
-        row[_SOURCE] += clip.data_ptr() + offset
+        row[_SOURCE] += address_of(clip) + offset
         row[_TARGET] = result.data_ptr()
         if size:
             row[_HEIGHT], row[_WIDTH] = row[_Y_LENGTH], row[_X_LENGTH] = size
