@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 from functools import cache
 
-# `os.environ` raises and catches two errors for a name that is not set, in every call.
-_encoded = cache(os.environ.encodekey)
-_is_set = os.environ._data.__contains__  # type: ignore[attr-defined]
+# `os.environ` raises and catches two errors for a name that is not set, so its dict is asked first.
+_stored = getattr(os.environ, "_data", None) if os.name == "posix" else None
+_encoded = cache(os.fsencode)
 
 
 def setting(name: str) -> str:
     """Empty if it is not set."""
-    return os.environ.get(name, "") if _is_set(_encoded(name)) else ""
+    if _stored is not None and _encoded(name) not in _stored:
+        return ""
+    return os.environ.get(name, "")
 
 
 def integer_setting(name: str, least: int) -> int | None:

@@ -57,7 +57,14 @@ def shape_key(pipeline: Pipeline, clip: Pixels) -> Hashable | None:
         return None
     if clip.ndim != 4 or setting("CLIPAUG_BACKEND") or not (strides := _plain_strides(clip)):
         return None
-    return type(clip).__name__, clip.shape, strides, clip.dtype, pipeline.layout, pipeline.picks_frames
+    return (
+        type(clip).__name__,
+        clip.shape,
+        strides,
+        clip.dtype,
+        pipeline.layout,
+        pipeline.picks_frames,
+    )
 
 
 def _plain_strides(clip: Pixels) -> tuple[int, ...] | None:

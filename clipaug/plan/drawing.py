@@ -133,7 +133,8 @@ class Drawing:
             step, author, key, place = pending.pop()
             spec = self.spec
             if settled and (known := settled.get(place)) and known[0] is step and known[1] is spec:
-                self._emit(known[2], step, place, after=known[3])
+                _, _, op, after = known
+                self._emit(op, step, place, after)
                 continue
             try:
                 if is_step := isinstance(step, Drawable):
