@@ -1,11 +1,12 @@
 """Arrays that touch a page that faults. Unlike ASan, that also catches gathers and masked loads."""
 
 import ctypes
-import math
 import mmap
 
 import numpy as np
 import torch
+
+from clipaug.backends.native import _kernels, memory
 
 SIDES = ("ends", "begins")
 _PROT_NONE = 0
@@ -21,15 +22,10 @@ def guarded_bytes(size, side):
     return area[page:-page][-size:] if side == "ends" else area[page:-page][:size]
 
 
-def guarded_empty(shape, dtype, side):
-    memory = guarded_bytes(math.prod(shape) * dtype.itemsize, side)
-    return torch.from_numpy(memory).view(dtype).view(shape)
-
-
 def guard_results(monkeypatch, side):
     """And what one stage hands to the next."""
-    for module in ("clipaug.backends.native", "clipaug.backends.native.rerun"):
-        monkeypatch.setattr(f"{module}.empty", lambda *wanted: guarded_empty(*wanted, side))
+    monkeypatch.setattr(memory, "_SMALLEST_POOLED", 0)
+    monkeypatch.setattr(_kernels, "allocate", lambda size: guarded_bytes(size, side))
 
 
 def guarded_copy(clip, side, order=(0, 1, 2, 3), gaps=(0, 0, 0, 0), backwards=()):
@@ -41,7 +37,8 @@ def guarded_copy(clip, side, order=(0, 1, 2, 3), gaps=(0, 0, 0, 0), backwards=()
     for axis in reversed(order):
         strides[axis], span = span, span * (clip.shape[axis] + gaps[axis])
     extent = 1 + sum((size - 1) * stride for size, stride in zip(clip.shape, strides, strict=True))
-    view = guarded_empty((extent,), clip.dtype, side).as_strided(clip.shape, strides)
+    flat = torch.from_numpy(guarded_bytes(extent * clip.itemsize, side)).view(clip.dtype)
+    view = flat.as_strided(clip.shape, strides)
     if not backwards or clip.dtype is torch.bfloat16:  # only NumPy has negative strides
         return view.copy_(clip)
     array = np.flip(view.numpy(), backwards)

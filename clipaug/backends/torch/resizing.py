@@ -11,6 +11,8 @@ from clipaug.plan.axis import Filter
 HAS_SIMD = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 _Y, _X = 2, 3
+# Copies of this much stay in the cache, and in memory that malloc keeps.
+_BYTES_PER_THREAD = 2 << 20
 
 
 def resized(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
@@ -29,6 +31,13 @@ def resized(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.
 
 def resized_bytes(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
     """The vectorised kernel wants packed pixels, and is much quicker down than across."""
+    count = max(_BYTES_PER_THREAD * torch.get_num_threads() // clip[0].numel(), 1)
+    parts = [_resized_part(part, size, filter) for part in clip.split(count)]
+    return (torch.cat(parts) if len(parts) > 1 else parts[0])[:, : clip.shape[1]]
+
+
+def _resized_part(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
+    """It may gain a spare channel."""
     channels = clip.shape[1]
     if clip.stride(1) == 1:
         clip = _with_spare_channel(clip).contiguous(memory_format=torch.channels_last)
@@ -36,7 +45,7 @@ def resized_bytes(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> 
         clip = _with_height(clip, size[0], filter)
     if HAS_SIMD and channels == 3 and clip.stride(1) != 1:
         clip = _packed(clip)
-    return resized(clip, size, filter)[:, :channels]
+    return resized(clip, size, filter)
 
 
 def _with_spare_channel(clip: torch.Tensor) -> torch.Tensor:
