@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from clipaug.plan import drift
@@ -63,13 +64,15 @@ class InnerCalls(NamedTuple):
 
 # A step, the transform that returned it, a key and a place.
 Pending = tuple[Any, Drawable, int, int]
+# For one call, by place: a step that is not random, the spec it met, its op, and the spec after it.
+Settled = dict[int, tuple[Drawable, Spec, Op, Spec]]
 
 
 class Drawing:
     """One clip's way through a pipeline. It stops at a barrier, and can be resumed."""
 
     __slots__ = (
-        "_batch_key", "_inherited", "_pending", "_rng", "_waiting",
+        "_batch_key", "_inherited", "_pending", "_rng", "_settled", "_waiting",
         "authors", "barrier", "context", "done", "ops", "source", "spec",
     )  # fmt: skip
 
@@ -77,14 +80,18 @@ class Drawing:
         self,
         steps: list[Pending],
         source: Spec,
-        batch_key: int,
+        batch_key: Callable[[], int],
         context: Context | None = None,
         inherited: tuple[Op, ...] = (),
         rng: Callable[[int], Rng] = Rng,
+        settled: Settled | None = None,
     ) -> None:
-        """The next of `steps` is the last. `inherited` led from the sample's clip to `source`."""
+        """The next of `steps` is the last. `inherited` led from the sample's clip to `source`.
+
+        The clips of a batch share `settled`, so that what they have in common is drawn once.
+        """
         self._pending, self._batch_key, self._rng = steps, batch_key, rng
-        self.context, self._inherited = context, inherited
+        self.context, self._inherited, self._settled = context, inherited, settled
         self.done: list[Op] = []  # what has been run, up to `source`
         self.resume(source)
 
@@ -119,19 +126,25 @@ class Drawing:
 
     def _go_on(self) -> None:
         self.barrier: Call | InnerCalls | PadTogether | None = None
-        pending = self._pending
+        pending, rng, context, settled = self._pending, self._rng, self.context, self._settled
         for _ in range(_MAX_STEPS):
             if not pending or self.barrier:
                 return
             step, author, key, place = pending.pop()
+            spec = self.spec
+            if settled and (known := settled.get(place)) and known[0] is step and known[1] is spec:
+                _, _, op, after = known
+                self._emit(op, step, place, after)
+                continue
             try:
-                if isinstance(step, Drawable):
+                if is_step := isinstance(step, Drawable):
                     author = step
-                    own_key = self._batch_key if step._draws_for_batch else key
-                    spec = self._seen_spec() if self.context else self.spec
-                    step = step.draw(self._rng(own_key ^ place), spec)
+                    own_key = self._batch_key() if step._draws_for_batch else key
+                    step = step.draw(rng(own_key ^ place), self._seen_spec() if context else spec)
                 if type(step) in OP_TYPES:
                     self._emit(step, author, place)
+                    if settled is not None and is_step and not author._is_random:
+                        settled[place] = author, spec, step, self.spec
                 elif step is not None:
                     self._unfold(step, author, key, place)
             except Refusal as refusal:
@@ -142,8 +155,8 @@ class Drawing:
             "Does a draw() return its own transform?"
         )
 
-    def _emit(self, op: Op, author: Drawable, place: int) -> None:
-        self.spec = op.after(self.spec)
+    def _emit(self, op: Op, author: Drawable, place: int, after: Spec | None = None) -> None:
+        self.spec = after or op.after(self.spec)
         if type(op) is Colours and self.ops and type(last := self.ops[-1]) is Colours:
             self.ops[-1] = Colours(last.steps + op.steps)
         else:
@@ -153,13 +166,13 @@ class Drawing:
     def _unfold(self, step: Any, author: Drawable, key: int, place: int) -> None:
         kind = type(step)
         if kind is list or kind is tuple:
-            if OP_TYPES.issuperset(map(type, step)):
-                for op in step:
-                    self._emit(op, author, place)
-                return
-            places = places_within(place, len(step))
-            for index in range(len(step) - 1, -1, -1):
-                self._pending.append((step[index], author, key, places[index]))
+            for own in step:
+                if type(own) not in OP_TYPES:
+                    places = places_within(place, len(step))
+                    self._pending += zip(step[::-1], repeat(author), repeat(key), places[::-1])
+                    return
+            for op in step:
+                self._emit(op, author, place)
         elif kind is Call or kind is PadTogether:
             self.barrier, self._waiting = step, (author, key, place)
         elif kind is ForKeys:
@@ -170,7 +183,7 @@ class Drawing:
         elif kind is Attempts:
             self._draw_attempts(step, author, key, place)
         elif kind is ForBatch:
-            self._unfold([step.transform], author, self._batch_key, place)
+            self._unfold([step.transform], author, self._batch_key(), place)
         elif kind is ForFrames:
             self._draw_frames(step.transform, author, key, place)
         elif kind is ForEnds:
