@@ -21,6 +21,9 @@ from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
 from clipaug.targets.rows import Keep, Label, Series
 from clipaug.tools.explain import explain
+from clipaug.tools.profile.calls import profile
+from clipaug.tools.sliders.panel import sliders
+from clipaug.tools.survey import survey
 from clipaug.tools.tune.search import tune
 from clipaug.transforms.base import Transform
 from clipaug.transforms.callables import Lambda, LinearTransformation
@@ -230,7 +233,10 @@ __all__ = [
     "explain",
     "functional",
     "invert",
+    "profile",
     "recipes",
+    "sliders",
+    "survey",
     "tune",
 ]
 

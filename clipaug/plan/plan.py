@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 
 from clipaug.plan.coordinates import matrix_of
+from clipaug.plan.display import html_table
 from clipaug.plan.frames import follow_frame, source_frames
 from clipaug.plan.ops import OP_TYPES, AsLayout, Blend, EachFrame, Op, PatchMask, Views, spec_after
 from clipaug.plan.spec import Spec
@@ -74,9 +76,18 @@ class Plan:
     def __hash__(self) -> int:
         return hash(self._stored())
 
+    def _title(self) -> str:
+        return f"Plan: {self.source} -> {', '.join(str(view.output) for view in self.views)}"
+
     def __repr__(self) -> str:
-        outputs = ", ".join(str(view.output) for view in self.views)
-        return "\n  ".join([f"Plan: {self.source} -> {outputs}", *describe(self._ops)])
+        return "\n  ".join([self._title(), *describe(self._ops)])
+
+    def _repr_html_(self) -> str:
+        rows, spec = [], self.source
+        for op in self._ops:
+            spec = op.after(spec)
+            rows.append(("\n".join(describe((op,))), "" if type(op) is Views else str(spec)))
+        return html_table(self._title(), ("op", "gives"), rows)
 
 
 def view_ops(ops: tuple[Op, ...]) -> list[tuple[Op, ...]]:
@@ -95,6 +106,7 @@ def split_plan(plan: Plan, at: int) -> tuple[Plan, Plan]:
 
 
 _CHAIN_NAMES = {EachFrame: "frame", Views: "view", Blend: "blended chain"}
+_LONG_FRACTION = re.compile(r"\d+\.\d{5,}(?![\de])")
 
 
 def describe(ops: tuple[Any, ...]) -> list[str]:
@@ -105,6 +117,7 @@ def describe(ops: tuple[Any, ...]) -> list[str]:
                 lines.append(f"{name} {index}: {', '.join(describe(chain)) or 'nothing'}")
         else:
             text = f"PatchMask(shape={op.shape})" if type(op) is PatchMask else repr(op)
+            text = _LONG_FRACTION.sub(lambda number: f"{float(number[0]):.4g}", text)
             lines.append(text.replace(", mask_fill=None", ""))
     return lines
 

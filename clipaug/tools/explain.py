@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import torch
 
-from clipaug.backends.sources import DenseSource
+from clipaug.backends.sources import DenseSource, Source
 from clipaug.backends.work import Job, Work
 from clipaug.engine.drawn import Drawn
 from clipaug.engine.execution import Order, work_for
@@ -17,28 +16,38 @@ from clipaug.engine.keys import Seed
 from clipaug.engine.machine import thread_budget
 from clipaug.engine.selection import select
 from clipaug.engine.structures import name
-from clipaug.plan.cuts import picking_early, pieces
-from clipaug.plan.frames import all_ops
-from clipaug.plan.ops import Blend, Mix, spec_after
+from clipaug.plan.display import html_table
 from clipaug.plan.plan import describe, view_ops
 from clipaug.plan.program import Statistic
 from clipaug.plan.spec import dtype_name
 from clipaug.plan.stage import Stage
-from clipaug.transforms.adopting import adopt
+from clipaug.tools.passes import is_blend, kernel_words, pieces_of
+from clipaug.tools.steps import given_pipeline
 from clipaug.transforms.base import Transform, as_sample
 
 _MOST_LINES = 16
+_WIDTH = 90
 
 
 class Explanation:
     """What `explain` found. Print it, or read `backend`, `reason` and `threads`."""
 
-    def __init__(self, backend: str, reason: str, threads: int, lines: list[str]) -> None:
+    def __init__(
+        self, backend: str, reason: str, threads: int, sections: dict[str, list[str]]
+    ) -> None:
         self.backend, self.reason, self.threads = backend, reason, threads
-        self._lines = lines
+        self._sections = {title: _capped(lines) for title, lines in sections.items() if lines}
 
     def __repr__(self) -> str:
-        return "\n".join(self._lines)
+        return "\n".join(
+            f"{'' if index else title:9}{part}"
+            for title, lines in self._sections.items()
+            for index, part in enumerate(part for line in lines for part in _folded(line))
+        )
+
+    def _repr_html_(self) -> str:
+        rows = [(title, "\n".join(lines)) for title, lines in self._sections.items()]
+        return html_table("", (), rows)
 
 
 def explain(
@@ -48,16 +57,16 @@ def explain(
 
     A random pipeline is shown for one draw: that of `seed`, or of seed 0.
     """
-    if not callable(pipeline):
-        raise TypeError(f"explain(pipeline, clip): got a {type(pipeline).__name__} first.")
-    transform = adopt(pipeline, "explain")
+    transform = given_pipeline("explain", pipeline)
     settings = transform._pipeline()
     if seed is None and seeds is None:
         seed = 0
     with Drawn(settings, as_sample(inputs), seed, seeds) as drawn:
         order, barrier = drawn.journeys(0)[0].order(), drawn.drawings[0][0].barrier
         views = view_ops(tuple(order.ops))
-        works = _works(order._replace(ops=views[0]))
+        # A blend's chains are listed among the ops only.
+        parts = pieces_of(order._replace(ops=views[0]), _stand_in)
+        works = [work_for([piece], 4) for piece in parts if not is_blend(piece)]
         backend, reason = select(works[-1], settings.backend)
         stages = []
         for number, work in enumerate(works, 1):
@@ -68,25 +77,24 @@ def explain(
     sources, forms, rank = drawn.clips[0]
     threads, threads_reason = _threads(backend)
     batch = f"; the first of {len(sources)} clips is shown" if rank == 5 else ""
-    lines = [
-        f"input    {sources[0].spec}, {forms[0]}, on {sources[0].device}{batch}",
-        f"backend  {backend}{_instruction_set(backend)}: {reason}",
-        *([f"threads  {threads}: {threads_reason}"] if sources[0].device.type == "cpu" else []),
-        *_section("ops", describe(tuple(order.ops)) or ["none"]),
-        *_section("stages", stages),
-    ]
+    sections = {
+        "input": [f"{sources[0].spec}, {forms[0]}, on {sources[0].device}{batch}"],
+        "backend": [f"{backend}{_instruction_set(backend)}: {reason}"],
+        "threads": [f"{threads}: {threads_reason}"] if sources[0].device.type == "cpu" else [],
+        "ops": describe(tuple(order.ops)) or ["none"],
+        "stages": stages,
+    }
     if len(views) > 1:
-        lines.append(f"views    {len(views)}; stages and output are those of the first")
+        sections["views"] = [f"{len(views)}; stages and output are those of the first"]
     if len(drawn.clips) > 1:
-        lines.append(
-            f"clips    {', '.join(name(lead.path) for lead in drawn.leads)}; the first is shown"
-        )
-    lines += _section("targets", _target_lines(drawn, transform))
+        paths = ", ".join(name(lead.path) for lead in drawn.leads)
+        sections["clips"] = [f"{paths}; the first is shown"]
+    sections["targets"] = _target_lines(drawn, transform)
     if barrier:
-        lines.append(f"then     {barrier.name} runs on each clip. Later steps are drawn after it.")
+        sections["then"] = [f"{barrier.name} runs on each clip. Later steps are drawn after it."]
     else:
-        lines.append(f"output   {order.spec}, {form_after(forms[0], views[0])}")
-    return Explanation(backend, reason, threads, lines)
+        sections["output"] = [f"{order.spec}, {form_after(forms[0], views[0])}"]
+    return Explanation(backend, reason, threads, sections)
 
 
 def _target_lines(drawn: Drawn, transform: Transform) -> list[str]:
@@ -102,21 +110,11 @@ def _target_lines(drawn: Drawn, transform: Transform) -> list[str]:
     return lines
 
 
-def _works(order: Order) -> list[Work]:
-    """The fused pieces of one view. A blend's chains are listed among the ops only."""
-    mixes = [at for at, op in enumerate(order.ops) if type(op) is Mix and at]
-    bounds = pairwise([0, *mixes, len(order.ops)])
-    works, source = [], order.source
-    parts = [picking_early(order.ops[low:high]) for low, high in bounds]
-    for piece in (piece for part in parts for piece in pieces(part)):
-        spec = spec_after(source.spec, piece)
-        if Blend not in map(type, all_ops(piece)):
-            works.append(work_for([Order(source, piece, spec, order.form)], 4))
-        # It stands for the piece's result, and takes no memory.
-        needs_gradient = any(tensor.requires_grad for tensor in source.tensors())
-        result = torch.empty(1, 1, 1, 1, device=source.device, requires_grad=needs_gradient)
-        source = DenseSource(result, spec)
-    return works
+def _stand_in(piece: Order) -> Source:
+    """It stands for the piece's result, and takes no memory."""
+    needs_gradient = any(tensor.requires_grad for tensor in piece.source.tensors())
+    result = torch.empty(1, 1, 1, 1, device=piece.source.device, requires_grad=needs_gradient)
+    return DenseSource(result, piece.spec)
 
 
 def _threads(backend: str) -> tuple[int, str]:
@@ -135,10 +133,22 @@ def _instruction_set(backend: str) -> str:
     return f" ({instruction_set()})"
 
 
-def _section(title: str, lines: list[str]) -> list[str]:
-    if len(lines) > _MOST_LINES:
-        lines = [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more"]
-    return [f"{title if index == 0 else '':9}{line}" for index, line in enumerate(lines)]
+def _capped(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LINES
+    return [*lines[:_MOST_LINES], f"and {more} more"] if more > 0 else lines
+
+
+def _folded(line: str) -> list[str]:
+    """A long line, broken between its clauses."""
+    first, *clauses = line.split("; ")
+    parts = [first]
+    for clause in clauses:
+        parts[-1] += ";"
+        if len(parts[-1]) + len(clause) < _WIDTH:
+            parts[-1] += f" {clause}"
+        else:
+            parts.append(f"   {clause}")
+    return parts
 
 
 def _stage_lines(work: Work) -> list[str]:
@@ -164,8 +174,7 @@ def _steps(stage: Stage) -> list[str]:
         f"measure {Statistic(int(each.parameters[0])).name.lower()}" for each in stage.reductions
     ]
     if stage.kernel or stage.filter:
-        words = [stage.kernel.name, stage.filter.name] if stage.filter else [stage.kernel.name]
-        steps.append(" ".join(words).lower().replace("_", " "))
+        steps.append(kernel_words(stage))
     for way, axis in (("horizontally", stage.x), ("vertically", stage.y)):
         if axis.direction != axis.step:
             steps.append(f"flip {way}")

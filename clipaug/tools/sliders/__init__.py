@@ -1,0 +1,1 @@
+"""Tuning a pipeline by eye, in a notebook."""

@@ -1,0 +1,93 @@
+"""The widgets for one step's arguments. Importing it fails without ipywidgets."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import ipywidgets as widgets
+
+from clipaug.plan.display import html_text
+from clipaug.tools.sliders.bounds import Slider, numbers_of, sliders_for
+from clipaug.tools.sliders.source import Construction
+from clipaug.transforms.timm_policy import TimmRandAugment
+
+_ROW = {"style": {"description_width": "8.5em"}, "layout": {"width": "auto"}}
+_BOX = {"width": "390px", "margin": "0 12px 6px 0"}
+
+
+class Message:
+    """An error, or nothing."""
+
+    def __init__(self) -> None:
+        self.widget = widgets.HTML()
+        self.show(None)
+
+    def show(self, error: Exception | None) -> None:
+        style = "color:var(--jp-error-color1,#d32f2f);line-height:1.4"
+        self.widget.value = html_text(str(error), style) if error else ""
+        self.widget.layout.display = None if error else "none"
+
+
+class StepControls:
+    """They write to the step's arguments, and then call `changed`."""
+
+    def __init__(
+        self, step: Construction, title: str, top: int, side: int, changed: Callable[[], None]
+    ) -> None:
+        self.step, self.message, self._changed = step, Message(), changed
+        self.controls: list[Any] = []
+        for name, value in step.arguments.items():
+            if numbers := numbers_of(step.kind, name, step.arguments):
+                is_lone = len(numbers) == 1 and not isinstance(value, tuple | list)
+                shape = None if is_lone else list if isinstance(value, list) else tuple
+                for slider in sliders_for(step.kind, name, numbers, top, side):
+                    control = _slider(slider, numbers[slider.items])
+                    self._add(control, partial(self._slid, name, numbers, shape, slider))
+            elif step.kind is TimmRandAugment and name == "config":  # its numbers are in a string
+                control = widgets.Text(value, description=name, continuous_update=False, **_ROW)
+                self._add(control, partial(step.arguments.__setitem__, name))
+        heading = widgets.HTML(html_text(title, "font-weight:bold"))
+        self.widget = widgets.VBox([heading, *self.controls, self.message.widget], layout=_BOX)
+
+    def _add(self, control: Any, write: Callable[[Any], None]) -> None:
+        def on_change(change: Any) -> None:
+            write(change["new"])
+            self._changed()
+
+        control.observe(on_change, "value")
+        self.controls.append(control)
+
+    def _slid(self, name: str, numbers: list[float], shape: Any, slider: Slider, new: Any) -> None:
+        # The browser moves both ends of a range onto its steps, though the user moved only one.
+        numbers[slider.items] = [
+            old
+            if isinstance(new, tuple) and abs(end - old) < 0.51 * slider.step
+            else round(end, 10)
+            for old, end in zip(
+                numbers[slider.items], new if isinstance(new, tuple) else [new], strict=True
+            )
+        ]
+        self.step.arguments[name] = shape(numbers) if shape else numbers[0]
+
+    def check(self) -> bool:
+        """Whether the constructor takes the arguments. If not, its error is shown."""
+        try:
+            self.step.build()
+        except (TypeError, ValueError) as error:
+            self.message.show(error)
+            return False
+        return True
+
+
+def _slider(slider: Slider, numbers: Sequence[float]) -> Any:
+    options = {"min": slider.low, "max": slider.high, "step": slider.step, **_ROW}
+    if all(type(number) is int for number in (*numbers, slider.step)):
+        kind = widgets.IntRangeSlider if len(numbers) == 2 else widgets.IntSlider
+    else:
+        kind = widgets.FloatRangeSlider if len(numbers) == 2 else widgets.FloatSlider
+        options["readout_format"] = f".{max(-math.floor(math.log10(slider.step)), 0)}f"
+    value = tuple(numbers) if len(numbers) == 2 else numbers[0]
+    return kind(value=value, description=slider.label, tooltip=slider.label, **options)

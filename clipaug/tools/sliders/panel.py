@@ -1,0 +1,108 @@
+"""A preview above a slider for each number of a pipeline."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+import clipaug
+from clipaug.engine.drawn import Drawn
+from clipaug.plan.display import html_text
+from clipaug.plan.spec import full_level
+from clipaug.tools.reports import needs
+from clipaug.tools.sliders.source import Construction, parse
+from clipaug.tools.steps import given_pipeline, named_steps
+from clipaug.transforms.base import Transform
+from clipaug.transforms.conversion import ToDtype, ToTensor
+
+_CODE = "font-family:var(--jp-code-font-family,monospace);line-height:1.4;user-select:all"
+
+
+class Sliders:
+    """`pipeline` and `code` are those of the preview. `widget` is what a notebook shows."""
+
+    pipeline: Transform
+    code: str
+
+    def __init__(self, pipeline: Any, clip: Any, seed: int, options: dict[str, Any]) -> None:
+        widgets = needs("ipywidgets", "ca.sliders")
+        from clipaug.tools.sliders.controls import Message, StepControls
+
+        transform = given_pipeline("sliders", pipeline)
+        self._root, self._clip, self._options = parse(transform), clip, options
+        self._preview, self._code, self._message = widgets.HTML(), widgets.HTML(), Message()
+        self._show(seed)
+
+        with Drawn(transform._pipeline(), clip, seed, None) as drawn:
+            spec = drawn.clips[0].specs[0]
+        names, top, self._steps = named_steps(transform), full_level(spec.dtype), []
+        for step in self._root.walk():
+            top, title = _white_after(step, top), _title(step, names)
+            controls = StepControls(step, title, top, max(spec.size), self._update)
+            if controls.controls:
+                self._steps.append(controls)
+
+        self._seed = widgets.IntText(seed, description="seed", layout={"width": "14em"})
+        self._seed.observe(lambda change: self._update(), "value")
+        again = widgets.Button(description="Other draws")
+        again.on_click(
+            lambda button: self._seed.set_trait("value", self._seed.value + options["n"])
+        )
+        # It scrolls, so that the preview stays in sight.
+        layout = {"flex_flow": "row wrap", "max_height": "340px", "overflow": "hidden auto"}
+        self.widget = widgets.VBox(
+            [
+                self._preview,
+                widgets.HBox([self._seed, again]),
+                widgets.Box([step.widget for step in self._steps], layout=layout),
+                self._message.widget,
+                self._code,
+            ]
+        )
+
+    def _show(self, seed: int) -> None:
+        """Nothing changes unless all of it works."""
+        pipeline = given_pipeline("sliders", self._root.build())
+        preview = clipaug.preview(pipeline, self._clip, seed=seed, **self._options)
+        self._preview.value = preview._repr_html_()
+        self.pipeline, self.code = pipeline, repr(self._root)
+        self._code.value = html_text(self.code, _CODE)
+
+    def _update(self) -> None:
+        for message in (self._message, *(step.message for step in self._steps)):
+            message.show(None)
+        # Inner steps first: a container would only repeat their errors.
+        if all(step.check() for step in reversed(self._steps)):
+            try:
+                self._show(self._seed.value)
+            except Exception as error:  # raised, it would go to a log that nobody has open
+                self._message.show(error)
+
+    def __repr__(self) -> str:
+        return self.code
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return {**self.widget._repr_mimebundle_(**options), "text/plain": self.code}
+
+
+def _title(step: Construction, names: dict[int, Any]) -> str:
+    """A container is told from its like by what it holds."""
+    own, *held = (
+        names[each.step_id].name if each.step_id in names else each.kind.__name__
+        for each in step.walk()
+    )
+    more = ", ..." if len(held) > 2 else ""
+    return f"{own} ({', '.join(held[:2])}{more})" if held else own
+
+
+def _white_after(step: Construction, top: int) -> int:
+    dtype = step.arguments.get("dtype")
+    if issubclass(step.kind, ToDtype) and isinstance(dtype, torch.dtype):
+        return full_level(dtype) if step.arguments.get("scale", True) else top
+    return 1 if step.kind is ToTensor else top
+
+
+def sliders(pipeline: Any, clip: Any, *, n: int = 3, seed: int = 0, **options: Any) -> Sliders:
+    """Tune a copy of `pipeline` by eye, in a notebook. Other arguments are those of `preview`."""
+    return Sliders(pipeline, clip, seed, {"n": n, **options})

@@ -1,0 +1,147 @@
+"""What a pipeline really draws, from plans alone."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from clipaug.engine.call import draw_plans
+from clipaug.plan import ops
+from clipaug.plan.coordinates import matrix_of
+from clipaug.plan.frames import all_ops, follow_frame
+from clipaug.plan.markers import Call
+from clipaug.plan.plan import Plan
+from clipaug.plan.spec import Spec
+from clipaug.tools.reports import Report, Table, bars, new_figure
+from clipaug.tools.steps import Step, given_pipeline, seeds_for
+from clipaug.tools.tracing import Trace
+from clipaug.transforms.base import as_sample
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_DRAWS = 100_000
+_WORDS = {"Affine": "warp", "Erase": "erase", "Lift": "solarize-add", "PickFrames": "pick frames"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Survey(Report):
+    """Each array has an entry for each result, and describes the result's middle frame."""
+
+    source: Spec
+    area: np.ndarray  # that it covers, as a share of the source frame
+    aspect: np.ndarray  # that part's width over its height, in source pixels
+    centre: np.ndarray  # (x, y) of that part, as shares of the source's sides
+    frames: np.ndarray  # for each source frame, the share of results that hold it
+    fired: Mapping[str, float]  # for each step, the share of results that it acted on
+
+    def _tables(self) -> list[Table]:
+        amounts = {"area": self.area, "aspect": self.aspect}
+        amounts |= {"centre x": self.centre[:, 0], "centre y": self.centre[:, 1]}
+        spreads = [
+            (name, *(f"{value:.2f}" for value in np.percentile(values, (0, 5, 50, 95, 100))))
+            for name, values in amounts.items()
+        ]
+        title = f"What {len(self.area):,} results keep of {self.source}"
+        shares = [(name, f"{share:.0%}") for name, share in self.fired.items()]
+        return [
+            Table(title, ("", "least", "5%", "median", "95%", "most"), spreads, range(1, 6)),
+            Table("How often each step acts", ("step", "share"), shares, (1,)),
+        ]
+
+    def plot(self) -> Figure:
+        lower = max(2.2, 0.6 + 0.22 * len(self.fired))
+        figure = new_figure(10, 2.8 + lower)
+        top, bottom = figure.subfigures(2, 1, height_ratios=(2.8, lower))
+        (area, aspect, centre), (fired, frames) = top.subplots(1, 3), bottom.subplots(1, 2)
+
+        _histogram(area, self.area, 0, 1)
+        area.set(title="Area", xlabel="share of the source frame", ylabel="share of results")
+        _histogram(aspect, self.aspect, 0.5, 2)
+        aspect.set(title="Aspect", xlabel="width / height")
+
+        width, height = self.source.width, self.source.height
+        xs, ys = (self.centre * (width, height)).T
+        centre.plot([0, width, width, 0, 0], [0, 0, height, height, 0], color="grey", linewidth=1)
+        centre.scatter(xs, ys, s=8, alpha=0.4, linewidths=0)
+        centre.set(title="Position", xlabel="the centre, in source pixels", aspect="equal")
+        centre.invert_yaxis()
+
+        shares = list(self.fired.values())
+        bars(fired, list(self.fired), shares, [f"{share:.0%}" for share in shares])
+        fired.set(title="How often each step acts", xlim=(0, 1.15), xticks=[])
+        frames.stairs(self.frames, np.arange(len(self.frames) + 1) - 0.5, fill=True)
+        frames.set(title="Frames picked", xlabel="source frame", ylabel="share of results")
+        frames.locator_params(axis="x", integer=True)
+        return figure
+
+
+def _histogram(axes: Any, values: np.ndarray, low: float, high: float) -> None:
+    span = min(low, values.min()), max(high, values.max())
+    axes.hist(values, 40, span, weights=np.full(len(values), 1 / len(values)))
+
+
+def survey(pipeline: Any, *inputs: Any, n: int = 1000, seed: int = 0) -> Survey:
+    """Draw `n` plans, with the seeds from `seed` on, and sum them up. No pixel is read.
+
+    Every view and every clip of a batch counts as a result. Of several clips, the first counts.
+    """
+    trace = Trace(given_pipeline("survey", pipeline), _passed_over)
+    shapes, frames, counts = [], Counter[int](), Counter[tuple[Step, str]]()
+    for own_seed in seeds_for("survey", n, seed, _MOST_DRAWS):
+        trace.clear()
+        plans = draw_plans(trace.pipeline, as_sample(inputs), own_seed, None)
+        plans = next(iter(plans.values())) if isinstance(plans, dict) else plans
+        plans = plans if isinstance(plans, list) else [plans]
+        for view in (view for plan in plans for view in plan.views):
+            shapes.append(_part_shown(view))
+            frames.update(set(view.frames))
+            acts = {
+                act
+                for op in all_ops(view._ops)
+                if type(op) is not ops.EachFrame
+                for act in trace.authors(op)
+            }
+            counts.update(acts | {(step, "") for step, _ in acts})
+
+    source, total, table = plans[0].source, len(shapes), np.array(shapes)
+    length = max(plan.source.num_frames for plan in plans)
+    picked = np.array([frames[at] for at in range(length)]) / total
+    fired = {name: count / total for name, count in _by_name(trace, counts).items()}
+    return Survey(source, table[:, 0], table[:, 1], table[:, 2:], picked, fired)
+
+
+def _passed_over(step: Step, call: Call) -> Call | ops.Op:
+    """A callable that moves nothing is counted by way of an op that moves nothing."""
+    return ops.Solarize(0.0) if call.pixels_only else call
+
+
+def _by_name(trace: Trace, counts: Counter[tuple[Step, str]]) -> dict[str, int]:
+    """Each step, and then those of its ops that it does not always draw."""
+    named = {}
+    for step in trace.steps.values():
+        if step.is_leaf or counts[step, ""]:
+            named[step.name] = counts[step, ""]
+        for (author, kind), count in sorted(counts.items()):
+            if author == step and count < counts[step, ""]:
+                named[f"{step.name}: {_WORDS.get(kind, kind.lower())}"] = count
+    return named
+
+
+def _part_shown(view: Plan) -> tuple[float, float, float, float]:
+    """Area, aspect and centre of the result's outline on the source."""
+    own = follow_frame(view._ops, len(view.frames) // 2)[1]
+    # These two leave the outline about where it was.
+    matrix = matrix_of(view.source, [op for op in own if type(op) not in (ops.Elastic, ops.Blend)])
+    (height, width), source = view.output_size, view.source
+    corners = np.linalg.solve(matrix, [[0, width, width, 0], [0, 0, height, height], [1] * 4])
+    xs, ys = corners[:2] / corners[2]
+    following = [1, 2, 3, 0]
+    sides = np.hypot(xs[following] - xs, ys[following] - ys)
+    area = abs(xs @ ys[following] - ys @ xs[following]) / 2 / (source.height * source.width)
+    aspect = (sides[0] + sides[2]) / (sides[1] + sides[3])
+    return area, aspect, xs.mean() / source.width, ys.mean() / source.height
