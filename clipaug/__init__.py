@@ -20,7 +20,9 @@ from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
 from clipaug.targets.rows import Keep, Label, Series
+from clipaug.tools.example.sample import example_sample
 from clipaug.tools.explain import explain
+from clipaug.tools.preview.draws import preview
 from clipaug.tools.profile.calls import profile
 from clipaug.tools.sliders.panel import sliders
 from clipaug.tools.survey import survey
@@ -230,9 +232,11 @@ __all__ = [
     "Views",
     "apply",
     "collate",
+    "example_sample",
     "explain",
     "functional",
     "invert",
+    "preview",
     "profile",
     "recipes",
     "sliders",
