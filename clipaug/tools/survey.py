@@ -56,7 +56,8 @@ class Survey(Report):
     def plot(self) -> Figure:
         lower = max(2.2, 0.6 + 0.22 * len(self.fired))
         figure = new_figure(10, 2.8 + lower)
-        top, bottom = figure.subfigures(2, 1, height_ratios=(2.8, lower))
+        grid = figure.add_gridspec(2, height_ratios=(2.8, lower))
+        top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         (area, aspect, centre), (fired, frames) = top.subplots(1, 3), bottom.subplots(1, 2)
 
         _histogram(area, self.area, 0, 1)
@@ -82,7 +83,7 @@ class Survey(Report):
 
 def _histogram(axes: Any, values: np.ndarray, low: float, high: float) -> None:
     span = min(low, values.min()), max(high, values.max())
-    axes.hist(values, 40, span, weights=np.full(len(values), 1 / len(values)))
+    axes.hist(values, bins=40, range=span, weights=np.full(len(values), 1 / len(values)))
 
 
 def survey(pipeline: Any, *inputs: Any, n: int = 1000, seed: int = 0) -> Survey:

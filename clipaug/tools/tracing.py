@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from clipaug.engine.drawn import Pipeline
@@ -78,7 +78,7 @@ class _Traced(Drawable):
     def __init__(self, transform: Drawable, step: Step, trace: Trace) -> None:
         self.transform, self.step, self.trace = transform, step, trace
 
-    @property
+    @cached_property
     def _draws_for_batch(self) -> bool:
         return self.transform._draws_for_batch
 

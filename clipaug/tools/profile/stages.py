@@ -122,6 +122,7 @@ class StageClock:
 
     def _likeness(self, waiting: _Waiting) -> tuple[str, Step | None, Spec, str]:
         (job, held, work), stage = waiting, waiting.job.track.stages[0]
+        leading: list[Op]
         if stage.kernel or stage.filter:
             leading = [op for op in held[0] if isinstance(op, _KERNEL_OPS)]
         else:

@@ -6,15 +6,16 @@ from typing import Any
 
 import torch
 
-import clipaug
-from clipaug.engine.drawn import Drawn
 from clipaug.plan.display import html_text
 from clipaug.plan.spec import full_level
+from clipaug.tools.preview.draws import preview
+from clipaug.tools.preview.running import Window
+from clipaug.tools.preview.subject import Subject
 from clipaug.tools.reports import needs
 from clipaug.tools.sliders.source import Construction, parse
-from clipaug.tools.steps import given_pipeline, named_steps
+from clipaug.tools.steps import Step, given_pipeline, named_steps
 from clipaug.transforms.base import Transform
-from clipaug.transforms.conversion import ToDtype, ToTensor
+from clipaug.transforms.conversion import ToDtype
 
 _CODE = "font-family:var(--jp-code-font-family,monospace);line-height:1.4;user-select:all"
 
@@ -34,11 +35,10 @@ class Sliders:
         self._preview, self._code, self._message = widgets.HTML(), widgets.HTML(), Message()
         self._show(seed)
 
-        with Drawn(transform._pipeline(), clip, seed, None) as drawn:
-            spec = drawn.clips[0].specs[0]
+        spec = Subject(transform, clip, Window(1, 1), range(0)).clips[0].specs[0]
         names, top, self._steps = named_steps(transform), full_level(spec.dtype), []
         for step in self._root.walk():
-            top, title = _white_after(step, top), _title(step, names)
+            top, title = _white_after(step.original, top), _title(step, names)
             controls = StepControls(step, title, top, max(spec.size), self._update)
             if controls.controls:
                 self._steps.append(controls)
@@ -64,8 +64,8 @@ class Sliders:
     def _show(self, seed: int) -> None:
         """Nothing changes unless all of it works."""
         pipeline = given_pipeline("sliders", self._root.build())
-        preview = clipaug.preview(pipeline, self._clip, seed=seed, **self._options)
-        self._preview.value = preview._repr_html_()
+        shown = preview(pipeline, self._clip, seed=seed, **self._options)
+        self._preview.value = shown._repr_html_()
         self.pipeline, self.code = pipeline, repr(self._root)
         self._code.value = html_text(self.code, _CODE)
 
@@ -86,21 +86,17 @@ class Sliders:
         return {**self.widget._repr_mimebundle_(**options), "text/plain": self.code}
 
 
-def _title(step: Construction, names: dict[int, Any]) -> str:
+def _title(step: Construction, names: dict[int, Step]) -> str:
     """A container is told from its like by what it holds."""
-    own, *held = (
-        names[each.step_id].name if each.step_id in names else each.kind.__name__
-        for each in step.walk()
-    )
+    own, *held = (names[id(each)].name for each in step.original._walk() if id(each) in names)
     more = ", ..." if len(held) > 2 else ""
     return f"{own} ({', '.join(held[:2])}{more})" if held else own
 
 
-def _white_after(step: Construction, top: int) -> int:
-    dtype = step.arguments.get("dtype")
-    if issubclass(step.kind, ToDtype) and isinstance(dtype, torch.dtype):
-        return full_level(dtype) if step.arguments.get("scale", True) else top
-    return 1 if step.kind is ToTensor else top
+def _white_after(step: Transform, top: int) -> int:
+    if isinstance(step, ToDtype) and step.scale and isinstance(step.dtype, torch.dtype):
+        return full_level(step.dtype)
+    return top
 
 
 def sliders(pipeline: Any, clip: Any, *, n: int = 3, seed: int = 0, **options: Any) -> Sliders:

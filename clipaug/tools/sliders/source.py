@@ -17,7 +17,7 @@ class Construction:
     """A step's class and arguments. Steps among the arguments are constructions too."""
 
     def __init__(self, step: Transform, arguments: dict[str, Any], path: str) -> None:
-        self.kind, self.step_id = type(step), id(step)
+        self.kind, self.original = type(step), step
         self.arguments = {
             name: _parsed(value, f"{path}.{name}") for name, value in arguments.items()
         }

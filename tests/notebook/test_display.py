@@ -1,0 +1,85 @@
+"""Results as a notebook and a terminal show them."""
+
+import base64
+import html
+import io
+import re
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+import clipaug as ca
+from tests.support.clips import noise
+
+CLIP = noise(4, 3, 30, 40)
+AUG = ca.Compose([ca.RandomResizedCrop(16), ca.ColorJitter(0.4, 0.4, 0.4, 0.1), ca.ToTensor()])
+AWKWARD = r"<img src=x> & $\frac$"
+
+
+def _awkward():
+    def function(clip):
+        return clip
+
+    function.__name__ = AWKWARD
+    return ca.Compose([ca.Lambda(function, pixels_only=True)])
+
+
+@pytest.mark.parametrize(
+    "show",
+    [
+        lambda: ca.explain(ca.Identity(), {"video": CLIP, AWKWARD[:13]: ca.Mask(CLIP[:, 0])}),
+        lambda: ca.explain(_awkward(), CLIP),
+        lambda: ca.survey(_awkward(), CLIP, n=2),
+        lambda: ca.profile(_awkward(), CLIP, n=1),
+        lambda: ca.MixUp(labels_getter=_awkward().transforms[0]).sample(CLIP[None])[0],
+    ],
+)
+def test_text_stays_text_in_any_theme(show):
+    page = (result := show())._repr_html_()
+    assert AWKWARD[:13] in repr(result)
+    assert html.escape(AWKWARD[:13]) in page
+    assert "<img src=x" not in page
+    assert not re.search("color:|background", page)
+
+
+@pytest.mark.parametrize("tool", [ca.survey, ca.profile])
+def test_a_report_is_a_table_and_a_chart(tool):
+    report = tool(AUG, CLIP, n=3)
+    page = report._repr_html_()
+    assert "ColorJitter" in repr(report)
+    assert "ColorJitter" in page
+    chart = Image.open(io.BytesIO(base64.b64decode(re.search(r'base64,(.*?)"', page)[1])))
+    assert chart.width > 500
+    bars = [axes for axes in report.plot().axes if "ColorJitter" in str(axes.get_yticklabels())]
+    values = report.fired.values() if tool is ca.survey else [each.ms for each in report.stages]
+    assert [bar.get_width() for bar in bars[0].patches] == list(values)
+
+
+def test_a_plan_shows_what_each_op_gives():
+    cells = re.findall(r"<td.*?>(.*?)</td>", AUG.sample(CLIP, seed=0)._repr_html_())
+    assert cells[2].startswith("Resize(height=16")
+    assert (cells[3], cells[-1]) == ("4x3x16x16 uint8", "4x3x16x16 float32")
+
+
+def test_terminal_lines_are_short():
+    assert not re.search(r"\d{6}", repr(AUG.sample(CLIP, seed=0)))
+    stages = repr(ca.explain(AUG, CLIP)).split("stages")[1].splitlines()
+    assert max(map(len, stages)) <= 100
+
+
+def test_a_missing_extra_names_the_command(monkeypatch):
+    for module in ("ipywidgets", "matplotlib.figure"):
+        monkeypatch.setitem(sys.modules, module, None)
+    report, command = ca.survey(AUG, CLIP, n=2), 'pip install ".[notebook]"'
+    for use in (report.plot, ca.profile(AUG, CLIP, n=1).plot, lambda: ca.sliders(AUG, CLIP)):
+        with pytest.raises(ImportError, match=re.escape(command)):
+            use()
+    assert html.escape(command) in report._repr_html_()
+    assert "<table" in report._repr_html_()
+
+
+def test_the_extra_is_imported_only_on_use():
+    code = "import sys, clipaug; sys.exit(bool({'ipywidgets', 'matplotlib'} & {*sys.modules}))"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,178 @@
+"""Moving sliders, from Python's side of the widgets."""
+
+import pickle
+import re
+from functools import partial
+
+import ipywidgets as widgets
+import pytest
+import torch
+from torchvision.transforms import v2
+
+import clipaug as ca
+from tests.support.catalogue import EXAMPLES, clip_for, sample_for
+from tests.support.clips import noise
+
+CLIP = noise(2, 3, 40, 48)
+SMALL = {"n": 1, "height": 32}
+
+
+def _within(widget):
+    yield widget
+    for child in getattr(widget, "children", ()):
+        yield from _within(child)
+
+
+def _controls(panel, label):
+    return [each for each in _within(panel.widget) if getattr(each, "description", "") == label]
+
+
+def _sliders(panel):
+    return [each for each in _within(panel.widget) if hasattr(each, "readout")]
+
+
+def _texts(widget):
+    return "".join(each.value for each in _within(widget) if isinstance(each, widgets.HTML))
+
+
+def _picture(panel):
+    return re.search(r'src="(.*?)"', _texts(panel.widget))[1]
+
+
+def _evaluated(panel, pipeline, **names):
+    return eval(panel.code, {"ca": ca, "torch": torch, "pipeline": pipeline, **names})
+
+
+def test_a_slider_changes_the_preview_the_code_and_a_copy():
+    jitter = ca.RandomApply([ca.PerFrame(ca.ColorJitter(0.4))], 1.0)
+    given = ca.Compose([ca.RandomResizedCrop(16), jitter, ca.ToDtype(torch.float32, True)])
+    stored, panel = pickle.dumps(given), ca.sliders(given, CLIP, **SMALL)
+    for label, value in (("scale", (0.2, 0.3)), ("size width", 20), ("hue", (0.2, 0.4))):
+        before = _picture(panel)
+        _controls(panel, label)[0].value = value
+        assert _picture(panel) != before
+
+    jitter = ca.RandomApply([ca.PerFrame(ca.ColorJitter(0.4, hue=(0.2, 0.4)))], 1.0)
+    wanted = ca.Compose([ca.RandomResizedCrop((16, 20), (0.2, 0.3)), jitter, given.transforms[2]])
+    assert repr(panel.pipeline) == repr(_evaluated(panel, None)) == repr(wanted)
+    assert _picture(panel) in ca.preview(wanted, CLIP, **SMALL)._repr_html_()
+    assert "hue=(0.2, 0.4)" in _texts(panel.widget)
+    assert pickle.dumps(given) == stored
+    assert not {*map(id, given._walk())} & {*map(id, panel.pipeline._walk())}
+
+
+def test_other_draws():
+    panel = ca.sliders(crop := ca.RandomCrop(9), CLIP, n=2, seed=5, height=32)
+    _controls(panel, "Other draws")[0].click()
+    assert _picture(panel) in ca.preview(crop, CLIP, 2, seed=7, height=32)._repr_html_()
+
+
+def test_the_end_that_was_not_moved_stays_off_the_steps():
+    panel = ca.sliders(ca.RandomResizedCrop(8), CLIP, **SMALL)
+    _controls(panel, "ratio")[0].value = (0.30000000000000004, 1.33)
+    assert panel.pipeline.ratio == (0.3, 4 / 3)
+
+
+def test_a_refused_value_shows_its_error_and_keeps_what_was_good():
+    panel = ca.sliders(ca.RandomApply([ca.RandomResize(10, 20)]), CLIP, **SMALL)
+    picture, code, (least,) = _picture(panel), panel.code, _controls(panel, "min_size")
+    least.value = 30
+    (box,) = [each for each in _within(panel.widget) if least in getattr(each, "children", ())]
+    assert "RandomResize: max_size must be an integer from 31" in _texts(box)
+    assert _texts(panel.widget).count("must be") == 1
+    assert (_picture(panel), panel.code, repr(panel.pipeline)) == (
+        *(picture, code),
+        code.replace("ca.", "").replace("10, 20", "min_size=10, max_size=20"),
+    )
+    _controls(panel, "max_size")[0].value = 40
+    assert "must be" not in _texts(panel.widget)
+    assert "RandomResize(30, 40)" in panel.code
+
+
+def test_a_value_that_does_not_suit_the_clip_is_reported():
+    panel = ca.sliders(ca.RandomCrop(16), CLIP, **SMALL)
+    picture = _picture(panel)
+    _controls(panel, "size height")[0].value = 41
+    assert "cannot take 41x16" in _texts(panel.widget)
+    assert (_picture(panel), panel.pipeline.size) == (picture, (16, 16))
+    with pytest.raises(ValueError, match="cannot take 41x41"):
+        ca.sliders(ca.RandomCrop(41), CLIP)
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    shown = ca.preview(ca.Identity(), CLIP, **SMALL)
+    monkeypatch.setattr("clipaug.tools.sliders.panel.preview", lambda *args, **options: shown)
+
+
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize(
+    "given",
+    [*EXAMPLES, ca.recipes.raft()],
+    ids=lambda each: type(each).__name__,
+)
+def test_every_number_has_a_slider_that_gives_code(given):
+    panel = ca.sliders(given, sample_for(given, clip_for(given)[None]), **SMALL)
+    assert repr(_evaluated(panel, given)) == repr(given)
+    labels = {re.split(r"[ \[]", slider.description)[0] for slider in _sliders(panel)}
+    for name, value in vars(given).items():
+        first = value[0] if isinstance(value, tuple | list) and value else value
+        assert name in labels or name == "keys" or type(first) not in (int, float)
+
+    for slider in _sliders(panel):
+        old, code = slider.value, panel.code
+        ends = [slider.max, slider.min]
+        near = [] if isinstance(old, tuple) else [old + slider.step, old - slider.step]
+        for value in [(slider.min, slider.max)] if isinstance(old, tuple) else near + ends:
+            slider.value = value
+            if panel.code != code:
+                break
+        assert panel.code != code or slider.value == old, slider.description
+        assert repr(_evaluated(panel, given)) == repr(panel.pipeline)
+        slider.value = old
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_bounds_suit_the_argument_and_the_clip():
+    steps = [ca.RandomSolarize(128), ca.ToTensor(), ca.RandomSolarize(0.5), ca.GaussianBlur(5)]
+    panel = ca.sliders(ca.Compose([*steps, ca.RandomRotation(170)]), CLIP)
+    assert [each.max for each in _controls(panel, "threshold")] == [255, 1]
+    assert {(each.min, each.max) for each in _controls(panel, "p")} == {(0, 1)}
+    assert [(each.min, each.step) for each in _controls(panel, "kernel_size x")] == [(1, 2)]
+    assert _controls(panel, "degrees")[0].value == (-170, 170)
+
+
+def test_the_numbers_in_a_timm_string():
+    panel = ca.sliders(ca.TimmRandAugment(), CLIP, **SMALL)
+    _controls(panel, "config")[0].value = "<b>"
+    assert "&lt;b&gt;" in _texts(panel.widget)
+    _controls(panel, "config")[0].value = "rand-m3"
+    assert panel.pipeline.config == "rand-m3"
+
+
+class Square(ca.Transform):
+    def __init__(self, side, note="<script>"):
+        super().__init__()
+        self.side, self.note = side, note
+
+    def draw(self, rng, spec):
+        return ca.CenterCrop(self.side)
+
+
+class Doubled(Square):
+    def __init__(self, side):
+        super().__init__(2 * side)
+
+
+def test_steps_of_ones_own():
+    steps = [Doubled(15), Square(20, "<i>"), lambda clip: 255 - clip, v2.RandomCrop(12)]
+    given = ca.Compose(steps, keys={"boxes": partial(ca.Boxes, format="xywh")})
+    panel = ca.sliders(given, CLIP, **SMALL)
+    (side,) = _controls(panel, "side")  # Doubled(self.side) would be another step
+    side.value = 14
+    assert "Square(14, note=" in panel.code
+    assert "pipeline.transforms[2]" in panel.code
+    assert "<i>" not in _texts(panel.widget)
+    wanted = ca.Compose([steps[0], Square(14), *steps[2:]])(CLIP, seed=1)
+    for tuned in (panel.pipeline, _evaluated(panel, given, Square=Square)):
+        assert torch.equal(tuned(CLIP, seed=1), wanted)
