@@ -1,12 +1,13 @@
 """What the docs, notebooks and demo show really runs."""
 
-import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 from PIL import Image
 
 import clipaug as ca
@@ -16,20 +17,33 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def _code(path):
-    if path.suffix == ".md":
-        return re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL)
-    cells = json.loads(path.read_text())["cells"]
-    return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    return re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "path", [p for p in (*PAGES, *ROOT.glob("notebooks/*.ipynb")) if _code(p)], ids=lambda p: p.name
-)
-def test_code_runs(path):
+@pytest.mark.parametrize("path", [page for page in PAGES if _code(page)], ids=lambda p: p.name)
+def test_code_runs(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # for the files that a page saves
+    monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")  # its import would ask the network
     names = {"__name__": "example"}
     for block in _code(path):
         exec(block, names)
     assert names["ca"] is ca
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.name)
+def test_notebook_runs(path, tmp_path, monkeypatch):
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs or cell.execution_count for cell in cells)
+    assert "widgets" not in notebook.metadata
+
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in cells for output in cell.outputs]
+    # A display method that raises does not fail its cell.
+    assert [output for output in outputs if output.output_type == "error"] == []
+    assert any("text/html" in output.get("data", ()) for output in outputs)
 
 
 def test_every_export_is_documented():

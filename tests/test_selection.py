@@ -124,6 +124,6 @@ before = threads()
 import clipaug
 assert threads() == before and not torch.cuda.is_initialized()
 clipaug.Resize(4)(torch.zeros(1, 3, 8, 8))
-print([*{"triton", "kornia", "av", "matplotlib", "torchvision"} & sys.modules.keys()])
+print([*{"triton", "kornia", "av", "ipywidgets", "matplotlib", "torchvision"} & sys.modules.keys()])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

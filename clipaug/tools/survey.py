@@ -101,12 +101,7 @@ def survey(pipeline: Any, *inputs: Any, n: int = 1000, seed: int = 0) -> Survey:
         for view in (view for plan in plans for view in plan.views):
             shapes.append(_part_shown(view))
             frames.update(set(view.frames))
-            acts = {
-                act
-                for op in all_ops(view._ops)
-                if type(op) is not ops.EachFrame
-                for act in trace.authors(op)
-            }
+            acts = {act for op in all_ops(view._ops) for act in trace.authors(op)}
             counts.update(acts | {(step, "") for step, _ in acts})
 
     source, total, table = plans[0].source, len(shapes), np.array(shapes)

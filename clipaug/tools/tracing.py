@@ -20,9 +20,8 @@ class Trace:
 
     def __init__(self, transform: Transform, on_call: Callable[[Step, Call], Call | Op]) -> None:
         self.steps, self._on_call = named_steps(transform), on_call
-        self._root = self.steps[id(transform)]
         self.pipeline: Pipeline = transform._pipeline()._replace(
-            root=self.marked(transform, transform, self._root)
+            root=self.marked(transform, transform, self.steps[id(transform)])
         )
         self.clear()
 
@@ -34,13 +33,13 @@ class Trace:
     def authors(self, op: Op) -> list[tuple[Step, str]]:
         """Who drew an op, and what it does in a word. A run of colours may have several."""
         parts = op.steps if type(op) is Colours else (op,)
-        return [(self._author(part), _kind(part)) for part in parts]
+        return [(step, _kind(part)) for part in parts if (step := self._author(part))]
 
-    def _author(self, part: Any) -> Step:
+    def _author(self, part: Any) -> Step | None:
         if id(part) in self._by_id:
             return self._by_id[id(part)][0]
         # Drift and noise make new ops of those that were drawn.
-        return self._by_kind.get(_kind(part), self._root)
+        return self._by_kind.get(_kind(part))
 
     def _noted(self, part: Any, step: Step) -> Any:
         self._by_id[id(part)], self._by_kind[_kind(part)] = (step, part), step

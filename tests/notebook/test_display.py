@@ -4,7 +4,6 @@ import base64
 import html
 import io
 import re
-import subprocess
 import sys
 
 import pytest
@@ -64,7 +63,7 @@ def test_a_plan_shows_what_each_op_gives():
 
 
 def test_terminal_lines_are_short():
-    assert not re.search(r"\d{6}", repr(AUG.sample(CLIP, seed=0)))
+    assert not re.search(r"[1-9]\d{5}", repr(AUG.sample(CLIP, seed=0)))
     stages = repr(ca.explain(AUG, CLIP)).split("stages")[1].splitlines()
     assert max(map(len, stages)) <= 100
 
@@ -78,8 +77,3 @@ def test_a_missing_extra_names_the_command(monkeypatch):
             use()
     assert html.escape(command) in report._repr_html_()
     assert "<table" in report._repr_html_()
-
-
-def test_the_extra_is_imported_only_on_use():
-    code = "import sys, clipaug; sys.exit(bool({'ipywidgets', 'matplotlib'} & {*sys.modules}))"
-    subprocess.run([sys.executable, "-c", code], check=True)

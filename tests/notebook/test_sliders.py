@@ -114,6 +114,7 @@ def no_pictures(monkeypatch):
 def test_every_number_has_a_slider_that_gives_code(given):
     panel = ca.sliders(given, sample_for(given, clip_for(given)[None]), **SMALL)
     assert repr(_evaluated(panel, given)) == repr(given)
+    assert ("pipeline" in panel.code) == isinstance(given, ca.Lambda | ca.LinearTransformation)
     labels = {re.split(r"[ \[]", slider.description)[0] for slider in _sliders(panel)}
     for name, value in vars(given).items():
         first = value[0] if isinstance(value, tuple | list) and value else value

@@ -7,6 +7,7 @@ import torch
 
 import clipaug as ca
 from clipaug.engine.call import draw_plans
+from clipaug.plan.frames import all_ops
 from clipaug.tools.tracing import Trace
 from tests.support.catalogue import EXAMPLES, clip_for, sample_for
 
@@ -88,5 +89,7 @@ def test_bad_input(tool):
 )
 def test_tracing_changes_no_draw(transform):
     aug, sample = ca.Compose([transform]), sample_for(transform, clip_for(transform)[None])
-    assert draw_plans(Trace(aug, None).pipeline, sample, 3, None) == aug.sample(sample, seed=3)
-    assert "Compose" not in ca.survey(aug, sample, n=2).fired  # each op has found its step
+    trace = Trace(aug, None)
+    (plan,) = draw_plans(trace.pipeline, sample, 3, None)
+    assert [plan] == aug.sample(sample, seed=3)
+    assert all(trace.authors(op) for op in all_ops(plan._ops) if not hasattr(op, "chains"))

@@ -15,7 +15,7 @@ from clipaug.tools.reports import needs
 from clipaug.tools.sliders.source import Construction, parse
 from clipaug.tools.steps import Step, given_pipeline, named_steps
 from clipaug.transforms.base import Transform
-from clipaug.transforms.conversion import ToDtype
+from clipaug.transforms.conversion import ToDtype, ToTensor
 
 _CODE = "font-family:var(--jp-code-font-family,monospace);line-height:1.4;user-select:all"
 
@@ -96,7 +96,7 @@ def _title(step: Construction, names: dict[int, Step]) -> str:
 def _white_after(step: Transform, top: int) -> int:
     if isinstance(step, ToDtype) and step.scale and isinstance(step.dtype, torch.dtype):
         return full_level(step.dtype)
-    return top
+    return 1 if isinstance(step, ToTensor) else top
 
 
 def sliders(pipeline: Any, clip: Any, *, n: int = 3, seed: int = 0, **options: Any) -> Sliders:

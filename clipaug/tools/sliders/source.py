@@ -79,7 +79,8 @@ def _parsed(value: Any, path: str) -> Any:
 
 def _arguments(step: Transform) -> dict[str, Any] | None:
     """None unless they make the step again. A user's class may keep them in another form."""
-    names = inspect.signature(type(step)).parameters
+    takes_none = type(step).__init__ is Transform.__init__
+    names = [] if takes_none else list(inspect.signature(type(step)).parameters)
     if isinstance(step, Lambda) or not all(hasattr(step, name) for name in names):
         return None
     arguments = {name: getattr(step, name) for name in names}
