@@ -59,6 +59,11 @@ def test_times_are_means_over_all_draws():
     assert found.ms == pytest.approx(1)
 
 
+def test_a_stage_runs_on_the_backend_of_its_call():
+    aug = ca.Compose([CROP, BLUR], backend="pil")  # which could do the first stage alone
+    assert [each.backend for each in ca.profile(aug, CLIP, n=1).stages] == ["torch", "torch"]
+
+
 def test_decoding_is_a_stage(tmp_path):
     for at, image in enumerate(ca.ToPILImage()(CLIP)):
         image.save(tmp_path / f"{at}.png")

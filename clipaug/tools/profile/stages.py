@@ -33,6 +33,9 @@ _KERNEL_OPS = (
 )
 _MOVING_OPS = (*_KERNEL_OPS, *ops.GEOMETRY, ops.PickFrames)
 
+# A stage's name, leading step and backend, and the spec and layout of its result.
+_Likeness = tuple[str, Step | None, str, Spec, str]
+
 
 class Timing(NamedTuple):
     name: str
@@ -61,6 +64,7 @@ class _Waiting(NamedTuple):
     job: Job
     held: list[list[Op]]
     work: Work
+    backend: str  # which is chosen for the whole of the work
 
 
 class StageClock:
@@ -78,10 +82,10 @@ class StageClock:
                     waiting += self._jobs(piece)
         while waiting:
             # Like stages run together, as the clips of a batch and the frames of PerFrame do.
-            groups: dict[tuple[Any, ...], list[_Waiting]] = {}
+            groups: dict[_Likeness, list[_Waiting]] = {}
             for each in waiting:
                 groups.setdefault(self._likeness(each), []).append(each)
-            waiting = [left for key, own in groups.items() for left in self._run(own, *key)]
+            waiting = [left for key, own in groups.items() for left in self._run(own, key)]
 
     def _result(self, piece: Order) -> Source:
         if piece.partner:  # by itself, a clip is mixed as a batch of one
@@ -118,10 +122,11 @@ class StageClock:
             return []
         work = work_for([piece], 4)
         jobs = self._decode(piece.source, partial(decoded, work.jobs))
-        return [_Waiting(job, _ops_by_stage(piece, job.track.first), work) for job in jobs]
+        backend = select(work._replace(jobs=jobs), self.backend).backend
+        return [_Waiting(job, _ops_by_stage(piece, job.track.first), work, backend) for job in jobs]
 
-    def _likeness(self, waiting: _Waiting) -> tuple[str, Step | None, Spec, str]:
-        (job, held, work), stage = waiting, waiting.job.track.stages[0]
+    def _likeness(self, waiting: _Waiting) -> _Likeness:
+        (job, held, work, backend), stage = waiting, waiting.job.track.stages[0]
         leading: list[Op]
         if stage.kernel or stage.filter:
             leading = [op for op in held[0] if isinstance(op, _KERNEL_OPS)]
@@ -129,27 +134,25 @@ class StageClock:
             leading = [op for op in held[0] if not isinstance(op, _MOVING_OPS)]
         lead = min(self._steps(leading), default=None)
         spec = Spec(len(job.track.frames), stage.channels, stage.y.size, stage.x.size, stage.dtype)
-        return _name(stage), lead, spec, work.output.layout if len(held) == 1 else "TCHW"
+        return _name(stage), lead, backend, spec, work.output.layout if len(held) == 1 else "TCHW"
 
-    def _run(
-        self, group: list[_Waiting], name: str, lead: Step | None, spec: Spec, layout: str
-    ) -> Iterator[_Waiting]:
+    def _run(self, group: list[_Waiting], likeness: _Likeness) -> Iterator[_Waiting]:
         """Runs the next stage of each job, and gives the jobs that have more."""
+        name, lead, backend, spec, layout = likeness
         jobs = [
             job._replace(track=job.track._replace(first=0, stages=job.track.stages[:1]), clip=at)
-            for at, (job, _, _) in enumerate(group)
+            for at, (job, *_) in enumerate(group)
         ]
         output = Output.of(spec, layout, len(jobs), 5)
         work = group[0].work._replace(jobs=jobs, output=output, wants_images=False)
-        backend = select(work, self.backend).backend
         result, seconds = timed(partial(backend_named(backend).run, work), work.device, 2)
         steps = frozenset(step for each in group for step in self._steps(each.held[0]))
         self.timings.append(Timing(name, lead, steps, backend, seconds))
-        for clip, (job, held, own) in zip(result, group, strict=True):
+        for clip, (job, held, own, _) in zip(result, group, strict=True):
             if len(held) > 1:
                 frames = range(spec.num_frames)
                 track = job.track._replace(frames=frames, stages=job.track.stages[1:])
-                yield _Waiting(Job(DenseSource(clip, spec), track, 0), held[1:], own)
+                yield _Waiting(Job(DenseSource(clip, spec), track, 0), held[1:], own, backend)
 
 
 def _name(stage: Stage) -> str:

@@ -14,8 +14,22 @@ from clipaug.tools.sliders.bounds import Slider, numbers_of, sliders_for
 from clipaug.tools.sliders.source import Construction
 from clipaug.transforms.timm_policy import TimmRandAugment
 
-_ROW = {"style": {"description_width": "8.5em"}, "layout": {"width": "auto"}}
-_BOX = {"width": "390px", "margin": "0 12px 6px 0"}
+_ROW = {"style": {"description_width": "8em"}, "layout": {"width": "auto"}}
+# Steps flow into columns, and a range's two numbers get the room that they need.
+_STYLE = """<style>
+.clipaug-steps { display: block; columns: 330px; flex-shrink: 0 }
+.clipaug-steps > * { break-inside: avoid }
+.clipaug-steps .widget-slider .widget-readout { min-width: 7.5em; max-width: 7.5em }
+</style>"""
+
+
+def in_columns(boxes: Sequence[Any]) -> Any:
+    """It scrolls, so that the preview above it stays in sight."""
+    columns = widgets.VBox(boxes).add_class("clipaug-steps")
+    style = widgets.HTML(_STYLE, layout={"display": "none"})
+    border = "1px solid var(--jp-border-color2, #ccc)"
+    layout = {"max_height": "420px", "border": border, "padding": "0 8px", "margin": "6px 0"}
+    return widgets.VBox([style, columns], layout=layout)
 
 
 class Message:
@@ -50,7 +64,7 @@ class StepControls:
                 control = widgets.Text(value, description=name, continuous_update=False, **_ROW)
                 self._add(control, partial(step.arguments.__setitem__, name))
         heading = widgets.HTML(html_text(title, "font-weight:bold"))
-        self.widget = widgets.VBox([heading, *self.controls, self.message.widget], layout=_BOX)
+        self.widget = widgets.VBox([heading, *self.controls, self.message.widget])
 
     def _add(self, control: Any, write: Callable[[Any], None]) -> None:
         def on_change(change: Any) -> None:

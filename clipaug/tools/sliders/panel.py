@@ -28,7 +28,7 @@ class Sliders:
 
     def __init__(self, pipeline: Any, clip: Any, seed: int, options: dict[str, Any]) -> None:
         widgets = needs("ipywidgets", "ca.sliders")
-        from clipaug.tools.sliders.controls import Message, StepControls
+        from clipaug.tools.sliders.controls import Message, StepControls, in_columns
 
         transform = given_pipeline("sliders", pipeline)
         self._root, self._clip, self._options = parse(transform), clip, options
@@ -49,13 +49,11 @@ class Sliders:
         again.on_click(
             lambda button: self._seed.set_trait("value", self._seed.value + options["n"])
         )
-        # It scrolls, so that the preview stays in sight.
-        layout = {"flex_flow": "row wrap", "max_height": "340px", "overflow": "hidden auto"}
         self.widget = widgets.VBox(
             [
                 self._preview,
                 widgets.HBox([self._seed, again]),
-                widgets.Box([step.widget for step in self._steps], layout=layout),
+                in_columns([step.widget for step in self._steps]),
                 self._message.widget,
                 self._code,
             ]
