@@ -18,6 +18,7 @@ from clipaug.transforms.base import Transform
 from clipaug.transforms.conversion import ToDtype, ToTensor
 
 _CODE = "font-family:var(--jp-code-font-family,monospace);line-height:1.4;user-select:all"
+_KEPT = "# `pipeline` is the one that you gave to ca.sliders.\n"
 
 
 class Sliders:
@@ -64,7 +65,8 @@ class Sliders:
         pipeline = given_pipeline("sliders", self._root.build())
         shown = preview(pipeline, self._clip, seed=seed, **self._options)
         self._preview.value = shown._repr_html_()
-        self.pipeline, self.code = pipeline, repr(self._root)
+        code = repr(self._root)
+        self.pipeline, self.code = pipeline, _KEPT * ("pipeline." in code) + code
         self._code.value = html_text(self.code, _CODE)
 
     def _update(self) -> None:
