@@ -3,6 +3,8 @@ project(clipaug LANGUAGES CXX)
 
 option(CLIPAUG_WERROR "Treat warnings as errors" OFF)
 option(CLIPAUG_REPLAY "Build the tests' replay program instead of the Python module" OFF)
+option(CLIPAUG_EMULATE_AVX512 "For tests: build the AVX-512 kernels on SIMDe" OFF)
+option(CLIPAUG_SANITIZE "Build with AddressSanitizer and UBSan, for `make stress`" OFF)
 
 if(WIN32 OR NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   message(FATAL_ERROR "The native backend needs GCC or Clang, on Linux or macOS.")
@@ -21,6 +23,12 @@ if(CLIPAUG_WERROR)
   list(APPEND options -Werror)
 endif()
 
+if(CLIPAUG_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(${sanitizers})
+endif()
+
 add_library(core STATIC
   ${csrc}/checks.cpp ${csrc}/memory.cpp ${csrc}/prepared.cpp ${csrc}/program.cpp
   ${csrc}/scratch.cpp ${csrc}/stage.cpp ${csrc}/statistics.cpp ${csrc}/taps.cpp ${csrc}/threads.cpp)
@@ -37,13 +45,21 @@ function(add_kernel isa)
 endfunction()
 
 add_kernel(portable)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+if(CLIPAUG_EMULATE_AVX512)
+  add_kernel(avx512 -isystem ${CMAKE_CURRENT_SOURCE_DIR}/tests/native/simde -O1 -Wno-psabi)
+  target_compile_definitions(core PRIVATE CLIPAUG_HAS_EMULATED_KERNELS)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   add_kernel(avx2 -mavx2)
   add_kernel(avx512 -mavx512bw -mavx512vl -mavx512dq)
   target_compile_definitions(core PRIVATE CLIPAUG_HAS_X86_KERNELS)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_kernel(neon)
   target_compile_definitions(core PRIVATE CLIPAUG_HAS_NEON_KERNELS)
+endif()
+
+if(CLIPAUG_SANITIZE)
+  add_executable(faults tests/native/faults.cpp)
+  target_link_libraries(faults PRIVATE core)
 endif()
 
 if(CLIPAUG_REPLAY)
