@@ -23,6 +23,9 @@ from clipaug.targets.rows import Keep, Label, Series
 from clipaug.tools.example.sample import example_sample
 from clipaug.tools.explain import explain
 from clipaug.tools.preview.draws import preview
+from clipaug.tools.profile.calls import profile
+from clipaug.tools.sliders.panel import sliders
+from clipaug.tools.survey import survey
 from clipaug.tools.tune.search import tune
 from clipaug.transforms.base import Transform
 from clipaug.transforms.callables import Lambda, LinearTransformation
@@ -234,7 +237,10 @@ __all__ = [
     "functional",
     "invert",
     "preview",
+    "profile",
     "recipes",
+    "sliders",
+    "survey",
     "tune",
 ]
 
