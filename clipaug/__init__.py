@@ -20,7 +20,12 @@ from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
 from clipaug.targets.rows import Keep, Label, Series
+from clipaug.tools.example.sample import example_sample
 from clipaug.tools.explain import explain
+from clipaug.tools.preview.draws import preview
+from clipaug.tools.profile.calls import profile
+from clipaug.tools.sliders.panel import sliders
+from clipaug.tools.survey import survey
 from clipaug.tools.tune.search import tune
 from clipaug.transforms.base import Transform
 from clipaug.transforms.callables import Lambda, LinearTransformation
@@ -227,10 +232,15 @@ __all__ = [
     "Views",
     "apply",
     "collate",
+    "example_sample",
     "explain",
     "functional",
     "invert",
+    "preview",
+    "profile",
     "recipes",
+    "sliders",
+    "survey",
     "tune",
 ]
 

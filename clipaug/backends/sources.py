@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from clipaug.plan.axis import new
 from clipaug.plan.spec import Spec
 from clipaug.plan.stage import Region
 
@@ -28,6 +29,10 @@ class Memory(NamedTuple):
     # Each frame's distance from `address` in bytes, for frames that have no common stride.
     offsets: list[int] | None
     owners: Sequence[Pixels]
+
+
+def address_of(pixels: Pixels) -> int:
+    return pixels.data_ptr() if isinstance(pixels, torch.Tensor) else pixels.ctypes.data
 
 
 def _address_and_strides(pixels: Pixels) -> tuple[int, tuple[int, ...]]:
@@ -78,11 +83,11 @@ class DenseSource(Source):
         address, strides = _address_and_strides(self.pixels)
         spec, offsets = self.spec, None
         frame_bytes = strides[0] * spec.dtype.itemsize
-        if isinstance(frames, range):
+        if type(frames) is range:
             address += frames.start * frame_bytes
         else:
             offsets, strides = [index * frame_bytes for index in frames], (0, *strides[1:])
-        return Memory(address, strides, spec.height, spec.width, offsets, (self.pixels,))
+        return new(Memory, (address, strides, spec.height, spec.width, offsets, (self.pixels,)))
 
     def tensors(self) -> Sequence[torch.Tensor]:
         return (self.pixels,) if isinstance(self.pixels, torch.Tensor) else ()
@@ -125,11 +130,26 @@ class ImageSource(Source):
         self.images, self.spec = images, spec
 
     def tensor(self, frames: Sequence[int], region: Region) -> torch.Tensor:
+        if self.images[0].mode == "RGB":
+            return self._pasted(frames, region)
         box = region.left, region.top, region.right, region.bottom
         packed = [
             image_to_array(self.images[index].crop(box)).transpose(1, 2, 0) for index in frames
         ]
         return torch.from_numpy(np.stack(packed)).permute(0, 3, 1, 2)
+
+    def _pasted(self, frames: Sequence[int], region: Region) -> torch.Tensor:
+        """With Pillow's spare fourth byte, which takes one copy where `np.asarray` takes four."""
+        (top, bottom, left, right), (height, width) = region, self.spec.size
+        pixels = np.empty((len(frames), bottom - top, right - left, 4), np.uint8)
+        for index, own in zip(frames, pixels, strict=True):
+            canvas = Image.frombuffer(
+                "RGBX", (right - left, bottom - top), own, "raw", "RGBX", 0, 1
+            )
+            self.images[index].load()
+            # `Image.paste` would first copy a canvas that borrows its memory.
+            canvas.im.paste(self.images[index].im, (-left, -top, width - left, height - top))
+        return torch.from_numpy(pixels).permute(0, 3, 1, 2)[:, :3]
 
     def memory(self, frames: Sequence[int]) -> Memory:
         arrays = [image_to_array(self.images[index]) for index in frames]

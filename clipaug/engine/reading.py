@@ -17,13 +17,14 @@ from clipaug.engine.unfinished import Unfinished, UnfinishedSource
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import Refusal
 from clipaug.plan.ops.conversion import IMAGE_MODES
-from clipaug.plan.spec import DTYPE_NAMES, DTYPES, MAX_SIDE, Spec, dtype_name
+from clipaug.plan.spec import DTYPE_NAMES, DTYPES, MAX_SIDE, Spec, dtype_name, spec_of
 from clipaug.targets.wrappers import tv_tensors
 
 _ARRAY_DTYPES = {dtype_name(dtype): dtype for dtype in DTYPES}
 _ARRAY_DTYPES_BY_CODE = {
     np.dtype(name).char: dtype for name, dtype in _ARRAY_DTYPES.items() if name != "bfloat16"
 }
+_NEVER_PICTURES = frozenset((dict, tuple, str, int, float))  # most of what a sample holds
 _IMAGE_KINDS = {mode: kind for kind, modes in IMAGE_MODES.items() for mode in modes}
 
 
@@ -44,7 +45,9 @@ class Clips(NamedTuple):
 
 def rank_of(value: Any) -> int | None:
     """The rank of an array, counting a PIL image as 3 and a list of like pictures as one more."""
-    if isinstance(value, torch.Tensor | np.ndarray):
+    if type(value) in _NEVER_PICTURES:
+        return None
+    if isinstance(value, Pixels):
         return value.ndim
     if isinstance(value, Image.Image):
         return 3
@@ -62,6 +65,8 @@ def rank_of(value: Any) -> int | None:
 def read(
     value: Any, layout: str | None, *, check_axes: bool = True, resumes: bool = False
 ) -> Clips:
+    if not resumes and isinstance(value, Pixels):
+        return _read_dense(value, layout, check_axes)
     rank = rank_of(value)
     if rank is None:
         raise Unreadable(f"expected a clip, got {type(value).__name__}.")
@@ -78,8 +83,6 @@ def read(
     if isinstance(value, LazyClip):
         _checked(value.spec)
         return Clips([LazySource(value)], [Form("tensor", layout)], 4)
-    if not isinstance(value, list):
-        return _read_dense(value, layout, check_axes)
     if rank == 5:
         each = [read(clip, layout, check_axes=check_axes) for clip in value]
         return Clips([clip.sources[0] for clip in each], [clip.forms[0] for clip in each], 5)
@@ -91,7 +94,8 @@ def read(
 def _checked(spec: Spec) -> Spec:
     if spec.num_frames == 0:
         raise Unreadable(f"the clip has no frames ({spec}). Pass at least one.")
-    if not all(1 <= size <= MAX_SIDE for size in (spec.channels, spec.height, spec.width)):
+    sizes = spec.channels, spec.height, spec.width
+    if min(sizes) < 1 or max(sizes) > MAX_SIDE:
         raise Unreadable(
             f"got a clip of {spec}. Channels, height and width must be from 1 to {MAX_SIDE:,}."
         )
@@ -146,7 +150,7 @@ def _read_dense(value: Pixels, layout: str | None, check_axes: bool) -> Clips:
         raise Unreadable(f"the batch of shape {tuple(value.shape)} has no clips.")
     clips = list(pixels) if rank == 5 else [pixels if rank == 4 else pixels[None]]
     frames, channels, height, width = clips[0].shape
-    spec = _checked(Spec(frames, channels, height, width, dtype))
+    spec = _checked(spec_of(frames, channels, height, width, dtype))
     return Clips([DenseSource(clip, spec) for clip in clips], [form] * len(clips), rank)
 
 
