@@ -7,7 +7,7 @@ SANITIZER ?= $(firstword $(shell command -v compute-sanitizer) /usr/local/cuda/b
 unexport SOURCE
 export CLIPAUG_DEMO_SOURCE := $(value SOURCE)
 
-.PHONY: demo test stress sanitize lint bench gpu-check
+.PHONY: demo test stress sanitize avx512 lint bench gpu-check
 
 demo: .venv/plain.installed
 	$(BIN)/python examples/demo.py -- "$$CLIPAUG_DEMO_SOURCE"
@@ -22,6 +22,11 @@ stress: sanitize
 
 sanitize: .venv/dev.installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m tests.native.sanitizers
+
+# For machines without AVX-512, whose kernels would otherwise go untested. It needs SIMDe.
+avx512: .venv/dev.installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" CLIPAUG_EMULATE_AVX512=1 $(BIN)/pytest -q -k simde \
+		tests/native tests/test_parity.py tests/test_fusion.py
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -20,6 +20,7 @@ from benchmarks import (
     loader,
     loading,
     reading,
+    scaling,
     targets,
     tiny,
     transforms,
@@ -30,6 +31,7 @@ _TABLES = (
     "workloads",
     "host",
     "tiny",
+    "scaling",
     "transforms",
     "targets",
     "loader",
@@ -75,6 +77,8 @@ def main() -> None:
             cpu.main(workloads, rounds, options.threads)
         elif table == "host":
             host.main(workloads, rounds)
+        elif table == "scaling":
+            scaling.main(workloads, rounds)
         elif table == "tiny":
             tiny.main(rounds)
         elif table == "transforms":
