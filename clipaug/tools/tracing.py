@@ -78,7 +78,7 @@ class _Traced(Drawable):
         self.transform, self.step, self.trace = transform, step, trace
 
     @cached_property
-    def _draws_for_batch(self) -> bool:
+    def _draws_for_batch(self) -> bool:  # type: ignore[override]
         return self.transform._draws_for_batch
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
