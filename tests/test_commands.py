@@ -160,4 +160,4 @@ def test_info_with_a_card_and_no_extension(run, monkeypatch):
     monkeypatch.setattr(info, "native_fault", lambda: "was not built")
     out = run("info")[1]
     assert "cuda:0: A card, 80 GiB, sm_90" in out
-    assert "native: was not built. Install GCC or Clang" in out
+    assert "native: was not built. Python has imported clipaug from its source folder" in out

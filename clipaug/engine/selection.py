@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import warnings
 from functools import cache
+from pathlib import Path
 from typing import cast
 
 import torch
@@ -20,6 +21,7 @@ from clipaug.io.forks import imported
 from clipaug.plan.errors import Refusal
 
 _PLAIN_TENSORS = frozenset((torch.Tensor, torch.nn.Parameter))
+_PACKAGE = Path(__file__).parents[1]
 
 
 @cache
@@ -36,6 +38,18 @@ def native_fault() -> str | None:
     except ImportError as error:
         return f"failed to load ({error})"
     return None
+
+
+def native_remedy() -> str:
+    if (_PACKAGE / "backends/native/csrc").is_dir():  # which no installed copy has
+        return (
+            f"Python has imported clipaug from its source folder, {_PACKAGE.parent}, and a plain "
+            "`pip install .` builds nothing there. Run `pip install -e .` in it, with GCC or Clang."
+        )
+    return (
+        "Install a C++17 compiler (GCC or Clang) and reinstall clipaug with "
+        "`pip install --force-reinstall --no-deps --no-cache-dir .` in its folder."
+    )
 
 
 @cache
@@ -79,8 +93,7 @@ def select(work: Work, backend: str) -> Choice:
     elif situation.device == "cpu" and not situation.has_native:
         _warn_once(
             f"clipaug's native extension {native_fault()}, so CPU clips run on torch and Pillow, "
-            "several times slower. Install a C++17 compiler (GCC or Clang) and reinstall clipaug "
-            "with `pip install --force-reinstall --no-deps --no-cache-dir`."
+            f"several times slower. {native_remedy()}"
         )
 
     choice = forced or choose(situation)

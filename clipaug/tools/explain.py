@@ -13,6 +13,7 @@ from clipaug.engine.drawn import Drawn
 from clipaug.engine.execution import Order, work_for
 from clipaug.engine.forms import form_after
 from clipaug.engine.keys import Seed
+from clipaug.engine.lazy import LazySource
 from clipaug.engine.machine import thread_budget
 from clipaug.engine.selection import select
 from clipaug.engine.structures import name
@@ -22,8 +23,8 @@ from clipaug.plan.program import Statistic
 from clipaug.plan.spec import dtype_name
 from clipaug.plan.stage import Stage
 from clipaug.tools.passes import is_blend, kernel_words, pieces_of
-from clipaug.tools.steps import given_pipeline
-from clipaug.transforms.base import Transform, as_sample
+from clipaug.tools.steps import given_pipeline, given_sample
+from clipaug.transforms.base import Transform
 
 _MOST_LINES = 16
 _WIDTH = 90
@@ -61,7 +62,7 @@ def explain(
     settings = transform._pipeline()
     if seed is None and seeds is None:
         seed = 0
-    with Drawn(settings, as_sample(inputs), seed, seeds) as drawn:
+    with Drawn(settings, given_sample(*inputs), seed, seeds) as drawn:
         order, barrier = drawn.journeys(0)[0].order(), drawn.drawings[0][0].barrier
         views = view_ops(tuple(order.ops))
         # A blend's chains are listed among the ops only.
@@ -77,8 +78,9 @@ def explain(
     sources, forms, rank = drawn.clips[0]
     threads, threads_reason = _threads(backend)
     batch = f"; the first of {len(sources)} clips is shown" if rank == 5 else ""
+    form = "a lazy clip" if isinstance(sources[0], LazySource) else forms[0]
     sections = {
-        "input": [f"{sources[0].spec}, {forms[0]}, on {sources[0].device}{batch}"],
+        "input": [f"{sources[0].spec}, {form}, on {sources[0].device}{batch}"],
         "backend": [f"{backend}{_instruction_set(backend)}: {reason}"],
         "threads": [f"{threads}: {threads_reason}"] if sources[0].device.type == "cpu" else [],
         "ops": describe(tuple(order.ops)) or ["none"],

@@ -24,7 +24,7 @@ def needs(module: str, what: str) -> Any:
     except ModuleNotFoundError as error:
         raise ImportError(
             f"{what} needs {module.split('.')[0]}. In clipaug's folder, run: "
-            'pip install ".[notebook]"'
+            'pip install -e ".[notebook]"'
         ) from error
 
 

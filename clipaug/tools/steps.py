@@ -1,15 +1,18 @@
-"""What a tool is given: a pipeline, whose steps it shows by name, and seeds."""
+"""What a tool is given: a pipeline, whose steps it shows by name, a sample, and seeds."""
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from clipaug.io.opening import open as open_clip
 from clipaug.transforms.adopting import adopt
 from clipaug.transforms.arguments import Arguments
-from clipaug.transforms.base import Transform
+from clipaug.transforms.base import Transform, as_sample
 from clipaug.transforms.callables import Lambda
+from clipaug.transforms.containers import Compose
 
 
 class Step(NamedTuple):
@@ -19,15 +22,31 @@ class Step(NamedTuple):
 
 
 def given_pipeline(tool: str, pipeline: Any) -> Transform:
+    """What takes no `seed=` goes into a `Compose`, with which a user can repeat its draws."""
+    if isinstance(pipeline, str):
+        raise TypeError(
+            f"{tool}(pipeline, clip): got the text {pipeline!r} first. Pass a transform, or a "
+            "published pipeline from ca.recipes, such as ca.recipes.x3d()."
+        )
+    if type(pipeline) is list and all(map(callable, pipeline)):
+        return Compose([adopt(step, tool) for step in pipeline])
     if not callable(pipeline):
         raise TypeError(f"{tool}(pipeline, clip): got a {type(pipeline).__name__} first.")
-    return adopt(pipeline, tool)
+    transform = adopt(pipeline, tool)
+    return transform if transform is pipeline else Compose([transform])
+
+
+def given_sample(*inputs: Any) -> Any:
+    """A path, or a list of them, is opened."""
+    sample = as_sample(inputs)
+    first = sample[0] if type(sample) is list and sample else sample
+    return open_clip(sample) if isinstance(first, str | bytes | os.PathLike) else sample
 
 
 def seeds_for(tool: str, n: int, seed: int, most: int) -> range:
     check = Arguments(tool)
-    first = check.integer("seed", seed, 0, 1 << 62)
-    return range(first, first + check.integer("n", n, most=most))
+    count, first = check.integer("n", n, most=most), check.integer("seed", seed, -(2**63), 2**64)
+    return range(first, first + count)
 
 
 def step_name(step: Transform) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,14 +17,14 @@ from clipaug.plan.markers import Call
 from clipaug.plan.plan import Plan
 from clipaug.plan.spec import Spec
 from clipaug.tools.reports import Report, Table, bars, new_figure
-from clipaug.tools.steps import Step, given_pipeline, seeds_for
+from clipaug.tools.steps import Step, given_pipeline, given_sample, seeds_for
 from clipaug.tools.tracing import Trace
-from clipaug.transforms.base import as_sample
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_DRAWS = 100_000
+_MOST_BARS = 150  # thinner ones fade away
 _WORDS = {"Affine": "warp", "Erase": "erase", "Lift": "solarize-add", "PickFrames": "pick frames"}
 
 
@@ -75,10 +75,17 @@ class Survey(Report):
         shares = list(self.fired.values())
         bars(fired, list(self.fired), shares, [f"{share:.0%}" for share in shares])
         fired.set(title="How often each step acts", xlim=(0, 1.15), xticks=[])
-        frames.stairs(self.frames, np.arange(len(self.frames) + 1) - 0.5, fill=True)
-        frames.set(title="Frames picked", xlabel="source frame", ylabel="share of results")
-        frames.locator_params(axis="x", integer=True)
+        _frames_chart(frames, self.frames)
         return figure
+
+
+def _frames_chart(axes: Any, shares: np.ndarray) -> None:
+    run = -(-len(shares) // _MOST_BARS)
+    edges = np.append(np.arange(0, len(shares), run), len(shares))
+    axes.stairs(np.add.reduceat(shares, edges[:-1]) / np.diff(edges), edges - 0.5, fill=True)
+    label = "source frame" if run == 1 else f"source frame, each bar the mean of {run:,}"
+    axes.set(title="Frames picked", xlabel=label, ylabel="share of results")
+    axes.locator_params(axis="x", integer=True, nbins=6)
 
 
 def _histogram(axes: Any, values: np.ndarray, low: float, high: float) -> None:
@@ -91,24 +98,33 @@ def survey(pipeline: Any, *inputs: Any, n: int = 1000, seed: int = 0) -> Survey:
 
     Every view and every clip of a batch counts as a result. Of several clips, the first counts.
     """
-    trace = Trace(given_pipeline("survey", pipeline), _passed_over)
+    transform, sample = given_pipeline("survey", pipeline), given_sample(*inputs)
+    trace = Trace(transform, _passed_over)
+    splitters = {trace.steps.get(id(step)) for step in transform._walk() if step._makes_tuple}
     shapes, frames, counts = [], Counter[int](), Counter[tuple[Step, str]]()
     for own_seed in seeds_for("survey", n, seed, _MOST_DRAWS):
         trace.clear()
-        plans = draw_plans(trace.pipeline, as_sample(inputs), own_seed, None)
+        plans = draw_plans(trace.pipeline, sample, own_seed, None)
         plans = next(iter(plans.values())) if isinstance(plans, dict) else plans
         plans = plans if isinstance(plans, list) else [plans]
-        for view in (view for plan in plans for view in plan.views):
-            shapes.append(_part_shown(view))
-            frames.update(set(view.frames))
-            acts = {act for op in all_ops(view._ops) for act in trace.authors(op)}
-            counts.update(acts | {(step, "") for step, _ in acts})
+        for plan in plans:
+            shapes += map(_part_shown, plan.views)
+            frames.update(frame for view in plan.views for frame in set(view.frames))
+            counts.update(_acts(trace, plan, splitters))
 
     source, total, table = plans[0].source, len(shapes), np.array(shapes)
     length = max(plan.source.num_frames for plan in plans)
     picked = np.array([frames[at] for at in range(length)]) / total
     fired = {name: count / total for name, count in _by_name(trace, counts).items()}
     return Survey(source, table[:, 0], table[:, 1], table[:, 2:], picked, fired)
+
+
+def _acts(trace: Trace, plan: Plan, splitters: set[Step | None]) -> Iterator[tuple[Step, str]]:
+    """For each view. A step that makes views acts on all, even one that it leaves as it was."""
+    views = [{act for op in all_ops(view._ops) for act in trace.authors(op)} for view in plan.views]
+    shared = {act for acts in views for act in acts if act[0] in splitters}
+    for acts in views:
+        yield from acts | shared | {(step, "") for step, _ in acts | shared}
 
 
 def _passed_over(step: Step, call: Call) -> Call | ops.Op:

@@ -6,7 +6,7 @@ import inspect
 from typing import Any
 
 from clipaug.transforms.base import Transform, exported_transform
-from clipaug.transforms.callables import Lambda
+from clipaug.transforms.callables import Lambda, _comes_from
 
 
 def adopt(step: Any, holder: str) -> Transform:
@@ -19,7 +19,26 @@ def adopt(step: Any, holder: str) -> Transform:
         )
     if not callable(step):
         raise TypeError(f"{holder}: a step must be a transform or a callable, got {step!r}.")
+    if problem := _why_not_a_step(step):
+        raise TypeError(f"{holder}: {problem}")
     return _from_torchvision(step) or Lambda(step)
+
+
+def _why_not_a_step(step: Any) -> str | None:
+    """Callables that are easily taken for steps, and would fail on a clip in their own words."""
+    if inspect.isfunction(step) and str(step.__module__).startswith("clipaug.recipes."):
+        return f"got a function that makes a pipeline. Call it: ca.recipes.{step.__name__}()."
+    if type(step).__name__ == "VideoSequential" and _comes_from(step, "kornia"):
+        return (
+            "kornia's VideoSequential takes only batches. Put its steps straight into a "
+            "ca.Compose, which gives each one draw for the whole clip."
+        )
+    if _comes_from(step, "albumentations"):
+        return (
+            "albumentations takes arrays by keyword. While the clip is a THWC array, call it as "
+            'ca.Lambda(lambda clip: step(images=clip)["images"]).'
+        )
+    return None
 
 
 def _from_torchvision(step: Any) -> Transform | None:

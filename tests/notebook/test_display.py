@@ -71,7 +71,7 @@ def test_terminal_lines_are_short():
 def test_a_missing_extra_names_the_command(monkeypatch):
     for module in ("ipywidgets", "matplotlib.figure"):
         monkeypatch.setitem(sys.modules, module, None)
-    report, command = ca.survey(AUG, CLIP, n=2), 'pip install ".[notebook]"'
+    report, command = ca.survey(AUG, CLIP, n=2), 'pip install -e ".[notebook]"'
     for use in (report.plot, ca.profile(AUG, CLIP, n=1).plot, lambda: ca.sliders(AUG, CLIP)):
         with pytest.raises(ImportError, match=re.escape(command)):
             use()

@@ -73,6 +73,30 @@ def test_the_end_that_was_not_moved_stays_off_the_steps():
     assert panel.pipeline.ratio == (0.3, 4 / 3)
 
 
+def test_being_shown_changes_nothing():
+    steps = [ca.RandomHorizontalFlip(1 / 3), ca.RandomRotation(2.25), ca.RandomInvert(0.125)]
+    steps += [ca.GaussianBlur(5, (1e-5, 1.234567)), ca.ColorJitter(0.123456), ca.RandomAffine(200)]
+    given = ca.Compose([*steps, ca.RandomChoice([ca.Identity()] * 3)])
+    panel = ca.sliders(given, CLIP, **SMALL)
+    code, pipeline = panel.code, panel.pipeline
+    for slider in _sliders(panel):  # as a browser does
+        ends = slider.value if isinstance(slider.value, tuple) else (slider.value,)
+        ends = [slider.min + round((end - slider.min) / slider.step) * slider.step for end in ends]
+        slider.value = ends if len(ends) == 2 else ends[0]
+    assert panel.pipeline is pipeline
+    assert (panel.code, repr(pipeline)) == (code, repr(given))
+    assert [each.value for each in _controls(panel, "p")] == pytest.approx([0.33, 0.125])
+    _controls(panel, "p")[0].value = 0.331  # typed
+    assert panel.pipeline.transforms[0].p == 0.331
+
+
+@pytest.mark.parametrize("given", [torch.clone, [torch.clone], v2.Compose([torch.clone])])
+def test_code_finds_a_function_in_what_was_given(given):
+    panel = ca.sliders(given, CLIP, **SMALL)
+    assert panel.code.startswith("# `pipeline` is")
+    assert repr(_evaluated(panel, given)) == repr(panel.pipeline)
+
+
 def test_a_refused_value_shows_its_error_and_keeps_what_was_good():
     panel = ca.sliders(ca.RandomApply([ca.RandomResize(10, 20)]), CLIP, **SMALL)
     picture, code, (least,) = _picture(panel), panel.code, _controls(panel, "min_size")
@@ -116,6 +140,9 @@ def test_every_number_has_a_slider_that_gives_code(given):
     assert repr(_evaluated(panel, given)) == repr(given)
     assert ("pipeline" in panel.code) == isinstance(given, ca.Lambda | ca.LinearTransformation)
     labels = {re.split(r"[ \[]", slider.description)[0] for slider in _sliders(panel)}
+    if isinstance(given, ca.Normalize):  # which the preview undoes
+        assert not labels
+        return
     for name, value in vars(given).items():
         first = value[0] if isinstance(value, tuple | list) and value else value
         assert name in labels or name == "keys" or type(first) not in (int, float)

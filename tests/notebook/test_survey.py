@@ -93,3 +93,18 @@ def test_tracing_changes_no_draw(transform):
     (plan,) = draw_plans(trace.pipeline, sample, 3, None)
     assert [plan] == aug.sample(sample, seed=3)
     assert all(trace.authors(op) for op in all_ops(plan._ops) if not hasattr(op, "chains"))
+
+
+def test_a_step_that_makes_views_acts_on_all():
+    aug = ca.Compose([ca.SlowFastPathways(2), ca.RandomInvert(0)])
+    fired = ca.survey(aug, torch.zeros(4, 3, 8, 8), n=2).fired
+    assert fired == {"SlowFastPathways": 1, "RandomInvert": 0}
+
+
+def test_the_frames_of_a_long_video_are_charted_in_runs():
+    clip = torch.zeros(1, 3, 8, 8).expand(30_000, -1, -1, -1)
+    figure = ca.survey(ca.CenterTemporalCrop(100), clip, n=1).plot()
+    (chart,) = [axes for axes in figure.axes if axes.get_title() == "Frames picked"]
+    shares, edges, _ = chart.patches[0].get_data()
+    assert (len(shares), edges[-1]) == (150, 29_999.5)
+    assert shares.sum() * 200 == pytest.approx(100)

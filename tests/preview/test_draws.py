@@ -112,6 +112,22 @@ def test_views(last):
     assert list(map(distance, panels(shown)[1:], aug(CLIP, seed=0))) == [0] * 4
 
 
+def test_an_outlined_source_plays_in_step_with_the_first_draw():
+    steps = [ca.RandomTemporalCrop(2, 2), ca.RandomCrop(20)]
+    for backwards in (0, 1):
+        shown = show([*steps, ca.RandomTimeReversal(backwards)], outline=True)
+        source, first, _ = panels(shown)
+        played = [source.numbers[source.playing(tick)] for tick in range(len(shown.frames))]
+        assert played == sorted(first.numbers)
+    assert len(show(steps[0], outline=True).frames) == len(CLIP)
+
+
+def test_hidden_patches_show_on_black():
+    aug, black = ca.TubeMask(0.5, 12), CLIP & 0
+    shown = pixels(panels(show(aug, black, 1))[1])
+    assert torch.equal(shown[::2, :, 6::12, 6::12].amax(1) > 100, aug(black, seed=0)[1])
+
+
 def test_hidden_patches_are_darkened():
     aug, white = ca.Compose([ca.TubeMask(0.5, 12), ca.BlockMask(1, patch_size=12)]), CLIP | 255
     _, *masks = aug(white, seed=0)
@@ -141,7 +157,7 @@ def test_steps_end_in_the_draw():
     never = ca.RandomVerticalFlip(0)
     aug = ca.Compose([STEPS[0], ca.Compose(STEPS[1:]), ca.ToTensor(), never, torch.clone])
     shown = show(aug, steps=True, seed=3)
-    names = [type(step).__name__ for step in (*STEPS, never)] + ["clone"]
+    names = [type(step).__name__ for step in (*STEPS, never)] + ["Lambda(clone)"]
     assert titles(shown)[7:] == ["seed 4: source", *(f"{n}. {s}" for n, s in enumerate(names, 1))]
     _, picked, *_, idle, last = panels(shown)[7:]
     assert distance(picked, ca.Compose(STEPS[:1])(CLIP, seed=4)) == 0

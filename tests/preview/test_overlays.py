@@ -7,7 +7,7 @@ from torchvision import tv_tensors
 import clipaug as ca
 from clipaug.tools.preview.fields import _UNKNOWN
 from clipaug.tools.preview.overlays import _LEFT, _RIGHT
-from clipaug.tools.preview.style import colour_of
+from clipaug.tools.preview.style import colour_of, colour_of_draw
 from tests.preview.common import extent, panels, pixels, show, where
 
 BLACK = torch.zeros(3, 3, 48, 80, dtype=torch.uint8)
@@ -89,14 +89,19 @@ def test_each_draw_is_outlined_in_its_colour():
     for seed in (0, 1):
         whole = ca.Boxes(torch.tensor([[5.0, 5, 21, 21]]))
         expected = 2 * ca.invert(aug.sample(BLACK, seed=seed), whole).data[0]
-        found = extent(where(_outlined(aug)[0], colour_of(seed)))
+        found = extent(where(_outlined(aug)[0], colour_of_draw(seed)))
         assert found == pytest.approx(expected.tolist(), abs=2)
+
+
+def test_no_draw_has_the_colour_of_an_object():
+    draws, ids = (torch.tensor([*map(own, range(12))]) for own in (colour_of_draw, colour_of))
+    assert (draws[:, None] - ids).abs().amax(2).min() >= 60
 
 
 def test_an_outline_drifts():
     aug = ca.Drift(ca.RandomCrop(20))
     lefts = (-2 * aug.sample(BLACK, seed=1).matrix[:, 0, 2]).tolist()
-    found = [extent(where(frame, colour_of(0)))[0] for frame in _outlined(aug, n=1, seed=1)]
+    found = [extent(where(frame, colour_of_draw(0)))[0] for frame in _outlined(aug, n=1, seed=1)]
     assert found == pytest.approx(lefts, abs=2)
     assert abs(lefts[0] - lefts[-1]) > 10
 

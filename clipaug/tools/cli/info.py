@@ -11,7 +11,7 @@ from importlib import metadata
 import torch
 
 from clipaug.engine.machine import thread_budget, usable_cores
-from clipaug.engine.selection import _asked_for, _has_triton, native_fault
+from clipaug.engine.selection import _asked_for, _has_triton, native_fault, native_remedy
 
 _PACKAGES = "torch", "torchvision", "triton", "numpy", "pillow", "av", "kornia", "torchcodec"
 
@@ -33,7 +33,7 @@ def _version_of(package: str) -> str:
 
 def _native() -> str:
     if fault := native_fault():
-        return f"{fault}. Install GCC or Clang, and reinstall clipaug"
+        return f"{fault}. {native_remedy()}"
     from clipaug.backends.native import INSTRUCTION_SETS, instruction_set
 
     return f"ready, with instruction set {instruction_set()} (of {', '.join(INSTRUCTION_SETS)})"

@@ -8,10 +8,8 @@ from clipaug.tools.preview.painter import Painter
 from clipaug.tools.preview.result import Preview
 from clipaug.tools.preview.running import Window
 from clipaug.tools.preview.subject import Subject
-from clipaug.transforms.adopting import adopt
+from clipaug.tools.steps import given_pipeline, given_sample, seeds_for
 from clipaug.transforms.arguments import Arguments
-from clipaug.transforms.base import Transform
-from clipaug.transforms.containers import Compose
 
 _MOST_DRAWS, _MOST_FRAMES = 64, 1024
 _MOST_PIXELS = 1 << 30
@@ -43,13 +41,15 @@ def preview(
         fps: How fast the frames are played.
     """
     check = Arguments("preview")
-    n, seed = check.integer("n", n, 1, _MOST_DRAWS), check.integer("seed", seed, -(2**63), 2**64)
+    seeds = seeds_for("preview", n, seed, _MOST_DRAWS)
     steps, outline = check.flag("steps", steps), check.flag("outline", outline)
     height, fps = check.integer("height", height, 32, 2160), check.number("fps", fps, 0.1, 50)
     window = Window(height, check.integer("max_frames", max_frames, 1, _MOST_FRAMES))
-    notes: list[str] = []
-    transform, seeds = _as_transform(pipeline, notes), range(seed, seed + n)
-    subject = Subject(transform, clip, window, seeds)
+    transform, notes = given_pipeline("preview", pipeline), []
+    if transform is not pipeline:
+        held = "pipeline" if type(pipeline) is list else "[pipeline]"
+        notes.append(f"The seeds are those of ca.Compose({held}).")
+    subject = Subject(transform, given_sample(clip), window, seeds)
     if (n + 1) * min(subject.length, window.max_frames) * 2 * height**2 > _MOST_PIXELS:
         raise ValueError("preview: that is too large to show. Lower n, height or max_frames.")
     painter = Painter(subject, transform, outline, notes)
@@ -65,16 +65,3 @@ def preview(
         notes.append(f"The first of {len(subject.clips[0].sources)} clips is shown.")
     groups = painter.step_by_step(seeds) if steps else painter.side_by_side(seeds)
     return Preview(groups, seeds, notes, height, fps)
-
-
-def _as_transform(pipeline: Any, notes: list[str]) -> Transform:
-    if type(pipeline) is list and all(map(callable, pipeline)):
-        notes.append("The seeds are those of ca.Compose(pipeline).")
-        return Compose(pipeline)
-    if not callable(pipeline):
-        raise TypeError(f"preview(pipeline, clip): got a {type(pipeline).__name__} first.")
-    transform = adopt(pipeline, "preview")
-    if isinstance(pipeline, Transform) and transform is pipeline:
-        return transform
-    notes.append("The seeds are those of ca.Compose([pipeline]).")
-    return Compose([transform])

@@ -14,9 +14,10 @@ from clipaug.targets.box_motion import scaled, to_corners
 from clipaug.targets.boxes import Boxes
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Mask
-from clipaug.tools.preview.style import BLACK, PAPER, WHITE, Colour, colour_of, tag
+from clipaug.tools.preview.style import BLACK, WHITE, Colour, colour_of, tag
 
 _MASK_OPACITY, _PATCH_OPACITY = 0.4, 0.72
+_PATCH = (70, 30, 170)  # a grey would vanish on footage that is as dark as itself
 _LEFT, _RIGHT = (40, 130, 255), (255, 70, 50)
 
 
@@ -125,5 +126,5 @@ def with_patches_hidden(pixels: np.ndarray, mask: PatchMask, time: float) -> np.
     hidden = np.frombuffer(mask.hidden, np.uint8).reshape(mask.shape)[int(time * mask.shape[0])]
     image = Image.fromarray(pixels)
     shade = Image.fromarray(hidden * np.uint8(255 * _PATCH_OPACITY))
-    image.paste(PAPER, mask=shade.resize(image.size, Image.Resampling.NEAREST))
+    image.paste(_PATCH, mask=shade.resize(image.size, Image.Resampling.NEAREST))
     return np.asarray(image)

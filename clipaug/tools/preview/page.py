@@ -40,7 +40,7 @@ def animation(groups: Sequence[Group], notes: Sequence[str], height: int) -> lis
     frames = [page.copy() for _ in range(max(panel.ticks for panel, _, _ in placed))]
     for tick, frame in enumerate(frames):
         for panel, left, top in placed:
-            _paste(frame, panel, tick % panel.ticks * panel.length // panel.ticks, left, top)
+            _paste(frame, panel, panel.playing(tick), left, top)
     return frames
 
 

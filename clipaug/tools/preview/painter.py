@@ -13,9 +13,10 @@ from clipaug.plan import ops
 from clipaug.plan.ops import Op, spec_after
 from clipaug.tools.preview.outlines import draw_outlines, outlines
 from clipaug.tools.preview.panels import Panel, panels_of
-from clipaug.tools.preview.running import Shot, Window, shots, source_shot
-from clipaug.tools.preview.style import Colour, colour_of
+from clipaug.tools.preview.running import Shot, Window, frame_numbers, shots, source_shot
+from clipaug.tools.preview.style import Colour, colour_of_draw
 from clipaug.tools.preview.subject import Subject
+from clipaug.tools.steps import step_name
 from clipaug.transforms.adopting import adopt
 from clipaug.transforms.base import Transform
 from clipaug.transforms.callables import Lambda
@@ -61,7 +62,7 @@ class Painter:
         for number, ((step, _), draw) in enumerate(zip(stages, draws, strict=True), 1):
             seen = [[op for op in shot.history if type(op) not in _UNSEEN] for shot in draw.shots]
             is_idle = seen == before and not _callables(step)
-            for panel in self._panels(draw, f"{number}. {_name(step)}", None):
+            for panel in self._panels(draw, f"{number}. {_title(step)}", None):
                 panels.append(panel._replace(detail="did nothing") if is_idle else panel)
             before = seen
         return panels
@@ -84,9 +85,23 @@ class Painter:
         with self.subject.drawn(Compose([]), 0) as drawn:
             sources = [source_shot(drawn, index, window) for index in range(len(drawn.clips))]
         panels, outlined = self._panels(_Draw(sources, {}), title, None), set()
-        for source, panel in zip(sources, panels, strict=True) if self.outline else ():
-            outlined |= _outline(panel.strips[0], source, window, draws)
-        return panels, [colour_of(at) if at in outlined else None for at in range(len(draws))]
+        for at, source in enumerate(sources) if self.outline else ():
+            own = _outline(panels[at].strips[0], source, window, draws)
+            outlined |= own
+            if 0 in own and not draws[0].trusted:
+                panels[at] = _in_step(panels[at], source, draws[0])
+        return panels, [colour_of_draw(at) if at in outlined else None for at in range(len(draws))]
+
+
+def _in_step(panel: Panel, source: Shot, draw: _Draw) -> Panel:
+    """The source plays the draw's frames, so that the outline holds what the draw shows."""
+    views = [frame_numbers(shot) or [] for shot in draw.shots if shot.path == source.path]
+    numbers, places = max(views, key=len), {frame: at for at, frame in enumerate(source.frames)}
+    if not numbers or not places.keys() >= set(numbers):
+        return panel
+    if numbers == sorted(numbers, reverse=True):  # beside a reversed source, it would not show
+        numbers.reverse()
+    return panel._replace(order=[places[number] for number in numbers], ticks=len(numbers))
 
 
 def _outline(
@@ -100,7 +115,7 @@ def _outline(
             frames = window.frames(spec_after(source.spec, history).num_frames, history)
             numbers.append(number)
             rims.append(outlines(source.spec, history, frames, source.frames))
-    draw_outlines(pictures, rims, [colour_of(number) for number in numbers])
+    draw_outlines(pictures, rims, [colour_of_draw(number) for number in numbers])
     return {number for number, own in zip(numbers, rims, strict=True) if any(own)}
 
 
@@ -127,8 +142,6 @@ def _beginnings(step: Any) -> Iterator[tuple[Transform, Transform]]:
             yield last, Compose([*step.transforms[:index], beginning])
 
 
-def _name(step: Transform) -> str:
-    if isinstance(step, Lambda):
-        return str(getattr(step.lambd, "__name__", type(step.lambd).__name__))
-    inner = [_name(adopt(part, "preview")) for part in step._parts()]
-    return type(step).__name__ + (f"({inner[0]})" if len(inner) == 1 else "")
+def _title(step: Transform) -> str:
+    inner = [_title(adopt(part, "preview")) for part in step._parts()]
+    return step_name(step) + (f"({inner[0]})" if len(inner) == 1 else "")

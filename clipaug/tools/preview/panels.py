@@ -26,6 +26,11 @@ class Panel(NamedTuple):
     numbers: list[int] | None  # of the source frames
     # How many ticks of the animation it lasts. The views of a draw keep in step.
     ticks: int
+    order: list[int] | None = None  # the picture for each tick, unless all play evenly
+
+    def playing(self, tick: int) -> int:
+        tick %= self.ticks
+        return self.order[tick] if self.order else tick * self.length // self.ticks
 
     @property
     def length(self) -> int:

@@ -17,11 +17,20 @@ _PALETTE = (
     (185, 150, 255), (255, 115, 105), (60, 235, 190), (120, 170, 255), (225, 240, 140),
     (255, 195, 190),
 )  # fmt: skip
+# White, and then deeper than any of those, so that no draw is taken for an object.
+_DRAW_PALETTE = (
+    WHITE, (255, 40, 40), (40, 90, 255), (0, 170, 60), (175, 40, 240), (215, 115, 0),
+    (0, 150, 165), (205, 0, 120), (150, 150, 0), (140, 140, 140),
+)  # fmt: skip
 
 
 def colour_of(number: int) -> Colour:
     """The same for an id on every frame, in every draw."""
     return _PALETTE[number % len(_PALETTE)]
+
+
+def colour_of_draw(number: int) -> Colour:
+    return _DRAW_PALETTE[number % len(_DRAW_PALETTE)]
 
 
 @lru_cache

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import takewhile
@@ -14,7 +13,6 @@ from clipaug.engine.drawn import Drawn, Pipeline
 from clipaug.engine.lazy import LazySource
 from clipaug.engine.reading import read
 from clipaug.engine.samples import unpack
-from clipaug.io.opening import open as open_clip
 from clipaug.plan.cuts import picking_early
 from clipaug.plan.drawing import ROOT_PLACE, Drawing
 from clipaug.plan.errors import Refusal
@@ -49,7 +47,7 @@ class Subject:
     """A sample to draw for. `cut` is how many frames a pipeline gets of it, if not all."""
 
     def __init__(self, transform: Transform, sample: Any, window: Window, seeds: range) -> None:
-        self.sample = open_clip(sample) if _names_files(sample) else sample
+        self.sample = sample
         self.pipeline: Pipeline = transform._pipeline()
         self.window, self.cut = window, 0
         self._holders: dict[int, LazySource] = {}
@@ -123,11 +121,6 @@ class Subject:
             if isinstance(source, LazySource) and size <= _MOST_HELD_BYTES:
                 self._holders[index] = LazySource(source.clip)
                 self._holders[index].hold(frames)
-
-
-def _names_files(sample: Any) -> bool:
-    first = sample[0] if type(sample) is list and sample else sample
-    return isinstance(first, str | bytes | os.PathLike)
 
 
 def _frames_read(drawing: Drawing, window: Window) -> int:

@@ -19,16 +19,16 @@ from clipaug.plan.markers import Call
 from clipaug.plan.ops import PickFrames, spec_after
 from clipaug.tools.profile.report import Profile, StageCost
 from clipaug.tools.profile.stages import StageClock, Timing, timed
-from clipaug.tools.steps import Step, given_pipeline, seeds_for
+from clipaug.tools.steps import Step, given_pipeline, given_sample, seeds_for
 from clipaug.tools.tracing import Trace
-from clipaug.transforms.base import Transform, as_sample
+from clipaug.transforms.base import Transform
 
 _MOST_DRAWS = 10_000
 
 
 def profile(pipeline: Any, *inputs: Any, n: int = 16, seed: int = 0) -> Profile:
     """Time `n` draws, with the seeds from `seed` on: each stage by itself, and the whole call."""
-    transform, sample = given_pipeline("profile", pipeline), as_sample(inputs)
+    transform, sample = given_pipeline("profile", pipeline), given_sample(*inputs)
     seeds = seeds_for("profile", n, seed, _MOST_DRAWS)
     with Drawn(transform._pipeline(), sample, seed, None) as drawn:
         sources, _, rank = drawn.clips[0]

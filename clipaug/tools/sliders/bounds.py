@@ -42,10 +42,10 @@ _SCALES = {
     **dict.fromkeys(("num_frames", "num_samples", "num_segments", "multiple"), _FRAMES),
     **dict.fromkeys(("n", "tubelet", "frames_per_segment", "mixture_width", "num_blocks"), _FEW),
     **dict.fromkeys(("fps", "source_fps"), Scale(0.5, 60, 0.5)),
-    **dict.fromkeys(("mean", "GaussianNoise.sigma", "TubeMask.ratio"), _SHARE),
-    **dict.fromkeys(("std", "scales"), Scale(0.01, 1, 0.01)),
+    **dict.fromkeys(("GaussianNoise.sigma", "TubeMask.ratio"), _SHARE),
     **dict.fromkeys(("gain", "sharpness_factor", "min_area"), Scale(0, 4, 0.05)),
     "scale": _SHARES,
+    "scales": Scale(0.01, 1, 0.01),
     "ratio": _ZOOMS,
     "hue": Scale(-0.5, 0.5, 0.01, True, unset=(0.0, 0.0)),
     "gamma": Scale(0.1, 3, 0.01, True),
@@ -60,7 +60,7 @@ _SCALES = {
     "padding": Scale(0, 64, 1, parts=("x", "y"), unset=0),
     "kernel_size": Scale(1, 51, 2, parts=("x", "y")),
     "sigma": Scale(0.05, 8, 0.05, True),
-    "stride": Scale(1, 16, 1, True),
+    "stride": Scale(1, 8, 1, True),  # with more steps, the handles of (1, 2) overlap
     "quality": Scale(1, 100, 1, True),
     "count": Scale(0, 8, 1, True),
     "bits": Scale(0, 8, 1),
@@ -84,6 +84,7 @@ _SCALES = {
 }
 # In the clip's own range, which is 0..1 or 0..255 at that step.
 _LEVELS = ("fill", "value", "threshold")
+_MOST_DECIMALS = 4
 
 
 def numbers_of(kind: type, name: str, arguments: dict[str, Any]) -> list[float]:
@@ -115,6 +116,16 @@ def _guessed(name: str, numbers: Sequence[float]) -> Scale:
     return Scale(-high if min(numbers) < 0 else 0, high, step, is_range)
 
 
+def _step_that_reads(step: float, numbers: Sequence[float]) -> float:
+    """A slider reads its nearest step, so 0.125 needs finer ones. No step suits 4 / 3."""
+    short = [number for number in numbers if round(number, _MOST_DECIMALS) == number]
+    finer = (10**-decimals for decimals in range(1, _MOST_DECIMALS + 1) if 10**-decimals < step)
+    for own in (step, *finer) if step <= 1 else ():
+        if all(abs(math.remainder(number, own)) < 1e-9 for number in short):
+            return own
+    return step
+
+
 def sliders_for(
     kind: type, name: str, numbers: Sequence[float], top: int, side: int
 ) -> list[Slider]:
@@ -125,7 +136,9 @@ def sliders_for(
     high = scale.high
     if scale.high == _SIDE.high:  # pixels, of which no count is the largest that makes sense
         high = max(high, side, 2 * max(numbers))
-    bounds = min(scale.low, *numbers), max(high, *numbers), scale.step
+    elif name == "stride":
+        high = max(high, 2 * max(numbers))
+    bounds = min(scale.low, *numbers), max(high, *numbers), _step_that_reads(scale.step, numbers)
     width = 2 if scale.is_range and len(numbers) % 2 == 0 else 1
     count = len(numbers) // width
     parts = ("left", "top", "right", "bottom") if (name, count) == ("padding", 4) else scale.parts

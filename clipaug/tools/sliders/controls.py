@@ -12,6 +12,7 @@ import ipywidgets as widgets
 from clipaug.plan.display import html_text
 from clipaug.tools.sliders.bounds import Slider, numbers_of, sliders_for
 from clipaug.tools.sliders.source import Construction
+from clipaug.transforms.conversion import Normalize
 from clipaug.transforms.timm_policy import TimmRandAugment
 
 _ROW = {"style": {"description_width": "8em"}, "layout": {"width": "auto"}}
@@ -53,7 +54,8 @@ class StepControls:
     ) -> None:
         self.step, self.message, self._changed = step, Message(), changed
         self.controls: list[Any] = []
-        for name, value in step.arguments.items():
+        # The preview undoes Normalize, so its sliders would show nothing.
+        for name, value in () if step.kind is Normalize else step.arguments.items():
             if numbers := numbers_of(step.kind, name, step.arguments):
                 is_lone = len(numbers) == 1 and not isinstance(value, tuple | list)
                 shape = None if is_lone else list if isinstance(value, list) else tuple
@@ -62,29 +64,28 @@ class StepControls:
                     self._add(control, partial(self._slid, name, numbers, shape, slider))
             elif step.kind is TimmRandAugment and name == "config":  # its numbers are in a string
                 control = widgets.Text(value, description=name, continuous_update=False, **_ROW)
-                self._add(control, partial(step.arguments.__setitem__, name))
+                self._add(control, partial(self._typed, name))
         heading = widgets.HTML(html_text(title, "font-weight:bold"))
         self.widget = widgets.VBox([heading, *self.controls, self.message.widget])
 
     def _add(self, control: Any, write: Callable[[Any], None]) -> None:
-        def on_change(change: Any) -> None:
-            write(change["new"])
-            self._changed()
-
-        control.observe(on_change, "value")
+        control.observe(lambda change: write(change["new"]), "value")
         self.controls.append(control)
 
+    def _typed(self, name: str, text: str) -> None:
+        self.step.arguments[name] = text
+        self._changed()
+
     def _slid(self, name: str, numbers: list[float], shape: Any, slider: Slider, new: Any) -> None:
-        # The browser moves both ends of a range onto its steps, though the user moved only one.
-        numbers[slider.items] = [
-            old
-            if isinstance(new, tuple) and abs(end - old) < 0.51 * slider.step
-            else round(end, 10)
-            for old, end in zip(
-                numbers[slider.items], new if isinstance(new, tuple) else [new], strict=True
-            )
+        olds, ends = numbers[slider.items], new if isinstance(new, tuple) else [new]
+        moved = [
+            old if _is_snap(slider, old, end) else round(end, 10)
+            for old, end in zip(olds, ends, strict=True)
         ]
-        self.step.arguments[name] = shape(numbers) if shape else numbers[0]
+        if moved != olds:
+            numbers[slider.items] = moved
+            self.step.arguments[name] = shape(numbers) if shape else numbers[0]
+            self._changed()
 
     def check(self) -> bool:
         """Whether the constructor takes the arguments. If not, its error is shown."""
@@ -94,6 +95,12 @@ class StepControls:
             self.message.show(error)
             return False
         return True
+
+
+def _is_snap(slider: Slider, old: float, new: float) -> bool:
+    """The browser puts each handle on its nearest step when it shows it, and reports that."""
+    is_on_step = abs(math.remainder(new - slider.low, slider.step)) < 1e-3 * slider.step
+    return new == old or (is_on_step and abs(new - old) < 0.51 * slider.step)
 
 
 def _slider(slider: Slider, numbers: Sequence[float]) -> Any:

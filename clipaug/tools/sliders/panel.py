@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from clipaug.tools.preview.running import Window
 from clipaug.tools.preview.subject import Subject
 from clipaug.tools.reports import needs
 from clipaug.tools.sliders.source import Construction, parse
-from clipaug.tools.steps import Step, given_pipeline, named_steps
+from clipaug.tools.steps import Step, given_pipeline, given_sample, named_steps
 from clipaug.transforms.base import Transform
 from clipaug.transforms.conversion import ToDtype, ToTensor
 
@@ -31,8 +32,8 @@ class Sliders:
         widgets = needs("ipywidgets", "ca.sliders")
         from clipaug.tools.sliders.controls import Message, StepControls, in_columns
 
-        transform = given_pipeline("sliders", pipeline)
-        self._root, self._clip, self._options = parse(transform), clip, options
+        transform, clip = given_pipeline("sliders", pipeline), given_sample(clip)
+        self._root, self._clip, self._options = parse(transform, pipeline), clip, options
         self._preview, self._code, self._message = widgets.HTML(), widgets.HTML(), Message()
         self._show(seed)
 
@@ -62,11 +63,11 @@ class Sliders:
 
     def _show(self, seed: int) -> None:
         """Nothing changes unless all of it works."""
-        pipeline = given_pipeline("sliders", self._root.build())
+        pipeline = self._root.build()
         shown = preview(pipeline, self._clip, seed=seed, **self._options)
         self._preview.value = shown._repr_html_()
         code = repr(self._root)
-        self.pipeline, self.code = pipeline, _KEPT * ("pipeline." in code) + code
+        self.pipeline, self.code = pipeline, _KEPT * bool(re.search(r"\bpipeline\b", code)) + code
         self._code.value = html_text(self.code, _CODE)
 
     def _update(self) -> None:

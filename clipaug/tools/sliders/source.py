@@ -64,9 +64,16 @@ class Kept:
         return self.path
 
 
-def parse(pipeline: Transform) -> Construction | Kept:
-    parsed: Construction | Kept = _parsed(pipeline, "pipeline")
-    return parsed
+def parse(pipeline: Transform, given: Any) -> Construction | Kept:
+    """Paths start from `given`, which is `pipeline` or what a `Compose` was put around."""
+    if pipeline is given:
+        parsed: Construction | Kept = _parsed(pipeline, "pipeline")
+        return parsed
+    around, steps = Construction(pipeline, {}, ""), list(pipeline._parts())
+    around.arguments["transforms"] = (
+        _parsed(steps, "pipeline") if type(given) is list else [_parsed(steps[0], "pipeline")]
+    )
+    return around
 
 
 def _parsed(value: Any, path: str) -> Any:
