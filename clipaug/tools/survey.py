@@ -101,7 +101,8 @@ def survey(pipeline: Any, *inputs: Any, n: int = 1000, seed: int = 0) -> Survey:
     transform, sample = given_pipeline("survey", pipeline), given_sample(*inputs)
     trace = Trace(transform, _passed_over)
     splitters = {trace.steps.get(id(step)) for step in transform._walk() if step._makes_tuple}
-    shapes, frames, counts = [], Counter[int](), Counter[tuple[Step, str]]()
+    shapes: list[tuple[float, float, float, float]] = []
+    frames, counts = Counter[int](), Counter[tuple[Step, str]]()
     for own_seed in seeds_for("survey", n, seed, _MOST_DRAWS):
         trace.clear()
         plans = draw_plans(trace.pipeline, sample, own_seed, None)
