@@ -114,14 +114,49 @@ def test_a_streams_own_set_epoch_is_not_overwritten(way, name):
     assert indices(loader)[0] == (9 if name == "shuffle_seed" else 10)
 
 
-def test_a_samplers_own_set_epoch_is_not_overwritten():
-    class Sampler(Reshuffling):
-        def __iter__(self):
-            yield self.first
+class Resampling(Reshuffling):
+    """Its one index is the epoch that it was last told. It also counts what it has given."""
 
-    loader = ca.ClipLoader(DATA, sampler=(sampler := Sampler("first")))
-    sampler.set_epoch(7)
-    assert indices(loader) == [7]
+    given = 0
+
+    def __iter__(self):
+        self.given += 1
+        yield getattr(self, self.name)
+
+
+class Wrapping:
+    """Keeps its epoch in no attribute of its own."""
+
+    def __init__(self):
+        self.inner = Resampling("epoch")
+        self.set_epoch = self.inner.set_epoch
+
+    def __iter__(self):
+        return iter(self.inner)
+
+
+@pytest.mark.parametrize("name", ["epoch", "first"])
+def test_a_samplers_own_set_epoch_is_followed(name):
+    loader = ca.ClipLoader(DATA, sampler=(sampler := Resampling(name)))
+    for epoch in (7, 3, 0):
+        sampler.set_epoch(epoch)
+        assert (indices(loader), indices(loader)) == ([epoch], [epoch + 1])
+        assert loader.next_epoch == epoch + 2
+
+
+@pytest.mark.parametrize("make", [lambda: Resampling("first"), Wrapping])
+def test_a_sampler_moves_on_wherever_it_keeps_its_epoch(make):
+    loader = ca.ClipLoader(DATA, sampler=make())
+    assert [indices(loader) for _ in range(3)] == [[0], [1], [2]]
+    resumed = ca.ClipLoader(DATA, sampler=make())
+    resumed.load_state_dict(loader.state_dict())
+    assert indices(resumed) == [3]
+
+
+@pytest.mark.parametrize("name", ["epoch", "first"])
+def test_a_sampler_may_start_at_minus_one(name):
+    (sampler := Resampling(name)).set_epoch(-1)
+    assert indices(ca.ClipLoader(DATA, sampler=sampler)) == [0]
 
 
 def test_persistent_workers_follow_what_is_replaced():

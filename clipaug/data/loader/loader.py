@@ -103,7 +103,7 @@ class ClipLoader:
         self.timeout = check.number("timeout", timeout, 0)
         self.device = checked_device(device)
         self.waiting = Waiting()
-        self._sampler, self._own_epoch = sampler, OwnEpoch()
+        self._sampler, self._own_epoch = sampler, OwnEpoch(sampler is not None)
         self._shard = check.one_of("shard", shard, SHARDS)
         check.one_of("worker_type", worker_type, WORKER_TYPES)
         self._asked = (
@@ -193,7 +193,7 @@ class ClipLoader:
 
     def _epoch(self) -> Generator[Any]:
         started = asked = perf_counter()
-        if (named := self._own_epoch.named(self._orderer)) is not None:
+        if (named := self._own_epoch.named(self._orderer, self.next_epoch)) is not None:
             self._progress.set_epoch(named)  # as loops that were written for a DataLoader say it
         place, cutting = self._progress.begin(world_size()), self._cutting()
         self._own_epoch.tell(self._orderer, place.epoch, is_named=False)

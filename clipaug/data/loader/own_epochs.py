@@ -11,25 +11,41 @@ def _shown(owner: Any) -> int | None:
     return operator.index(epoch) if epoch is not None and hasattr(epoch, "__index__") else None
 
 
-class OwnEpoch:
-    """The loop may have called `owner.set_epoch` itself, which must never be overwritten.
+def _replaced_by(epoch: int, owner: Any) -> int | None:
+    """Tells `owner` the epoch. Whichever attribute then turns into it held the one before."""
+    before = {name: own for name, own in getattr(owner, "__dict__", {}).items() if type(own) is int}
+    owner.set_epoch(epoch)
+    for name, old in before.items():
+        new = getattr(owner, name, None)
+        if type(new) is int and new == epoch != old:
+            return old
+    return None
 
-    That shows only if the owner keeps its epoch in view. Any other is told only what the loop
-    tells the loader.
+
+class OwnEpoch:
+    """The loop may have called `owner.set_epoch` itself, and the loader then follows it.
+
+    A sampler is always told its epoch, or it could give one order for ever. A stream that keeps
+    no epoch in view is told only what the loop tells the loader.
     """
 
-    def __init__(self) -> None:
-        self._known: int | None = 0
+    def __init__(self, is_sampler: bool) -> None:
+        self._is_sampler, self._known = is_sampler, 0
 
-    def named(self, owner: Any) -> int | None:
+    def named(self, owner: Any, upcoming: int) -> int | None:
         """The epoch that the loop has given `owner` since it was last noted."""
-        shown = _shown(owner)
-        return None if shown == self._known else shown
+        held = _shown(owner)
+        if held is None and self._is_sampler and hasattr(owner, "set_epoch"):
+            held = _replaced_by(upcoming, owner)
+        return None if held is None or held < 0 or held == self._known else held
 
     def note(self, owner: Any) -> None:
-        self._known = _shown(owner)
+        if (shown := _shown(owner)) is not None:
+            self._known = shown
 
     def tell(self, owner: Any, epoch: int, is_named: bool) -> None:
-        if hasattr(owner, "set_epoch") and (is_named or _shown(owner) is not None):
+        is_due = is_named or self._is_sampler or _shown(owner) is not None
+        if is_due and hasattr(owner, "set_epoch"):
             owner.set_epoch(epoch)
+            self._known = epoch
         self.note(owner)
