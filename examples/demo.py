@@ -62,7 +62,7 @@ def main() -> None:
     times = milliseconds({"clipaug": lambda: ours(clip), "torchvision": lambda: theirs(clip)})
     frames, _, height, width = clip.shape
     report = (
-        f"{frames} frames of {height}x{width}, {torch.get_num_threads()} threads: "
+        f"{frames} frames of {height}x{width}, threads={torch.get_num_threads()}: "
         f"clipaug {times['clipaug']:.1f} ms, torchvision {times['torchvision']:.1f} ms, "
         f"{times['torchvision'] / times['clipaug']:.1f}x"
     )

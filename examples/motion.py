@@ -1,6 +1,6 @@
 """What the training examples share: videos to learn from, a pipeline and a small model."""
 
-import sys
+import argparse
 from pathlib import Path
 
 import av
@@ -52,4 +52,6 @@ def write_videos(root, count=32):
 
 
 if __name__ == "__main__":
-    write_videos(sys.argv[1])
+    parser = argparse.ArgumentParser()
+    parser.add_argument("videos", help="the folder to write them to")
+    write_videos(parser.parse_args().videos)

@@ -24,6 +24,8 @@ def main(arguments=None):
     loader = ca.ClipLoader(
         videos, PIPELINE, batch_size=16, shuffle=True, drop_last=True, device=device
     )
+    if not len(loader):
+        parser.error(f"{options.videos} has too few videos for a batch of {loader.batch_size}.")
     print(loader.setup)
     model = small_model(len(videos.classes)).to(device)
     optimiser = torch.optim.Adam(model.parameters(), 0.02)

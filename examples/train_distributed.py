@@ -1,4 +1,4 @@
-"""The same on several ranks. The loader shares the videos out, with no sampler or set_epoch.
+"""train.py on several ranks. The loader shares the videos out, with no sampler or set_epoch.
 
 torchrun --standalone --nproc-per-node 2 examples/train_distributed.py videos/
 """

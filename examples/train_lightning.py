@@ -1,4 +1,4 @@
-"""The same in a Lightning Trainer, whose checkpoints then hold the loader's place too.
+"""train.py in a Lightning Trainer, whose checkpoints then hold the loader's place too.
 
 python examples/train_lightning.py videos/ [--resume runs/checkpoints/NAME.ckpt]
 """

@@ -1,4 +1,4 @@
-"""Datasets, their list files, and the decoded cache."""
+"""Datasets, their list files, the decoded cache and the loader."""
 
 import sys
 from typing import Any

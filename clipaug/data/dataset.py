@@ -20,6 +20,7 @@ from clipaug.data.pickling import PickledByName
 from clipaug.data.skipping import Skipping
 from clipaug.io import opening
 from clipaug.io.lazy import LazyClip
+from clipaug.plan.wording import counted
 from clipaug.transforms.arguments import Arguments
 
 if TYPE_CHECKING:
@@ -163,8 +164,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
 
     def __repr__(self) -> str:
         clips = f" x {self.clips_per_video} clips" * (self.clips_per_video > 1)
-        classes = f", {len(self.classes)} classes" if self.classes else ""
-        return f"<{type(self).__name__} of {self.num_videos:,} videos{clips}{classes}>"
+        classes = f", {counted(len(self.classes), 'class', 'classes')}" if self.classes else ""
+        return f"<{type(self).__name__} of {counted(self.num_videos, 'video')}{clips}{classes}>"
 
     def __getstate__(self) -> dict[str, Any]:
         flags = self._skipping.flags if self._skipping else None

@@ -12,6 +12,7 @@ from clipaug.data.index import Index, make_index
 from clipaug.data.lists import Classes, read_classes
 from clipaug.data.lists.labels import labels_by_text
 from clipaug.data.lists.text import whole_number
+from clipaug.plan.wording import counted
 
 
 def index_of_paths(
@@ -47,8 +48,8 @@ def _numbered(
     values = np.array(np.asarray(labels))
     if values.shape[:1] != (count,):
         raise ValueError(
-            f"VideoDataset: got {count:,} paths and labels of shape {values.shape}. Pass a label "
-            "for each path."
+            f"VideoDataset: got {counted(count, 'path')} and labels of shape {values.shape}. "
+            "Pass a label for each path."
         )
     if values.dtype.kind in "biuf":
         return values, classes

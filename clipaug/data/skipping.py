@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from clipaug.io.errors import ReadError
+from clipaug.plan.wording import counted
 
 _MOST_TRIES = 100
 
@@ -37,8 +38,8 @@ class Skipping:
                 self.flags[each] = True
                 warnings.warn(f"Skipping a video: {causes[-1]}", stacklevel=4)
         raise ReadError(
-            f"{tries} videos in a row cannot be read, so none is left to try. Check that the "
-            f"dataset's folder is right. The first: {causes[0]}"
+            f"{counted(tries, 'video')} in a row cannot be read, so none is left to try. Check "
+            f"that the dataset's folder is right. The first: {causes[0]}"
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from clipaug.io import restore_clip
-from clipaug.io.errors import ReadError, check_frame_size
+from clipaug.io.errors import ReadError, changed, check_frame_size
 from clipaug.io.files import open_binary
 from clipaug.io.lazy import LazyClip, average_rate
 from clipaug.plan.spec import Spec
@@ -58,7 +58,7 @@ class ArrayClip(LazyClip):
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:
         pixels = self._mapped()
         if _spec_of(pixels) != self.spec:
-            raise ReadError(f"{self.name}: has changed since it was opened. Open it again.")
+            raise changed(self.name)
         top, bottom, left, right = region
         return [pixels[index, :, top:bottom, left:right] for index in frames]
 

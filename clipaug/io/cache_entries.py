@@ -19,7 +19,7 @@ import numpy as np
 import torch
 
 from clipaug.io.arrays import ArrayClip
-from clipaug.io.errors import ReadError, unreadable
+from clipaug.io.errors import changed, unreadable
 from clipaug.io.files import open_binary
 from clipaug.io.folders import is_frame_name
 from clipaug.io.lazy import LazyClip
@@ -133,7 +133,7 @@ class _CachedClip(ArrayClip):
         with open_binary(self.name) as file:
             is_whole = os.fstat(file.fileno()).st_size > _HEADER_BYTES + math.prod(self._shape)
             if not is_whole or file.read(_HEADER_BYTES) != _first_header(self._shape, self.is_mask):
-                raise ReadError(f"{self.name}: has changed since it was opened. Open it again.")
+                raise changed(self.name)
             memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         pixels = np.ndarray(self._shape, np.uint8, memory, _HEADER_BYTES)
         top, bottom, left, right = region

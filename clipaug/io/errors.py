@@ -18,6 +18,10 @@ def unreadable(name: str, cause: OSError) -> ReadError:
     return ReadError(f"{name}: cannot be read: {cause.strerror or cause}.")
 
 
+def changed(name: str) -> ReadError:
+    return ReadError(f"{name}: has changed since it was opened. Open it again.")
+
+
 def check_frame_size(name: str, height: int, width: int) -> None:
     if height * width > MAX_FRAME_PIXELS:
         raise ReadError(

@@ -11,7 +11,7 @@ from decimal import Decimal
 
 from clipaug.io.errors import ReadError, unreadable
 
-FRAME_SUFFIXES = (".jpg", ".jpeg", ".png", ".apng", ".webp", ".bmp", ".tif", ".tiff")
+_FRAME_SUFFIXES = (".jpg", ".jpeg", ".png", ".apng", ".webp", ".bmp", ".tif", ".tiff")
 
 _NUMBER = re.compile(r"([0-9]+)")
 _DECIMAL = re.compile(r"([0-9]+(?:\.[0-9]+)?)")
@@ -21,7 +21,7 @@ _TWO_NUMBERS = re.compile(r"[^0-9]*[0-9]+(?!\.[0-9])[^0-9]+[0-9]+[^0-9]*")
 
 
 def is_frame_name(name: str) -> bool:
-    return name.lower().endswith(FRAME_SUFFIXES)
+    return name.lower().endswith(_FRAME_SUFFIXES)
 
 
 def _in_numeric_order(names: Iterable[str]) -> list[str]:

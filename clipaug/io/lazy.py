@@ -13,6 +13,7 @@ import torch
 from clipaug.io import restore_clip
 from clipaug.plan.spec import Spec, with_length
 from clipaug.plan.stage import Region
+from clipaug.plan.wording import counted
 
 # Far less than any clock's tick, and far more than the rounding of a time in seconds.
 _TIME_SLACK = 1e-8
@@ -89,7 +90,8 @@ class LazyClip(ABC):
         length = len(self)
         for index in whole:
             if not -length <= index < length:
-                raise IndexError(f"{self.name}: there is no frame {index} in {length} frames.")
+                frames = counted(length, "frame")
+                raise IndexError(f"{self.name}: there is no frame {index} in {frames}.")
         return [index % length for index in whole]
 
     @overload
@@ -109,7 +111,7 @@ class LazyClip(ABC):
         if frames.step < 0:
             raise ValueError(f"{self.name}: a slice cannot run backwards. Use read([...]).")
         if not frames:
-            raise IndexError(f"{self.name}: {key} picks none of its {len(self)} frames.")
+            raise IndexError(f"{self.name}: {key} picks none of its {counted(len(self), 'frame')}.")
         return SubClip(self, frames)
 
     def between(self, start: float = 0.0, end: float | None = None) -> LazyClip:

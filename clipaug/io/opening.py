@@ -17,6 +17,7 @@ from clipaug.io.forks import imported
 from clipaug.io.frames import FramesClip
 from clipaug.io.lazy import LazyClip
 from clipaug.io.torchcodec import TorchcodecClip, is_decoder
+from clipaug.plan.wording import counted
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _FFMPEG_NUMBER = re.compile(r"%[0-9]*d")
@@ -123,7 +124,7 @@ def _listed(source: Any) -> tuple[str, list[Encoded]]:
         frames.append(encoded)
     if not frames:
         raise ReadError("The list of frames is empty.")
-    return f"<{len(frames)} frames from {name_of(frames[0])}>", frames
+    return f"<{counted(len(frames), 'frame')} from {name_of(frames[0])}>", frames
 
 
 def _encoded(source: Any) -> Encoded | None:

@@ -1,7 +1,7 @@
 """Published pipelines. Each function gives a new, ordinary `Compose`, to print and to edit.
 
-Each takes `train` first and all else by keyword. `num_frames=None` keeps the frames that it is
-given. docs/recipes.md says where each differs from its original.
+All but `mixing` take `train` first and all else by keyword. With `num_frames=None` they keep the
+frames that they are given. docs/recipes.md says where each differs from its original.
 """
 
 from clipaug.recipes.classification import mixing, mvit, slowfast, video_resnet, x3d

@@ -245,7 +245,7 @@ def test_what_a_loader_decodes_is_skipped_too(mixed):
 @pytest.mark.parametrize(("count", "tries"), [(1, 1), (12, 12), (5000, 100)])
 def test_skipping_ends_when_all_are_bad(tmp_path, count, tries):
     dataset = ca.VideoDataset([tmp_path / f"{at}.mp4" for at in range(count)], skip_bad=True)
-    with pytest.raises(ca.ReadError, match=rf"{tries} videos in a row.*0\.mp4"):
+    with pytest.raises(ca.ReadError, match=rf"{tries} videos? in a row.*0\.mp4"):
         dataset[0]
     assert len(dataset.skipped) == tries
 

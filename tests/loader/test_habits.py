@@ -149,6 +149,7 @@ def test_a_sampler_moves_on_wherever_it_keeps_its_epoch(make):
     loader = ca.ClipLoader(DATA, sampler=make())
     assert [indices(loader) for _ in range(3)] == [[0], [1], [2]]
     resumed = ca.ClipLoader(DATA, sampler=make())
+    resumed.sampler.set_epoch(9)  # a state that is loaded later wins
     resumed.load_state_dict(loader.state_dict())
     assert indices(resumed) == [3]
 

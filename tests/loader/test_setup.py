@@ -104,3 +104,12 @@ def test_waiting_leaves_out_the_loops_own_time(monkeypatch):
 def test_bad_arguments(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ca.ClipLoader(**{"dataset": Same(), "transform": AUG, **options})
+
+
+@pytest.mark.parametrize(
+    ("count", "kind", "words"),
+    [(1, "threads", "1 thread,"), (1, "processes", "1 process,"), (2, "processes", "2 processes,")],
+)
+def test_workers_are_counted_in_words(count, kind, words):
+    loader = ca.ClipLoader(torch.zeros(4), num_workers=count, worker_type=kind)
+    assert str(loader.setup).startswith(words)

@@ -12,6 +12,7 @@ from clipaug.data.lists.bare_names import with_suffixes
 from clipaug.data.lists.classes import tidy
 from clipaug.data.lists.spaced import split_spaced
 from clipaug.data.lists.text import VIDEO_SUFFIX, ListFile, Row, commonest, shown, whole_number
+from clipaug.plan.wording import counted
 
 Columns = tuple[str | int, str | int | None]
 
@@ -127,8 +128,8 @@ def _check_widths(file: ListFile, header: Row | None, rows: Sequence[Row], separ
                 fix += f", and put quotes around a cell with {separator!r} in it"
             file.refuse(
                 row.number,
-                f"found {len(row.cells)} column(s) in {shown(separator.join(row.cells))}, but "
-                f"{'the header has' if header else 'other lines have'} {width}. {fix}.",
+                f"found {counted(len(row.cells), 'column')} in {shown(separator.join(row.cells))}, "
+                f"but {'the header has' if header else 'other lines have'} {width}. {fix}.",
             )
 
 

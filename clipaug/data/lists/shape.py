@@ -29,7 +29,7 @@ def on_disk(root: Path, path: str) -> bool:
     return bool(path) and os.path.exists(root / path.replace("\\", "/"))
 
 
-def sample_of(lines: Sequence[Line]) -> list[str]:
+def _sample_of(lines: Sequence[Line]) -> list[str]:
     """Entries from all over the list. The first few lines may be titles, so they stay out."""
     body = lines[min(len(lines) // 2, MOST_TITLE_LINES) :]
     return [line.text for line in body[:: max(len(body) // _SAMPLE_LINES, 1)]]
@@ -44,18 +44,18 @@ def _after_video(text: str) -> str | None:
 
 
 def separator_of(lines: Sequence[Line], root: Path) -> str:
-    sample = sample_of(lines)
+    sample = _sample_of(lines)
     votes = [vote for vote in map(_after_video, sample) if vote]
     if len(votes) > len(sample) / 2:
         return SPACES if set(votes) == {" ", "\t"} else commonest(votes)
     for separator in SEPARATORS:
         holders = [text.strip() for text in sample if separator in text.strip()]
-        if len(holders) > len(sample) / 2 and not starts_on_disk(holders[0], root, separator):
+        if len(holders) > len(sample) / 2 and not _starts_on_disk(holders[0], root, separator):
             return separator
     return SPACES
 
 
-def starts_on_disk(text: str, root: Path, including: str = "") -> bool:
+def _starts_on_disk(text: str, root: Path, including: str = "") -> bool:
     """Whether the line starts with a path that exists, and has `including` in it."""
     ends = [found.start() for found in re.finditer(r"[\s,;|]|$", text[:4096])]
     starts = (text[:end].strip('"') for end in ends)
@@ -64,13 +64,13 @@ def starts_on_disk(text: str, root: Path, including: str = "") -> bool:
 
 def without_titles(lines: Sequence[Line], root: Path) -> Sequence[Line]:
     """Drops first lines that name no path, and lack something that most entries have."""
-    sample = sample_of(lines)
+    sample = _sample_of(lines)
     usual = [has for has in _TRAITS if sum(bool(has(text)) for text in sample) > len(sample) / 2]
 
     def is_title(text: str) -> bool:
         may_be_path = VIDEO_SUFFIX.search(text) or re.match(r"[^\s,;|]*[/\\]", text)
         is_unusual = not all(has(text) for has in usual)
-        return is_unusual and not may_be_path and not starts_on_disk(text, root)
+        return is_unusual and not may_be_path and not _starts_on_disk(text, root)
 
     titles = 0
     while titles < min(MOST_TITLE_LINES, len(lines) - 1) and is_title(lines[titles].text.strip()):

@@ -11,7 +11,7 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 from clipaug.data.folders import VIDEO_SUFFIXES
 
-MAX_BYTES = 1 << 30
+_MOST_BYTES = 1 << 30
 
 VIDEO_SUFFIX = re.compile(rf"({'|'.join(map(re.escape, VIDEO_SUFFIXES))})(?![^\s,;|\"'])", re.I)
 NUMERIC = re.compile(r"[-+]?[0-9.,]{0,64}[0-9]([eE][-+]?[0-9]+)?|nan|n/a|#n/a|null", re.I)
@@ -53,7 +53,7 @@ class ListFile:
         self.path = path
         if not path.exists() or path.is_dir():
             raise FileNotFoundError(f"{path} is not a file. Pass the path of a text file.")
-        if path.stat().st_size > MAX_BYTES:
+        if path.stat().st_size > _MOST_BYTES:
             raise ValueError(f"{path} is larger than 1 GiB, the limit for a list. Split it.")
         advice = "Save the list as plain text or CSV, in UTF-8."
         try:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from clipaug.data.loader.datasets import Kind
 from clipaug.engine.machine import share_of_cores
+from clipaug.plan.wording import counted
 
 WorkerType = Literal["auto", "threads", "processes"]
 WORKER_TYPES = ("auto", "threads", "processes")
@@ -44,7 +45,9 @@ class Setup(NamedTuple):
 
     def __str__(self) -> str:
         split = "" if self.split is None else f", split={self.split!r}"
-        workers = f"{self.num_workers} {self.worker_type}" if self.num_workers else "no workers"
+        one = "thread" if self.worker_type == "threads" else "process"
+        count = self.num_workers
+        workers = counted(count, one, self.worker_type) if count else "no workers"
         return f"{workers}, threads_per_worker={self.threads_per_worker}{split}: {self.reason}"
 
 

@@ -9,6 +9,7 @@ import torch
 
 from clipaug.data.loader.batches import Made
 from clipaug.data.loader.tensors import with_tensors
+from clipaug.plan.wording import counted
 
 
 def checked_device(device: Any) -> torch.device | None:
@@ -20,9 +21,9 @@ def checked_device(device: Any) -> torch.device | None:
         raise ValueError(
             f'ClipLoader: device must be one such as "cpu" or "cuda:0", got {device!r}.'
         ) from None
-    if checked.type == "cuda" and (checked.index or 0) >= torch.cuda.device_count():
+    if checked.type == "cuda" and (checked.index or 0) >= (found := torch.cuda.device_count()):
         raise ValueError(
-            f"ClipLoader: device is {device!r}, but torch finds {torch.cuda.device_count()} GPUs. "
+            f"ClipLoader: device is {device!r}, but torch finds {counted(found, 'GPU')}. "
             "Name one that exists, or leave device out."
         )
     return checked

@@ -168,7 +168,7 @@ class ClipLoader:
                 "epoch with set_epoch().",
                 stacklevel=2,
             )
-        self._own_epoch.note(self._orderer)
+        self._own_epoch.resume(self._orderer, self.next_epoch)
 
     @property
     def _orderer(self) -> Any:

@@ -130,9 +130,9 @@ class Cutting(NamedTuple):
             length = len(sampler.dataset)  # type: ignore[arg-type]
             places = zip(plain, itertools.count(sampler.rank, sampler.num_replicas))
             return self._cut(((index, at // length, None) for index, at in places), place, False)
-        return self._cut(self._counted(plain), place, False)
+        return self._cut(self._with_repeats(plain), place, False)
 
-    def _counted(self, indices: Iterable[Any]) -> Iterator[_Entry]:
+    def _with_repeats(self, indices: Iterable[Any]) -> Iterator[_Entry]:
         seen: Counter[int] = Counter()
         for index in indices:
             number = _number(index)

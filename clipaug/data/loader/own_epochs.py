@@ -33,14 +33,17 @@ class OwnEpoch:
         self._is_sampler, self._known = is_sampler, 0
 
     def named(self, owner: Any, upcoming: int) -> int | None:
-        """The epoch that the loop has given `owner` since it was last noted."""
+        """The epoch that the loop has given `owner` since the loader last did."""
         held = _shown(owner)
         if held is None and self._is_sampler and hasattr(owner, "set_epoch"):
             held = _replaced_by(upcoming, owner)
         return None if held is None or held < 0 or held == self._known else held
 
-    def note(self, owner: Any) -> None:
-        if (shown := _shown(owner)) is not None:
+    def resume(self, owner: Any, epoch: int) -> None:
+        """What `owner` held before a state was loaded names no epoch."""
+        if (shown := _shown(owner)) is None:
+            self.tell(owner, epoch, is_named=False)
+        else:
             self._known = shown
 
     def tell(self, owner: Any, epoch: int, is_named: bool) -> None:
@@ -48,4 +51,5 @@ class OwnEpoch:
         if is_due and hasattr(owner, "set_epoch"):
             owner.set_epoch(epoch)
             self._known = epoch
-        self.note(owner)
+        if (shown := _shown(owner)) is not None:
+            self._known = shown

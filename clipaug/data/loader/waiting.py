@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from clipaug.plan.wording import counted
+
 
 @dataclass
 class Waiting:
@@ -19,7 +21,8 @@ class Waiting:
         return self.waited / self.elapsed if self.elapsed else 0.0
 
     def __str__(self) -> str:
+        batches = counted(self.batches, "batch", "batches")
         return (
             f"waited {self.waited:.2f} s of {self.elapsed:.2f} s ({self.share:.0%}) for "
-            f"{self.batches:,} batches, {self.first:.2f} s of it for the first"
+            f"{batches}, {self.first:.2f} s of it for the first"
         )

@@ -7,7 +7,7 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
-from clipaug.io.errors import ReadError
+from clipaug.io.errors import changed
 from clipaug.io.video.container import PIXEL_LIMIT, Source, demuxed, open_stream
 from clipaug.io.video.packets import UNKNOWN, Packets
 
@@ -99,7 +99,7 @@ class Decoder:
         packet, self._peeked = self._peeked or next(self._packets, None), None
         number = self.next_packet
         if packet is None or packet.size != packets.size[number]:
-            raise ReadError(f"{self.source.name}: has changed since it was opened. Open it again.")
+            raise changed(self.source.name)
         if self._can_skip and self._skips == is_wanted:
             self._skips = not is_wanted
             self.codec.skip_frame = "NONREF" if self._skips else "DEFAULT"

@@ -19,8 +19,8 @@ UNKNOWN = -(2**63)
 # Each packet of these gives one frame, as does each packet of a codec with only keyframes.
 _FRAME_A_PACKET = {"h264", "hevc", "av1", "vp8", "vp9", "mpeg1video", "mpeg2video", "mpeg4"}
 _FRAME_A_PACKET |= {"ffv1", "gif", "png", "h263"}
-#: These store when a frame is shown. For the others, FFmpeg guesses.
-TIMED_FORMATS = {"mov", "matroska", "mpegts", "flv", "nut", "ivf", "gif"}
+# These store when a frame is shown. For the others, FFmpeg guesses.
+_TIMED_FORMATS = {"mov", "matroska", "mpegts", "flv", "nut", "ivf", "gif"}
 # With more ticks to a frame than this, no camera puts two frames one tick apart.
 _FINE_CLOCK_TICKS = 100
 # Some writers fill an AVI file with zeros up to a whole sector.
@@ -59,7 +59,7 @@ def list_packets(stream: VideoStream, source: Source) -> Listing:
     if kind == "mpeg4":
         order = pictures.order()
         return Listing(packets, None if order is None else order[~packets.is_hidden[order]])
-    if container_format not in TIMED_FORMATS:
+    if container_format not in _TIMED_FORMATS:
         return Listing(packets, shown, is_assumed=True)
     times = packets.pts[shown]
     # Recordings that were joined end to end each start their clock afresh.
