@@ -103,7 +103,7 @@ def _one_lead(target: Attached, leads: Sequence[Lead], routes: Routes) -> int:
     return first
 
 
-def _check_route(target: Target, route: Route) -> None:
+def check_route(target: Target, route: Route) -> None:
     if target._is_spatial and route.holds(Blend):
         raise Refusal("it cannot follow AugMix, which blends several warps. Use RandAugment.")
     if not isinstance(target, Label) and route.holds(Mix):
@@ -114,7 +114,7 @@ def _moved(target: Attached, routes: Sequence[Route], rank: int, resampler: Resa
     """One target, with a batch axis if it can have one, or else a list of them."""
     parts = list(target.parts.values())
     for part, route in zip(parts, routes, strict=True):
-        _check_route(part.target, route)
+        check_route(part.target, route)
     items, ways, loses_time = zip(*map(Held.timed, parts, routes, [rank] * len(parts)), strict=True)
     stacks = target.is_batch and all(part.stacks for part in parts)
     if stacks and not any(loses_time) and len(set(map(type, items))) == 1:

@@ -35,14 +35,14 @@ def execute(orders: Sequence[Order], rank: int, backend: str) -> Any:
     if LazySource in [type(order.source) for order in orders]:
         orders = shrunk(orders, backend)
         for order in orders:
-            _hold_if_read_again(order)
+            hold_if_read_again(order)
     if kinds.isdisjoint(_SPECIAL):
         return run_fused(orders, rank, backend)
     results = _results(orders, rank, backend)
     return tuple(results) if not kinds.isdisjoint((ops.Views, *ops.MASKS)) else results[0]
 
 
-def _hold_if_read_again(order: Order) -> None:
+def hold_if_read_again(order: Order) -> None:
     source = order.source
     if isinstance(source, LazySource) and {ops.Views, ops.Blend} & {*map(type, all_ops(order.ops))}:
         views = view_ops(tuple(order.ops))
@@ -69,7 +69,7 @@ def _results(orders: Sequence[Order], rank: int, backend: str) -> list[Any]:
         return [_one_result(trunks, rank, backend), *mask_values(masks, orders[0], rank)]
 
     _alike("number of views", [len(op.chains) for op in views] + [0] * (len(orders) - len(views)))
-    trunks = _shared(past_mixing(trunks, rank, backend), views, backend)
+    trunks = shared_trunks(past_mixing(trunks, rank, backend), views, backend)
     results = []
     for chains in zip(*(op.chains for op in views), strict=True):
         branches = [
@@ -106,7 +106,7 @@ def _valid_areas(masks: Sequence[ops.ValidArea], device: torch.device) -> torch.
     return rows[:, :, None] & columns[:, None, :]
 
 
-def _shared(trunks: list[Order], views: Sequence[ops.Views], backend: str) -> list[Order]:
+def shared_trunks(trunks: list[Order], views: Sequence[ops.Views], backend: str) -> list[Order]:
     """Runs the trunk once, unless it is cheaper fused into each view."""
     first = trunks[0]
     picks_frames = any(type(op) is ops.PickFrames for op in all_ops(views[:1]))

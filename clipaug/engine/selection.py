@@ -39,7 +39,7 @@ def native_fault() -> str | None:
 
 
 @cache
-def _has_triton() -> bool:
+def has_triton() -> bool:
     return importlib.util.find_spec("triton") is not None
 
 
@@ -55,11 +55,11 @@ def _situation(work: Work) -> Situation:
     has_memory = device != "meta" and _PLAIN_TENSORS.issuperset(map(type, source.tensors()))
     return Situation(
         device, pil_in, work.wants_images, computes, work.needs_gradient, has_memory,
-        torch.get_num_threads(), HAS_SIMD, has_native, _has_triton(),
+        torch.get_num_threads(), HAS_SIMD, has_native, has_triton(),
     )  # fmt: skip
 
 
-def _asked_for(backend: str) -> Choice | None:
+def asked_for(backend: str) -> Choice | None:
     if backend != "auto":
         return Choice(backend, "set by backend=")
     backend = setting("CLIPAUG_BACKEND") or "auto"
@@ -69,7 +69,7 @@ def _asked_for(backend: str) -> Choice | None:
 
 
 def select(work: Work, backend: str) -> Choice:
-    situation, forced = _situation(work), _asked_for(backend)
+    situation, forced = _situation(work), asked_for(backend)
     if forced:
         if problem := obstacle(forced.backend, situation, interpreted()):
             raise Refusal(

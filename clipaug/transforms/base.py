@@ -142,7 +142,7 @@ class Transform(nn.Module, Drawable):
                 continue
             if not hasattr(self, name):
                 return ["..."]
-            text = _source_text(getattr(self, name))
+            text = source_text(getattr(self, name))
             if name in ("transform", "transforms") or (
                 name == "keys" and parameter.default is not None
             ):
@@ -205,14 +205,14 @@ def as_sample(inputs: tuple[Any, ...]) -> Any:
     return inputs[0] if len(inputs) == 1 else inputs
 
 
-def _source_text(value: Any) -> str:
+def source_text(value: Any) -> str:
     if isinstance(value, type):
         return value.__name__
     if isinstance(value, partial):
         named = (f"{name}={item!r}" for name, item in value.keywords.items())
-        return f"partial({', '.join([*map(_source_text, (value.func, *value.args)), *named])})"
+        return f"partial({', '.join([*map(source_text, (value.func, *value.args)), *named])})"
     if isinstance(value, dict):
-        items = (f"{_source_text(key)}: {_source_text(item)}" for key, item in value.items())
+        items = (f"{source_text(key)}: {source_text(item)}" for key, item in value.items())
         return "{" + ", ".join(items) + "}"
     text = repr(value)
     if isinstance(value, list) and (len(text) > _ONE_LINE or "\n" in text):

@@ -24,7 +24,7 @@ def _comes_from(step: object, package: str) -> bool:
 
 
 @contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """torchvision and kornia draw from torch's global generators, which are put back after."""
     generators = [torch.default_generator]
     if device.type == "cuda":
@@ -41,7 +41,7 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 def _call_torchvision(step: Callable[..., Any], seed: int, clip: torch.Tensor) -> Any:
-    with _seeded(seed, clip.device):
+    with seeded(seed, clip.device):
         return step(clip)
 
 
@@ -49,7 +49,7 @@ def _call_kornia(step: Callable[..., Any], seed: int, clip: torch.Tensor) -> tor
     """Frame by frame from one seed. kornia's own `same_on_batch` misses some of its draws."""
     top, frames = full_level(clip.dtype), []
     for frame in clip.reshape(-1, 1, *clip.shape[-3:]):
-        with _seeded(seed, clip.device):
+        with seeded(seed, clip.device):
             result = step(frame.to(torch.promote_types(clip.dtype, torch.float32)) / top)
         if not clip.is_floating_point():
             # Looking at a GPU clip would stall it.

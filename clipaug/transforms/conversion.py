@@ -15,11 +15,11 @@ from clipaug.transforms.arguments import Arguments, for_clip, for_masks
 from clipaug.transforms.base import Transform
 
 
-class _Conversion(Transform):
+class Conversion(Transform):
     _is_random = False
 
 
-class ToDtype(_Conversion):
+class ToDtype(Conversion):
     """Give a tensor of `dtype`. With `scale`, the full range of one dtype maps to the other's.
 
     The range of floats is 0..1. Values that an integer dtype cannot hold saturate.
@@ -52,7 +52,7 @@ class ConvertImageDtype(ToDtype):
         super().__init__(dtype, scale=True)
 
 
-class Normalize(_Conversion):
+class Normalize(Conversion):
     """(x - mean) / std for each channel of a float clip.
 
     `inplace` is accepted for torchvision's sake. The step costs no extra memory, and the input
@@ -71,7 +71,7 @@ class Normalize(_Conversion):
         return ops.Normalize(tuple(self.mean), tuple(self.std))
 
 
-class ToLayout(_Conversion):
+class ToLayout(Conversion):
     """Order the axes as "TCHW", "THWC" or "CTHW", at no cost. PIL frames become a tensor."""
 
     _sets_layout = True
@@ -84,7 +84,7 @@ class ToLayout(_Conversion):
         return ops.AsLayout(self.layout)
 
 
-class ToImage(_Conversion):
+class ToImage(Conversion):
     """Give a tensor, with values and dtype as they are."""
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
@@ -95,21 +95,21 @@ class PILToTensor(ToImage):
     """Give a tensor, with values and dtype as they are."""
 
 
-class ToPureTensor(_Conversion):
+class ToPureTensor(Conversion):
     """Give a plain tensor, also for each of the sample's `tv_tensors`."""
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ops.AsTensor(unwraps=True)
 
 
-class ToTensor(_Conversion):
+class ToTensor(Conversion):
     """Give a float32 tensor, scaling integers to 0..1."""
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ops.Cast(torch.float32, True)
 
 
-class ToPILImage(_Conversion):
+class ToPILImage(Conversion):
     """Give PIL images. Floats in 0..1 become uint8, unless `mode` is "F"."""
 
     def __init__(self, mode: str | None = None) -> None:

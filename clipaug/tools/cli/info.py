@@ -11,7 +11,7 @@ from importlib import metadata
 import torch
 
 from clipaug.engine.machine import thread_budget, usable_cores
-from clipaug.engine.selection import _asked_for, _has_triton, native_fault
+from clipaug.engine.selection import asked_for, has_triton, native_fault
 
 _PACKAGES = "torch", "torchvision", "triton", "numpy", "pillow", "av", "kornia", "torchcodec"
 
@@ -40,7 +40,7 @@ def _native() -> str:
 
 
 def _triton() -> str:
-    if not _has_triton():
+    if not has_triton():
         return "not installed"
     return "ready" if torch.cuda.is_available() else "installed, but torch finds no CUDA GPU"
 
@@ -55,7 +55,7 @@ def _devices() -> list[str]:
 
 
 def run(options: argparse.Namespace) -> int:
-    _asked_for("auto")  # refuses a wrong CLIPAUG_BACKEND
+    asked_for("auto")  # refuses a wrong CLIPAUG_BACKEND
     settings = [f"{key}={value}" for key, value in os.environ.items() if key.startswith("CLIPAUG_")]
     python = f"Python {platform.python_version()} on {platform.system()}"
     sections = {

@@ -20,7 +20,7 @@ from clipaug.transforms.adopting import adopt
 from clipaug.transforms.base import Transform
 from clipaug.transforms.callables import Lambda
 from clipaug.transforms.containers import Compose
-from clipaug.transforms.conversion import _Conversion
+from clipaug.transforms.conversion import Conversion
 
 _UNSEEN = ops.Cast, ops.Normalize, ops.AsTensor, ops.AsImages, ops.AsLayout
 
@@ -49,7 +49,7 @@ class Painter:
         return [source, *panels]
 
     def step_by_step(self, seeds: range) -> list[list[Panel]]:
-        stages = [own for own in _beginnings(self.root) if not isinstance(own[0], _Conversion)]
+        stages = [own for own in _beginnings(self.root) if not isinstance(own[0], Conversion)]
         return [self._steps(stages, seed) for seed in seeds]
 
     def _steps(self, stages: Sequence[tuple[Transform, Transform]], seed: int) -> list[Panel]:

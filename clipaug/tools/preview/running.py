@@ -16,7 +16,7 @@ from clipaug.engine.attaching import about
 from clipaug.engine.barriers import complete
 from clipaug.engine.drawn import Drawn
 from clipaug.engine.execution import Order
-from clipaug.engine.following import _check_route, resample
+from clipaug.engine.following import check_route, resample
 from clipaug.engine.forms import Form
 from clipaug.engine.pieces import execute
 from clipaug.engine.reading import rank_of, read
@@ -125,7 +125,7 @@ def _shot(
         if part is None or index not in target.leads:
             continue
         with about(target.path):
-            _check_route(part.target, route)
+            check_route(part.target, route)
             if part.target._is_spatial or isinstance(part.target, Label):
                 timed, way, _ = part.timed(route, rank)
                 targets.append(timed._follow(way, resample).to("cpu"))

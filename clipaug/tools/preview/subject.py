@@ -26,7 +26,7 @@ from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
 from clipaug.tools.preview.running import Window
 from clipaug.transforms.base import Transform
-from clipaug.transforms.callables import _seeded
+from clipaug.transforms.callables import seeded
 from clipaug.transforms.containers import FrameScope
 
 # A draw may read this many times the frames that are shown. That leaves a strided window its room.
@@ -86,7 +86,7 @@ class Subject:
         try:
             with (
                 torch.no_grad(),
-                _seeded(seed % 2**63, torch.device("cpu")),
+                seeded(seed % 2**63, torch.device("cpu")),
                 Drawn(pipeline, self.sample, seed, None) as drawn,
             ):
                 for index, source in self._holders.items():

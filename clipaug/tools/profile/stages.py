@@ -14,7 +14,7 @@ from clipaug.backends.work import Job, Output, Work
 from clipaug.engine.execution import Order, work_for
 from clipaug.engine.forms import form_after
 from clipaug.engine.lazy import LazySource, decoded
-from clipaug.engine.pieces import _hold_if_read_again, _shared, materialised
+from clipaug.engine.pieces import hold_if_read_again, shared_trunks, materialised
 from clipaug.engine.selection import backend_named, select
 from clipaug.plan import ops
 from clipaug.plan.frames import follow_frame
@@ -76,7 +76,7 @@ class StageClock:
         """What the clips of a call do between two callables."""
         waiting = []
         for order in orders:
-            self._decode(order.source, partial(_hold_if_read_again, order))
+            self._decode(order.source, partial(hold_if_read_again, order))
             for view in self._views(order):
                 for piece in pieces_of(view, self._result):
                     waiting += self._jobs(piece)
@@ -98,7 +98,7 @@ class StageClock:
         if not order.ops or type(views := order.ops[-1]) is not ops.Views:
             yield trunk
             return
-        shared = _shared([trunk], [views], self.backend)[0]
+        shared = shared_trunks([trunk], [views], self.backend)[0]
         if shared is not trunk:
             yield trunk
         for chain in views.chains:

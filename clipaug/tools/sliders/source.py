@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from clipaug.transforms.base import Transform, _source_text, exported_transform
+from clipaug.transforms.base import Transform, source_text, exported_transform
 from clipaug.transforms.callables import Lambda
 
 
@@ -37,7 +37,7 @@ class Construction:
         parameters, texts = inspect.signature(self.kind).parameters, []
         by_position = True
         for name, value in self.arguments.items():
-            parameter, text = parameters[name], _source_text(value)
+            parameter, text = parameters[name], source_text(value)
             by_position &= parameter.default is parameter.empty
             by_position &= parameter.kind is not parameter.KEYWORD_ONLY
             if by_position:
