@@ -1,6 +1,6 @@
 """Fast, fused video clip augmentation for PyTorch."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from clipaug import functional, recipes
 from clipaug.data.cache import DecodedCache
@@ -246,10 +246,16 @@ __all__ = [
 
 if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         # torchvision takes a second to import, which every spawned worker would pay.
         if name in ("AutoAugmentPolicy", "InterpolationMode"):
             from torchvision import transforms
 
             return getattr(transforms, name)
         raise AttributeError(f"module 'clipaug' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__", "open"]
+
+
+del TYPE_CHECKING

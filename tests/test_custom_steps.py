@@ -165,3 +165,14 @@ def test_linear_transformation():
     matrix = noise(24, 24, dtype=torch.float32)
     wanted = v1.LinearTransformation(matrix, mean)(clip)
     torch.testing.assert_close(ca.LinearTransformation(matrix, mean)(clip), wanted)
+
+
+def test_a_draw_from_a_mixin_is_random():
+    class AnyRow:
+        def draw(self, rng, spec):
+            return ca.Crop(rng.integers(8), 0, *self.size)
+
+    class RowCrop(AnyRow, ca.CenterCrop):
+        pass
+
+    assert len(set(RowCrop(8).sample(BATCH, seed=0))) > 1

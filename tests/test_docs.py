@@ -52,6 +52,11 @@ def test_every_export_is_documented():
     assert [name for name in names if not re.search(rf"`(ca\.)?{name}\b", text)] == []
 
 
+def test_completion_offers_only_the_exports():
+    assert set(dir(ca)) == {*ca.__all__, "__version__", "open"}
+    assert set(dir(ca.functional)) == set(ca.functional.__all__)
+
+
 def _demo(*arguments):
     command = [sys.executable, ROOT / "examples/demo.py", *arguments]
     return subprocess.run(command, capture_output=True, text=True)

@@ -6,13 +6,22 @@ import pytest
 import torch
 
 import clipaug as ca
+from clipaug.plan.frames import follow_frame
 from clipaug.plan.fusing import fuse
-from clipaug.plan.plan import split_plan
+from clipaug.plan.ops import AsLayout
 from tests.support import steps
 from tests.support.chains import random_plan
 from tests.support.clips import MEAN, STD, noise, random_clip, restrided
 from tests.support.geometry_steps import crop, flip
 from tests.support.steps import assert_same
+
+
+def split_plan(plan, at):
+    """The first `at` ops and the rest. Run one after the other, they give the plan's result."""
+    head = ca.Plan(plan.source, plan._ops[:at], plan._layout, plan._keys)
+    layouts = [op.layout for op in follow_frame(head._ops, 0)[1] if type(op) is AsLayout]
+    layout = layouts[-1] if layouts else plan._layout
+    return head, ca.Plan(head.output, plan._ops[at:], layout, plan._keys)
 
 
 def _in_pillow(rand, spec, most):

@@ -150,3 +150,12 @@ def test_the_same_pipeline_may_be_built_twice():
 def test_a_last_function_need_not_give_a_clip():
     aug = ca.Compose([AUG, torch.mean])
     assert_same(in_halves(aug, CLIPS), aug(CLIPS, seeds=SEEDS))
+
+
+def test_halves_follow_steps_that_are_added_later():
+    aug = ca.Compose([ca.RandomResizedCrop(16)])
+    in_worker, on_device = aug.split()
+    for step in (lambda clip: 255 - clip, ca.PerBatch(ca.RandomCrop(8))):
+        aug.transforms.append(step)
+        batch = ca.collate([in_worker(c, seed=s) for c, s in zip(CLIPS, SEEDS, strict=True)])
+        assert_same(on_device(batch), aug(CLIPS, seeds=SEEDS))

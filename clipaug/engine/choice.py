@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 BackendName = Literal["auto", "triton", "native", "torch", "pil"]
-BACKENDS = ("auto", "triton", "native", "torch", "pil")
+BACKENDS: tuple[str, ...] = get_args(BackendName)
 
 
 class Situation(NamedTuple):

@@ -11,12 +11,13 @@ import torch
 
 from clipaug.engine.execution import Order
 from clipaug.plan import ops
+from clipaug.plan.frames import NESTING
 from clipaug.plan.ops import Op
 from clipaug.plan.spec import full_level
 from clipaug.plan.stage import Region
 
 _LEVEL_OPS = (ops.Solarize, ops.Lift, ops.Posterize, ops.Autocontrast, ops.Equalize, ops.Sharpen)
-_NESTING = frozenset((ops.EachFrame, ops.Views, ops.Blend))
+_NESTING = frozenset(NESTING)
 # A plan with none of these takes floats in any range.
 RANGED = frozenset((*_LEVEL_OPS, ops.Colours, ops.Noise, *_NESTING))
 # Well past what bicubic overshoot reaches.
@@ -71,7 +72,7 @@ def _follow(plan: Sequence[Op], levels: _Levels, source_top: Callable[[], float]
         elif type(op) is ops.Normalize:
             # Normalize(0, 255) is a way of scaling to 0..1.
             levels = _Levels(levels.dtype, 1, any(op.mean))
-        elif isinstance(op, ops.EachFrame | ops.Views | ops.Blend):
+        elif isinstance(op, NESTING):
             levels, *_ = [_follow(chain, levels, source_top) for chain in op.chains]
         elif is_float and _assumes_range(op):
             if levels.is_normalized:

@@ -20,9 +20,8 @@ from clipaug.plan.ops.conversion import IMAGE_MODES
 from clipaug.plan.spec import DTYPE_NAMES, DTYPES, MAX_SIDE, Spec, dtype_name, spec_of
 from clipaug.targets.wrappers import tv_tensors
 
-_ARRAY_DTYPES = {dtype_name(dtype): dtype for dtype in DTYPES}
 _ARRAY_DTYPES_BY_CODE = {
-    np.dtype(name).char: dtype for name, dtype in _ARRAY_DTYPES.items() if name != "bfloat16"
+    np.dtype(dtype_name(dtype)).char: dtype for dtype in DTYPES if dtype is not torch.bfloat16
 }
 _NEVER_PICTURES = frozenset((dict, tuple, str, int, float))  # most of what a sample holds
 _IMAGE_KINDS = {mode: kind for kind, modes in IMAGE_MODES.items() for mode in modes}

@@ -15,7 +15,7 @@ from clipaug.engine.forms import form_after
 from clipaug.engine.pieces import execute
 from clipaug.engine.reading import Clips, read
 from clipaug.engine.repacking import leads_of, repacked
-from clipaug.engine.samples import Keys, checked_keys, unpack
+from clipaug.engine.samples import Kinds, checked_keys, unpack
 from clipaug.engine.structures import key_of, name
 from clipaug.plan.errors import Refusal
 from clipaug.plan.ops import Blend, Mix, spec_after
@@ -51,7 +51,7 @@ def apply(
     *,
     backend: BackendName = "auto",
     layout: str | None = None,
-    keys: Keys | None = None,
+    keys: Kinds | None = None,
 ) -> Any:
     """Run a plan from `transform.sample` on a clip of the same length and frame size.
 
@@ -105,7 +105,7 @@ def _replays(given: Any, clips: Clips) -> list[Order]:
 
 
 @eager
-def invert(plan: Plans, targets: Any, *, keys: Keys | None = None) -> Any:
+def invert(plan: Plans, targets: Any, *, keys: Kinds | None = None) -> Any:
     """Take targets from a plan's result, such as predictions, back to where they lie in its source.
 
     `targets` is one target or a structure of them. They keep their frames, and `plan.frames`

@@ -19,7 +19,7 @@ from clipaug.targets.foreign import KINDS, is_target
 from clipaug.targets.rows import Keep
 from clipaug.targets.wrappers import tv_tensors
 
-Keys = Mapping[Any, Any]
+Kinds = Mapping[Any, Any]  # what `keys=` says that values are
 
 _ACCEPTED = (
     "a tensor or array of rank 3 to 5, a PIL image, ca.open(...), or a list of frames or of clips, "
@@ -66,7 +66,7 @@ class Unpacked(NamedTuple):
         return sample
 
 
-def checked_keys(owner: str, keys: Any) -> Keys:
+def checked_keys(owner: str, keys: Any) -> Kinds:
     if not isinstance(keys, Mapping):
         raise TypeError(f'{owner}: keys must be a dict such as {{"masks": "mask"}}, got {keys!r}.')
     for key, kind in keys.items():
@@ -78,7 +78,9 @@ def checked_keys(owner: str, keys: Any) -> Keys:
     return keys
 
 
-def unpack(sample: Any, layout: str | None, keys: Keys | None, needs_clip: bool = True) -> Unpacked:
+def unpack(
+    sample: Any, layout: str | None, keys: Kinds | None, needs_clip: bool = True
+) -> Unpacked:
     if type(sample) is torch.Tensor or type(sample) is np.ndarray:
         return Unpacked(sample, [Leaf((), sample)])
     if type(sample) is list and sample and all(map(_is_whole_sample, sample)):
@@ -95,7 +97,7 @@ def _is_whole_sample(value: Any) -> bool:
     return rank_of(value) is None and any(_is_picture(leaf) for _, leaf in leaves(value))
 
 
-def _unpack_list(samples: list[Any], layout: str | None, keys: Keys) -> Unpacked:
+def _unpack_list(samples: list[Any], layout: str | None, keys: Kinds) -> Unpacked:
     parts = [_parts(sample, layout, keys, True) for sample in samples]
     paths = [clip.path for clip in parts[0].clips]
     for index, own in enumerate(parts):
@@ -116,7 +118,7 @@ def _is_declared(value: Any) -> bool:
     return isinstance(first, (LazyClip, Unfinished, *wrappers))
 
 
-def _with_kinds(sample: Any, keys: Keys) -> list[Leaf]:
+def _with_kinds(sample: Any, keys: Kinds) -> list[Leaf]:
     found, unused = [], dict(keys)
     for path, value in leaves(sample, (), keys):
         named = [key for key in names_on(sample, path) if key in keys] if keys else ()
@@ -131,7 +133,7 @@ def _with_kinds(sample: Any, keys: Keys) -> list[Leaf]:
     return found
 
 
-def _parts(sample: Any, layout: str | None, keys: Keys, needs_clip: bool) -> Parts:
+def _parts(sample: Any, layout: str | None, keys: Kinds, needs_clip: bool) -> Parts:
     clips, targets, others = parts = Parts([], [], [])
     for leaf in _with_kinds(sample, keys):
         if leaf.kind == "clip":

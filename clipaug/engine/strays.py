@@ -95,7 +95,7 @@ def _check_not_coordinates(path: Path, value: Any) -> None:
     named = [at for at, key in enumerate(path) if isinstance(key, str)]
     if not named or not isinstance(value, torch.Tensor | np.ndarray | int | float):
         return
-    key, is_in_list = path[named[-1]].lower(), named[-1] < len(path) - 1
+    key, is_in_list = path[named[-1]].lower(), isinstance(path[-1], int)
     width = np.shape(value)[-1] if depth(value) else path[-1] + 1 if is_in_list else 0
     for wrapper, pattern, widths in _COORDINATE_KEYS:
         if width in widths and pattern.search(key):

@@ -91,3 +91,7 @@ __all__ = [
     "vertical_flip",
     "vflip",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__.copy()

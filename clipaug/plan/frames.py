@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from clipaug.plan.ops import Blend, EachFrame, Noise, Op, PickFrames, Views
 
-_NESTING = (EachFrame, Views, Blend)
+# The ops that hold chains of others.
+NESTING = (EachFrame, Views, Blend)
 
 
 def follow_frame(ops: Sequence[Op], frame: int) -> tuple[int, list[Op]]:
@@ -40,6 +41,6 @@ def all_ops(ops: Sequence[Op]) -> Iterator[Op]:
     """The ops, and those inside them."""
     for op in ops:
         yield op
-        if isinstance(op, _NESTING):
+        if isinstance(op, NESTING):
             for chain in op.chains:
                 yield from all_ops(chain)

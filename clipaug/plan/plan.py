@@ -13,7 +13,7 @@ import torch
 from clipaug.plan.coordinates import matrix_of
 from clipaug.plan.display import html_table
 from clipaug.plan.frames import follow_frame, source_frames
-from clipaug.plan.ops import OP_TYPES, AsLayout, Blend, EachFrame, Op, PatchMask, Views, spec_after
+from clipaug.plan.ops import OP_TYPES, Blend, EachFrame, Op, PatchMask, Views, spec_after
 from clipaug.plan.spec import Spec
 
 FORMAT_VERSION = 1
@@ -95,14 +95,6 @@ def view_ops(ops: tuple[Op, ...]) -> list[tuple[Op, ...]]:
     if not ops or type(last := ops[-1]) is not Views:
         return [ops]
     return [ops[:-1] + view for chain in last.chains for view in view_ops(chain)]
-
-
-def split_plan(plan: Plan, at: int) -> tuple[Plan, Plan]:
-    """The first `at` ops and the rest. Run one after the other, they give the plan's result."""
-    head = Plan(plan.source, plan._ops[:at], plan._layout, plan._keys)
-    layouts = [op.layout for op in follow_frame(head._ops, 0)[1] if type(op) is AsLayout]
-    layout = layouts[-1] if layouts else plan._layout
-    return head, Plan(head.output, plan._ops[at:], layout, plan._keys)
 
 
 _CHAIN_NAMES = {EachFrame: "frame", Views: "view", Blend: "blended chain"}

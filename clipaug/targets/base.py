@@ -19,6 +19,8 @@ from clipaug.targets.wrappers import unwrapped
 Self = TypeVar("Self", bound="Target")
 # Runs each chain of ops on its clip, (T, C, H, W). Gives the batch in the layout that is named.
 Resampler = Callable[[Sequence[torch.Tensor], Sequence[Sequence[Op]], str], torch.Tensor]
+# The rank of data that has no time axis, and holds for all frames.
+_STILL_RANK = 2
 
 
 class Target:
@@ -26,8 +28,6 @@ class Target:
 
     data: Any
     _is_spatial: ClassVar[bool] = True
-    # The rank of `data` that has no time axis, and holds for all frames.
-    _still_rank: ClassVar[int] = 2
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("clipaug.") and not cls.__name__.startswith("_"):
@@ -74,7 +74,7 @@ class Target:
 
     def _timed(self: Self, route: Route, for_image: bool) -> tuple[Self, Route, bool]:
         """With a time axis: itself, its route, and whether the result is to lose that axis."""
-        if not for_image and len(self._shape) != self._still_rank:
+        if not for_image and len(self._shape) != _STILL_RANK:
             return self, route, False
         timed = self._map(lambda tensor: tensor[None])
         if for_image:

@@ -49,7 +49,8 @@ class Boxes(Target):
         valid: Any = None,
         **fields: Any,
     ) -> None:
-        self.format, self.normalized, self.clip = format_name("Boxes", format), normalized, clip
+        self.format = format_name("Boxes", format)
+        self.normalized, self.clip = bool(normalized), bool(clip)
         boxes, counts = read_boxes(data, self.format)
         self.data = working(boxes)
         self.visible = self.data.new_ones(boxes.shape[:-1])

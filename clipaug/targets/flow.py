@@ -17,7 +17,7 @@ from clipaug.plan.route import Route, over_frames
 from clipaug.plan.spec import Spec, with_length
 from clipaug.targets.base import Resampler, Target, as_tensor
 from clipaug.targets.flow_time import between, field_of, landing, parts_of
-from clipaug.targets.planes import plane_ops
+from clipaug.targets.plane_motion import plane_ops
 from clipaug.targets.points import Points, backwards, centres, forwards, inside, working
 
 Chain = tuple[ops.Op, ...]

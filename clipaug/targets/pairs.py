@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from clipaug.targets.wrappers import plain
+
 Pairs = tuple[tuple[Any, Any], ...]
 
 
@@ -13,8 +15,8 @@ def checked_pairs(
 ) -> Pairs:
     """From pairs or a dict. A pair may stand both ways round."""
     try:
-        rows = given.items() if isinstance(given, Mapping) else _plain(given)
-        pairs = tuple(dict.fromkeys((a, b) for a, b in (sorted(map(_plain, row)) for row in rows)))
+        rows = given.items() if isinstance(given, Mapping) else plain(given)
+        pairs = tuple(dict.fromkeys((a, b) for a, b in (sorted(map(plain, row)) for row in rows)))
     except (TypeError, ValueError):
         raise ValueError(f"{owner}: {name} must be a list of pairs, got {given!r}.") from None
     pairs = tuple((a, b) for a, b in pairs if a != b)
@@ -31,7 +33,3 @@ def checked_pairs(
 
 def partners(pairs: Pairs) -> dict[Any, Any]:
     return {**dict(pairs), **{second: first for first, second in pairs}}
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else value

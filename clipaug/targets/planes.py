@@ -1,68 +1,24 @@
-"""Targets that are pictures themselves. The clip's own backends move them."""
+"""Targets that are pictures themselves."""
 
 from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 
 from clipaug.io.lazy import LazyClip
 from clipaug.plan import ops
 from clipaug.plan.errors import Refusal
-from clipaug.plan.ops import Op
 from clipaug.plan.route import Route
 from clipaug.plan.spec import DTYPES, dtype_name
-from clipaug.targets.base import Resampler, Target, as_tensor, joined
+from clipaug.targets.base import Resampler, Target, as_tensor
+from clipaug.targets.plane_motion import exact_ops, moved_exactly, plane_ops
 from clipaug.targets.ragged import from_frames
 
 Planes = TypeVar("Planes", bound="_Planes")
-
-# A value of any dtype moves exactly as several small channels, which kernels know. By its size:
-_LANES = {1: torch.uint8, 2: torch.uint16, 4: torch.uint8, 8: torch.uint16}
-
-
-def plane_ops(
-    route: Sequence[Op], blends: bool, fill: Callable[[float | None], tuple[float, ...]]
-) -> tuple[Op, ...]:
-    """A route's ops for a picture. `fill` gets what an op says for masks."""
-    own: list[Op] = []
-    for op in route:
-        if isinstance(op, ops.EachFrame):
-            own.append(ops.EachFrame(tuple(plane_ops(each, blends, fill) for each in op.chains)))
-        elif isinstance(op, ops.Resize):
-            own.append(ops.Resize(*op[:2], "bilinear" if blends else "nearest-exact", False))
-        elif isinstance(op, ops.Pad):
-            own.append(op._replace(fill=fill(op.mask_fill)))
-        elif isinstance(op, ops.Affine | ops.Perspective | ops.Elastic):
-            filter = "bilinear" if blends else "nearest"
-            own.append(op._replace(interpolation=filter, fill=fill(op.mask_fill), damped=False))
-        elif isinstance(op, ops.Crop | ops.Flip | ops.PickFrames):
-            own.append(op)
-    return tuple(own)
-
-
-def _fits(value: float, dtype: torch.dtype) -> bool:
-    if dtype.is_floating_point:
-        return True
-    least, most = (
-        (0, 1) if dtype is torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
-    )
-    return least <= value <= most and value == int(value)
-
-
-@lru_cache(maxsize=256)
-def _in_lanes(value: float, dtype: torch.dtype) -> tuple[float, ...]:
-    if not _fits(value, dtype):
-        raise Refusal(f"a fill of {value} does not fit its dtype, {dtype_name(dtype)}.")
-    if dtype is torch.bfloat16:  # which NumPy lacks: the upper half of a float32
-        return (int(np.float32(value).view(np.uint32)) >> 16,)
-    lanes = np.array([value], dtype_name(dtype)).view(dtype_name(_LANES[dtype.itemsize]))
-    return tuple(lanes.tolist())
 
 
 class _Planes(Target):
@@ -75,14 +31,8 @@ class _Planes(Target):
             raise ValueError(f"{owner}: got a list of lazy clips. Wrap each on its own.")
         if isinstance(data, LazyClip) and not data.is_mask:
             raise ValueError(f"{owner}: {data!r} gives colours. Open it with mask=True.")
-        if (
-            isinstance(data, list)
-            and data
-            and all(getattr(frame, "ndim", 0) == 3 for frame in data)
-        ):
-            data = from_frames(owner, "data", data)[
-                0
-            ]  # frames may show different numbers of objects
+        if isinstance(data, list) and {getattr(frame, "ndim", 0) for frame in data} == {3}:
+            data, _ = from_frames(owner, "data", data)  # each may have its own number of objects
         self.data = data if isinstance(data, LazyClip) else as_tensor(owner, "data", data)
         if not 2 <= len(self._shape) <= 5 or getattr(self.data, "is_complex", bool)():
             raise ValueError(
@@ -135,9 +85,7 @@ class _Planes(Target):
             for own, way in zip(items, routes, strict=True)
         }
         if len(kinds) > 1:
-            return joined(
-                [own._follow(way, resample) for own, way in zip(items, routes, strict=True)]
-            )
+            return super()._follow_batch(items, routes, resample)
         return items[0]._with(data=cls._moved(items, routes, resample))
 
     @staticmethod
@@ -155,29 +103,11 @@ class _Planes(Target):
         if first._blends:
             chains = [plane_ops(route.ops, True, lambda _: (first.fill,)) for route in routes]
             return resample(clips, chains, "TCHW").view(shape)
-
-        def fill(for_masks: float | None) -> tuple[float, ...]:
-            return _in_lanes(first._fill(for_masks), dtype)
-
-        chains, lane = (
-            [plane_ops(route.ops, False, fill) for route in routes],
-            _LANES[dtype.itemsize],
-        )
-        if lane.itemsize == dtype.itemsize:
-            return (
-                resample([clip.view(lane) for clip in clips], chains, "TCHW")
-                .view(dtype)
-                .view(shape)
-            )
-        # The lanes take the place of channels, so each plane goes as a clip of its own.
-        count = clips[0].shape[1]
-        each = [
-            own.movedim(-1, 1) for clip in clips for own in clip[..., None].view(lane).unbind(1)
+        chains = [
+            exact_ops(route.ops, item._fill, dtype)
+            for item, route in zip(items, routes, strict=True)
         ]
-        moved = resample(each, [chain for chain in chains for _ in range(count)], "THWC").view(
-            dtype
-        )
-        return moved.view(-1, count, *moved.shape[1:]).transpose(1, 2).contiguous().view(shape)
+        return moved_exactly(clips, chains, resample).view(shape)
 
 
 class Mask(_Planes):

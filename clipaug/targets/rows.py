@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,6 @@ from clipaug.plan.errors import Refusal
 from clipaug.plan.route import Route
 from clipaug.targets.base import Resampler, Self, Target, as_tensor, picked
 from clipaug.targets.pairs import Pairs, checked_pairs, partners
-
-
-def _tensor_if_numbers(owner: str, data: Any) -> Any:
-    try:
-        return as_tensor(owner, "data", data)
-    except ValueError:
-        return list(data)
 
 
 class _Placeless(Target):
@@ -39,7 +33,10 @@ class Series(_Placeless):
     def __init__(self, data: Any) -> None:
         if not isinstance(data, list | tuple | range) and not getattr(data, "ndim", 0):
             raise ValueError(f"Series: data must have a row for each frame, got {data!r}.")
-        self.data = _tensor_if_numbers("Series", data)
+        try:
+            self.data = as_tensor("Series", "data", data)
+        except ValueError:  # not numbers
+            self.data = list(data)
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -62,10 +59,11 @@ class Keep(_Placeless):
 
     @classmethod
     def _evened(cls, items: Sequence[Keep]) -> Sequence[Keep]:
-        # The list keeps them from being taken for one setting that all clips share.
         def stackable(data: Any) -> Any:
-            is_numbers = isinstance(data, torch.Tensor | np.ndarray | numbers.Number)
-            return _tensor_if_numbers("Keep", data) if is_numbers else [data]
+            if isinstance(data, torch.Tensor | np.ndarray | numbers.Number):
+                with suppress(ValueError):  # such as strings or fractions
+                    return as_tensor("Keep", "data", data)
+            return [data]  # so that it is not taken for one setting that all clips share
 
         return [Keep(stackable(item.data)) for item in items]
 

@@ -1,4 +1,4 @@
-"""Knowing torchvision's tensor wrappers without importing torchvision."""
+"""Taking values out of other libraries' types, without importing torchvision for its own."""
 
 from __future__ import annotations
 
@@ -17,3 +17,8 @@ def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
     module = tv_tensors()
     is_wrapped = module and isinstance(tensor, module.TVTensor)
     return tensor.as_subclass(torch.Tensor) if is_wrapped else tensor
+
+
+def plain(value: Any) -> Any:
+    """NumPy and torch values as Python's own."""
+    return value.tolist() if hasattr(value, "tolist") else value

@@ -13,7 +13,7 @@ import torch
 
 from clipaug.plan.spec import MAX_PIXELS, MAX_SIDE
 from clipaug.targets.planes import Mask
-from clipaug.targets.wrappers import tv_tensors
+from clipaug.targets.wrappers import plain, tv_tensors
 
 Size = int | Sequence[int]
 # A name, torchvision's InterpolationMode, or Pillow's constant.
@@ -25,13 +25,8 @@ _INTERPOLATIONS = ("nearest", "nearest-exact", "bilinear", "bicubic")
 _PILLOW_INTERPOLATIONS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
 
-def _plain(value: Any) -> Any:
-    """NumPy and torch values as Python's own."""
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
 def is_sequence(value: Any) -> bool:
-    value = _plain(value)
+    value = plain(value)
     return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
@@ -55,12 +50,12 @@ class Arguments:
 
     def integer(self, name: str, value: Any, least: int = 1, most: int = MAX_SIDE) -> int:
         allowed = f"an integer from {least:,} to {most:,}"
-        plain = _plain(value)
-        if isinstance(plain, bool) or not isinstance(plain, numbers.Integral):
+        given = plain(value)
+        if isinstance(given, bool) or not isinstance(given, numbers.Integral):
             self.refuse(name, allowed, value, TypeError)
-        if not least <= operator.index(plain) <= most:
+        if not least <= operator.index(given) <= most:
             self.refuse(name, allowed, value)
-        return operator.index(plain)
+        return operator.index(given)
 
     def number(
         self,
@@ -77,10 +72,10 @@ class Arguments:
             allowed = "a number above 0" if positive else f"a number of at least {least:g}"
         else:
             allowed = "a finite number"
-        plain = _plain(value)
-        if not isinstance(plain, numbers.Real):
+        given = plain(value)
+        if not isinstance(given, numbers.Real):
             self.refuse(name, allowed, value, TypeError)
-        number = float(plain)
+        number = float(given)
         if not (math.isfinite(number) and least <= number <= most) or (positive and number <= 0):
             self.refuse(name, allowed, value)
         return number
@@ -89,7 +84,7 @@ class Arguments:
         return self.number(name, value, 0, 1)
 
     def flag(self, name: str, value: Any) -> bool:
-        if _plain(value) not in (True, False, None):
+        if plain(value) not in (True, False, None):
             self.refuse(name, "True or False", value, TypeError)
         return bool(value)
 
@@ -100,7 +95,7 @@ class Arguments:
 
     def items(self, name: str, value: Any, lengths: Sequence[int], allowed: str) -> list[Any]:
         """A sequence's items, or a lone value as one item. No `lengths` means any but 0."""
-        items = list(_plain(value)) if is_sequence(value) else [value]
+        items = list(plain(value)) if is_sequence(value) else [value]
         if not items or (lengths and len(items) not in lengths):
             self.refuse(name, allowed, value)
         return items

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-import textwrap
 from collections.abc import Callable, Sequence
-from functools import partial
 from multiprocessing.context import get_spawning_popen
 from typing import Any, ClassVar, Literal, SupportsIndex
 
@@ -21,8 +19,7 @@ from clipaug.plan.plan import FORMAT_VERSION, check_format
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
 from clipaug.transforms.arguments import Arguments
-
-_ONE_LINE = 88
+from clipaug.transforms.reprs import source_text
 
 
 class Transform(nn.Module, Drawable):
@@ -42,7 +39,8 @@ class Transform(nn.Module, Drawable):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if "draw" in vars(cls) and not cls.__module__.startswith("clipaug."):
+        author = next(kind for kind in cls.__mro__ if "draw" in vars(kind))
+        if not author.__module__.startswith("clipaug."):
             cls._is_random = True
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
@@ -103,12 +101,13 @@ class Transform(nn.Module, Drawable):
             steps += (part if isinstance(part, Transform) else self._adopt(part))._walk()
         return steps
 
-    def _pipeline(self) -> Pipeline:
+    def _pipeline(self, walked: Sequence[Transform] = ()) -> Pipeline:
+        """`walked` spares a caller who has `_walk()` a second one."""
         settings: dict[str, Any] = {}
         keys: dict[Any, Any] = {}
         only: list[Any] = []
         is_random, mixer, picks_frames, layout_was_set = False, None, False, False
-        for step in self._walk():
+        for step in walked or self._walk():
             kind = type(step)  # a module's own attributes are slower to read than its class's
             is_random = is_random or step._is_random
             mixer = kind.__name__ if kind._mixes else mixer
@@ -203,18 +202,3 @@ def blank_transform(name: str) -> Transform:
 
 def as_sample(inputs: tuple[Any, ...]) -> Any:
     return inputs[0] if len(inputs) == 1 else inputs
-
-
-def source_text(value: Any) -> str:
-    if isinstance(value, type):
-        return value.__name__
-    if isinstance(value, partial):
-        named = (f"{name}={item!r}" for name, item in value.keywords.items())
-        return f"partial({', '.join([*map(source_text, (value.func, *value.args)), *named])})"
-    if isinstance(value, dict):
-        items = (f"{source_text(key)}: {source_text(item)}" for key, item in value.items())
-        return "{" + ", ".join(items) + "}"
-    text = repr(value)
-    if isinstance(value, list) and (len(text) > _ONE_LINE or "\n" in text):
-        return "[\n" + "".join(textwrap.indent(f"{item!r},\n", "    ") for item in value) + "]"
-    return text

@@ -16,6 +16,8 @@ from clipaug.transforms.base import Transform
 
 
 class Conversion(Transform):
+    """The base of transforms that change how a clip is held, not what it shows."""
+
     _is_random = False
 
 
@@ -40,7 +42,7 @@ class ToDtype(Conversion):
     def draw(self, rng: Rng, spec: Spec) -> Any:
         if isinstance(self.dtype, torch.dtype):
             return ops.Cast(self.dtype, self.scale)
-        dtype = for_clip(self.dtype) if isinstance(self.dtype, dict) else self.dtype
+        dtype = for_clip(self.dtype)
         own = ops.AsTensor() if dtype is None else ops.Cast(dtype, self.scale)
         return (own, ops.MaskDtype(other)) if (other := for_masks(self.dtype)) else own
 

@@ -92,7 +92,7 @@ class RandomErasing(Sometimes):
             check.one_of("value, as a word,", value, ("random",))
         else:
             values = check.numbers("value", value)
-            self.value = values if is_sequence(value) and len(values) > 1 else values[0]
+            self.value = values if len(values) > 1 else values[0]
         self.inplace = check.flag("inplace", inplace)
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:

@@ -58,8 +58,8 @@ def _flat(placed: Sequence[Placed]) -> Iterator[Placed]:
         yield from [each] if inner is None else _flat(inner)
 
 
-def _needing_batch(step: Transform) -> Transform | None:
-    return next((own for own in step._walk() if own._needs_batch or own._mixes), None)
+def _needing_batch(steps: Sequence[Transform]) -> Transform | None:
+    return next((step for step in steps if step._needs_batch or step._mixes), None)
 
 
 def _is_ours(step: Transform) -> bool:
@@ -93,24 +93,32 @@ class _Half:
         whole = (self.pipeline, ROOT_PLACE)
         if self.at is None:
             steps = list(_flat([whole]))
-            at = next((n for n, (step, _) in enumerate(steps) if _needing_batch(step)), len(steps))
+            in_batch = (at for at, (step, _) in enumerate(steps) if _needing_batch(step._walk()))
+            at = next(in_batch, len(steps))
             return steps[:at], steps[at:]
         steps = [whole] if (inner := _inner(*whole)) is None else inner
         if not 0 <= self.at <= len(steps):
             raise ValueError(f'split: at must be "auto" or from 0 to {len(steps)}, got {self.at}.')
         for number, (step, _) in enumerate(steps[: self.at]):
-            if needy := _needing_batch(step):
+            if needy := _needing_batch(step._walk()):
                 raise ValueError(
                     f"split: {type(needy).__name__} needs the whole batch, so it cannot run in the "
                     f"worker. Pass at={number} or less."
                 )
         return steps[: self.at], steps[self.at :]
 
-    def _part(self, index: int) -> Pipeline:
-        whole, own = self.pipeline._pipeline(), Steps(self._steps()[index])._pipeline()
-        return whole._replace(
+    def _part(self, index: int) -> tuple[Pipeline, bool]:
+        """One half as it is now, since steps can be edited in place, and whether it has any."""
+        walked = self.pipeline._walk()
+        whole = self.pipeline._pipeline(walked)
+        if self.at is None and not _needing_batch(walked):  # the worker draws it all
+            return whole, index == 0
+        placed = self._steps()[index]
+        own = Steps(placed)._pipeline()
+        part = whole._replace(
             root=own.root, mixer=own.mixer, picks_frames=own.picks_frames, only=own.only
         )
+        return part, bool(placed)
 
     def __repr__(self) -> str:
         at = "" if self.at is None else f"at={self.at}"
@@ -122,7 +130,8 @@ class InWorker(_Half):
 
     @eager
     def __call__(self, *inputs: Any, seed: Seed | None = None) -> Any:
-        return call.start(self._part(0), as_sample(inputs), seed, self.at is not None, self.origin)
+        part, _ = self._part(0)
+        return call.start(part, as_sample(inputs), seed, self.at is not None, self.origin)
 
 
 class OnDevice(_Half):
@@ -130,17 +139,16 @@ class OnDevice(_Half):
 
     @eager
     def __call__(self, *inputs: Any) -> Any:
-        part, batch = self._part(1), as_sample(inputs)
-        assert isinstance(part.root, Steps)
+        (part, has_steps), batch = self._part(1), as_sample(inputs)
         origins = {rest.origin for _, clips in unfinished_in(batch) for rest in clips.rests}
         if origins == {self.origin}:
-            return call.finish(part, batch, has_steps=bool(part.root.placed))
+            return call.finish(part, batch, has_steps)
         if origins:
             raise ValueError(
                 f"{part.name}: this batch comes from the first half of another pipeline, or of a "
                 "split at another place. Take both halves from one call of split()."
             )
-        if part.root.placed or not self._may_give_no_clip():
+        if has_steps or not self._may_give_no_clip():
             raise ValueError(
                 f"{part.name}: the second half of a split takes what the first gave, collated, and "
                 "this batch holds none of that. Call the first half in the dataset."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from clipaug.plan import ops
 from clipaug.plan.errors import Refusal
@@ -27,7 +27,7 @@ def checked_padding(check: Arguments, padding: Padding) -> int | tuple[int, ...]
 
 
 def checked_mode(check: Arguments, mode: PaddingMode) -> PaddingMode:
-    check.one_of("padding_mode", mode, ("constant", "edge", "reflect", "symmetric"))
+    check.one_of("padding_mode", mode, get_args(PaddingMode))
     return mode
 
 

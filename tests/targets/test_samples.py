@@ -2,6 +2,7 @@
 
 import pickle
 from collections import namedtuple
+from fractions import Fraction
 from functools import partial
 from types import SimpleNamespace
 
@@ -191,3 +192,26 @@ def test_namespaces_and_dicts_under_a_key():
     assert torch.equal(out["more"].mask.data, MASK.flip(0, 2))
     assert out["action"]["arm"].tolist() == [3, 2, 1, 0]
     assert torch.equal(sample["more"].mask.data, MASK)
+
+
+@pytest.mark.parametrize("key", [None, (0, 1), 0.5])
+def test_a_number_passes_through_under_any_key(key):
+    assert FLIP({"video": CLIP, "scores": {key: 0.9}})["scores"] == {key: 0.9}
+
+
+@pytest.mark.parametrize("value", [Fraction(30000, 1001), np.array("name")])
+def test_kept_values_that_make_no_tensor_collate_to_a_list(value):
+    assert [kept.data for kept in ca.collate([ca.Keep(value)] * 2)] == [value] * 2
+
+
+def test_box_options_may_be_numpy_flags():
+    boxes = ca.Boxes(BOX, normalized=np.False_, clip=np.False_)
+    assert repr(boxes) == repr(ca.Boxes(BOX, clip=False))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64])
+def test_each_mask_of_a_batch_keeps_its_own_fill(dtype):
+    masks = [ca.Mask(MASK.to(dtype), fill=0), ca.Mask(MASK.to(dtype))]
+    pad = ca.Pad(1, fill={torch.Tensor: 0, ca.Mask: 255})
+    _, padded = pad(torch.stack([CLIP, CLIP]), masks)
+    assert padded.data[:, 0, 0, 0].tolist() == [0, 255]

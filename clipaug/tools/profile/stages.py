@@ -14,7 +14,7 @@ from clipaug.backends.work import Job, Output, Work
 from clipaug.engine.execution import Order, work_for
 from clipaug.engine.forms import form_after
 from clipaug.engine.lazy import LazySource, decoded
-from clipaug.engine.pieces import hold_if_read_again, shared_trunks, materialised
+from clipaug.engine.pieces import hold_if_read_again, materialised, shared_trunks
 from clipaug.engine.selection import backend_named, select
 from clipaug.plan import ops
 from clipaug.plan.frames import follow_frame

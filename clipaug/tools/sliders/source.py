@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 
-from clipaug.transforms.base import Transform, source_text, exported_transform
+from clipaug.transforms.base import Transform, exported_transform
 from clipaug.transforms.callables import Lambda
+from clipaug.transforms.reprs import source_text
 
 
 class Construction:
