@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 
-from clipaug.transforms.base import Transform, _source_text, exported_transform
+from clipaug.transforms.base import Transform, exported_transform
 from clipaug.transforms.callables import Lambda
+from clipaug.transforms.reprs import source_text
 
 
 class Construction:
@@ -37,7 +38,7 @@ class Construction:
         parameters, texts = inspect.signature(self.kind).parameters, []
         by_position = True
         for name, value in self.arguments.items():
-            parameter, text = parameters[name], _source_text(value)
+            parameter, text = parameters[name], source_text(value)
             by_position &= parameter.default is parameter.empty
             by_position &= parameter.kind is not parameter.KEYWORD_ONLY
             if by_position:
