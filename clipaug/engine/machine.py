@@ -13,6 +13,7 @@ import torch
 from torch.utils.data import get_worker_info
 
 from clipaug.backends.settings import integer_setting
+from clipaug.plan.wording import counted
 
 _MOST_THREADS = 256
 
@@ -83,7 +84,8 @@ def thread_budget() -> tuple[int, str]:
     if worker is None:
         return torch.get_num_threads(), "torch.get_num_threads() in a main process"
     cores, ranks = usable_cores(), _local_ranks()
-    why = f"{cores} cores shared by {worker.num_workers} workers in each of {ranks} local ranks"
+    why = f"{counted(cores, 'core')} shared by {counted(worker.num_workers, 'worker')}"
+    why += f" in each of {ranks} local ranks" if ranks > 1 else ""
     return share_of_cores(cores, worker.num_workers, ranks), why
 
 

@@ -33,3 +33,7 @@ __all__ = [
 def names() -> list[str]:
     """The recipes here: each is called with no argument to train, or with `train=False`."""
     return [name for name in __all__ if name not in ("mixing", "names")]
+
+
+def __dir__() -> list[str]:
+    return __all__.copy()

@@ -75,7 +75,10 @@ class Arguments:
         given = plain(value)
         if not isinstance(given, numbers.Real):
             self.refuse(name, allowed, value, TypeError)
-        number = float(given)
+        try:
+            number = float(given)
+        except OverflowError:
+            self.refuse(name, allowed, value)
         if not (math.isfinite(number) and least <= number <= most) or (positive and number <= 0):
             self.refuse(name, allowed, value)
         return number

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
@@ -30,6 +31,19 @@ struct Job {
   }
 };
 
+// Waking a thread takes about as long as a small stage, and a call's stages follow one another at
+// once. So threads watch for a moment before they sleep, giving way to any other that can run.
+template <class Condition>
+void wait_for(std::unique_lock<std::mutex>& lock, std::condition_variable& changed,
+              Condition holds) {
+  using Clock = std::chrono::steady_clock;
+  lock.unlock();
+  const auto end = Clock::now() + std::chrono::microseconds(200);
+  while (!holds() && Clock::now() < end) std::this_thread::yield();
+  lock.lock();
+  changed.wait(lock, holds);
+}
+
 class Pool {
  public:
   void run(Job& job, int helpers) {
@@ -46,7 +60,7 @@ class Pool {
     std::unique_lock lock(mutex_);
     // A helper that has not woken yet is not waited for.
     wanted_ = 0;
-    left_.wait(lock, [&] { return helping_ == 0; });
+    wait_for(lock, left_, [&] { return helping_ == 0; });
   }
 
  private:
@@ -61,7 +75,7 @@ class Pool {
   void serve() {
     std::unique_lock lock(mutex_);
     for (;;) {
-      posted_.wait(lock, [&] { return wanted_ > 0; });
+      wait_for(lock, posted_, [&] { return wanted_ > 0; });
       --wanted_;
       ++helping_;
       Job* job = job_;
@@ -75,7 +89,8 @@ class Pool {
   std::mutex turn_, mutex_;
   std::condition_variable posted_, left_;
   Job* job_ = nullptr;
-  int started_ = 0, wanted_ = 0, helping_ = 0;
+  int started_ = 0;
+  std::atomic<int> wanted_{0}, helping_{0};  // changed only under the mutex
 };
 
 // Never destroyed: its threads wait on it until the process ends. A forked child has none of
