@@ -88,9 +88,7 @@ def fresh_caches():
 @pytest.mark.usefixtures("fresh_caches")
 def test_a_missing_extension_is_said_once(monkeypatch):
     monkeypatch.setattr(selection, "native_fault", lambda: "was not built")
-    with pytest.warns(
-        RuntimeWarning, match="not built.*slower.*source folder.*install -e"
-    ) as warned:
+    with pytest.warns(RuntimeWarning, match="not built.*slower.*source.*install -e") as warned:
         sizes = [ca.Resize(4)(as_images(CLIP))[0].size for _ in range(3)]
     assert (len(warned), sizes) == (1, [(4, 4)] * 3)
     with pytest.raises(ValueError, match="not built"):

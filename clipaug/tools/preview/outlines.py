@@ -14,7 +14,7 @@ from clipaug.plan.ops import GEOMETRY, Op, specs_along
 from clipaug.plan.spec import Spec, with_length
 from clipaug.targets.points import backwards
 from clipaug.tools.preview.overlays import Pen
-from clipaug.tools.preview.style import BLACK, Colour
+from clipaug.tools.preview.style import BLACK, WHITE, Colour
 
 # Points (x, y) as shares of the source's sides. There are none if they would enclose all of it.
 Rim = tuple[tuple[float, float], ...]
@@ -66,8 +66,8 @@ def _dashed(rims: Sequence[Rim], colours: Sequence[Colour], size: tuple[int, int
         for rim, colour in zip(rims, colours, strict=True)
         if rim
     ]
-    for points, _ in drawn:
-        pen.line(points, BLACK, 3, alpha=120)
+    for points, colour in drawn:
+        pen.line(points, BLACK if colour == WHITE else WHITE, 3, alpha=140)
     for number, (points, colour) in enumerate(drawn):
         along = np.append(0, np.hypot(*np.diff(points, axis=0).T).cumsum())
         # Each starts further on, so that outlines which share an edge all show.
