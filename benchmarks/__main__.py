@@ -19,6 +19,7 @@ from benchmarks import (
     host,
     loader,
     loading,
+    preview,
     reading,
     scaling,
     targets,
@@ -31,6 +32,7 @@ _TABLES = (
     "workloads",
     "host",
     "tiny",
+    "preview",
     "scaling",
     "transforms",
     "targets",
@@ -79,6 +81,8 @@ def main() -> None:
             host.main(workloads, rounds)
         elif table == "scaling":
             scaling.main(workloads, rounds)
+        elif table == "preview":
+            preview.main(workloads, rounds, options.threads)
         elif table == "tiny":
             tiny.main(rounds)
         elif table == "transforms":

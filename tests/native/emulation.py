@@ -5,7 +5,9 @@ NEON is cross-compiled and runs under qemu-user. AVX-512 is built on SIMDe's pla
 
 import atexit
 import ctypes
+import fcntl
 import functools
+import os
 import shutil
 import struct
 import subprocess
@@ -40,11 +42,16 @@ EMULATORS = {
 
 @functools.cache
 def _replayer(emulator, folder):
-    build = folder / emulator.instruction_set
+    # Test processes have their folders side by side, and share one build.
+    shared = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    build = shared / emulator.instruction_set
     common = "CMAKE_BUILD_TYPE=Release", "CLIPAUG_REPLAY=ON", "CLIPAUG_WERROR=ON"
     defines = [f"-D{define}" for define in (*common, *emulator.defines)]
-    subprocess.run(["cmake", "-S", Path(__file__).parents[2], "-B", build, *defines], check=True)
-    subprocess.run(["cmake", "--build", build, "--parallel", "2"], check=True)
+    with build.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        root = Path(__file__).parents[2]
+        subprocess.run(["cmake", "-S", root, "-B", build, *defines], check=True)
+        subprocess.run(["cmake", "--build", build, "--parallel", "2"], check=True)
     command = [*emulator.launcher, build / "replay", emulator.instruction_set]
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     atexit.register(process.communicate)
