@@ -41,6 +41,7 @@ _TABLES = (
     "reading",
     "cache",
     "fallbacks",
+    "backends",
 )
 
 
@@ -83,6 +84,8 @@ def main() -> None:
             scaling.main(workloads, rounds)
         elif table == "preview":
             preview.main(workloads, rounds, options.threads)
+        elif table == "backends":
+            fallbacks.between_backends(workloads, rounds)
         elif table == "tiny":
             tiny.main(rounds)
         elif table == "transforms":

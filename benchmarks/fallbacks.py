@@ -47,17 +47,14 @@ def _against_torchvision(workload: Workload, rounds: int) -> dict[str, str | flo
 
 
 def main(workloads: Sequence[Workload], rounds: int) -> None:
-    threads = torch.get_num_threads()
     torch.set_num_threads(1)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "clipaug's native extension")
         rows = [_against_torchvision(workload, rounds) for workload in workloads]
     print_table("Without the native extension, against torchvision: ms a clip, 1 thread", rows)
-    torch.set_num_threads(threads)
-    _between_backends(workloads, rounds)
 
 
-def _between_backends(workloads: Sequence[Workload], rounds: int) -> None:
+def between_backends(workloads: Sequence[Workload], rounds: int) -> None:
     rows: list[dict[str, str | float]] = []
     for workload in workloads:
         clip = textured_clip(*workload.shape)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import torch
 
 import clipaug as ca
@@ -14,7 +16,8 @@ _BOXES = 50
 def main(rounds: int, threads: int) -> None:
     torch.set_num_threads(threads)
     workload = WORKLOADS["tracking"]
-    clip, aug = textured_clip(*workload.shape), workload.pipeline(ca)
+    # One draw for all, since the order of the colour steps changes the cost more than boxes do.
+    clip, aug = textured_clip(*workload.shape), partial(workload.pipeline(ca), seed=1)
     frames, ids = len(clip), [torch.arange(_BOXES)] * len(clip)
     generator = torch.Generator().manual_seed(0)
     boxes = list(

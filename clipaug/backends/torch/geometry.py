@@ -74,12 +74,15 @@ def working_dtype(stage: Stage) -> torch.dtype:
 
 
 def rounded(clip: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """Floats to the nearest values of `dtype`. They stay floats if it is an integer."""
+    """Floats to the nearest values of `dtype`. They stay floats if it is an integer.
+
+    It may overwrite `clip`, since fresh memory costs more than the arithmetic.
+    """
     if dtype.is_floating_point:
         return clip.to(dtype)
     if not clip.is_floating_point():
         return clip
-    return clip.detach().nan_to_num(0.0).round_().clamp_(0, torch.iinfo(dtype).max)
+    return clip.detach().nan_to_num_(0.0).round_().clamp_(0, torch.iinfo(dtype).max)
 
 
 def positions(axis: Axis, device: torch.device) -> torch.Tensor:

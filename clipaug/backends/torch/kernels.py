@@ -49,9 +49,9 @@ def _sampled(
     if damped or any(fill):
         coverage = sample(clip.new_ones(1, 1, height, width))
         if damped:
-            result = result * coverage
+            result.mul_(coverage)
         if any(fill):
-            result = result + torch.cat([(1 - coverage) * value for value in fill], dim=1)
+            result.add_(torch.cat([(1 - coverage) * value for value in fill], dim=1))
     return rounded(result, stage.source_dtype)
 
 
@@ -91,8 +91,14 @@ def elastic(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
 def _with_neighbours(clip: torch.Tensor, dim: int, axis: Axis, radius: int) -> torch.Tensor:
     """The window along one axis, and `radius` reflected pixels more on each side."""
     index = axis.start + axis.step * torch.arange(-radius, axis.size + radius, device=clip.device)
-    index = fold(index, axis.length, Border.REFLECT)
-    return clip.index_select(dim, axis.origin + axis.direction * index)
+    index = axis.origin + axis.direction * fold(index, axis.length, Border.REFLECT)
+    # Selecting goes value by value, so it is kept for the two ends.
+    first, step = axis.origin + axis.direction * axis.start, axis.direction * axis.step
+    middle = clip.narrow(dim, min(first, first + step * (axis.size - 1)), axis.size)
+    before, after = (
+        clip.index_select(dim, end) for end in (index[:radius], index[radius + axis.size :])
+    )
+    return torch.cat([before, middle if step > 0 else middle.flip(dim), after], dim)
 
 
 def _filtered(clip: torch.Tensor, dim: int, axis: Axis, weights: Sequence[float]) -> torch.Tensor:
@@ -114,12 +120,12 @@ def convolve(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
 
 
 def sharpen(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
-    clip = clip.to(working_dtype(stage), memory_format=torch.contiguous_format)
-    clip = _with_neighbours(_with_neighbours(clip, _Y, stage.y, 1), _X, stage.x, 1)
-    columns = clip[..., :-2, :] + clip[..., 2:, :] + clip[..., 1:-1, :]
+    clip = _with_neighbours(_with_neighbours(clip.contiguous(), _Y, stage.y, 1), _X, stage.x, 1)
+    clip = clip.to(working_dtype(stage))
+    columns = (clip[..., :-2, :] + clip[..., 2:, :]).add_(clip[..., 1:-1, :])
     middle = clip[..., 1:-1, 1:-1]
-    smooth = (columns[..., :-2] + columns[..., 2:] + columns[..., 1:-1] + middle * 4) * (1 / 13)
-    sharp = middle + (smooth - middle) * (1 - stage.parameters[0])
+    total = (columns[..., :-2] + columns[..., 2:]).add_(columns[..., 1:-1]).add_(middle, alpha=4)
+    sharp = total.mul_(1 / 13).sub_(middle).mul_(1 - stage.parameters[0]).add_(middle)
     result = middle.clone()
     inner = (..., *box_slices(stage, (1, stage.y.length - 1, 1, stage.x.length - 1)))
     result[inner] = sharp[inner]

@@ -18,6 +18,7 @@ from clipaug.data.lists import paths_of_list
 from clipaug.engine.machine import usable_cores
 from clipaug.io.cache_writing import sweep
 from clipaug.plan.spec import MAX_SIDE
+from clipaug.plan.wording import counted
 
 _MOST_WORKERS = 256
 
@@ -136,7 +137,7 @@ def _check_room(survey: Survey, cache: DecodedCache) -> None:
 
 
 def _in_videos(count: int) -> str:
-    return f"{count:,} video{'s' * (count != 1)}"
+    return counted(count, "video")
 
 
 def _in_units(count: int) -> str:
