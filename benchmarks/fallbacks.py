@@ -1,6 +1,6 @@
 """Without the extension: against torchvision, and the torch and pil backends against each other.
 
-The rule in engine/choice.py comes from the second table.
+The rule in engine/choice.py comes from `between_backends`.
 """
 
 from __future__ import annotations
