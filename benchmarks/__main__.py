@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import platform
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -28,21 +29,29 @@ from benchmarks import (
 )
 from benchmarks.workloads import WORKLOADS
 
-_TABLES = (
-    "workloads",
-    "host",
-    "tiny",
-    "preview",
-    "scaling",
-    "transforms",
-    "targets",
-    "loader",
-    "loading",
-    "reading",
-    "cache",
-    "fallbacks",
-    "backends",
-)
+
+def _workloads(options: argparse.Namespace) -> None:
+    if options.device == "cuda":
+        gpu.main(options.workloads, options.rounds)
+    else:
+        cpu.main(options.workloads, options.rounds, options.threads)
+
+
+_TABLES: dict[str, Callable[[argparse.Namespace], None]] = {
+    "workloads": _workloads,
+    "host": lambda o: host.main(o.workloads, o.rounds),
+    "tiny": lambda o: tiny.main(o.rounds),
+    "preview": lambda o: preview.main(o.workloads, o.rounds, o.threads),
+    "scaling": lambda o: scaling.main(o.workloads, o.rounds),
+    "transforms": lambda o: transforms.main(o.rounds, o.threads),
+    "targets": lambda o: targets.main(o.rounds, o.threads),
+    "loader": lambda o: loader.main(o.rounds),
+    "loading": lambda o: loading.main(o.rounds, o.media),
+    "reading": lambda o: reading.main(o.rounds, o.media),
+    "cache": lambda o: cache.main(o.rounds, o.media),
+    "fallbacks": lambda o: fallbacks.main(o.workloads, o.rounds),
+    "backends": lambda o: fallbacks.between_backends(o.workloads, o.rounds),
+}
 
 
 def _processor() -> str:
@@ -53,7 +62,7 @@ def _processor() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--tables", nargs="+", choices=_TABLES, default=_TABLES[:2])
+    parser.add_argument("--tables", nargs="+", choices=_TABLES, default=["workloads", "host"])
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5)
@@ -67,41 +76,14 @@ def main() -> None:
     if min(options.rounds, options.threads) < 1:
         parser.error("--rounds and --threads must be at least 1")
 
-    workloads, rounds = [WORKLOADS[name] for name in options.workloads], options.rounds
+    options.workloads = [WORKLOADS[name] for name in options.workloads]
     print(f"{_processor()}; torch {torch.__version__}, torchvision {torchvision.__version__}")
     probe = torch.zeros(1, 3, 8, 8, dtype=torch.uint8, device=options.device)
     print(str(ca.explain(ca.Identity(), probe)).splitlines()[1])
     all_threads = torch.get_num_threads()
     for table in options.tables:
         torch.set_num_threads(all_threads)
-        if table == "workloads" and options.device == "cuda":
-            gpu.main(workloads, rounds)
-        elif table == "workloads":
-            cpu.main(workloads, rounds, options.threads)
-        elif table == "host":
-            host.main(workloads, rounds)
-        elif table == "scaling":
-            scaling.main(workloads, rounds)
-        elif table == "preview":
-            preview.main(workloads, rounds, options.threads)
-        elif table == "backends":
-            fallbacks.between_backends(workloads, rounds)
-        elif table == "tiny":
-            tiny.main(rounds)
-        elif table == "transforms":
-            transforms.main(rounds, options.threads)
-        elif table == "targets":
-            targets.main(rounds, options.threads)
-        elif table == "loader":
-            loader.main(rounds)
-        elif table == "loading":
-            loading.main(rounds, options.media)
-        elif table == "reading":
-            reading.main(rounds, options.media)
-        elif table == "cache":
-            cache.main(rounds, options.media)
-        else:
-            fallbacks.main(workloads, rounds)
+        _TABLES[table](options)
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ def run(options: argparse.Namespace) -> int:
         survey = filling.survey(paths, bar.update)
     needed = sum(survey.sizes.values())
     print(
-        f"{_in_videos(len(paths))}: {len(survey.sizes):,} to decode, "
+        f"{counted(len(paths), 'video')}: {len(survey.sizes):,} to decode, "
         f"{len(paths) - len(survey.sizes) - len(filling.bad):,} already cached, "
         f"{len(filling.bad):,} unreadable.\n"
         f"This needs {_in_units(needed)} in {cache.folder}, where {_in_units(free)} is free.",
@@ -86,7 +86,7 @@ def run(options: argparse.Namespace) -> int:
     good = len(paths) - len(filling.bad)
     if good and not options.dry_run:
         verb = "is" if good == 1 else "are"
-        print(f"{_in_videos(good)} {verb} cached. Give your dataset reader=ca.{cache!r}.open")
+        print(f"{counted(good, 'video')} {verb} cached. Give your dataset reader=ca.{cache!r}.open")
     if not good:
         raise ValueError("none of the videos can be read. If they are listed, check --root.")
     if filling.bad and not options.skip_bad:
@@ -134,10 +134,6 @@ def _check_room(survey: Survey, cache: DecodedCache) -> None:
             f"the disk is {_in_units(lacking)} too small, so nothing was written. Make room, "
             "or pass another --to or a smaller --short-side."
         )
-
-
-def _in_videos(count: int) -> str:
-    return counted(count, "video")
 
 
 def _in_units(count: int) -> str:
