@@ -60,7 +60,9 @@ class RandomIoUCrop(Transform):
         found = targets_of(spec, Boxes).values()
         if not found:
             raise Refusal("needs boxes in the sample: ca.Boxes or tv_tensors.BoundingBoxes.")
-        boxes = np.concatenate([own.data[own.valid].double().numpy(force=True) for own in found])
+        boxes = np.concatenate(
+            [target.data[target.valid].detach().cpu().double().numpy() for target in found]
+        )
         for _ in range(_MOST_OPTIONS_TRIED if len(boxes) else 0):
             least = rng.choice(self.sampler_options or (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0))
             if least >= 1:

@@ -19,6 +19,7 @@ from clipaug.backends.torch.geometry import (
     working_dtype,
 )
 from clipaug.backends.torch.pointwise import box_slices
+from clipaug.backends.torch.sums import mean
 from clipaug.plan.axis import Axis, Border, Filter, fold
 from clipaug.plan.lowering.kernels import gaussian
 from clipaug.plan.stage import Kernel, Stage
@@ -159,12 +160,10 @@ def jpeg(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
 
 def occlude(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     frames = kernel_input(clip, stage)
-    # Summed in float64, where the order of summing is too small to show.
-    total = frames.sum((_Y, _X), keepdim=True, dtype=torch.float64)
-    mean = rounded(total / (stage.y.length * stage.x.length), stage.source_dtype)
+    colour = rounded(mean(frames, (_Y, _X)), stage.source_dtype)
     result = window(frames, stage).clone()
     for at in range(0, len(stage.parameters), 4):
-        result[(..., *box_slices(stage, stage.parameters[at:]))] = mean.to(result.dtype)
+        result[(..., *box_slices(stage, stage.parameters[at:]))] = colour.to(result.dtype)
     return result
 
 

@@ -12,6 +12,7 @@ import torch
 
 from clipaug.backends.torch import noise
 from clipaug.backends.torch.geometry import positions, rounded, working_dtype
+from clipaug.backends.torch.sums import has_float64
 from clipaug.plan.program import GREY_WEIGHTS, Opcode
 from clipaug.plan.spec import DTYPES
 from clipaug.plan.stage import Stage
@@ -114,9 +115,7 @@ def _by_value(clip: torch.Tensor, opcode: Opcode, operands: Sequence[float]) -> 
         case Opcode.HUE:
             return _turn_hue(clip, first)
         case Opcode.POWER:
-            # Not by pow, whose vector loops and their tails differ in the last bit.
-            shares = (clip.double() / last).clamp(min=torch.finfo(torch.float64).tiny)
-            return ((shares.log() * first).exp() * (operands[1] * last)).to(clip.dtype)
+            return (_power(clip, last, first) * (operands[1] * last)).to(clip.dtype)
         case Opcode.PICK:
             return torch.stack([clip[:, int(channel)] for channel in operands], dim=1)
         case Opcode.POSTERIZE:
@@ -126,6 +125,16 @@ def _by_value(clip: torch.Tensor, opcode: Opcode, operands: Sequence[float]) -> 
         case Opcode.LIFT:
             return torch.where(clip < first, (clip + operands[1]).clamp(max=last), clip)
     raise AssertionError(opcode)
+
+
+def _power(clip: torch.Tensor, top: float, exponent: float) -> torch.Tensor:
+    """(clip / top) ** exponent. Not by pow, whose vector loops and tails differ in the last bit."""
+    tiny = torch.finfo(torch.float64).tiny
+    if has_float64(clip.device):
+        return ((clip.double() / top).clamp(min=tiny).log() * exponent).exp()
+    powers = ((clip / top).clamp(min=torch.finfo(clip.dtype).tiny).log() * exponent).exp()
+    # A small exponent would lift float32's least value to a visible grey.
+    return powers.masked_fill(clip <= 0, tiny**exponent)
 
 
 def _turn_hue(clip: torch.Tensor, turns: float) -> torch.Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 
 from clipaug.backends.torch.geometry import working_dtype
+from clipaug.backends.torch.sums import mean
 from clipaug.plan.program import Statistic
 from clipaug.plan.stage import Stage
 
@@ -17,9 +18,7 @@ def summarise(clip: torch.Tensor, reduction: Stage) -> torch.Tensor:
     if statistic == Statistic.HISTOGRAM:
         return _equalising_tables(values.detach().long()).to(dtype)
     if statistic == Statistic.MEAN:
-        # Summed in float64, where the order of summing is too small to show.
-        total = values.contiguous().sum(2, keepdim=True, dtype=torch.float64)
-        return (total / values.shape[2]).to(dtype)
+        return mean(values.contiguous(), (2,)).to(dtype)
     least, most = values.amin(2, keepdim=True).to(dtype), values.amax(2, keepdim=True).to(dtype)
     varies = most > least
     factor = top / torch.where(varies, most - least, top)
