@@ -13,3 +13,13 @@ ON_ONE_CLIP = [
     ca.GaussianNoise(),
     ca.RandomErasing(p=1),
 ]
+
+# Frame sizes before and after resizes whose weights do not fit in a block's shared memory.
+LONG_RESIZES = [
+    ((720, 1280), (4, 4)),
+    ((601, 777), (1, 1)),
+    ((5, 65536), (9, 3)),
+    ((65536, 3), (300, 1)),
+    ((4001, 30), (13, 30)),
+    ((1, 3001), (40, 7)),
+]

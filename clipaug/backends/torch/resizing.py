@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch.nn import functional as F
 
+from clipaug.backends.torch.long_filters import overlong_dim, shrunk_along
 from clipaug.plan.axis import Filter
 
 # Whether torch's uint8 resize is vectorised.
@@ -16,6 +17,8 @@ _BYTES_PER_THREAD = 2 << 20
 
 
 def resized(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
+    if dim := overlong_dim(clip, size, filter):
+        return resized(shrunk_along(clip, dim, size[dim - _Y], filter), size, filter)
     # torch's kernels mix up the rows of a picture that is one pixel wide, so it gets two columns.
     height, width = clip.shape[_Y:]
     if size[1] == 1 and width > 1 and size[0] != height:
