@@ -1,12 +1,15 @@
 """The order of copies, waits and kernels on the way to a GPU, with fakes for its streams."""
 
+import pickle
 from contextlib import contextmanager, nullcontext
+from functools import cache
 
 import pytest
 import torch
 from torchvision import tv_tensors
 
 import clipaug as ca
+from clipaug.data.loader import devices
 from clipaug.data.loader.batches import Maker
 from clipaug.data.loader.tensors import pinned, with_tensors
 from tests.loader.common import CLIP, Calling, Same, rows, ways
@@ -17,9 +20,10 @@ class FakeCuda:
     """Tensors stay on the CPU. `log` has (what, on which stream, the tensor or event)."""
 
     def __init__(self, patch):
-        self.log, self.pinned, self.current = [], [], FakeStream(self, "main")
+        self.log, self.pinned, self.streams = [], [], []
+        self.current = FakeStream(self, "main")
         for name, value in {
-            "device_count": lambda: 1,
+            "device_count": lambda: 2,
             "current_device": lambda: 0,
             "device": lambda device: nullcontext(),
             "Stream": lambda device: FakeStream(self, "side"),
@@ -27,6 +31,7 @@ class FakeCuda:
             "stream": self.on,
         }.items():
             patch.setattr(torch.cuda, name, value)
+        patch.setattr(devices, "_side_stream", cache(devices._side_stream.__wrapped__))
         to, finish = torch.Tensor.to, Maker.finish
 
         def fake_to(tensor, target, *args, **options):
@@ -61,6 +66,10 @@ class FakeCuda:
 class FakeStream:
     def __init__(self, cuda, name):
         self.cuda, self.name = cuda, name
+        cuda.streams.append(name)
+
+    def __reduce__(self):
+        raise TypeError("cannot pickle a stream")
 
     def record_event(self):
         self.cuda.log.append(("record", self.name, event := object()))
@@ -89,6 +98,17 @@ def test_a_batch_is_copied_ahead_and_awaited_before_use(way, monkeypatch):
             assert cuda.when("keep", "user", tensor) < finished
         if number < 2:
             assert cuda.when("copy", "side", used[number + 1]) < finished
+
+
+def test_all_epochs_and_loaders_share_a_side_stream_on_each_device(monkeypatch):
+    cuda = FakeCuda(monkeypatch)
+    first = loader(device="cuda", num_workers=0)
+    assert [rows(first), rows(first)] == [wanted(0), wanted(1)]
+    list(pickle.loads(pickle.dumps(first)))
+    list(loader(device="cuda:0", num_workers=0))
+    assert cuda.streams.count("side") == 1
+    list(loader(device="cuda:1", num_workers=0))
+    assert cuda.streams.count("side") == 2
 
 
 def test_looking_ahead_loses_no_batch_and_is_not_counted(monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import torch
@@ -34,13 +35,19 @@ def moved(made: Made, device: torch.device, non_blocking: bool = False) -> Made:
     return made._replace(batch=batch)
 
 
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for the process: torch reuses freed memory only on the stream that allocated it."""
+    return torch.cuda.Stream(device)
+
+
 def uploaded(batches: Iterator[Made], device: torch.device) -> Iterator[Made]:
     """Copies each pinned batch on a side stream, while the one before it is in use.
 
     No buffer is reused here. torch's allocators hold pinned memory until its copy is done, and
     device memory until every stream that was recorded for it has passed the point of its release.
     """
-    side = torch.cuda.Stream(device)
+    side = _side_stream(device)
 
     def upload(made: Made) -> tuple[Made, Any]:
         with torch.cuda.stream(side):
