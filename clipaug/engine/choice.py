@@ -19,6 +19,7 @@ class Situation(NamedTuple):
     torch_has_simd: bool = True  # whether torch's uint8 resize is vectorised
     has_native: bool = True
     has_triton: bool = True
+    capturing: bool = False  # whether a CUDA graph is being captured
 
 
 class Choice(NamedTuple):
@@ -32,6 +33,8 @@ def choose(situation: Situation) -> Choice:
     if not situation.has_memory:
         return Choice("torch", "only torch can read this kind of tensor")
     if situation.device == "cuda":
+        if situation.capturing:
+            return Choice("torch", "a CUDA graph is being captured")
         if situation.has_triton:
             return Choice("triton", "the input is on a GPU")
         return Choice("torch", "the input is on a GPU, but Triton is not installed")
@@ -60,6 +63,8 @@ def obstacle(backend: str, situation: Situation, interpreted: bool) -> str | Non
         return "its extension is not built. Install a C++17 compiler and reinstall clipaug"
     if backend == "triton" and not situation.has_triton:
         return "Triton is not installed"
+    if backend == "triton" and situation.capturing:
+        return "a CUDA graph is being captured, and its replays would read tables that are freed"
     needed = "cuda" if backend == "triton" and not interpreted else "cpu"
     if situation.device != needed:
         return f"it needs data on {needed}, and the input is on {situation.device}"

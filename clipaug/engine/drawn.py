@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from clipaug.backends.capture import is_capturing
 from clipaug.engine.attaching import Attached, Lead, attach
 from clipaug.engine.barriers import Ending, Journey
 from clipaug.engine.blame import why_unlike
@@ -30,7 +31,7 @@ from clipaug.plan.errors import Refusal, WrongChannels
 from clipaug.plan.markers import Drawable
 from clipaug.plan.ops import PickFrames
 from clipaug.plan.padding import pad_together
-from clipaug.plan.random import Rng
+from clipaug.plan.random import CapturedRng, Rng
 
 
 class Pipeline(NamedTuple):
@@ -91,10 +92,13 @@ class Drawn:
                 )
             else:
                 keys = keys_for(len(sources), rank == 5, seed, seeds, pipeline.is_random)
-            self.keys = keys
+            self.keys, rng = keys, Rng
+            may_capture = seed is None and seeds is None and torch.cuda.is_initialized()
+            if may_capture and any(is_capturing(clips.sources[0].device) for clips in self.clips):
+                rng = CapturedRng
             for index in range(len(self.clips)):
                 self.current = index
-                drawings = [early.drawing] if early and early.drawing else self._draw()
+                drawings = [early.drawing] if early and early.drawing else self._draw(rng)
                 self.drawings.append(drawings)
                 if drawings[0].barrier or drawings[-1].barrier:
                     self.has_barrier = True
@@ -120,7 +124,7 @@ class Drawn:
                         )
                     length = len(op.indices)
 
-    def _draw(self) -> list[Drawing]:
+    def _draw(self, rng: type[Rng]) -> list[Drawing]:
         root, keys, specs = self.pipeline.root, self.keys, self.clips[self.current].specs
         sources = self.clips[self.current].sources
         contexts: Iterable[Context | None] = repeat(None)
@@ -129,7 +133,7 @@ class Drawn:
             given = self.current, self.unpacked, self.clips, self.leads, self.targets
             contexts, settled = contexts_for(*given), None  # steps may look at their clip's context
         return [
-            Drawing([(root, root, key, ROOT_PLACE)], spec, keys.batch, context, (), Rng, settled)
+            Drawing([(root, root, key, ROOT_PLACE)], spec, keys.batch, context, (), rng, settled)
             for spec, key, context in zip(specs, keys.clips, contexts, strict=False)
         ]
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from clipaug.backends.capture import upload
 from clipaug.backends.sources import DenseSource, FrameSource, Source
 from clipaug.backends.torch.geometry import rounded
 from clipaug.engine.execution import Order, run_fused
@@ -94,11 +95,12 @@ def mask_values(masks: list[list[Any]], order: Order, rank: int) -> list[Any]:
 
 def _hidden_patches(masks: Sequence[ops.PatchMask], device: torch.device) -> torch.Tensor:
     hidden = torch.frombuffer(bytearray().join(mask.hidden for mask in masks), dtype=torch.bool)
-    return hidden.view(-1, *masks[0].shape).to(device, non_blocking=True, copy=True)
+    return upload(hidden.view(-1, *masks[0].shape), device, "the mask of patches")
 
 
 def _valid_areas(masks: Sequence[ops.ValidArea], device: torch.device) -> torch.Tensor:
-    sizes = torch.tensor([mask.size for mask in masks], device="cpu").to(device, non_blocking=True)
+    sizes = torch.tensor([mask.size for mask in masks], device="cpu")
+    sizes = upload(sizes, device, "the sizes for PadBatch's mask")
     rows, columns = (
         torch.arange(side, device=device) < sizes[:, axis, None]
         for axis, side in enumerate(masks[0].shape)

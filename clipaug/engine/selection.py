@@ -10,6 +10,7 @@ from typing import cast
 
 import torch
 
+from clipaug.backends.capture import is_capturing
 from clipaug.backends.settings import setting
 from clipaug.backends.sources import ImageSource
 from clipaug.backends.torch.resizing import HAS_SIMD
@@ -70,6 +71,7 @@ def _situation(work: Work) -> Situation:
     return Situation(
         device, pil_in, work.wants_images, computes, work.needs_gradient, has_memory,
         torch.get_num_threads(), HAS_SIMD, has_native, has_triton(),
+        device == "cuda" and is_capturing(work.device),
     )  # fmt: skip
 
 

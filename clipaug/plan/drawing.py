@@ -36,7 +36,7 @@ from clipaug.plan.ops import (
     Sanitize,
     Views,
 )
-from clipaug.plan.random import Rng, places_within
+from clipaug.plan.random import CapturedRng, Rng, places_within
 from clipaug.plan.spec import Spec, with_length
 
 ROOT_PLACE = 0x9AE16A3B2F90404F
@@ -233,8 +233,9 @@ class Drawing:
     def _draw_ends(self, transform: Drawable, author: Drawable, key: int, place: int) -> None:
         step = transform, author, key, places_within(place, 1)[0]
         count = self.spec.num_frames
+        refusing = CapturedRng if self._rng is CapturedRng else None
         first, last = (
-            self._draw_frame(step, end * (count - 1), partial(drift.DriftRng, end=end))
+            self._draw_frame(step, end * (count - 1), refusing or partial(drift.DriftRng, end=end))
             for end in (0, 1)
         )
         if first.barrier:

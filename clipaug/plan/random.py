@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from clipaug.plan.errors import Refusal
 
@@ -120,6 +120,20 @@ class Rng:
             other = self._below(last + 1)
             order[last], order[other] = order[other], order[last]
         return order
+
+
+class CapturedRng(Rng):
+    """For CUDA graph capture. It refuses any draw, so steps that make none are still captured."""
+
+    def __init__(self, state: int) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> NoReturn:  # every draw reads the state, which is unset
+        raise Refusal(
+            "a CUDA graph is being captured, and every replay would repeat this one random draw. "
+            "Run the pipeline outside the graph, and copy its result to the graph's input. If one "
+            "fixed draw is what you want, pass seed=."
+        )
 
 
 def noise_key(rng: Rng) -> int:

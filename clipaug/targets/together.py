@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from clipaug.backends.capture import is_capturing
 from clipaug.plan import ops
 from clipaug.plan.coordinates import scale_and_shift
 from clipaug.plan.route import Route
@@ -81,7 +82,8 @@ def _long_route(routes: Sequence[Route], target: Any) -> Route:
 
 
 def _followed(items: Sequence[Self], routes: Sequence[Route], resample: Resampler) -> list[Self]:
-    if len(items) > 1:
+    # The long route is uploaded, which a CUDA graph cannot replay.
+    if len(items) > 1 and not is_capturing(items[0].data.device):
         timed = [
             item._map(partial(picked, frames=route.frames)) if route.holds(ops.PickFrames) else item
             for item, route in zip(items, routes, strict=True)
