@@ -152,11 +152,29 @@ def test_info(run, monkeypatch):
     assert run("info")[0] == 1
 
 
-def test_info_with_a_card_and_no_extension(run, monkeypatch):
+@pytest.fixture
+def card(monkeypatch):
     card = SimpleNamespace(name="A card", total_memory=80 << 30, major=9, minor=0)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: card)
+    return card
+
+
+def test_info_names_an_amd_card_by_its_architecture(run, card, monkeypatch):
+    card.gcnArchName = "gfx942:sramecc+:xnack-"
+    monkeypatch.setattr(torch.version, "hip", "6.4.1")
+    assert "cuda:0: A card, 80 GiB, gfx942, ROCm 6.4.1\n" in run("info")[1]
+
+
+def test_info_calls_triton_ready_only_with_a_compiler(run, card, monkeypatch):
+    pytest.importorskip("triton")
+    assert "triton: ready" in run("info")[1]
+    monkeypatch.setenv("CC", "no-such-compiler")
+    assert "triton: can run only what its cache holds. Triton needs a C comp" in run("info")[1]
+
+
+def test_info_with_a_card_and_no_extension(run, card, monkeypatch):
     monkeypatch.setattr(info, "native_fault", lambda: "was not built")
     out = run("info")[1]
     assert "cuda:0: A card, 80 GiB, sm_90" in out

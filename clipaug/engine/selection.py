@@ -18,6 +18,7 @@ from clipaug.backends.triton import interpreted
 from clipaug.backends.work import Backend, Work
 from clipaug.engine.choice import BACKENDS, Choice, Situation, choose, obstacle
 from clipaug.engine.selfcheck import triton_fault
+from clipaug.engine.toolchain import toolchain_advice
 from clipaug.io.forks import imported
 from clipaug.plan.errors import Refusal
 
@@ -63,6 +64,12 @@ def _warn_once(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
+@cache
+def with_toolchain_advice(fault: str) -> str:
+    advice = toolchain_advice()
+    return f"{fault}\n{advice}" if advice else fault
+
+
 def _situation(work: Work) -> Situation:
     source, device = work.jobs[0].source, work.device.type
     pil_in, has_native = type(source) is ImageSource, device == "cpu" and native_fault() is None
@@ -102,6 +109,7 @@ def select(work: Work, backend: str) -> Choice:
     if lacking := backend_named(choice.backend).lacks(work):
         return Choice("torch", f"{choice.backend} does not handle {lacking}")
     if choice.backend == "triton" and (fault := triton_fault(work)):
+        fault = with_toolchain_advice(fault)
         if forced:
             raise RuntimeError(f"clipaug's Triton kernel {fault}")
         _warn_once(f"clipaug uses its slower torch backend, because its Triton kernel {fault}")

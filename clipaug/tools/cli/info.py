@@ -7,11 +7,13 @@ import os
 import platform
 import sys
 from importlib import metadata
+from typing import Any
 
 import torch
 
 from clipaug.engine.machine import thread_budget, usable_cores
 from clipaug.engine.selection import asked_for, has_triton, native_fault, native_remedy
+from clipaug.engine.toolchain import toolchain_advice
 
 _PACKAGES = "torch", "torchvision", "triton", "numpy", "pillow", "av", "kornia", "torchcodec"
 
@@ -42,7 +44,17 @@ def _native() -> str:
 def _triton() -> str:
     if not has_triton():
         return "not installed"
-    return "ready" if torch.cuda.is_available() else "installed, but torch finds no CUDA GPU"
+    if not torch.cuda.is_available():
+        return "installed, but torch finds no CUDA GPU"
+    if advice := toolchain_advice():
+        return f"can run only what its cache holds. {advice}"
+    return "ready"
+
+
+def _architecture(card: Any) -> str:
+    if torch.version.hip:  # whose names carry features, as in gfx942:sramecc+:xnack-
+        return f"{card.gcnArchName.split(':')[0]}, ROCm {torch.version.hip}"
+    return f"sm_{card.major}{card.minor}"
 
 
 def _devices() -> list[str]:
@@ -50,7 +62,7 @@ def _devices() -> list[str]:
     for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
         card = torch.cuda.get_device_properties(index)
         memory = f"{card.total_memory / 2**30:.0f} GiB"
-        devices.append(f"cuda:{index}: {card.name}, {memory}, sm_{card.major}{card.minor}")
+        devices.append(f"cuda:{index}: {card.name}, {memory}, {_architecture(card)}")
     return devices + ["mps, on the torch backend"] * torch.backends.mps.is_available()
 
 
