@@ -4,8 +4,8 @@ ptxas unrolls, hoists and merges, so a block of machine code does not simply inh
 A linear program finds the flow through the control-flow graph that, in order of importance:
 
 1. reproduces the counts of anchors, the instructions that survive ptxas one for one;
-2. gives any other PTX instruction that survives at least one machine instruction each time it ran,
-   so that a branch or loop with no anchor is not skipped;
+2. runs the code of a PTX segment with no anchor at least as often as that segment ran, so that a
+   branch or loop of plain integer work is not skipped;
 3. has the fewest instructions.
 
 What is left open is settled in the kernel's favour: chiefly how a loop's turns divide between its
@@ -16,13 +16,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
+from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
 
 from emulator.cubin import EXIT, BasicBlock
 from emulator.execution import Counts
-from emulator.ptx import Array, Program
+from emulator.ptx import Array, Instruction, Program
 
 # The start of a PTX instruction, and the opcodes of which it becomes exactly one.
 _ANCHORS = {
@@ -46,13 +47,14 @@ _ANCHORS = {
     r"cvt\.": "F2F F2FP F2I F2IP I2F I2FP FRND",
 }
 _ANCHOR_OF = {re.compile(start): tuple(names.split()) for start, names in _ANCHORS.items()}
-# The costs of missing an anchor by one, of missing another instruction, and of an instruction.
-_ANCHOR_COST, _SURVIVOR_COST, _INSTRUCTION_COST = 1e4, 1.0, 1e-3
+# The costs of missing an anchor by one, of running a guarded one too often, of missing any other
+# instruction, and of running an instruction. Each decides only what those before leave open.
+_ANCHOR_COST, _GUARDED_COST, _SURVIVOR_COST, _INSTRUCTION_COST = 1e4, 30.0, 1.0, 1e-3
 
 
 class Estimate(NamedTuple):
-    opcodes: Counter[str]  # warp instructions
-    by_line: Counter[int]  # the same, by the PTX line that they came from
+    opcodes: dict[str, float]  # warp instructions
+    by_line: dict[int, float]  # the same, by the PTX line that they came from
     misfit: float  # the share of anchors' executions that the flow does not reproduce
 
 
@@ -74,40 +76,66 @@ def _reachable(blocks: list[BasicBlock]) -> set[int]:
     return found - {EXIT}
 
 
-def _evidence(blocks: list[BasicBlock], program: Program, counts: Counts) -> list[_Evidence]:
-    # By PTX line, the machine instructions made of it: (block, opcode) and how many.
-    made: dict[int, Counter[tuple[int, str]]] = defaultdict(Counter)
-    guarded = set()
-    for number in sorted(_reachable(blocks)):
-        for opcode, line, is_guarded in blocks[number].instructions:
-            made[line][number, opcode.split(".")[0]] += 1
-            if is_guarded:
-                guarded.add(line)
+class _Origins:
+    """Where the machine code made from each line of PTX is."""
 
-    # Inline assembly can put several instructions on a line.
-    ran: dict[tuple[int, tuple[str, ...]], list[int]] = defaultdict(list)
-    for number, segment in enumerate(program.segments):
-        for instruction in segment:
-            anchors = (
-                names for start, names in _ANCHOR_OF.items() if start.match(instruction.text)
-            )
-            ran[instruction.line, next(anchors, ())].append(counts.by_segment[number])
-            if instruction.guard:
-                guarded.discard(instruction.line)
+    def __init__(self, blocks: list[BasicBlock]) -> None:
+        self.made: dict[int, Counter[tuple[int, str]]] = defaultdict(Counter)  # (block, opcode)
+        self.guarded: set[tuple[int, str]] = set()  # (line, opcode)
+        for number in sorted(_reachable(blocks)):
+            for opcode, line, is_guarded in blocks[number].instructions:
+                name = opcode.split(".")[0]
+                self.made[line][number, name] += 1
+                if is_guarded:
+                    self.guarded.add((line, name))
 
-    evidence = []
-    for (line, anchors_made), times in ran.items():
-        copies: Counter[int] = Counter()
-        for (number, name), count in made[line].items():
-            if name in anchors_made:
-                copies[number] += count
-        if copies:
+    def anchors(self, segment: list[Instruction], times: float) -> list[_Evidence]:
+        # Inline assembly can put several on a line.
+        wanted = Counter(
+            (instruction.line, names, instruction.guard is not None)
+            for instruction in segment
+            for start, names in _ANCHOR_OF.items()
+            if start.match(instruction.text)
+        )
+        evidence = []
+        for (line, names, has_guard), repeats in wanted.items():
+            copies: Counter[int] = Counter()
+            for (number, name), count in self.made[line].items():
+                if name in names:
+                    copies[number] += count
             # Where ptxas turned a branch into guards, instructions are issued even if not taken.
-            evidence.append(_Evidence(copies, sum(times) / counts.warps, True, line in guarded))
-        elif len(made[line]) > 0 and any(times):
-            for (number, _), count in made[line].items():
-                copies[number] = max(copies[number], count)
-            evidence.append(_Evidence(copies, max(times) / counts.warps, False, True))
+            may_exceed = not has_guard and any((line, name) in self.guarded for name in names)
+            if copies:
+                evidence.append(_Evidence(copies, repeats * times, True, may_exceed))
+        return evidence
+
+    def survivors(self, segment: list[Instruction], times: float, loops: bool) -> list[_Evidence]:
+        """For a segment with no anchor. `loops` says that it branches to its own start."""
+        lines: list[Counter[int]] = []  # for each, how often its commonest opcode is in a block
+        for line in sorted({instruction.line for instruction in segment}):
+            if self.made[line] and times:
+                lines.append(repeats := Counter())
+                for (number, _), count in self.made[line].items():
+                    repeats[number] = max(repeats[number], count)
+        if not loops:
+            return [_Evidence(Counter(set(repeats)), times, False, True) for repeats in lines]
+        # An unrolled block holds several turns of most lines, but not of the loop's counter.
+        turns = {
+            number: median_high(repeats[number] for repeats in lines)
+            for number in set().union(*lines)
+        }
+        return [_Evidence(+Counter(turns), times, False, True)] * len(lines)
+
+
+def _evidence(blocks: list[BasicBlock], program: Program, counts: Counts) -> list[_Evidence]:
+    origins, evidence = _Origins(blocks), []
+    for number, segment in enumerate(program.segments):
+        times = counts.by_segment[number] / counts.warps
+        loops = any(
+            last.name == "bra" and program.labels[last.operands[0]] == number
+            for last in segment[-1:]
+        )
+        evidence += origins.anchors(segment, times) or origins.survivors(segment, times, loops)
     return evidence
 
 
@@ -134,9 +162,9 @@ def _flow(blocks: list[BasicBlock], evidence: list[_Evidence]) -> Array:
     for row, (copies, times, is_anchor, may_exceed) in enumerate(evidence, 2 * size):
         entries += [(row, number, count) for number, count in copies.items()]
         sums.append(times)
-        cost = _ANCHOR_COST if is_anchor else _SURVIVOR_COST
-        add_unknown(0 if may_exceed else cost, (row, -1))
-        add_unknown(cost, (row, 1))
+        excess_cost = _GUARDED_COST if may_exceed else _ANCHOR_COST
+        add_unknown(excess_cost if is_anchor else 0, (row, -1))
+        add_unknown(_ANCHOR_COST if is_anchor else _SURVIVOR_COST, (row, 1))
 
     rows, columns, factors = zip(*entries, strict=True)
     matrix = coo_matrix((factors, (rows, columns)), (len(sums), len(costs)), float)
@@ -159,10 +187,9 @@ def estimate(blocks: list[BasicBlock], program: Program, counts: Counts) -> Esti
         excess = sum(flow[number] * count for number, count in copies.items()) - times
         missed += max(-excess, 0) if may_exceed else abs(excess)
     misfit = float(missed / (sum(anchor.times for anchor in anchors) or 1))
-    result = Estimate(Counter(), Counter(), misfit)
+    result = Estimate(defaultdict(float), defaultdict(float), misfit)
     for block, times in zip(blocks, flow, strict=True):
-        if executions := round(times * counts.warps):
-            for opcode, line, _ in block.instructions + block.called:
-                result.opcodes[opcode] += executions
-                result.by_line[line] += executions
+        for opcode, line, _ in block.instructions + block.called:
+            result.opcodes[opcode] += times * counts.warps
+            result.by_line[line] += times * counts.warps
     return result

@@ -39,7 +39,10 @@ def _tool_output(tool: str, cubin: bytes, *options: str) -> str:
     path = Path(triton.__file__).parent / "backends/nvidia/bin" / tool
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         Path(file.name).write_bytes(cubin)
-        return subprocess.check_output([str(path), *options, file.name], text=True)
+        done = subprocess.run([str(path), *options, file.name], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{tool} could not read the kernel: {done.stderr.strip()}")
+    return done.stdout
 
 
 @cache

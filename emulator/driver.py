@@ -5,9 +5,7 @@ from __future__ import annotations
 import struct
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import torch
 
@@ -77,14 +75,12 @@ class Driver:
         self.capability, self.launch = capability, launch
         self.utils = self
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
+    def install(self, replace: Callable[[Any, str, Any], object]) -> None:
         import triton
 
         if triton.knobs.runtime.interpret:
             raise RuntimeError("The emulator runs compiled kernels. Unset TRITON_INTERPRET.")
-        with patch.object(triton.runtime.driver, "_active", self):
-            yield
+        replace(triton.runtime.driver, "_active", self)
 
     def get_current_device(self) -> int:
         """Triton keeps compiled kernels by device, so each capability is a device of its own."""

@@ -23,7 +23,7 @@ from emulator.ptx import CONTROL, WARP, Array, Instruction, Program, PtxError
 
 _BUILDERS = arithmetic.BUILDERS | exchanges.BUILDERS
 _CONTROL_MODIFIERS = frozenset(("uni", "idx", "sync", "aligned", "cta", "warp"))
-_LANES_AT_ONCE = 1 << 12  # enough to hide Python's overhead, few enough to stay in cache
+_LANES_AT_ONCE = 1 << 13  # enough to hide Python's overhead, few enough to stay in cache
 
 
 @dataclass

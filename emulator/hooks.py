@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
-from unittest.mock import patch
 
 from clipaug.backends import triton as backend
 from clipaug.engine import selection
 from emulator.memory import Buffer
 
 
-@contextmanager
-def hooked(
+def install_hooks(
+    replace: Callable[[Any, str, Any], object],
     on_prepared: Callable[[Any, Any, list[Buffer]], None],
     checking: Callable[[], AbstractContextManager[None]],
-) -> Iterator[None]:
+) -> None:
     """Lets `backend="triton"` take CPU tensors.
 
     Args:
+        replace: Sets an attribute, as `setattr` does.
         on_prepared: Is given each call's work, what was prepared for it, and the memory that its
             kernels may reach by address.
         checking: Is entered around the first-use check.
@@ -37,9 +37,6 @@ def hooked(
         with checking():
             return real_fault(*args, **options)
 
-    with (
-        patch.object(backend, "prepare", prepare),
-        patch.object(selection, "interpreted", lambda: True),
-        patch.object(selection, "triton_fault", triton_fault),
-    ):
-        yield
+    replace(backend, "prepare", prepare)
+    replace(selection, "interpreted", lambda: True)
+    replace(selection, "triton_fault", triton_fault)

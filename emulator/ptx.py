@@ -104,13 +104,18 @@ class Program:
         # Inline assembly declares registers in braces. Those get unique names.
         scopes: list[dict[str, str]] = [{}]
         label = ""
+        # Most labels are only for debuggers, and must not end a segment.
+        jumps = re.findall(r"(?:\bbra\S*|\.branchtargets)\s([^;]*);", body)
+        targets = set(re.findall(r"[\w$]+", " ".join(jumps)))
         for line, text in _statements(body, first_line):
             if text == "{":
                 scopes.append(dict(scopes[-1]))
             elif text == "}":
                 scopes.pop()
             elif text.endswith(":"):
-                if (label := text[:-1]) in self.labels:
+                if (label := text[:-1]) not in targets:
+                    continue
+                if label in self.labels:
                     raise PtxError(f"line {line}: a second label `{label}` is not emulated.")
                 if self.segments[-1]:
                     self.segments.append([])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -66,5 +67,5 @@ class Run:
     def _estimate(self) -> Estimate:
         return estimate(basic_blocks(self.cubin), self.program, self.counts)
 
-    def _scaled(self, counter: Counter[Key]) -> Counter[Key]:
-        return Counter({key: round(count * self.scale) for key, count in counter.items()})
+    def _scaled(self, counter: Mapping[Key, float]) -> Counter[Key]:
+        return +Counter({key: round(count * self.scale) for key, count in counter.items()})

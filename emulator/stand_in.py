@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 from emulator.driver import Driver, Launch
 from emulator.execution import execute
-from emulator.hooks import hooked
+from emulator.hooks import install_hooks
 from emulator.memory import Buffer
 from emulator.ptx import WARP, Array, PtxError
 from emulator.runs import Run, parsed
@@ -32,6 +33,7 @@ class Emulator:
         capability: The compute capability to compile for, such as 90 for sm_90.
         sample: How many blocks of each launch to run, or None for all. A sample is for counting,
             and leaves most of the result unwritten.
+        records: Whether to fill the lists below, which keep every call's tensors alive.
 
     Attributes:
         runs: The launches, in order.
@@ -40,10 +42,12 @@ class Emulator:
         prepared: What each of those calls prepared.
     """
 
-    def __init__(self, capability: int = 90, sample: int | None = None) -> None:
+    def __init__(
+        self, capability: int = 90, sample: int | None = None, records: bool = True
+    ) -> None:
         if sample is not None and sample < 1:
             raise ValueError(f"sample must be at least 1, or None, got {sample}.")
-        self.capability, self.sample = capability, sample
+        self.capability, self.sample, self.records = capability, sample, records
         self.runs: list[Run] = []
         self.check_runs: list[Run] = []
         self.works: list[Any] = []
@@ -52,8 +56,14 @@ class Emulator:
 
     @contextmanager
     def active(self) -> Iterator[Emulator]:
-        with Driver(self.capability, self._run).active(), hooked(self._note, self._checking):
+        with ExitStack() as patches:
+            self.install(lambda *change: patches.enter_context(patch.object(*change)))
             yield self
+
+    def install(self, replace: Callable[[Any, str, Any], object]) -> None:
+        """For a caller that undoes the changes itself, as with pytest's `monkeypatch.setattr`."""
+        Driver(self.capability, self._run).install(replace)
+        install_hooks(replace, self._note, self._checking)
 
     @contextmanager
     def _checking(self) -> Iterator[None]:
@@ -66,7 +76,7 @@ class Emulator:
 
     def _note(self, work: Any, prepared: Any, buffers: list[Buffer]) -> None:
         self._call.buffers = buffers
-        if not self._call.is_check:
+        if self.records and not self._call.is_check:
             self.works.append(work)
             self.prepared.append(prepared)
 
@@ -94,4 +104,6 @@ class Emulator:
             )
         except PtxError as error:
             raise PtxError(f"{kernel.name}: {error}") from None
-        (self.check_runs if self._call.is_check else self.runs).append(Run(kernel, grid, counts))
+        if self.records:
+            runs = self.check_runs if self._call.is_check else self.runs
+            runs.append(Run(kernel, grid, counts))
