@@ -2,11 +2,6 @@ import os
 from pathlib import Path
 
 import pytest
-import torch
-
-# Triton reads this when it is imported.
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"
 
 from clipaug.engine import shortcut
 from tests.support import runners

@@ -10,6 +10,7 @@ import torch
 
 import clipaug as ca
 from clipaug.engine.selection import native_fault
+from emulator import Emulator
 from tests.native import emulation
 
 _GPU = torch.cuda.is_available()
@@ -27,7 +28,7 @@ def _native_names():
 
 
 NAMES = [*_native_names(), "torch-cpu", "pil-cpu"]
-NAMES += ["triton-cuda", "torch-cuda"] if _GPU else ["triton-interpreted"]
+NAMES += ["triton-cuda", "torch-cuda"] if _GPU else ["triton-emulated"]
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Runner:
     is_slow: bool
 
     def seeds(self, count):
-        """Triton's interpreter and compute-sanitizer are slow, so they get fewer cases."""
+        """The emulator and compute-sanitizer are slow, so they get fewer cases."""
         return range(max(count // 10, 3) if self.is_slow else count)
 
     def place(self, clip):
@@ -70,7 +71,10 @@ def prepare(name, monkeypatch, tmp_path_factory):
         emulation.route_to(
             emulation.EMULATORS[variant], monkeypatch, tmp_path_factory.getbasetemp()
         )
+    elif variant == "emulated":
+        capability = int(os.environ.get("CLIPAUG_TEST_CAPABILITY", "90"))
+        Emulator(capability, records=False).install(monkeypatch.setattr)
     elif backend == "native":
         monkeypatch.setenv("CLIPAUG_ISA", variant)
-    is_slow = variant == "interpreted" or "CLIPAUG_FEW_CASES" in os.environ
+    is_slow = variant == "emulated" or "CLIPAUG_FEW_CASES" in os.environ
     return Runner(backend, "cuda" if variant == "cuda" else "cpu", is_slow)
