@@ -114,7 +114,8 @@ class _Origins:
         lines: list[Counter[int]] = []  # for each, how often its commonest opcode is in a block
         for line in sorted({instruction.line for instruction in segment}):
             if self.made[line] and times:
-                lines.append(repeats := Counter())
+                repeats: Counter[int] = Counter()
+                lines.append(repeats)
                 for (number, _), count in self.made[line].items():
                     repeats[number] = max(repeats[number], count)
         if not loops:
