@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import clipaug as ca
-from clipaug.backends import triton as backend
+from clipaug.engine import selection
 from emulator import Emulator, PtxError, resources
 
 triton = pytest.importorskip("triton")
@@ -110,10 +110,10 @@ def test_a_stray_store_names_its_kernel(emulated):
 
 
 def test_everything_is_put_back():
-    before = triton.runtime.driver._active, backend.prepare
+    before = triton.runtime.driver._active, selection.interpreted
     with Emulator().active():
         assert triton.runtime.driver.active.get_current_target().arch == 90
-    assert (triton.runtime.driver._active, backend.prepare) == before
+    assert (triton.runtime.driver._active, selection.interpreted) == before
     with pytest.raises(ValueError, match="triton backend"):
         ca.Compose([ca.Resize(4)], backend="triton")(torch.zeros(1, 3, 8, 8))
 
