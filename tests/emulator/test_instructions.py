@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from emulator.execution import execute
 from emulator.memory import Buffer, GlobalMemory
@@ -17,7 +18,7 @@ def run(body, writable=True, threads=64):
     mad.wide.u32 %rd1, %r0, 4, %rd0;
     {body}
     st.global.u32 [%rd1], %r1; ret;\n}}\n"""
-    out = np.zeros(64, "u4")
+    out = torch.zeros(64).numpy().view("u4")  # torch aligns it to whole sectors
     buffer = Buffer.of(out, writable)
     return out, execute(Program(ptx), [64 // threads], [threads], [buffer.address], [buffer])
 
