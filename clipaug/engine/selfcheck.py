@@ -88,3 +88,10 @@ def _check(
     if levels <= _LEVELS_ALLOWED:
         return None
     return f"({name}) differs from torch on {device} by {levels:g} levels."
+
+
+VARIANTS = tuple(kernel.name.lower() for kernel in Kernel if kernel <= Kernel.REDUCE)
+
+
+def variant_fault(device: torch.device, variant: str) -> str | None:
+    return _check(device, Kernel[variant.upper()], torch.uint8, torch.uint8)

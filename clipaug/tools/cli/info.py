@@ -14,11 +14,15 @@ import torch
 from clipaug.engine.machine import thread_budget, usable_cores
 from clipaug.engine.selection import asked_for, has_triton, native_fault, native_remedy
 from clipaug.engine.toolchain import toolchain_advice
+from clipaug.tools.cli.gpu_check import check_gpus
 
 _PACKAGES = "torch", "torchvision", "triton", "numpy", "pillow", "av", "kornia", "torchcodec"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--check", action="store_true", help="also test the kernels on each GPU, and time a batch"
+    )
     parser.epilog = "Its output belongs in a bug report."
 
 
@@ -79,4 +83,7 @@ def run(options: argparse.Namespace) -> int:
     }
     for title, lines in sections.items():
         print(f"{title:10}" + f"\n{'':10}".join(lines))
+    if options.check:
+        print()
+        check_gpus()
     return 0
