@@ -3,54 +3,46 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import platform
 import re
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 
 import torch
 import torchvision
 
 import clipaug as ca
-from benchmarks import (
-    cache,
-    cpu,
-    fallbacks,
-    gpu,
-    host,
-    loader,
-    loading,
-    preview,
-    reading,
-    scaling,
-    targets,
-    tiny,
-    transforms,
-)
 from benchmarks.workloads import WORKLOADS
+
+
+def _module(name: str) -> ModuleType:
+    """Imported only when its table is chosen, since some need packages that others do not."""
+    return importlib.import_module(f"benchmarks.{name}")
 
 
 def _workloads(options: argparse.Namespace) -> None:
     if options.device == "cuda":
-        gpu.main(options.workloads, options.rounds)
+        _module("gpu").main(options.workloads, options.rounds)
     else:
-        cpu.main(options.workloads, options.rounds, options.threads)
+        _module("cpu").main(options.workloads, options.rounds, options.threads)
 
 
 _TABLES: dict[str, Callable[[argparse.Namespace], None]] = {
     "workloads": _workloads,
-    "host": lambda o: host.main(o.workloads, o.rounds),
-    "tiny": lambda o: tiny.main(o.rounds),
-    "preview": lambda o: preview.main(o.workloads, o.rounds, o.threads),
-    "scaling": lambda o: scaling.main(o.workloads, o.rounds),
-    "transforms": lambda o: transforms.main(o.rounds, o.threads),
-    "targets": lambda o: targets.main(o.rounds, o.threads),
-    "loader": lambda o: loader.main(o.rounds),
-    "loading": lambda o: loading.main(o.rounds, o.media),
-    "reading": lambda o: reading.main(o.rounds, o.media),
-    "cache": lambda o: cache.main(o.rounds, o.media),
-    "fallbacks": lambda o: fallbacks.main(o.workloads, o.rounds),
-    "backends": lambda o: fallbacks.between_backends(o.workloads, o.rounds),
+    "host": lambda o: _module("host").main(o.workloads, o.rounds),
+    "tiny": lambda o: _module("tiny").main(o.rounds),
+    "preview": lambda o: _module("preview").main(o.workloads, o.rounds, o.threads),
+    "scaling": lambda o: _module("scaling").main(o.workloads, o.rounds),
+    "transforms": lambda o: _module("transforms").main(o.rounds, o.threads),
+    "targets": lambda o: _module("targets").main(o.rounds, o.threads),
+    "loader": lambda o: _module("loader").main(o.rounds),
+    "loading": lambda o: _module("loading").main(o.rounds, o.media),
+    "reading": lambda o: _module("reading").main(o.rounds, o.media),
+    "cache": lambda o: _module("cache").main(o.rounds, o.media),
+    "fallbacks": lambda o: _module("fallbacks").main(o.workloads, o.rounds),
+    "backends": lambda o: _module("fallbacks").between_backends(o.workloads, o.rounds),
 }
 
 

@@ -2,18 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
+from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
 from torchvision.transforms import v2
 
 import clipaug as ca
 from benchmarks import floor, peers
-from benchmarks.measuring import Contender, print_table, race
+from benchmarks.measuring import Contender, print_table, race, start_table
 from benchmarks.workloads import Workload, textured_clip
 
-_ONE_DRAW = "torchvision, one draw"
+_BY_CLIP, _ONE_DRAW = "torchvision, clip by clip", "torchvision, one draw"
+_COLUMNS = (
+    "speed-up",
+    "clipaug",
+    _BY_CLIP,
+    _ONE_DRAW,
+    "kornia",
+    "kernels",
+    "floor",
+    "kernels / floor",
+)
+_COPIED_BYTES = 1 << 29
+_PROFILED_CALLS = 10
+
+Row = dict[str, str | float]
 
 
 def _contenders(
@@ -22,27 +40,48 @@ def _contenders(
     ours, theirs = workload.pipeline(ca, dtype, backend="triton"), workload.pipeline(v2, dtype)
     contenders = {
         "clipaug": lambda: ours(batch),
-        "torchvision, clip by clip": lambda: torch.stack([theirs(clip) for clip in batch]),
+        _BY_CLIP: lambda: torch.stack([theirs(clip) for clip in batch]),
         _ONE_DRAW: lambda: theirs(batch),
     }
-    if kornia := peers.kornia(workload):
-        contenders["kornia"] = lambda: kornia(batch / 255).to(dtype)
+    with _reported(f"kornia on {workload.name}", []):
+        if kornia := peers.kornia(workload):
+            contenders["kornia"] = lambda: kornia(batch / 255).to(dtype)
     return contenders
+
+
+@contextmanager
+def _reported(name: str, failed: list[str]) -> Iterator[None]:
+    """Prints an error and adds `name` to `failed`, so that the rest is still measured."""
+    try:
+        yield
+    except Exception:
+        print(f"{name} failed:\n{traceback.format_exc(limit=-3)}", file=sys.stderr)
+        failed.append(name)
+
+
+def _until_it_fails(name: str, peer: Contender, failed: list[str]) -> Contender:
+    def call() -> None:
+        if name not in failed:
+            with _reported(name, failed):
+                peer()
+
+    return call
 
 
 def _bytes_per_ms(rounds: int) -> float:
     """Read and written together, in a copy too large for any cache."""
-    source, target = torch.ones(2, 1 << 29, dtype=torch.uint8, device="cuda")
+    source, target = torch.ones(2, _COPIED_BYTES, dtype=torch.uint8, device="cuda")
     taken = race({"copy": lambda: target.copy_(source)}, rounds, torch.cuda.synchronize)
     return 2 * source.numel() / taken["copy"]
 
 
-def _kernel_ms(call: Contender, calls: int = 10) -> float:
+def _kernel_ms(call: Contender) -> float:
     with profile(activities=[ProfilerActivity.CUDA]) as profiled:
-        for _ in range(calls):
+        for _ in range(_PROFILED_CALLS):
             call()
         torch.cuda.synchronize()
-    return sum(event.self_device_time_total for event in profiled.key_averages()) / calls / 1e3
+    on_gpu = [event for event in profiled.key_averages() if event.device_type == DeviceType.CUDA]
+    return sum(event.self_device_time_total for event in on_gpu) / _PROFILED_CALLS / 1e3
 
 
 def _peak_mb(call: Contender) -> float:
@@ -52,23 +91,43 @@ def _peak_mb(call: Contender) -> float:
     return (torch.cuda.max_memory_allocated() - before) / 1e6
 
 
+def _measure(
+    workload: Workload, dtype: torch.dtype, rounds: int, bandwidth: float, timing: Row, memory: Row
+) -> None:
+    """Fills the two rows as it goes, so that an error loses nothing that came before it."""
+    clip = textured_clip(*workload.shape)
+    batch = clip.cuda().repeat(workload.gpu_batch, 1, 1, 1, 1)
+    failed: list[str] = []
+    contenders = {
+        name: call if name == "clipaug" else _until_it_fails(name, call, failed)
+        for name, call in _contenders(workload, batch, dtype).items()
+    }
+    times = race(contenders, rounds, torch.cuda.synchronize)
+    timing |= times | dict.fromkeys(failed, "failed")
+    if rivals := [times[name] for name in times.keys() - {"clipaug", _ONE_DRAW, *failed}]:
+        timing["speed-up"] = f"{min(rivals) / times['clipaug']:.1f}x"
+    memory |= {name: _peak_mb(call) for name, call in contenders.items() if name not in failed}
+    moved = sum(floor.bytes_moved(workload.pipeline(ca, dtype), clip)) * len(batch)
+    timing["floor"] = floor_ms = moved / bandwidth
+    if kernel_ms := _kernel_ms(contenders["clipaug"]):  # 0 where the profiler cannot see the GPU
+        timing |= {"kernels": kernel_ms, "kernels / floor": f"{kernel_ms / floor_ms:.2f}x"}
+
+
 def main(workloads: Sequence[Workload], rounds: int) -> None:
     bandwidth = _bytes_per_ms(rounds)
-    timings, memories = [], []
-    for workload in workloads:
-        clip = textured_clip(*workload.shape)
-        batch = clip.cuda().repeat(workload.gpu_batch, 1, 1, 1, 1)
-        for dtype in (torch.float32, torch.bfloat16):
-            contenders = _contenders(workload, batch, dtype)
-            times = race(contenders, rounds, torch.cuda.synchronize)
-            peer = min(time for name, time in times.items() if name not in ("clipaug", _ONE_DRAW))
-            moved = sum(floor.bytes_moved(workload.pipeline(ca, dtype), clip)) * len(batch)
-            label = {"workload": workload.name, "to": str(dtype).removeprefix("torch.")}
-            kernels = {"kernels": _kernel_ms(contenders["clipaug"]), "floor": moved / bandwidth}
-            timings.append(
-                label | {"speed-up": f"{peer / times['clipaug']:.1f}x"} | times | kernels
-            )
-            memories.append(label | {name: _peak_mb(call) for name, call in contenders.items()})
     card = f"{torch.cuda.get_device_name()}, copying {bandwidth / 1e6:.0f} GB/s"
-    print_table(f"Milliseconds a batch on {card}", timings)
+    widths = {"workload": max(len(workload.name) for workload in workloads), "to": len("bfloat16")}
+    print_row = start_table(f"Milliseconds a batch on {card}", widths | dict.fromkeys(_COLUMNS, 6))
+    memories: list[Row] = []
+    failed: list[str] = []
+    for workload in workloads:
+        for dtype in (torch.float32, torch.bfloat16):
+            label: Row = {"workload": workload.name, "to": str(dtype).removeprefix("torch.")}
+            timing, memory = label | {"clipaug": "failed"}, label.copy()
+            with _reported(f"{workload.name} to {label['to']}", failed):
+                _measure(workload, dtype, rounds, bandwidth, timing, memory)
+            print_row(timing)
+            memories.append(memory)
     print_table("Peak GPU memory of a call, MB", memories)
+    if failed:
+        sys.exit(f"Not measured in full: {', '.join(failed)}.")

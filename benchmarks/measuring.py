@@ -70,15 +70,32 @@ def figure(value: float | None) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
+def _cells(row: Mapping[str, str | float], columns: Sequence[str]) -> list[str]:
+    return [
+        cell if isinstance(cell := row.get(column), str) else figure(cell) for column in columns
+    ]
+
+
+def _print_line(cells: Sequence[str], widths: Sequence[int]) -> None:
+    print("| " + " | ".join(map(str.ljust, cells, widths)) + " |", flush=True)
+
+
+def start_table(
+    title: str, widths: Mapping[str, int]
+) -> Callable[[Mapping[str, str | float]], None]:
+    """Prints the head of a table with these columns, and returns a function that prints a row."""
+    columns = list(widths)
+    sizes = [max(len(column), width) for column, width in widths.items()]
+    print(f"\n{title}\n")
+    _print_line(columns, sizes)
+    _print_line(["-" * size for size in sizes], sizes)
+    return lambda row: _print_line(_cells(row, columns), sizes)
+
+
 def print_table(title: str, rows: Sequence[Mapping[str, str | float]]) -> None:
     """As Markdown, ready for the docs."""
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    cells = [columns] + [
-        [cell if isinstance(cell := row.get(column), str) else figure(cell) for column in columns]
-        for row in rows
-    ]
-    widths = [max(len(line[index]) for line in cells) for index in range(len(columns))]
-    cells.insert(1, ["-" * width for width in widths])
-    print(f"\n{title}\n")
-    for line in cells:
-        print("| " + " | ".join(map(str.ljust, line, widths)) + " |", flush=True)
+    widths = {column: max(len(_cells(row, [column])[0]) for row in rows) for column in columns}
+    print_row = start_table(title, widths)
+    for row in rows:
+        print_row(row)
