@@ -1,13 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard clipaug/backends/native/csrc/*)
-SANITIZER ?= $(firstword $(shell command -v compute-sanitizer) /usr/local/cuda/bin/compute-sanitizer)
 
 # Passed on as it was typed, so that neither make nor the shell reads anything into a file name.
 unexport SOURCE
 export CLIPAUG_DEMO_SOURCE := $(value SOURCE)
 
-.PHONY: demo test stress sanitize avx512 lint bench gpu-check
+.PHONY: demo test stress sanitize avx512 lint bench gpu-check gpu-rehearsal
 
 demo: .venv/plain.installed
 	$(BIN)/python examples/demo.py -- "$$CLIPAUG_DEMO_SOURCE"
@@ -38,14 +37,14 @@ bench: .venv/dev.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Runs from the checkout with the Python at hand. Nothing is built or downloaded.
+# STEPS="timings parity" picks steps, and OUTPUT names the folder for their output.
 gpu-check:
-	@$(PYTHON) -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "gpu-check needs a CUDA GPU, and torch finds none.")'
-	$(PYTHON) -m pytest -q tests/test_parity.py tests/test_fusion.py tests/gpu/test_kernels.py \
-		tests/targets/test_planes.py -k cuda
-	$(PYTHON) -m pytest -q tests/gpu/check_on_gpu.py tests/gpu/check_loader.py
-	$(PYTHON) -m benchmarks --device cuda --rounds 3
-	PYTORCH_NO_CUDA_MEMORY_CACHING=1 CLIPAUG_FEW_CASES=1 $(SANITIZER) --error-exitcode 1 \
-		$(PYTHON) -m pytest -q tests/test_fusion.py tests/gpu/test_kernels.py -k triton-cuda
+	$(PYTHON) -m tests.gpu.run_steps --output "$(or $(OUTPUT),gpu-output)" $(STEPS)
+
+# The same steps with no GPU, so that no time on one is lost to a fault in them.
+gpu-rehearsal: .venv/dev.installed
+	$(BIN)/python -m tests.gpu.run_steps --rehearse \
+		--output "$(or $(OUTPUT),gpu-output/rehearsal)" $(STEPS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

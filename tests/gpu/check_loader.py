@@ -5,13 +5,15 @@ import torch
 from torch.utils.data import TensorDataset
 
 import clipaug as ca
+from tests.gpu.pipelines import sized
 from tests.loader.common import Calling, ways
 from tests.support.clips import MEAN, STD, noise
 
-CROP = [ca.RandomResizedCrop(112), ca.RandomHorizontalFlip()]
+CROP = [ca.RandomResizedCrop(sized(112, 8)), ca.RandomHorizontalFlip()]
 AUG = ca.Compose([*CROP, ca.ToTensor(), ca.Normalize(MEAN, STD)])
 ONE_LEVEL = 1 / 255 / min(STD) + 1e-4
-CLIPS = TensorDataset(noise(48, 4, 3, 128, 170), torch.arange(48))
+COUNT, FRAMES, HEIGHT, WIDTH = sized((48, 4, 128, 170), (4, 1, 12, 17))
+CLIPS = TensorDataset(noise(COUNT, FRAMES, 3, HEIGHT, WIDTH), torch.arange(COUNT))
 BUSY = 50_000_000  # cycles, in which the host makes many batches
 
 
@@ -31,7 +33,10 @@ def _check(batches, dataset, transform, tolerance):
 @ways("inline", "threads", "processes", "persistent")
 @pytest.mark.parametrize("split", ["auto", 0, 1, None])
 def test_mixed_sizes_and_mixing_match_the_cpu(way, split):
-    sizes = Calling(lambda index: (noise(4, 3, 100 + 9 * index, 170, seed=index), index), 12)
+    def sample(index):
+        return noise(FRAMES, 3, sized(100, 10) + 9 * index, WIDTH, seed=index), index
+
+    sizes = Calling(sample, sized(12, 4))
     mixing = ca.Compose([*AUG.transforms, ca.MixUp(num_classes=12)])
     with _loader(sizes, mixing, device="cuda", split=split, **way) as loader:
         _check(loader, sizes, mixing, 2 * ONE_LEVEL)
@@ -81,3 +86,12 @@ def test_data_on_the_gpu_stays_there(transform):
     loader = _loader(TensorDataset(*(each.cuda() for each in CLIPS.tensors)), transform)
     assert loader.setup.num_workers == 0
     _check(loader, CLIPS, transform, ONE_LEVEL if transform else 0)
+
+
+def test_later_epochs_reserve_no_more_memory():
+    loader, reserved = _loader(CLIPS, AUG, device="cuda", num_workers=0), []
+    for _ in range(sized(12, 2)):
+        for _batch in loader:
+            torch.cuda.synchronize()
+        reserved.append(torch.cuda.memory_reserved())
+    assert reserved[-1] == reserved[len(reserved) // 2]

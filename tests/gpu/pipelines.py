@@ -1,5 +1,7 @@
 """Steps that between them need every Triton kernel and every statistic."""
 
+import os
+
 import clipaug as ca
 
 MIXING = [ca.MixUp(labels_getter=None), ca.CutMix(labels_getter=None)]
@@ -23,3 +25,7 @@ LONG_RESIZES = [
     ((4001, 30), (13, 30)),
     ((1, 3001), (40, 7)),
 ]
+
+
+def sized(on_a_card, in_rehearsal):
+    return in_rehearsal if "CLIPAUG_REHEARSAL" in os.environ else on_a_card
