@@ -12,7 +12,6 @@ from benchmarks.workloads import Workload
 from clipaug.backends import triton
 from clipaug.engine.drawn import Drawn
 from clipaug.engine.execution import work_for
-from clipaug.engine.selfcheck import kernels_of
 
 
 def _host_work(pipeline: ca.Transform, batch: torch.Tensor) -> None:
@@ -20,8 +19,7 @@ def _host_work(pipeline: ca.Transform, batch: torch.Tensor) -> None:
     drawn = Drawn(pipeline._pipeline(), batch, None, None)
     work = work_for([journey.order() for journey in drawn.journeys(0)], drawn.clips[0].rank)
     triton.lacks(work)
-    kernels_of(work)
-    triton.prepare(work)
+    triton.Schedule(work)
 
 
 def _row(workload: Workload, rounds: int) -> dict[str, str | float]:

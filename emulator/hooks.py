@@ -6,37 +6,38 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from clipaug.backends import triton as backend
+from clipaug.backends.triton.launches import Schedule
 from clipaug.engine import selection
 from emulator.memory import Buffer
 
 
 def install_hooks(
     replace: Callable[[Any, str, Any], object],
-    on_prepared: Callable[[Any, Any, list[Buffer]], None],
+    on_schedule: Callable[[Schedule, list[Buffer]], None],
     checking: Callable[[], AbstractContextManager[None]],
 ) -> None:
     """Lets `backend="triton"` take CPU tensors.
 
     Args:
         replace: Sets an attribute, as `setattr` does.
-        on_prepared: Is given each call's work, what was prepared for it, and the memory that its
-            kernels may reach by address.
+        on_schedule: Is given each schedule before it runs, with the memory that its kernels may
+            reach by address.
         checking: Is entered around the first-use check.
     """
-    real_prepare, real_fault = backend.prepare, vars(selection)["triton_fault"]
+    from clipaug.backends.triton import device, selfcheck
 
-    def prepare(work: Any) -> Any:
-        prepared = real_prepare(work)
-        buffers = [Buffer.of(source, writable=False) for source in prepared.schedule.sources]
-        buffers += map(Buffer.of, (prepared.result, *prepared.schedule.intermediates))
-        on_prepared(work, prepared, buffers)
-        return prepared
+    real_run, real_fault = device.run_schedule, selfcheck.first_use_fault
 
-    def triton_fault(*args: Any, **options: Any) -> Any:
+    def run_schedule(schedule: Schedule) -> None:
+        buffers = [Buffer.of(source, writable=False) for source in schedule.sources]
+        buffers += map(Buffer.of, (schedule.result, *schedule.intermediates))
+        on_schedule(schedule, buffers)
+        real_run(schedule)
+
+    def first_use_fault(schedule: Schedule) -> str | None:
         with checking():
-            return real_fault(*args, **options)
+            return real_fault(schedule)
 
-    replace(backend, "prepare", prepare)
+    replace(device, "run_schedule", run_schedule)
+    replace(selfcheck, "first_use_fault", first_use_fault)
     replace(selection, "interpreted", lambda: True)
-    replace(selection, "triton_fault", triton_fault)

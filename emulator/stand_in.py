@@ -38,8 +38,7 @@ class Emulator:
     Attributes:
         runs: The launches, in order.
         check_runs: The launches of clipaug's first-use check, which are always run in full.
-        works: What each of clipaug's calls was asked to do, apart from that check.
-        prepared: What each of those calls prepared.
+        schedules: What each of clipaug's calls ran, apart from that check.
     """
 
     def __init__(
@@ -50,8 +49,7 @@ class Emulator:
         self.capability, self.sample, self.records = capability, sample, records
         self.runs: list[Run] = []
         self.check_runs: list[Run] = []
-        self.works: list[Any] = []
-        self.prepared: list[Any] = []
+        self.schedules: list[Any] = []
         self._call = _Call()
 
     @contextmanager
@@ -74,11 +72,10 @@ class Emulator:
         finally:
             call.buffers, call.is_check = before
 
-    def _note(self, work: Any, prepared: Any, buffers: list[Buffer]) -> None:
+    def _note(self, schedule: Any, buffers: list[Buffer]) -> None:
         self._call.buffers = buffers
         if self.records and not self._call.is_check:
-            self.works.append(work)
-            self.prepared.append(prepared)
+            self.schedules.append(schedule)
 
     def _sampled(self, total: int) -> Array | None:
         """One block at random from each of equal stretches of the grid."""

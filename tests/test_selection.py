@@ -9,7 +9,8 @@ import pytest
 import torch
 
 import clipaug as ca
-from clipaug.engine import machine, selection, selfcheck
+from clipaug.backends.triton import faults
+from clipaug.engine import machine, selection
 from clipaug.engine.choice import Choice, Situation, choose
 from tests.support.clips import as_images, noise
 
@@ -77,12 +78,10 @@ def test_cgroup_quota(tmp_path, files, cores):
 
 @pytest.fixture
 def fresh_caches():
-    caches = (selection._warn_once, selfcheck._check)
-    for cache in caches:
-        cache.cache_clear()
+    selection._warn_once.cache_clear()
     yield
-    for cache in caches:
-        cache.cache_clear()
+    selection._warn_once.cache_clear()
+    faults.clear()
 
 
 @pytest.mark.usefixtures("fresh_caches")
@@ -100,18 +99,20 @@ def test_an_installed_copy_is_told_to_get_a_compiler(monkeypatch, tmp_path):
     assert selection.native_remedy().startswith("Install a C++17 compiler")
 
 
-def _fails_to_build(work):
+def _fails_to_build(schedule):
     raise OSError("no ptxas")
 
 
 @pytest.mark.usefixtures("fresh_caches")
 @pytest.mark.parametrize(
     ("broken", "words"),
-    [(_fails_to_build, "no ptxas"), (lambda work: torch.zeros(work.output.shape), "differs")],
+    [(_fails_to_build, "no ptxas"), (lambda schedule: schedule.result.zero_(), "differs")],
 )
 def test_a_broken_triton_kernel_is_caught(monkeypatch, broken, words):
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
-    monkeypatch.setattr("clipaug.backends.triton.run", broken)
+    pytest.importorskip("triton")
+    monkeypatch.setattr(selection, "interpreted", lambda: True)
+    monkeypatch.setattr("clipaug.backends.triton.selfcheck._passed", set())
+    monkeypatch.setattr("clipaug.backends.triton.device.run_schedule", broken)
     monkeypatch.setattr(selection, "choose", lambda situation: Choice("triton", "as on a GPU"))
     with pytest.warns(RuntimeWarning, match=words) as warned:
         results = [ca.functional.hflip(CLIP) for _ in range(2)]

@@ -30,28 +30,14 @@ FIELDS = (
 ROW = struct.Struct(f"{len(FIELDS)}q")
 
 _COUNT = struct.Struct("q")
-_DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 _ALIGNMENT = 64
 _WRITING = 1 << 30
 
 
-class Table:
-    """Rows that can run at once, with the same kernel and dtypes."""
-
-    def __init__(self, stage: Stage) -> None:
-        self.kernel, self.source_dtype, self.dtype = stage.kernel, stage.source_dtype, stage.dtype
-        self.rows: list[bytes] = []
-        # The (frames, channels, height, width) that rows make.
-        self.shapes: set[tuple[int, int, int, int]] = set()
-
-    @property
-    def extent(self) -> tuple[int, ...]:
-        """The largest frames, channels, height and width of any row."""
-        return tuple(map(max, zip(*self.shapes, strict=True)))
-
-
 class Schedule(NamedTuple):
-    tables: list[Table]  # in the order to run them
+    # Each table has rows that can run at once, with the same kernel and dtypes.
+    tables: list[list[bytes]]
     data: bytes
     # How many 8-byte words the reductions need. A frame's slot is at the row's
     # statistics_at + frame * statistics_stride + slot.
@@ -88,12 +74,13 @@ def _encode_parameters(parameters: tuple[float, ...]) -> bytes:
     return struct.pack(f"q{len(parameters)}d", len(parameters), *parameters)
 
 
-class _Data:
+class Data:
     """The words that rows point into.
 
     Frame offsets are int64 bytes from the source address. Parameters are a count, then doubles.
     A program is a count, then for each instruction its opcode, channels, operand count and doubles.
-    An empty program and empty parameters are the first word.
+    An empty program and empty parameters are the first word. The Triton backend encodes programs
+    and parameters in its own way, in triton/operands.py.
     """
 
     def __init__(self) -> None:
@@ -113,9 +100,15 @@ class _Data:
         return at
 
 
-def _stage_bytes(stage: Stage, frames: int) -> int:
+def stage_bytes(stage: Stage, frames: int) -> int:
     size = frames * stage.channels * stage.y.size * stage.x.size * stage.dtype.itemsize
     return size + -size % _ALIGNMENT
+
+
+def planar_strides(stage: Stage) -> tuple[int, int, int, int]:
+    """The frame, channel, y and x strides of what a stage hands to the next."""
+    plane = stage.y.size * stage.x.size
+    return stage.channels * plane, plane, stage.x.size, 1
 
 
 def intermediate_bytes(work: Work) -> list[int]:
@@ -124,7 +117,7 @@ def intermediate_bytes(work: Work) -> list[int]:
     for job in work.jobs:
         frames, _, stages, _ = job.track
         for depth in range(len(stages) - 1):
-            by_depth[depth] = by_depth.get(depth, 0) + _stage_bytes(stages[depth], len(frames))
+            by_depth[depth] = by_depth.get(depth, 0) + stage_bytes(stages[depth], len(frames))
     sizes = list(by_depth.values())
     return [max(sizes[::2]), max(sizes[1::2])] if len(sizes) > 1 else sizes
 
@@ -133,8 +126,8 @@ def schedule(work: Work, result: int, allocate: Callable[[int], torch.Tensor]) -
     """The tables that write `work`'s output to the address `result`."""
     intermediates = list(map(allocate, intermediate_bytes(work)))
     free: dict[int, int] = {}
-    tables: dict[tuple[int, ...], Table] = {}
-    data, statistics = _Data(), 0
+    tables: dict[tuple[int, ...], list[bytes]] = {}
+    data, statistics = Data(), 0
     sources: list[Pixels] = []
     clip_stride, result_strides = work.output.strides[0], work.output.strides[1:]
     itemsize = work.output.spec.dtype.itemsize
@@ -156,17 +149,14 @@ def schedule(work: Work, result: int, allocate: Callable[[int], torch.Tensor]) -
                 target_strides = result_strides
             else:
                 target = free.get(depth) or intermediates[depth % 2].data_ptr()
-                free[depth] = target + _stage_bytes(stage, count)
-                plane = stage.y.size * stage.x.size
-                target_strides = stage.channels * plane, plane, stage.x.size, 1
+                free[depth] = target + stage_bytes(stage, count)
+                target_strides = planar_strides(stage)
 
             for turn, step in enumerate((*stage.reductions, stage)):
                 y, x, filter, border, program, taken, given, old, new, kernel, parameters, _ = step
-                old_code, new_code = _DTYPE_CODES[old], _DTYPE_CODES[new]
+                old_code, new_code = DTYPE_CODES[old], DTYPE_CODES[new]
                 # A depth's reductions run in order, and then all of its rows that write.
                 key = depth, _WRITING if step is stage else turn, kernel, old_code, new_code
-                table = tables.get(key) or tables.setdefault(key, Table(step))
-                table.shapes.add((count, given, y.size, x.size))
                 row = ROW.pack(
                     address, old_code, *strides,
                     height, width, count, offsets_at, partner_offset,
@@ -177,7 +167,7 @@ def schedule(work: Work, result: int, allocate: Callable[[int], torch.Tensor]) -
                     *y, *x,
                     target, new_code, *target_strides,
                 )  # fmt: skip
-                table.rows.append(row)
+                tables.setdefault(key, []).append(row)
             address, strides, height, width = target, target_strides, y.size, x.size
             offsets_at = -1
         statistics += count * words

@@ -13,7 +13,7 @@ from clipaug.backends.work import Job, Output, Work
 from clipaug.engine.forms import Form, deliver
 from clipaug.engine.lazy import LazySource, decoded
 from clipaug.engine.machine import physical_memory, thread_budget
-from clipaug.engine.selection import backend_named, select
+from clipaug.engine.selection import run_selected
 from clipaug.plan.axis import new
 from clipaug.plan.errors import Refusal
 from clipaug.plan.fusing import fuse
@@ -89,5 +89,4 @@ def run_fused(orders: Sequence[Order], rank: int, backend: str) -> Any:
     work = work_for(orders, rank)
     if LazySource in [type(order.source) for order in orders]:
         work = work._replace(jobs=decoded(work.jobs))
-    result = backend_named(select(work, backend).backend).run(work)
-    return deliver(result, work.output, orders[0].form)
+    return deliver(run_selected(work, backend), work.output, orders[0].form)

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import cast
 
 import torch
+from PIL import Image
 
 from clipaug.backends.capture import is_capturing
 from clipaug.backends.settings import setting
 from clipaug.backends.sources import ImageSource
 from clipaug.backends.torch.resizing import HAS_SIMD
-from clipaug.backends.triton import interpreted
+from clipaug.backends.triton import KernelFault, faults, interpreted
 from clipaug.backends.work import Backend, Work
 from clipaug.engine.choice import BACKENDS, Choice, Situation, choose, obstacle
-from clipaug.engine.selfcheck import triton_fault
 from clipaug.engine.toolchain import toolchain_advice
 from clipaug.io.forks import imported
 from clipaug.plan.errors import Refusal
@@ -108,10 +108,18 @@ def select(work: Work, backend: str) -> Choice:
     choice = forced or choose(situation)
     if lacking := backend_named(choice.backend).lacks(work):
         return Choice("torch", f"{choice.backend} does not handle {lacking}")
-    if choice.backend == "triton" and (fault := triton_fault(work)):
+    if choice.backend == "triton" and (fault := faults.get(work.device)):
         fault = with_toolchain_advice(fault)
         if forced:
             raise RuntimeError(f"clipaug's Triton kernel {fault}")
         _warn_once(f"clipaug uses its slower torch backend, because its Triton kernel {fault}")
         return Choice("torch", "the Triton kernel failed its first check")
     return choice
+
+
+def run_selected(work: Work, backend: str) -> torch.Tensor | list[Image.Image]:
+    try:
+        return backend_named(select(work, backend).backend).run(work)
+    except KernelFault:
+        pass  # `select` knows of it now, and either raises or warns and picks torch
+    return backend_named(select(work, backend).backend).run(work)

@@ -9,11 +9,12 @@ import torch
 
 from benchmarks import gpu
 from benchmarks.workloads import WORKLOADS
-from clipaug.engine import selfcheck
+from clipaug.backends.triton.variants import VARIANTS
 from clipaug.tools.cli import gpu_check, main
 from tests.gpu import run_steps
 from tests.gpu.run_steps import ROOT, Step
 
+VARIANT_FAULT = "clipaug.backends.triton.selfcheck.variant_fault"
 SCRIPT = """
 import sys, time
 print("began", *sys.argv[1:])
@@ -24,6 +25,7 @@ sys.exit(int(sys.argv[2]))
 
 @pytest.fixture
 def cards(monkeypatch):
+    pytest.importorskip("triton")
     card = SimpleNamespace(name="A card", total_memory=80 << 30, major=9, minor=0)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
@@ -106,7 +108,7 @@ def _out_of_memory(variant):
 @pytest.mark.parametrize(
     ("on_first_card", "words"),
     [
-        (lambda variant: "is off" if variant == selfcheck.VARIANTS[1] else None, "cuda:0: 1 of"),
+        (lambda variant: "is off" if variant == VARIANTS[1] else None, "cuda:0: 1 of"),
         (_out_of_memory, "cuda:0: cannot be used: it is full"),
     ],
 )
@@ -114,7 +116,7 @@ def test_info_check_fails_one_card_and_goes_on(monkeypatch, capsys, on_first_car
     def fault(device, variant):
         return None if device.index else on_first_card(variant)
 
-    monkeypatch.setattr(selfcheck, "variant_fault", fault)
+    monkeypatch.setattr(VARIANT_FAULT, fault)
     assert main(["info", "--check"]) == 1
     out, error = capsys.readouterr()
     assert words in out
@@ -125,9 +127,9 @@ def test_info_check_fails_one_card_and_goes_on(monkeypatch, capsys, on_first_car
 @pytest.mark.usefixtures("cards")
 def test_info_check_stops_at_a_missing_compiler_unless_the_cache_serves(monkeypatch, capsys):
     monkeypatch.setattr(gpu_check, "toolchain_advice", lambda: "Install gcc.")
-    monkeypatch.setattr(selfcheck, "variant_fault", lambda device, variant: None)
+    monkeypatch.setattr(VARIANT_FAULT, lambda device, variant: None)
     assert main(["info", "--check"]) == 0
-    monkeypatch.setattr(selfcheck, "variant_fault", lambda device, variant: "did not build")
+    monkeypatch.setattr(VARIANT_FAULT, lambda device, variant: "did not build")
     assert main(["info", "--check"]) == 1
     out, error = capsys.readouterr()
     assert (out.count("did not build"), error) == (1, "clipaug info: Install gcc.\n")

@@ -1,12 +1,12 @@
-"""What is particular to the Triton kernels, on a card if there is one and else interpreted."""
+"""What is particular to the Triton kernels, on a card if there is one and else emulated."""
 
+import numpy as np
 import pytest
 import torch
 
 import clipaug as ca
-from clipaug.engine import selfcheck
+from clipaug.backends.triton.variants import BLUR_TAPS, RESAMPLE_TAPS
 from clipaug.plan.ops import Perspective
-from clipaug.plan.stage import Kernel
 from tests.gpu.pipelines import ON_ONE_CLIP
 from tests.support import runners
 from tests.support.clips import noise
@@ -33,17 +33,47 @@ def test_mixing_equals_torch(runner, mixing, dtype):
         assert_same(runner(steps, batch, seed=seed), ON_TORCH(steps, batch, seed=seed))
 
 
-@pytest.mark.parametrize("kernel", [kernel for kernel in Kernel if kernel <= Kernel.REDUCE])
-def test_each_kernel_passes_its_first_check_and_a_wrong_one_fails(runner, kernel, monkeypatch):
-    check, device = selfcheck._check.__wrapped__, torch.device(runner.device)
-    for pair in zip(DTYPES, [*DTYPES[2:], *DTYPES[:2]], strict=True):
-        assert (kernel, pair[0]) in {
-            each[:2] for each in selfcheck.kernels_of(selfcheck._tiny_work(device, kernel, *pair))
-        }
-        assert check(device, kernel, *pair) is None
-    right = selfcheck.torch_backend.run
-    monkeypatch.setattr("clipaug.backends.triton.run", lambda work: right(work) * 1.05)
-    assert "differs" in check(device, kernel, torch.float32, torch.float32)
+def _in_order(clip, packed):
+    return clip.contiguous(memory_format=torch.channels_last) if packed else clip
+
+
+def _rounded_from_floats(steps, clip):
+    return ON_TORCH(steps, clip.float(), seed=0).round().clamp(0, 255).byte()
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("taps", RESAMPLE_TAPS)
+def test_resizing_at_the_edge_of_each_filter_class(runner, mode, taps):
+    widest = taps * (10 if mode == "bilinear" else 5)
+    for width in widest, widest + 1:
+        clip, steps = noise(3, 3, 23, width), [ca.Resize((9, 20), mode), ca.Crop(1, 0, 8, 20)]
+        planar, packed = (runner(steps, _in_order(clip, order)) for order in (False, True))
+        assert_within(planar, _rounded_from_floats(steps, clip), 1e-3)
+        assert_same(packed, planar)
+
+
+@pytest.mark.parametrize("taps", [*BLUR_TAPS, BLUR_TAPS[-1] + 2])
+def test_blurring_with_each_filter_class(runner, taps):
+    clip, steps = noise(3, 3, 15, 37), [ca.GaussianBlur(taps, 5.0)]
+    planar, packed = (runner(steps, _in_order(clip, order), seed=0) for order in (False, True))
+    assert_within(planar, _rounded_from_floats(steps, clip), 1e-3)
+    assert_same(packed, planar)
+
+
+@pytest.mark.parametrize("step", [ca.Resize((4, 5)), ca.GaussianBlur(5, 1.0)])
+@pytest.mark.parametrize("packed", [False, True])
+def test_bytes_are_read_at_any_alignment_and_never_outside_their_storage(runner, step, packed):
+    """The emulator, and compute-sanitizer on a card, refuse a stray load."""
+    clip = _in_order(noise(1, 3, 7, 9), packed)
+    wanted = runner([step], clip, seed=0)
+    for before, after in [(0, 0), (0, 3), (1, 2), (2, 1), (3, 0), (3, 1)]:
+        storage = torch.zeros(before + clip.numel() + after, dtype=torch.uint8)
+        view = storage.as_strided(clip.shape, clip.stride(), before).copy_(clip)
+        assert_same(runner([step], view, seed=0), wanted)
+    # A storage that itself starts at an odd address.
+    memory = torch.from_numpy(np.zeros(clip.numel() + 4, np.uint8)[1:])
+    view = memory.as_strided(clip.shape, clip.stride()).copy_(clip)
+    assert_same(runner([step], view, seed=0), wanted)
 
 
 def test_rows_of_one_table_may_differ_in_everything(runner):

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import clipaug as ca
+from clipaug.backends.triton import faults
 from clipaug.engine import selection
 from clipaug.engine.choice import Choice
 from clipaug.engine.toolchain import toolchain_advice
@@ -51,7 +52,7 @@ def test_the_warning_and_the_error_say_what_to_install(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     monkeypatch.setattr(selection, "has_triton", lambda: True)
-    monkeypatch.setattr(selection, "triton_fault", lambda work: f"failed in {tmp_path}.")
+    monkeypatch.setitem(faults, torch.device("cpu"), f"failed in {tmp_path}.")
     monkeypatch.setattr(selection, "choose", lambda situation: Choice("triton", "as on a GPU"))
     clip = torch.arange(8.0).view(1, 1, 2, 4)
     with pytest.warns(RuntimeWarning, match="apt install build-essential"):

@@ -1,14 +1,6 @@
-"""What can be checked of the GPU paths on any machine.
+"""What can be checked of the GPU paths on any machine, apart from the kernels' results."""
 
-The third such check, of the kernels' results, is the `triton-interpreted` runner.
-"""
-
-import json
-import os
 import random
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -21,18 +13,6 @@ from tests.gpu.pipelines import MIXING, ON_ONE_CLIP
 from tests.gpu.targets import TARGET_STEPS, with_targets
 from tests.support.chains import random_plan
 from tests.support.clips import noise, random_clip
-
-
-def test_kernels_build_for_real_cards_without_spills():
-    pytest.importorskip("triton")
-    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    command = [sys.executable, "-m", "tests.gpu.build_kernels"]
-    usages = json.loads(
-        subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[2])
-    )
-    assert {name.split()[0] for name in usages} == {"sm_80", "sm_90", "sm_100"}
-    assert len(usages) == 3 * 8
-    assert {name: used for name, used in usages.items() if used["STACK"] or used["LOCAL"]} == {}
 
 
 def _fakeable_device():
@@ -105,10 +85,11 @@ def launches(monkeypatch):
     """What would have been launched."""
     pytest.importorskip("triton")
     made = []
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
-    monkeypatch.setattr("clipaug.engine.selection.triton_fault", lambda work: None)
+    monkeypatch.setattr("clipaug.engine.selection.interpreted", lambda: True)
+    monkeypatch.setattr("clipaug.backends.triton.selfcheck.first_use_fault", lambda schedule: None)
     monkeypatch.setattr(
-        "clipaug.backends.triton.device._launch", lambda launch, *buffers: made.append(launch)
+        "clipaug.backends.triton.device.run_schedule",
+        lambda schedule: made.extend(schedule.launches),
     )
     return made
 
@@ -116,7 +97,8 @@ def launches(monkeypatch):
 def test_launches_do_not_grow_with_the_batch(launches):
     steps = [ca.RandomResizedCrop(8), ca.PerFrame(ca.RandomHorizontalFlip()), ca.ToTensor()]
     ca.Compose(steps, backend="triton")([noise(2, 3, 10 + n, 40 - n) for n in range(32)])
-    assert len(launches) == 1
+    # Two classes of filter width, and a copy of the clips that do not end on a whole word.
+    assert len(launches) == len({launch.variant for launch in launches}) <= 3
 
 
 def test_clips_with_their_own_ops_share_launches(launches):

@@ -6,8 +6,9 @@ from concurrent.futures import ProcessPoolExecutor
 
 import torch
 
+from clipaug.backends.triton.selfcheck import variant_fault
+from clipaug.backends.triton.variants import VARIANTS
 from clipaug.engine.machine import usable_cores
-from clipaug.engine.selfcheck import VARIANTS, variant_fault
 
 _MOST_PROCESSES = 16  # each holds a CUDA context
 

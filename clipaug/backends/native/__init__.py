@@ -36,7 +36,7 @@ def run(work: Work) -> torch.Tensor:
     readable, targets = [*map(as_buffer, sources), *between], [buffer, *between]
     statistics, chosen = bytearray(8 * words), instruction_set()
     for table in tables:
-        rows = b"".join(table.rows)
+        rows = b"".join(table)
         _kernels.run(rows, data, readable, targets, statistics, chosen, work.threads)
     return result
 

@@ -23,7 +23,7 @@ class Rerun:
     def __init__(self, work: Work) -> None:
         """For one job of one stage with no reduction, on a dense source."""
         ((table,), self._data, *_) = schedule(work, 0, torch.empty)
-        self._row = array("q", table.rows[0])
+        self._row = array("q", table[0])
         self._row[_SOURCE] -= work.jobs[0].source.memory(range(1)).address
         self._shape, self._dtype = work.output.shape, work.output.spec.dtype
 

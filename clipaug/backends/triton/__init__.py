@@ -1,27 +1,26 @@
-"""The GPU backend: one upload, then a launch or two for each table, whatever the batch.
+"""The GPU backend: one upload, then launches that all clips of a batch share.
 
-This module and `launches` do the host's work. Triton itself is imported by `device`, on first use.
+`passes` picks each stage's kernels from `variants`, `operands` encodes their numbers, and
+`launches` makes a schedule of them. None of those imports Triton, which waits for the first run.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import torch
 
 from clipaug.backends.settings import setting
-from clipaug.backends.table import Schedule, lacks_kernel, schedule
-from clipaug.backends.triton.launches import GROUP, Launches
+from clipaug.backends.table import lacks_kernel
+from clipaug.backends.triton.launches import Schedule
+from clipaug.backends.triton.variants import GROUP
 from clipaug.backends.work import Work
 from clipaug.plan.program import Opcode
 
+# What a first-use check has found wrong, as the end of a sentence. Such a device uses torch.
+faults: dict[torch.device, str] = {}
 
-class Prepared(NamedTuple):
-    """All of a call's host work."""
 
-    result: torch.Tensor
-    schedule: Schedule  # keeps the memory that rows point to
-    launches: Launches
+class KernelFault(RuntimeError):
+    """A kernel failed its first-use check, so nothing was run."""
 
 
 def interpreted() -> bool:
@@ -40,18 +39,12 @@ def lacks(work: Work) -> str | None:
     return lacks_kernel(work)
 
 
-def prepare(work: Work) -> Prepared:
-    device = work.device
-    result = torch.empty(work.output.shape, dtype=work.output.spec.dtype, device=device)
-    planned = schedule(
-        work, result.data_ptr(), lambda size: torch.empty(size, dtype=torch.uint8, device=device)
-    )
-    return Prepared(result, planned, Launches(planned))
-
-
 def run(work: Work) -> torch.Tensor:
-    from clipaug.backends.triton.device import run_launches
+    from clipaug.backends.triton import device, selfcheck
 
-    prepared = prepare(work)
-    run_launches(prepared.launches, work.device)
-    return prepared.result
+    schedule = Schedule(work)
+    if fault := selfcheck.first_use_fault(schedule):
+        faults[work.device] = fault
+        raise KernelFault(fault)
+    device.run_schedule(schedule)
+    return schedule.result

@@ -1,34 +1,55 @@
-"""Uploading the words and launching the kernels, with no host sync."""
+"""Compiling the kernels, uploading their words and launching them, with no host sync."""
 
 from __future__ import annotations
 
+from functools import cache
+from typing import Any
+
 import numpy as np
 import torch
+import triton
 
+from clipaug.backends.table import DTYPE_CODES
 from clipaug.backends.triton import kernels
-from clipaug.backends.triton.launches import Launch, Launches
-
-# Without fused multiply-adds, a fused plan rounds as its separate ops do.
-# With no stated register limit, ptxas picks a lower one of its own and spills to reach it.
-OPTIONS = {"num_warps": 4, "enable_fp_fusion": False, "maxnreg": 128}
+from clipaug.backends.triton.launches import TOTALS_PER_WORD, Schedule
+from clipaug.backends.triton.variants import Variant
 
 
-def run_launches(launches: Launches, device: torch.device) -> None:
+@cache
+def compile_options(variant: Variant, capability: int) -> dict[str, Any]:
+    """The constants and options for a CUDA compute capability. 0 gives code with no PTX."""
+    offered = {name.upper(): value for name, value in variant._asdict().items()}
+    offered |= {"SM": capability}
+    offered |= {name: DTYPE_CODES.get(offered[name]) for name in ("SOURCE", "RESULT")}
+    taken = getattr(kernels, variant.kernel).arg_names
+    options = {name: value for name, value in offered.items() if name in taken}
+    # With no multiply-adds but those that are spelt out, a fused plan rounds as its ops do.
+    options |= {"num_warps": variant.warps, "num_stages": 1, "enable_fp_fusion": False}
+    if capability:  # ROCm refuses the option
+        options["maxnreg"] = variant.registers
+    return options
+
+
+def current_capability() -> int:
+    """0 on ROCm and in Triton's interpreter."""
+    if triton.knobs.runtime.interpret:
+        return 0
+    target = triton.runtime.driver.active.get_current_target()
+    return int(target.arch) if target.backend == "cuda" else 0
+
+
+def run_schedule(schedule: Schedule) -> None:
+    device = schedule.result.device
     # Everything goes on the current stream, so torch's allocators reuse none of it too early.
-    words = torch.frombuffer(launches.words, dtype=torch.int64)
+    words = torch.frombuffer(schedule.words, dtype=torch.int64)
     on_gpu = device.type == "cuda"
     # The interpreter computes in NumPy, which would warn of infinities that are meant or unused.
     with torch.cuda.device(device) if on_gpu else np.errstate(all="ignore"):
         if on_gpu:
             words = words.pin_memory().to(device, non_blocking=True)
-        floats = words.new_empty(launches.floats, dtype=torch.float32)
-        totals = words.new_zeros(launches.totals)
-        for launch in launches.in_order:
-            _launch(launch, words, floats, totals)
-
-
-def _launch(launch: Launch, *buffers: torch.Tensor) -> None:
-    function, constants, rows, rows_at, places_at, frames, groups, down, across = launch
-    # One grid axis: the other two stop at 65,535.
-    kernel = getattr(kernels, function)[(rows * frames * groups * down * across,)]
-    kernel(*buffers, rows_at, places_at, frames, groups, down, across, *constants, **OPTIONS)
+        statistics = words.new_empty(schedule.statistics, dtype=torch.float32)
+        totals = words.new_zeros(TOTALS_PER_WORD * schedule.statistics)
+        capability = current_capability()
+        for variant, _, _, grid, *numbers in schedule.launches:
+            kernel, options = getattr(kernels, variant.kernel), compile_options(variant, capability)
+            kernel[grid](words, statistics, totals, *numbers, **options)

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from clipaug.engine import selfcheck
+from clipaug.backends.triton.variants import VARIANTS
 from clipaug.engine.selection import has_triton
 from clipaug.engine.toolchain import toolchain_advice
 from clipaug.plan.wording import counted
@@ -53,9 +53,11 @@ def _timing(device: torch.device) -> str:
 
 
 def _passes(device: torch.device) -> bool:
-    total, failures = len(selfcheck.VARIANTS), 0
+    from clipaug.backends.triton import selfcheck  # which imports Triton
+
+    total, failures = len(VARIANTS), 0
     print(f"{device}: checking {counted(total, 'kernel')}. Each is compiled on its first run.")
-    for number, variant in enumerate(selfcheck.VARIANTS, 1):
+    for number, variant in enumerate(VARIANTS, 1):
         print(f"  {number}/{total} {variant} ... ", end="", flush=True)
         fault = selfcheck.variant_fault(device, variant)
         print(fault or "ok")

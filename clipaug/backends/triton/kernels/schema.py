@@ -11,7 +11,7 @@ import torch
 import triton.language as tl
 
 from clipaug.backends.table import FIELDS
-from clipaug.backends.triton import launches
+from clipaug.backends.triton import launches, operands, variants
 from clipaug.plan.axis import Axis, Border, Filter
 from clipaug.plan.program import GREY_WEIGHTS, Opcode, Statistic
 from clipaug.plan.spec import DTYPES
@@ -30,16 +30,17 @@ def _members(enum: type[IntEnum], names: str) -> list[Any]:
     return _constants(enum[name].value for name in names.split())
 
 
-GROUP, TILE_HEIGHT, TILE_WIDTH, TOTALS_PER_WORD = _constants(
-    (launches.GROUP, launches.TILE_HEIGHT, launches.TILE_WIDTH, launches.TOTALS_PER_WORD)
-)
+GROUP, COLUMNS, RUN = _constants((variants.GROUP, variants.COLUMNS, variants.RUN))
+TOTALS_PER_WORD, WEIGHT_ONE = _constants((launches.TOTALS_PER_WORD, operands.WEIGHT_ONE))
+ENDING_WORDS, HEADER_WORDS = _constants((operands.ENDING_WORDS, operands.HEADER_WORDS))
 
 # Within a row.
 ROW_WORDS = tl.constexpr(len(FIELDS))
 SOURCE_VIEW, TARGET_VIEW, Y, X = _fields("source_address target_address y_origin x_origin")
 SOURCE_HEIGHT, SOURCE_WIDTH = _fields("source_height source_width")
 FRAMES, OFFSETS_AT, PARTNER_OFFSET = _fields("frames offsets_at partner_offset")
-SOURCE_CHANNELS, CHANNELS, FILTER, BORDER = _fields("source_channels channels filter border")
+SOURCE_CHANNELS, CHANNELS = _fields("source_channels channels")
+KERNEL, FILTER, BORDER = _fields("kernel filter border")
 PARAMETERS_AT, PROGRAM_AT = _fields("parameters_at program_at")
 STATISTICS_AT, STATISTICS_STRIDE = _fields("statistics_at statistics_stride")
 # Within a view.
@@ -55,16 +56,16 @@ ORIGIN, DIRECTION, LENGTH, RESIZED, START, STEP, KEPT, OFFSET, SIZE = _constants
 UINT8, UINT16, FLOAT16, BFLOAT16, FLOAT32 = _constants(
     map(DTYPES.index, (torch.uint8, torch.uint16, torch.float16, torch.bfloat16, torch.float32))
 )
-NEAREST, BILINEAR, BICUBIC = _members(Filter, "NEAREST BILINEAR BICUBIC")
+NEAREST, BICUBIC = _members(Filter, "NEAREST BICUBIC")
 BILINEAR_ANTIALIASED, BICUBIC_ANTIALIASED = _members(
     Filter, "BILINEAR_ANTIALIASED BICUBIC_ANTIALIASED"
 )
-CONSTANT, REFLECT, SYMMETRIC = _members(Border, "CONSTANT REFLECT SYMMETRIC")
-RESAMPLE, WARP, CONVOLVE, SHARPEN, MIX = _members(Kernel, "RESAMPLE WARP CONVOLVE SHARPEN MIX")
+REFLECT, SYMMETRIC = _members(Border, "REFLECT SYMMETRIC")
+(REDUCE,) = _members(Kernel, "REDUCE")
 MEAN, RANGE = _members(Statistic, "MEAN RANGE")
 
-ROUND, TRUNCATE, AFFINE, FILL, CLAMP = _members(Opcode, "ROUND TRUNCATE AFFINE FILL CLAMP")
-INVERT, GREY, HUE, POWER, PICK = _members(Opcode, "INVERT GREY HUE POWER PICK")
-POSTERIZE, SOLARIZE, LIFT, ERASE = _members(Opcode, "POSTERIZE SOLARIZE LIFT ERASE")
-NOISE, CONTRAST, STRETCH, TABLE = _members(Opcode, "NOISE CONTRAST STRETCH TABLE")
+ROUND, AFFINE, CLAMP, CONTRAST, GREY = _members(Opcode, "ROUND AFFINE CLAMP CONTRAST GREY")
+HUE, POWER, PICK, POSTERIZE = _members(Opcode, "HUE POWER PICK POSTERIZE")
+SOLARIZE, LIFT, ERASE, NOISE, TABLE = _members(Opcode, "SOLARIZE LIFT ERASE NOISE TABLE")
+LUMA = tl.constexpr(operands.LUMA)
 RED_WEIGHT, GREEN_WEIGHT, BLUE_WEIGHT = _constants(GREY_WEIGHTS)

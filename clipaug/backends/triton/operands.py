@@ -1,0 +1,203 @@
+"""Programs and parameters as the kernels read them: int32 and float32, worked out in advance.
+
+A program is encoded as its ending, the number of other instructions, and those instructions.
+
+The ending is the conversion and normalising that most pipelines finish with. Every kernel keeps
+it in registers: `(x * scale + shift) * factor`, with a rounding after `scale` if a flag says so.
+For an integer dtype it is just `x * scale`, rounded.
+
+An instruction is its opcode, its length in words, a slot of the statistics or -1, and operands.
+Several of the plan's opcodes become a more general one, which keeps the interpreter small.
+"""
+
+from __future__ import annotations
+
+import struct
+from array import array
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+
+from clipaug.backends.triton.variants import GROUP
+from clipaug.plan.program import Instruction, Opcode, Program, rounding, scaling
+from clipaug.plan.spec import DTYPES, MAX_VALUE
+
+# The flag, the scale, three shifts and three factors.
+ENDING_WORDS = 8
+HEADER_WORDS = 3
+# What a weight of 1 becomes where bytes are filtered in integers. It leaves room in an int16.
+WEIGHT_ONE = 1 << 14
+# An opcode that the plan lacks: GREY with a factor of 0 and no clamp.
+LUMA = max(Opcode) + 1
+_NO_SLOT = -1
+_RARE = frozenset((Opcode.NOISE, Opcode.POWER))
+_COLOUR_STEPS = frozenset((Opcode.CONTRAST, Opcode.GREY, Opcode.HUE))
+# These leave whole levels if they are the last to touch an integer clip.
+_KEEP_LEVELS = frozenset(
+    (Opcode.FILL, Opcode.ERASE, Opcode.TRUNCATE, Opcode.POSTERIZE, Opcode.SOLARIZE, Opcode.TABLE)
+)
+
+
+def encode(integers: Sequence[float] = (), floats: Sequence[float] = ()) -> bytes:
+    # Unlike `struct`, `array` takes what is too large for float32 as infinite.
+    return array("i", map(int, integers)).tobytes() + array("f", floats).tobytes()
+
+
+def padded(values: Sequence[float]) -> list[float]:
+    """A value for each channel, with the last repeated to fill its group."""
+    return [*values, *[values[-1]] * (-len(values) % GROUP)]
+
+
+def _instruction(
+    opcode: int,
+    floats: Sequence[float] = (),
+    integers: Sequence[float] = (),
+    slot: float = _NO_SLOT,
+) -> bytes:
+    return encode((opcode, HEADER_WORDS + len(integers) + len(floats), slot, *integers), floats)
+
+
+def _is_scaling(instruction: Instruction) -> bool:
+    opcode, channels, operands = instruction
+    if opcode is not Opcode.AFFINE:
+        return False
+    return not any(operands[:channels]) and len(set(operands[channels:])) == 1
+
+
+@lru_cache(maxsize=256)
+def _lowered(instruction: Instruction) -> bytes:
+    """The operands of each opcode are described where kernels/programs.py runs it."""
+    opcode, channels, operands = instruction
+    first, last = operands[0], operands[-1]
+    match opcode:
+        case Opcode.AFFINE:
+            pairs = zip(padded(operands[:channels]), padded(operands[channels:]), strict=True)
+            return _instruction(opcode, [value for pair in pairs for value in pair])
+        case Opcode.STRETCH:
+            return _instruction(Opcode.AFFINE, integers=(channels,), slot=first)
+        case Opcode.INVERT:
+            return _instruction(Opcode.AFFINE, [-first, -1] * len(padded([0] * channels)))
+        case Opcode.ROUND:
+            return _instruction(opcode, integers=operands)
+        case Opcode.TRUNCATE:
+            return _instruction(Opcode.POSTERIZE, (1, first, 1))
+        case Opcode.POSTERIZE:
+            return _instruction(opcode, (1 / first, last, first))
+        case Opcode.FILL:
+            return _instruction(Opcode.ERASE, padded(operands), (True, 0, 0, 0, 0))
+        case Opcode.ERASE:
+            return _instruction(opcode, padded(operands[4:]), (False, *operands[:4]))
+        case Opcode.PICK if list(operands) == list(range(channels)):
+            return b""
+        case Opcode.PICK:
+            return _instruction(opcode, integers=padded(operands))
+        case Opcode.TABLE:
+            return _instruction(opcode, integers=(channels,), slot=first)
+        case Opcode.POWER:
+            return _instruction(opcode, (first, operands[1] * last, 1 / last))
+        case Opcode.NOISE:
+            (key,) = struct.unpack("i", struct.pack("I", int(operands[8]) % 2**32))
+            return _instruction(opcode, operands[11:], (*operands[:8], key, *operands[9:11]))
+        case Opcode.CLAMP | Opcode.SOLARIZE | Opcode.LIFT:
+            return _instruction(opcode, operands)
+        case _:
+            raise NotImplementedError(f"The Triton backend has no {opcode.name} instruction.")
+
+
+def _lowered_body(body: Sequence[Instruction]) -> Iterator[bytes]:
+    """A GPU clamps to 0..1 at no cost, so a colour step and its clamp are one instruction.
+
+    It leaves shares of white, and the instruction after it makes up for that in its factors.
+    """
+    unit, at = 1.0, 0
+    while at < len(body):
+        opcode, channels, operands = instruction = body[at]
+        at, factor = at + 1, operands[-1]
+        is_clamped = at < len(body) and body[at].opcode is Opcode.CLAMP
+        if is_clamped and (opcode in _COLOUR_STEPS or _is_scaling(instruction)):
+            at, top = at + 1, body[at].operands[0]
+            yield from _colour_step(instruction, unit / top, top)
+            unit = top
+            continue
+        if opcode is Opcode.GREY and not factor:
+            yield _instruction(LUMA, (unit,))
+        elif opcode is Opcode.ROUND and (top := MAX_VALUE.get(DTYPES[int(factor)], 0)):
+            is_in_range = at > 1 and body[at - 2] == Instruction(Opcode.CLAMP, channels, (top,))
+            if not is_in_range:
+                yield _instruction(Opcode.CLAMP, (top / unit,))
+            yield _instruction(opcode, (unit,), operands)
+        else:
+            if unit != 1:
+                yield _lowered(scaling(unit, channels))
+            yield _lowered(instruction)
+        unit = 1.0
+    if unit != 1:
+        yield _lowered(scaling(unit, body[-1].channels))
+
+
+def _colour_step(step: Instruction, scale: float, top: float) -> Iterator[bytes]:
+    """`scale` takes the values that it gets to shares of `top`."""
+    opcode, channels, operands = step
+    factor = operands[-1]
+    if opcode is Opcode.HUE:
+        if scale != 1:
+            yield _lowered(scaling(scale, channels))
+        yield _instruction(opcode, [(6 * factor - hue + 3) % 6 - 3 for hue in (0, 2, -2)])
+    elif opcode is Opcode.GREY:
+        yield _instruction(opcode, ((1 - factor) * scale, factor * scale))
+    elif opcode is Opcode.CONTRAST:
+        yield _instruction(opcode, (factor * scale, (1 - factor) / top), slot=operands[0])
+    else:
+        yield _instruction(Opcode.CONTRAST, (factor * scale, 0))
+
+
+class Encoded(NamedTuple):
+    words: bytes
+    # Whether there is more to it than the ending, so that only the pointwise kernel can run it.
+    has_body: bool
+    is_rare: bool  # whether it needs the variant with noise and gamma
+
+
+@lru_cache(maxsize=256)
+def encode_program(program: Program, target: torch.dtype | None) -> Encoded:
+    """`target` is the dtype that the results are stored as, or None for a reduction."""
+    body = list(program)
+    rounds, scale, shifts, factors = False, 1.0, [-0.0] * GROUP, [1.0] * GROUP
+    ends_affine = body and body[-1].opcode is Opcode.AFFINE and body[-1].channels <= GROUP
+    if ends_affine and target and target.is_floating_point:
+        _, channels, operands = body.pop()
+        shifts, factors = padded(operands[:channels]), padded(operands[channels:])
+        if rounds := bool(body) and (body[-1],) == rounding(target, channels):
+            body.pop()
+        if body and _is_scaling(body[-1]):
+            scale = body.pop().operands[-1]
+    elif target in MAX_VALUE and body and body[-1].opcode not in _KEEP_LEVELS:
+        body += rounding(target, body[-1].channels)  # which the plan leaves to the store
+
+    instructions = list(filter(None, _lowered_body(body)))
+    if target in MAX_VALUE and body and (body[-1],) == rounding(target, body[-1].channels):
+        # The ending rounds, and takes over that instruction's factor.
+        (scale,) = array("f", instructions.pop()[-4:])
+    ending = encode((rounds,), (scale, *shifts, *factors))
+    words = b"".join([ending, encode((len(instructions),)), *instructions])
+    return Encoded(words, bool(body), not _RARE.isdisjoint([step.opcode for step in body]))
+
+
+def significant_weights(weights: Sequence[float]) -> Sequence[float]:
+    """A symmetric filter from its middle on, less the taps that together move a byte by 1/8."""
+    end, dropped = len(weights), 0.0
+    while end > len(weights) // 2 + 1 and (dropped := dropped + 2 * weights[end - 1]) < 1 / 2048:
+        end -= 1
+    return weights[len(weights) // 2 : end]
+
+
+def encode_blur(down: Sequence[float], across: Sequence[float], taps: int) -> bytes:
+    """Halves of filters, filled with zeros: integers across, and floats that normalise down."""
+    size = taps // 2 + 1
+    integers = [round(weight * WEIGHT_ONE) for weight in across]
+    total = (2 * sum(integers) - integers[0]) * (2 * sum(down) - down[0])
+    floats = [weight / total for weight in down]
+    # The zero at the end of the integers stands for all that is further away.
+    return encode(integers + [0] * (size + 1 - len(across)), floats + [0] * (size - len(down)))
