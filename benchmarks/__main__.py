@@ -32,6 +32,8 @@ def _workloads(options: argparse.Namespace) -> None:
 _TABLES: dict[str, Callable[[argparse.Namespace], None]] = {
     "workloads": _workloads,
     "host": lambda o: _module("host").main(o.workloads, o.rounds),
+    "instructions": lambda o: _module("instructions").main(o.workloads),
+    "compiling": lambda o: _module("compiling").main(o.workloads, o.rounds),
     "tiny": lambda o: _module("tiny").main(o.rounds),
     "preview": lambda o: _module("preview").main(o.workloads, o.rounds, o.threads),
     "scaling": lambda o: _module("scaling").main(o.workloads, o.rounds),
