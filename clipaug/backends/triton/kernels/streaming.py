@@ -345,11 +345,10 @@ def stream_blur(
         weight += _blur_weight(table, mirrored, RADIUS)
         weights += (tl.where((pixel >= 0) & (pixel <= last), weight, 0),)
         pixel += direction
-    weights, half, weights_down = _paired(weights, SM), (), ()
-    for k in tl.static_range(RADIUS + 1):
-        half += (tl.load(table + (RADIUS + 2 + k)),)
-    for k in tl.static_range(-RADIUS, RADIUS + 1):
-        weights_down += (half[max(k, -k)],)
+    weights, weights_down = _paired(weights, SM), (tl.load(table + (RADIUS + 2)),)
+    for k in tl.static_range(1, RADIUS + 1):
+        twin = (tl.load(table + (RADIUS + 2 + k)),)
+        weights_down = twin + weights_down + twin
 
     low, high, addresses, y_stride, ending = walk_of(words, row, frame, channel, top, lines, x)
     first_line, last_line = readable(row + Y, row + SOURCE_HEIGHT)
