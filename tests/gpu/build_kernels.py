@@ -1,7 +1,7 @@
 """Compiles the Triton kernels for real cards, with no card, and fails if one spills registers.
 
-`python -m tests.gpu.build_kernels` builds every variant for every card, which takes a quarter of
-an hour on two cores. Name cards to build only for those.
+`python -m tests.gpu.build_kernels` builds every variant for every card, which takes about ten
+minutes on two cores. Name cards to build only for those.
 """
 
 import sys

@@ -26,6 +26,7 @@ from clipaug.plan.spec import Spec, full_level
 _LEVELS_ALLOWED = 2.01
 _SECONDS_IN_SILENCE = 2.0
 _FRAMES, _HEIGHT, _WIDTH = 2, 14, 44
+_JITTER = ("brightness", 0.9), ("contrast", 0.6, False), ("saturation", 1.2), ("hue", 0.2)
 
 _passed: set[tuple[torch.device, Variant, torch.dtype]] = set()
 
@@ -127,15 +128,15 @@ def _chains(variant: Variant, top: int, width: int) -> list[list[ops.Op]]:
             return [[ops.Mix(0.3, (2, 3, 8, 11), "roll", 0.3, None, 0.0, None)]]
     if variant.rare:
         noise = ops.Noise(0.0, 0.05, True, 0xDEADBEEF)
-        return [[ops.Colours((("gamma", 1.3, 0.9),)), ops.Flip(True)], [noise]]
+        # Steps that sort values into levels would magnify the last bit of a gamma.
+        return [[ops.Colours((("gamma", 1.3, 0.9), *_JITTER)), ops.Flip(True)], [noise]]
     return _pointwise_chains(top, ops.Crop(0, 1, _HEIGHT, width))
 
 
 def _pointwise_chains(top: int, crop: ops.Crop) -> list[list[ops.Op]]:
     """Every other instruction, statistic and way of picking pixels."""
-    colours = ("brightness", 0.9), ("contrast", 0.6, False), ("saturation", 1.2), ("hue", 0.2)
     return [
-        [ops.Colours(colours), ops.Flip(True)],
+        [ops.Colours(_JITTER), ops.Flip(True)],
         [ops.Colours((("invert",), ("pick", (2, 0, 1))))],
         [ops.Autocontrast(False), ops.Pad(2, 1, 0, 0, "constant", (top / 3,)), crop],
         [ops.Equalize(True), ops.Pad(3, 2, 0, 0, "reflect", (0,)), crop],
