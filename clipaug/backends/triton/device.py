@@ -26,7 +26,8 @@ def compile_options(variant: Variant, capability: int) -> dict[str, Any]:
     # With no multiply-adds but those that are spelt out, a fused plan rounds as its ops do.
     options |= {"num_warps": variant.warps, "num_stages": 1, "enable_fp_fusion": False}
     if capability:  # ROCm refuses the option
-        options["maxnreg"] = variant.registers
+        # For sm_100, ptxas makes code that needs more.
+        options["maxnreg"] = max(variant.registers, 168 if capability // 10 == 10 else 0)
     return options
 
 

@@ -69,6 +69,12 @@ def _streaming(kernel: str, taps: int, packed: bool, cubic: bool = False) -> Var
     )
 
 
+def _warp(source: torch.dtype, taps: int) -> Variant:
+    # A thread finds its taps once for all frames. Four warps share the source lines in their cache.
+    lines, registers = (8, 128) if taps < 4 else (4, 255)
+    return Variant("warp", source, taps=taps, frames=16, lines=lines, warps=4, registers=registers)
+
+
 _BOTH = (False, True)
 STREAM_RESAMPLE = {
     (taps, packed, cubic): _streaming("stream_resample", taps, packed, cubic)
@@ -87,20 +93,7 @@ POINTWISE = {
     for rare in _BOTH
 }
 FINISH_STATISTICS = Variant("finish_statistics", torch.float32, lines=1)
-# A thread finds its taps once for all frames. Four warps share the source lines in their cache.
-WARP = {
-    (source, taps): Variant(
-        "warp",
-        source,
-        taps=taps,
-        frames=16,
-        lines=8 if taps < 4 else 4,
-        warps=4,
-        registers=128 if taps < 4 else 168,
-    )
-    for source in SOURCES
-    for taps in (1, 2, 4)
-}
+WARP = {(source, taps): _warp(source, taps) for source in SOURCES for taps in (1, 2, 4)}
 SHARPEN = {source: Variant("sharpen", source, frames=2) for source in SOURCES}
 RESAMPLE = {source: Variant("resample", source, lines=4) for source in SOURCES}
 MIX = {source: Variant("mix", source, lines=4) for source in SOURCES}
