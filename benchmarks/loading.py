@@ -21,7 +21,7 @@ from torchvision.transforms import v2
 import clipaug as ca
 from benchmarks.measuring import print_table, race
 from benchmarks.workloads import WORKLOADS, textured_clip
-from clipaug.engine.machine import usable_cores
+from clipaug.process import usable_cores
 
 _KINETICS = WORKLOADS["kinetics-256"]
 _THEIRS = _KINETICS.pipeline(v2)

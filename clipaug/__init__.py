@@ -6,10 +6,10 @@ from clipaug import functional, recipes
 from clipaug.data.cache import DecodedCache
 from clipaug.data.dataset import VideoDataset
 from clipaug.data.huggingface import OnColumn
-from clipaug.data.loader.loader import ClipLoader
+from clipaug.data.loader import ClipLoader
 from clipaug.engine.collation import collate
 from clipaug.engine.replay import apply, invert
-from clipaug.io.errors import ReadError
+from clipaug.io.files import ReadError
 from clipaug.io.lazy import LazyClip
 from clipaug.io.opening import open as open  # not in __all__, where it would hide the builtin
 from clipaug.plan.plan import Plan
@@ -20,24 +20,28 @@ from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
 from clipaug.targets.rows import Keep, Label, Series
-from clipaug.tools.example.sample import example_sample
+from clipaug.tools.example import example_sample
 from clipaug.tools.explain import explain
-from clipaug.tools.preview.draws import preview
-from clipaug.tools.profile.calls import profile
-from clipaug.tools.sliders.panel import sliders
+from clipaug.tools.preview import preview
+from clipaug.tools.profile import profile
+from clipaug.tools.sliders import sliders
 from clipaug.tools.survey import survey
-from clipaug.tools.tune.search import tune
+from clipaug.tools.tune import tune
 from clipaug.transforms.base import Transform
 from clipaug.transforms.callables import Lambda, LinearTransformation
 from clipaug.transforms.colour import (
     RGB,
     ColorJitter,
     Grayscale,
+    RandomAutocontrast,
     RandomChannelPermutation,
+    RandomEqualize,
     RandomGamma,
     RandomGrayscale,
     RandomInvert,
     RandomPhotometricDistort,
+    RandomPosterize,
+    RandomSolarize,
 )
 from clipaug.transforms.containers import (
     Compose,
@@ -65,9 +69,12 @@ from clipaug.transforms.crops import (
     CenterCrop,
     Crop,
     MultiScaleCrop,
+    Pad,
+    PadBatch,
     RandomCrop,
     RandomResizedCrop,
     RandomSizeCrop,
+    RandomZoomOut,
 )
 from clipaug.transforms.degrading import (
     JPEG,
@@ -76,23 +83,21 @@ from clipaug.transforms.degrading import (
     RandomAdjustSharpness,
     RandomErasing,
 )
-from clipaug.transforms.flips import RandomHorizontalFlip, RandomVerticalFlip
-from clipaug.transforms.levels import (
-    RandomAutocontrast,
-    RandomEqualize,
-    RandomPosterize,
-    RandomSolarize,
-)
-from clipaug.transforms.masks import BlockMask, TubeMask
 from clipaug.transforms.mixing import CutMix, MixUp
-from clipaug.transforms.motion import RandomCornerZoom, RandomOcclusion, RandomRescale
-from clipaug.transforms.padding import Pad, PadBatch, RandomZoomOut
-from clipaug.transforms.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
+from clipaug.transforms.policies import (
+    AugMix,
+    AutoAugment,
+    RandAugment,
+    TimmRandAugment,
+    TrivialAugmentWide,
+)
 from clipaug.transforms.resizing import RandomResize, RandomShortestSize, Resize, ScaleJitter
 from clipaug.transforms.targets import (
     ClampBoundingBoxes,
     ClampKeyPoints,
     ConvertBoundingBoxFormat,
+    KeepObjects,
+    RandomIoUCrop,
     SanitizeBoundingBoxes,
     SetClampingMode,
 )
@@ -106,15 +111,26 @@ from clipaug.transforms.temporal import (
     RandomTimeReversal,
     UniformTemporalSubsample,
 )
-from clipaug.transforms.timm_policy import TimmRandAugment
-from clipaug.transforms.views import FiveCrop, SlowFastPathways, TenCrop, ThreeCrop, Views
+from clipaug.transforms.views import (
+    BlockMask,
+    FiveCrop,
+    SlowFastPathways,
+    TenCrop,
+    ThreeCrop,
+    TubeMask,
+    Views,
+)
 from clipaug.transforms.warps import (
     ElasticTransform,
     RandomAffine,
+    RandomCornerZoom,
+    RandomHorizontalFlip,
+    RandomOcclusion,
     RandomPerspective,
+    RandomRescale,
     RandomRotation,
+    RandomVerticalFlip,
 )
-from clipaug.transforms.watching import KeepObjects, RandomIoUCrop
 
 if TYPE_CHECKING:
     from torchvision.transforms import AutoAugmentPolicy, InterpolationMode

@@ -122,7 +122,7 @@ def test_large_clips_shrink_as_they_are_decoded(everything_is_large, after):
 
 
 def test_a_large_video_is_decoded_once_and_never_held(everything_is_large, media, monkeypatch):
-    from clipaug.io.video.clip import VideoClip
+    from clipaug.io.video import VideoClip
     from clipaug.io.video.decoder import Decoder
 
     video, aug = ca.open(media / "bedroom.mp4")[:60:3], ca.Resize(32)

@@ -9,8 +9,9 @@ import pytest
 import torch
 
 import clipaug as ca
+from clipaug import process
 from clipaug.backends.triton import faults
-from clipaug.engine import machine, selection
+from clipaug.engine import selection
 from clipaug.engine.choice import Choice, Situation, choose
 from tests.support.clips import as_images, noise
 
@@ -53,8 +54,8 @@ def test_overrides(monkeypatch):
     ("cores", "workers", "ranks", "threads"), [(16, 4, 1, 4), (16, 4, 2, 2), (2, 4, 1, 1)]
 )
 def test_workers_share_the_cores(monkeypatch, cores, workers, ranks, threads):
-    monkeypatch.setattr(machine, "get_worker_info", lambda: SimpleNamespace(num_workers=workers))
-    monkeypatch.setattr(machine, "usable_cores", lambda: cores)
+    monkeypatch.setattr(process, "get_worker_info", lambda: SimpleNamespace(num_workers=workers))
+    monkeypatch.setattr(process, "usable_cores", lambda: cores)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(ranks))
     assert ca.explain(ca.Identity(), CLIP).threads == threads
 
@@ -73,7 +74,7 @@ def test_cgroup_quota(tmp_path, files, cores):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert machine.cpu_quota(tmp_path, "0::/job/task\n") == cores
+    assert process.cpu_quota(tmp_path, "0::/job/task\n") == cores
 
 
 @pytest.fixture

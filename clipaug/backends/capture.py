@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 
 
 def is_capturing(device: torch.device) -> bool:
@@ -19,7 +19,7 @@ def is_capturing(device: torch.device) -> bool:
 def upload(tensor: torch.Tensor, device: torch.device, what: str) -> torch.Tensor:
     """Copy a temporary CPU tensor to `device` with no sync. `what` names it in the error."""
     if is_capturing(device):
-        raise Refusal(
+        raise InputError(
             f"a CUDA graph is being captured, and its replays would copy {what} from host memory "
             "that has been freed. Do this outside the graph, and copy the result to the graph's "
             "input."

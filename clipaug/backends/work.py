@@ -10,14 +10,14 @@ from PIL import Image
 
 from clipaug.backends.sources import Source
 from clipaug.plan.spec import Spec
-from clipaug.plan.stage import Track
+from clipaug.plan.stage import FrameGroup
 
 
 class Job(NamedTuple):
     """A track of one source, and the clip of the result that it belongs to."""
 
     source: Source
-    track: Track
+    track: FrameGroup
     clip: int
     partner: Source | None = None  # for mixing; it has the source's strides
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import os
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypedDict
@@ -12,19 +14,55 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from clipaug.data.folders import index_of_folder
-from clipaug.data.index import Index
-from clipaug.data.lists import Classes, Columns, class_names, index_of_list
-from clipaug.data.paths import index_of_paths
-from clipaug.data.pickling import PickledByName
-from clipaug.data.skipping import Skipping
+from clipaug.data import PickledByName
+from clipaug.data.index import Index, index_of_folder
+from clipaug.data.lists import Classes, Columns, class_names, index_of_list, index_of_paths
 from clipaug.io import opening
+from clipaug.io.files import ReadError
 from clipaug.io.lazy import LazyClip
-from clipaug.plan.wording import counted
+from clipaug.plan.text import counted
 from clipaug.transforms.arguments import Arguments
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
+
+_MOST_TRIES = 100
+
+
+class Skipping:
+    def __init__(self, flags: torch.Tensor | np.ndarray) -> None:
+        # A flag for each video needs no lock, where a shared counter would.
+        self.flags = torch.as_tensor(flags, device="cpu").share_memory_()
+
+    def videos(self) -> list[int]:
+        return [int(video) for video in np.flatnonzero(self.flags.numpy())]
+
+    def first_good(self, video: int, load: Callable[[int], Any]) -> Any:
+        """Flagged videos are tried again, so a result never depends on what was read before."""
+        count = len(self.flags)
+        tries, step = min(count, _MOST_TRIES), _step(count)
+        causes = []
+        for each in ((video + turn * step) % count for turn in range(tries)):
+            try:
+                return load(each)
+            except ReadError as error:
+                causes.append(str(error))
+            if not self.flags[each]:
+                self.flags[each] = True
+                warnings.warn(f"Skipping a video: {causes[-1]}", stacklevel=4)
+        raise ReadError(
+            f"{counted(tries, 'video')} in a row cannot be read, so none is left to try. Check "
+            f"that the dataset's folder is right. The first: {causes[0]}"
+        )
+
+
+def _step(count: int) -> int:
+    """A stride that meets every video, and leaves a run of bad ones, such as a class, at once."""
+    step = round(count * 0.618)
+    while math.gcd(step, count) > 1:
+        step += 1
+    return step
+
 
 _Path = str | os.PathLike[str]
 _Item = tuple[Any, ...]

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clipaug.data.pickling import PickledByName
+from clipaug.data import PickledByName
 from clipaug.io import opening
-from clipaug.io.torchcodec import is_decoder
+from clipaug.io.lazy import is_decoder
 from clipaug.transforms.arguments import Arguments
 
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from clipaug.engine.samples import Leaf, Unpacked
 from clipaug.engine.structures import Path, at, is_list_of_targets, name
-from clipaug.plan.errors import Refusal
-from clipaug.plan.route import Route
+from clipaug.plan.errors import InputError
+from clipaug.plan.geometry import Geometry
 from clipaug.plan.spec import Spec
-from clipaug.targets.foreign import Held, held
+from clipaug.targets.foreign import WrappedTarget, held
 
 
 class Lead(NamedTuple):
@@ -27,7 +27,7 @@ class Lead(NamedTuple):
 class Attached(NamedTuple):
     path: Path  # in the whole input
     own_path: Path  # in its sample
-    parts: dict[int, Held]  # by the number of their clip in the batch
+    parts: dict[int, WrappedTarget]  # by the number of their clip in the batch
     is_batch: bool  # whether the value at `path` is that of all clips
     leads: list[int]  # those that it may belong to
 
@@ -38,7 +38,7 @@ def about(path: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
-        raise Refusal(f"{name(path)}: {error}") from None
+        raise InputError(f"{name(path)}: {error}") from None
 
 
 def attach(unpacked: Unpacked, leads: Sequence[Lead]) -> list[Attached]:
@@ -81,20 +81,24 @@ def member_at(sample: Any, path: Path, leads: Sequence[Lead]) -> int | None:
     return None
 
 
-def _members(leaf: Leaf, lead: Lead) -> dict[int, Held]:
+def _members(leaf: Leaf, lead: Lead) -> dict[int, WrappedTarget]:
     count = len(lead.specs)
     if isinstance(leaf.value, tuple):
-        raise Refusal("a batch needs it as one tensor, or as a list with an entry for each clip.")
+        raise InputError(
+            "a batch needs it as one tensor, or as a list with an entry for each clip."
+        )
     if isinstance(leaf.value, list):
         if len(leaf.value) != count:
-            raise Refusal(f"it has {len(leaf.value)} entries for a batch of {count} clips.")
+            raise InputError(f"it has {len(leaf.value)} entries for a batch of {count} clips.")
         return {index: held(value, leaf.kind) for index, value in enumerate(leaf.value)}
     whole = held(leaf.value, leaf.kind)
     if whole.is_torchvision_boxes:
-        raise Refusal("it does not say which clip each box is in. Pass a list with one for each.")
+        raise InputError(
+            "it does not say which clip each box is in. Pass a list with one for each."
+        )
     shape = whole.target._shape
     if shape[:1] != (count,) or (whole.target._is_spatial and len(shape) < 3):
-        raise Refusal(f"its shape {shape} does not start with the batch's {count} clips.")
+        raise InputError(f"its shape {shape} does not start with the batch's {count} clips.")
     return {index: whole._replace(target=whole.target._member(index)) for index in range(count)}
 
 
@@ -102,7 +106,7 @@ def _shared_length(one: Path, other: Path) -> int:
     return sum(takewhile(bool, map(eq, one, other)))
 
 
-def _fitting(path: Path, parts: dict[int, Held], leads: Sequence[Lead]) -> list[int]:
+def _fitting(path: Path, parts: dict[int, WrappedTarget], leads: Sequence[Lead]) -> list[int]:
     """Of the clips nearest to it in the sample, those whose length and size it has."""
     nearness = [_shared_length(path, lead.path) for lead in leads]
     fitting, problems = [], []
@@ -112,22 +116,22 @@ def _fitting(path: Path, parts: dict[int, Held], leads: Sequence[Lead]) -> list[
                 for member, part in parts.items():
                     _check(part, lead.specs[member], lead.rank)
                 fitting.append(index)
-            except Refusal as problem:
+            except InputError as problem:
                 problems.append(problem)
     if not fitting:
         raise problems[0]
     return fitting
 
 
-def _check(part: Held, spec: Spec, rank: int) -> None:
+def _check(part: WrappedTarget, spec: Spec, rank: int) -> None:
     size = part.canvas or part.target._size
     if size is not None and size != spec.size:
         is_packed = part.canvas is None and part.target._shape[-3:-1] == spec.size
-        raise Refusal(
+        raise InputError(
             f"it is for frames of {size[0]}x{size[1]}, and the clip's are "
             f"{spec.height}x{spec.width}."
             + " Height and width must be its last axes, and a mask holds ids, not colours."
             * is_packed
         )
-    timed, route, _ = part.timed(Route(spec, ()), rank)
+    timed, route, _ = part.timed(Geometry(spec, ()), rank)
     timed._check(route.source.num_frames)

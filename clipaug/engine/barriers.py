@@ -11,11 +11,11 @@ from clipaug.engine.execution import Order
 from clipaug.engine.forms import TENSOR, Form, form_after
 from clipaug.engine.layouts import check_time_axis
 from clipaug.engine.pieces import execute, mask_values, materialised
-from clipaug.engine.reading import Unreadable, read
+from clipaug.engine.reading import NotAClip, read
 from clipaug.engine.unfinished import UnfinishedSource
 from clipaug.plan.axis import new
 from clipaug.plan.drawing import PADS_PARTS, Drawing, InnerCalls
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.markers import Call, PadTogether
 from clipaug.plan.ops import MASKS, EachFrame, Mix, Op, Views, spec_after
 from clipaug.plan.ops.structure import joined
@@ -91,7 +91,7 @@ class Journey:
     def result(self, rank: int, backend: str) -> Any:
         self.advance(rank, backend)
         if self.drawing.barrier:
-            raise Refusal(PADS_PARTS)
+            raise InputError(PADS_PARTS)
         return self.finished.value if self.finished else self.ending([self.order()], rank, backend)
 
     def _finish(self, value: Any, order: Order) -> None:
@@ -107,14 +107,14 @@ class Journey:
         try:
             clips = read(value, given.form.stated_layout, check_axes=self.drawing.has_more)
             if clips.rank != rank:
-                raise Unreadable(f"it was given rank {rank} and returned rank {clips.rank}.")
+                raise NotAClip(f"it was given rank {rank} and returned rank {clips.rank}.")
             returned = clips.sources[0].spec
             if self.drawing.has_more and rank == 4 and returned.channels != order.spec.channels:
                 check_time_axis(returned, clips.forms[0])
-        except Refusal as problem:
+        except InputError as problem:
             if not self.drawing.has_more:
                 return self._finish(value, order)
-            raise Refusal(
+            raise InputError(
                 f"{call.name} must return a clip for the steps after it, with its axes in the "
                 f"pipeline's layout (ToLayout and ToImage convert at no cost): {problem}"
             ) from None
@@ -141,9 +141,9 @@ class Journey:
             journey = Journey(DenseSource(frame, with_length(order.spec, 1)), order.form, drawing)
             journey.advance(3, backend)
             if drawing.barrier:
-                raise Refusal(PADS_PARTS)
+                raise InputError(PADS_PARTS)
             if journey.finished:
-                raise Refusal(
+                raise InputError(
                     f"{barrier.name} must return an image for each frame, got "
                     f"{type(journey.finished.value).__name__}."
                 )
@@ -157,7 +157,7 @@ class Journey:
 
 def _check_moves_nothing(call: Call, drawing: Drawing) -> None:
     if drawing.context and drawing.context.spatial and not call.pixels_only:
-        raise Refusal(
+        raise InputError(
             f"{call.name} might move pixels, and {drawing.context.spatial} would not follow. If it "
             "moves nothing, say so with ca.Lambda(..., pixels_only=True)."
         )
@@ -168,7 +168,7 @@ def _note_change(call: Call, drawing: Drawing, before: Spec, after: Spec) -> Non
         return
     if before.num_frames != after.num_frames or (context.spatial and before.size != after.size):
         if context.targets:
-            raise Refusal(
+            raise InputError(
                 f"{call.name} made a clip of {before} into {after}, which the sample's targets "
                 "cannot follow. Use clipaug's own transforms for that."
             )
@@ -178,7 +178,7 @@ def _note_change(call: Call, drawing: Drawing, before: Spec, after: Spec) -> Non
 def _mix_together(journeys: Sequence[Journey], backend: str) -> None:
     kinds = [[type(op) for op in journey.drawing.ops] for journey in journeys]
     if not all(Mix in own for own in kinds):
-        raise Refusal("only some clips of the batch are mixed. Draw that with ca.PerBatch.")
+        raise InputError("only some clips of the batch are mixed. Draw that with ca.PerBatch.")
     heads = [each.take(own.index(Mix) + 1) for each, own in zip(journeys, kinds, strict=True)]
     for journey, source in zip(journeys, materialised(heads, backend), strict=True):
         journey.source = source

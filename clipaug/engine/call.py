@@ -16,7 +16,7 @@ from clipaug.engine.keys import Seed
 from clipaug.engine.pieces import execute
 from clipaug.engine.repacking import repacked
 from clipaug.engine.structures import key_of, replaced
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.plan import Plan
 
 
@@ -57,7 +57,9 @@ def start(pipeline: Pipeline, sample: Any, seed: Seed | None, runs_all: bool, or
     """As `run` for one sample, whose clips come out `Unfinished`."""
     with Drawn(pipeline, sample, seed, None) as drawn:
         if drawn.clips[0].rank == 5:
-            raise Refusal("the first half of a split takes one sample at a time, and got a batch.")
+            raise InputError(
+                "the first half of a split takes one sample at a time, and got a batch."
+            )
         ending = partial(interrupt, key=drawn.keys.clips[0], runs_all=runs_all, origin=origin)
         return _result(drawn, ending)
 
@@ -71,7 +73,7 @@ def finish(pipeline: Pipeline, sample: Any, has_steps: bool) -> Any:
         orders = [Order(s, s.rest.ops, s.rest.result, s.rest.form) for s in clips.sources()]
         try:
             result = execute(orders, 5 if clips.is_batch else 4, pipeline.backend)
-        except Refusal as error:
+        except InputError as error:
             advice = " End the pipeline with a fixed size or ca.PadBatch."
             raise ValueError(
                 f"{pipeline.name}: {error}{advice * isinstance(error, Unstackable)}"
@@ -91,7 +93,7 @@ def draw_plans(
         ):
             for drawing in drawings:
                 if drawing.barrier:
-                    raise Refusal(
+                    raise InputError(
                         f"cannot draw a plan past {drawing.barrier.name}, whose result is only "
                         "known once it has run. Leave it out of the pipeline that you sample, or "
                         "rewrite it as a ca.Transform."

@@ -13,8 +13,7 @@ from clipaug.engine.eager import eager
 from clipaug.engine.reading import rank_of
 from clipaug.engine.structures import fields_of, is_pictures, leaves, with_fields
 from clipaug.engine.unfinished import Unfinished, packed
-from clipaug.targets.base import Target, as_tensor, joined
-from clipaug.targets.wrappers import tv_tensors, unwrapped
+from clipaug.targets.base import Target, as_tensor, joined, tv_tensors, unwrapped
 
 
 @eager

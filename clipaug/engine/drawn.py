@@ -26,8 +26,8 @@ from clipaug.engine.samples import Unpacked, unpack
 from clipaug.engine.structures import name
 from clipaug.engine.unfinished import UnfinishedSource
 from clipaug.plan.context import Context
-from clipaug.plan.drawing import ROOT_PLACE, Drawing, Settled
-from clipaug.plan.errors import Refusal, WrongChannels
+from clipaug.plan.drawing import ROOT_STREAM, Drawing, Settled
+from clipaug.plan.errors import InputError, WrongChannels
 from clipaug.plan.markers import Drawable
 from clipaug.plan.ops import PickFrames
 from clipaug.plan.padding import pad_together
@@ -117,7 +117,7 @@ class Drawn:
                         continue
                     first, other = lengths.setdefault(place, (length, lead))
                     if first != length and min(first, length) > 1:
-                        raise Refusal(
+                        raise InputError(
                             f"{name(other.path)} has {first} frames and {name(lead.path)} "
                             f"{length}, so {type(author).__name__} would not keep them in step. "
                             "Cut them to one length, or give each its own step with ca.Only."
@@ -133,14 +133,14 @@ class Drawn:
             given = self.current, self.unpacked, self.clips, self.leads, self.targets
             contexts, settled = contexts_for(*given), None  # steps may look at their clip's context
         return [
-            Drawing([(root, root, key, ROOT_PLACE)], spec, keys.batch, context, (), rng, settled)
+            Drawing([(root, root, key, ROOT_STREAM)], spec, keys.batch, context, (), rng, settled)
             for spec, key, context in zip(specs, keys.clips, contexts, strict=False)
         ]
 
     def _check(self) -> None:
         pipeline = self.pipeline
         if pipeline.mixer and self.clips[0].rank != 5:
-            raise Refusal(
+            raise InputError(
                 f"{pipeline.mixer} mixes the clips of a batch, and got a single one. Run it "
                 "after collation, on (B, T, C, H, W)."
             )
@@ -150,7 +150,7 @@ class Drawn:
         for key in pipeline.only:
             if not any(key in self.unpacked.names_of(clip) for clip in self.unpacked.clips):
                 found = ", ".join(name(clip.path) for clip in self.unpacked.clips)
-                raise Refusal(
+                raise InputError(
                     f"Only names {key!r}, but the sample's clips are {found}. Targets follow their "
                     "clip, and need no naming."
                 )
@@ -163,7 +163,7 @@ class Drawn:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if not isinstance(error, Refusal):
+        if not isinstance(error, InputError):
             return
         advice, current = "", self.current
         if isinstance(error, Unstackable):
@@ -175,7 +175,7 @@ class Drawn:
             advice = _layout_advice(pictures, form, error.accepted)
         elif len(self.clips) == 1 and [type(own) for own in self.clips[0].sources] == [LazySource]:
             advice = f" The clip is {self.unpacked.clips[0].value!r}."
-        error.blame(self.pipeline.name)
+        error.add_context(self.pipeline.name)
         raise ValueError(f"{error}{advice}") from None
 
 

@@ -12,13 +12,13 @@ from clipaug.backends.table import intermediate_bytes
 from clipaug.backends.work import Job, Output, Work
 from clipaug.engine.forms import Form, deliver
 from clipaug.engine.lazy import LazySource, decoded
-from clipaug.engine.machine import physical_memory, thread_budget
 from clipaug.engine.selection import run_selected
 from clipaug.plan.axis import new
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.fusing import fuse
 from clipaug.plan.ops import Op
 from clipaug.plan.spec import Spec
+from clipaug.process import physical_memory, thread_budget
 
 
 class Order(NamedTuple):
@@ -31,7 +31,7 @@ class Order(NamedTuple):
     partner: Source | None = None  # for a first op that mixes
 
 
-class Unstackable(Refusal):
+class Unstackable(InputError):
     """Clip `index` of a batch does not end like clip 0."""
 
     def __init__(self, message: str, index: int = 0) -> None:
@@ -44,7 +44,7 @@ def _check_stackable(orders: Sequence[Order]) -> None:
     for index in range(1, len(orders)):
         order = orders[index]
         if order.source.device != first.source.device:
-            raise Refusal(
+            raise InputError(
                 f"clip 0 is on {first.source.device} but clip {index} on {order.source.device}. "
                 "Move a batch to one device."
             )
@@ -55,7 +55,7 @@ def _check_stackable(orders: Sequence[Order]) -> None:
                 index,
             )
         if order.form is not first.form and order.form[:2] != first.form[:2]:
-            raise Refusal(
+            raise InputError(
                 f"clip 0 ends as {first.form} but clip {index} as {order.form}, so the batch "
                 "cannot be stacked. Pass clips of one kind, or end with ToImage()."
             )
@@ -78,7 +78,7 @@ def work_for(orders: Sequence[Order], rank: int) -> Work:
     if source.device.type == "cpu":
         needed = output.nbytes + sum(intermediate_bytes(work))
         if needed > physical_memory():
-            raise Refusal(
+            raise InputError(
                 f"a result of shape {output.shape} needs {needed / 1e9:,.0f} GB, and this machine "
                 f"has {physical_memory() / 1e9:,.0f} GB. Ask for smaller frames or fewer of them."
             )

@@ -16,17 +16,16 @@ from clipaug.engine.pieces import execute
 from clipaug.engine.samples import Unpacked
 from clipaug.engine.sanitizing import drop_rows
 from clipaug.engine.structures import Path, name
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
+from clipaug.plan.geometry import Geometry
 from clipaug.plan.ops import AsTensor, Blend, Mix, Op, spec_after
-from clipaug.plan.route import Route
 from clipaug.plan.spec import Spec
-from clipaug.targets.base import Resampler, Target, joined
-from clipaug.targets.foreign import Held
+from clipaug.targets.base import Resampler, Target, joined, unwrapped
+from clipaug.targets.foreign import WrappedTarget
 from clipaug.targets.rows import Label
-from clipaug.targets.wrappers import unwrapped
 
 # For each lead, each clip of its batch, and each view.
-Routes = Sequence[Sequence[Sequence[Route]]]
+Routes = Sequence[Sequence[Sequence[Geometry]]]
 
 
 def resample(
@@ -59,7 +58,7 @@ def follow(
 ) -> dict[Path, Any]:
     """The new values, by their path. Where the clip comes out as views, so do they."""
     values: dict[Path, Any] = {}
-    moves: list[tuple[Attached, Any, Sequence[Route]]] = []
+    moves: list[tuple[Attached, Any, Sequence[Geometry]]] = []
     resampler = partial(resample, backend=backend)
     for target in targets:
         with about(target.path):
@@ -96,26 +95,28 @@ def _one_lead(target: Attached, leads: Sequence[Lead], routes: Routes) -> int:
     first, *others = target.leads
     for other in others:
         if what_matters(other) != what_matters(first):
-            raise Refusal(
+            raise InputError(
                 f"it may belong to {name(leads[first].path)} or to {name(leads[other].path)}, "
                 "which move in different ways. Put it in a dict of its own with its clip."
             )
     return first
 
 
-def check_route(target: Target, route: Route) -> None:
+def check_route(target: Target, route: Geometry) -> None:
     if target._is_spatial and route.holds(Blend):
-        raise Refusal("it cannot follow AugMix, which blends several warps. Use RandAugment.")
+        raise InputError("it cannot follow AugMix, which blends several warps. Use RandAugment.")
     if not isinstance(target, Label) and route.holds(Mix):
-        raise Refusal("it cannot follow a clip that is mixed with another. Only labels can.")
+        raise InputError("it cannot follow a clip that is mixed with another. Only labels can.")
 
 
-def _moved(target: Attached, routes: Sequence[Route], rank: int, resampler: Resampler) -> Any:
+def _moved(target: Attached, routes: Sequence[Geometry], rank: int, resampler: Resampler) -> Any:
     """One target, with a batch axis if it can have one, or else a list of them."""
     parts = list(target.parts.values())
     for part, route in zip(parts, routes, strict=True):
         check_route(part.target, route)
-    items, ways, loses_time = zip(*map(Held.timed, parts, routes, [rank] * len(parts)), strict=True)
+    items, ways, loses_time = zip(
+        *map(WrappedTarget.timed, parts, routes, [rank] * len(parts)), strict=True
+    )
     stacks = target.is_batch and all(part.stacks for part in parts)
     if stacks and not any(loses_time) and len(set(map(type, items))) == 1:
         return type(items[0])._follow_batch(items, ways, resampler)
@@ -124,7 +125,7 @@ def _moved(target: Attached, routes: Sequence[Route], rank: int, resampler: Resa
     return joined(moved) if stacks else moved
 
 
-def _restored(target: Attached, moved: Any, routes: Sequence[Route]) -> Any:
+def _restored(target: Attached, moved: Any, routes: Sequence[Geometry]) -> Any:
     parts = list(target.parts.values())
     if not isinstance(moved, list):
         return parts[0].restore(moved._converted(routes[0]), routes[0])

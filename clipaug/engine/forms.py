@@ -10,10 +10,10 @@ import torch
 from PIL import Image
 
 from clipaug.backends.work import Output
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.ops import AsImages, AsLayout, AsTensor, Cast, EachFrame, Op
 from clipaug.plan.ops.conversion import image_modes
-from clipaug.targets.wrappers import tv_tensors
+from clipaug.targets.base import tv_tensors
 
 
 class Form(NamedTuple):
@@ -75,7 +75,7 @@ def deliver(result: torch.Tensor | list[Image.Image], output: Output, form: Form
 def _images(packed: np.ndarray, output: Output, form: Form) -> list[Image.Image]:
     spec = output.spec
     if not (modes := image_modes(spec)):
-        raise Refusal(f"no PIL mode holds a clip of {spec}. End the pipeline with ToImage().")
+        raise InputError(f"no PIL mode holds a clip of {spec}. End the pipeline with ToImage().")
     mode = form.image_mode if form.image_mode in modes else modes[0]
     frames = packed.reshape(-1, spec.height * spec.width * spec.channels)
     return [Image.frombytes(mode, (spec.width, spec.height), frame.data) for frame in frames]

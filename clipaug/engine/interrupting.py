@@ -13,7 +13,7 @@ from clipaug.engine.pieces import execute
 from clipaug.engine.structures import Path, leaves
 from clipaug.engine.unfinished import Rest, Unfinished
 from clipaug.plan import ops
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.frames import all_ops
 from clipaug.plan.ops import Op, spec_after, specs_along
 from clipaug.plan.plan import view_ops
@@ -52,7 +52,7 @@ def interrupt(
     """As `execute` for one clip, but gives each view `Unfinished`. Masks are complete."""
     (order,) = orders
     if rank == 3 and order.spec.num_frames == 1:
-        raise Refusal("a split pipeline takes clips, and got an image. Pass image[None].")
+        raise InputError("a split pipeline takes clips, and got an image. Pass image[None].")
     has_views = ops.Views in map(type, order.ops)
     shared_masks = [op for op in order.ops if type(op) in ops.MASKS]
     heads, rests = [], []

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple, SupportsIndex
 
 import torch
 
-from clipaug.backends.settings import setting
 from clipaug.backends.sources import CPU
-from clipaug.io.forks import no_fork
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.random import extend_key, make_key
+from clipaug.process import no_fork, setting
 
 Seed = SupportsIndex | Sequence[SupportsIndex]
 
@@ -76,13 +75,13 @@ def keys_for(
 
 def _keys_of_each(count: int, is_batch: bool, seed: Seed | None, seeds: Any) -> Keys:
     if seed is not None:
-        raise Refusal("got both seed= and seeds=. Pass one of them.")
+        raise InputError("got both seed= and seeds=. Pass one of them.")
     if not is_batch:
-        raise Refusal("seeds= is for a batch, and this is a single clip. Pass seed=.")
+        raise InputError("seeds= is for a batch, and this is a single clip. Pass seed=.")
     if hasattr(seeds, "tolist"):
         seeds = seeds.tolist()
     if not isinstance(seeds, Sequence) or len(seeds) != count:
-        raise Refusal(f"seeds= needs one seed for each of the {count} clips, got {seeds!r}.")
+        raise InputError(f"seeds= needs one seed for each of the {count} clips, got {seeds!r}.")
     return keys_of_clips([_key_of(each, "each of seeds") for each in seeds])
 
 

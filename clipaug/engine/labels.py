@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from clipaug.engine.structures import with_leaf_replaced
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.ops import Mix
 from clipaug.targets.rows import Label
 
@@ -21,7 +21,7 @@ def _default_labels(sample: Any) -> Any:
         keys = [key for key in found if "label" in str(key).lower()]
         keys = [key for key in keys if str(key).lower() in ("label", "labels")] or keys
         if len(keys) > 1:
-            raise Refusal(f"{keys} could each be the labels. Pick one with labels_getter=.")
+            raise InputError(f"{keys} could each be the labels. Pick one with labels_getter=.")
         return found[keys[0]] if keys else None
     return None if found is sample else found
 
@@ -29,19 +29,21 @@ def _default_labels(sample: Any) -> Any:
 def _soft(labels: torch.Tensor, mix: Mix, clips: int) -> torch.Tensor:
     classes = mix.num_classes
     if labels.ndim not in (1, 2) or len(labels) != clips:
-        raise Refusal(
+        raise InputError(
             f"labels must have shape ({clips},) or ({clips}, classes), got {tuple(labels.shape)}."
         )
     if labels.ndim == 2:
         if classes not in (None, labels.shape[1]):
-            raise Refusal(f"num_classes is {classes}, but the labels have {labels.shape[1]}.")
+            raise InputError(f"num_classes is {classes}, but the labels have {labels.shape[1]}.")
         return labels if labels.is_floating_point() else labels.float()
     if labels.is_floating_point():
-        raise Refusal(f"labels of rank 1 must be class indices, got {labels.dtype}. Use .long().")
+        raise InputError(
+            f"labels of rank 1 must be class indices, got {labels.dtype}. Use .long()."
+        )
     if classes is None:
-        raise Refusal("labels of rank 1 are class indices, and need num_classes=.")
+        raise InputError("labels of rank 1 are class indices, and need num_classes=.")
     if labels.device.type == "cpu" and not 0 <= labels.min() <= labels.max() < classes:
-        raise Refusal(
+        raise InputError(
             f"labels run from {labels.min()} to {labels.max()}, but num_classes={classes} allows "
             f"0 to {classes - 1}."
         )
@@ -56,9 +58,9 @@ def with_mixed_labels(sample: Any, mix: Mix, clips: int) -> Any:
     found = labels_of(sample, mix)
     given = found.data if isinstance(found, Label) else found
     if isinstance(given, list | tuple):
-        raise Refusal(f"labels must be one tensor, got a {type(given).__name__}.")
+        raise InputError(f"labels must be one tensor, got a {type(given).__name__}.")
     if not isinstance(given, torch.Tensor | np.ndarray) or given.ndim > 3:
-        raise Refusal(
+        raise InputError(
             'found no labels to mix. Call it as (clips, labels) or with a "label" key, or pass '
             "labels_getter=: a function that finds them, or None."
         )

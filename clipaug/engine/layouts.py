@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from clipaug.engine.forms import Form
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.spec import LAYOUTS, Spec
 
 _USUAL_CHANNELS = (1, 3, 4)
@@ -39,7 +39,7 @@ def check_channel_axis(shape: tuple[int, ...], layout: str, stated: bool) -> Non
     if narrow_sides and sizes["C"] >= (_SUSPECT_STATED_CHANNELS if stated else _SUSPECT_CHANNELS):
         hint = layout_hint(shape, layout, narrow_sides)
         if hint:
-            raise Refusal(
+            raise InputError(
                 f"frames of {sizes['H']}x{sizes['W']} with {sizes['C']} channels look like "
                 f"mixed-up axes.{hint}"
             )
@@ -48,7 +48,7 @@ def check_channel_axis(shape: tuple[int, ...], layout: str, stated: bool) -> Non
 def check_not_grey_clip(shape: Sequence[int]) -> None:
     """For an array of rank 3, which is read as one image."""
     if shape[2] >= _SUSPECT_STATED_CHANNELS and shape[0] not in _USUAL_CHANNELS:
-        raise Refusal(
+        raise InputError(
             f"an array of shape {tuple(shape)} would be one image of {shape[2]} channels. Grey "
             'frames need a channel axis: clip[..., None]. If it is an image, state layout="THWC".'
         )
@@ -58,7 +58,7 @@ def check_time_axis(spec: Spec, form: Form) -> None:
     """Before frames are picked: CTHW read as TCHW would have its colours picked instead."""
     is_suspect = spec.num_frames in (1, 3) and spec.channels > max(_USUAL_CHANNELS)
     if is_suspect and form.kind == "tensor" and form.stated_layout is None:
-        raise Refusal(
+        raise InputError(
             f"{spec.num_frames} frames of {spec.channels} channels look like CTHW read as TCHW. "
             'State which it is, with Compose([...], layout="CTHW") or layout="TCHW".'
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from clipaug.engine.reading import Unreadable, rank_of
+from clipaug.engine.reading import NotAClip, rank_of
 from clipaug.engine.strays import SMALLEST_PICTURE
 from clipaug.engine.structures import Path, fields_of, is_pictures, name
 from clipaug.targets.foreign import is_target
@@ -26,13 +26,13 @@ def check_frame_lists(value: Any, path: Path, declared: Container[Any]) -> None:
         return
     ranks = [rank_of(item) for item in value]
     if ranks.count(3) == len(ranks):
-        raise Unreadable(f"{name(path)} is a tuple of frames. Pass them as a list.")
+        raise NotAClip(f"{name(path)} is a tuple of frames. Pass them as a list.")
     if ranks.count(3) > len(ranks) / 2 and None in ranks:
         odd = ranks.index(None)
-        raise Unreadable(f"{name((*path, odd))} is a {type(value[odd]).__name__} among frames.")
+        raise NotAClip(f"{name((*path, odd))} is a {type(value[odd]).__name__} among frames.")
     shapes = {item.shape if isinstance(item, np.ndarray) else () for item in value}
     if len(shapes) == 1 and len(shape := shapes.pop()) == 2 and min(shape) >= SMALLEST_PICTURE:
-        raise Unreadable(
+        raise NotAClip(
             f"{name(path)} looks like grey frames. They need a channel axis: frame[..., None]. If "
             "they are masks, wrap them in ca.Mask."
         )

@@ -17,7 +17,7 @@ from clipaug.engine.ranges import RANGED, check_range
 from clipaug.engine.shrinking import shrunk
 from clipaug.plan import ops
 from clipaug.plan.cuts import MAY_CUT, picking_early, pieces
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.frames import all_ops, source_frames
 from clipaug.plan.fusing import fuse
 from clipaug.plan.ops import Op, spec_after
@@ -56,7 +56,9 @@ def _doing(order: Order, plan: Sequence[Op], form: Form = TENSOR) -> Order:
 
 def _alike(what: str, each: Sequence[object]) -> None:
     if any(one != each[0] for one in each):
-        raise Refusal(f"the clips of the batch differ in their {what}. Draw it with ca.PerBatch.")
+        raise InputError(
+            f"the clips of the batch differ in their {what}. Draw it with ca.PerBatch."
+        )
 
 
 def _results(orders: Sequence[Order], rank: int, backend: str) -> list[Any]:
@@ -151,7 +153,7 @@ def past_mixing(orders: Sequence[Order], rank: int, backend: str) -> list[Order]
         if not found:
             return list(orders)
         if rank != 5:
-            raise Refusal(
+            raise InputError(
                 "mixing needs the whole batch at once. Mix before any views that call functions, "
                 "and apply a plan that mixes to a batch."
             )

@@ -15,10 +15,10 @@ from clipaug.engine.layouts import axes_of, check_channel_axis, check_not_grey_c
 from clipaug.engine.lazy import LazySource
 from clipaug.engine.unfinished import Unfinished, UnfinishedSource
 from clipaug.io.lazy import LazyClip
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.ops.conversion import IMAGE_MODES
 from clipaug.plan.spec import DTYPE_NAMES, DTYPES, MAX_SIDE, Spec, dtype_name, spec_of
-from clipaug.targets.wrappers import tv_tensors
+from clipaug.targets.base import tv_tensors
 
 _ARRAY_DTYPES_BY_CODE = {
     np.dtype(dtype_name(dtype)).char: dtype for dtype in DTYPES if dtype is not torch.bfloat16
@@ -27,7 +27,7 @@ _NEVER_PICTURES = frozenset((dict, tuple, str, int, float))  # most of what a sa
 _IMAGE_KINDS = {mode: kind for kind, modes in IMAGE_MODES.items() for mode in modes}
 
 
-class Unreadable(Refusal):
+class NotAClip(InputError):
     """The value is not a clip, or not one that is supported."""
 
 
@@ -68,11 +68,11 @@ def read(
         return _read_dense(value, layout, check_axes)
     rank = rank_of(value)
     if rank is None:
-        raise Unreadable(f"expected a clip, got {type(value).__name__}.")
+        raise NotAClip(f"expected a clip, got {type(value).__name__}.")
     if isinstance(value, Image.Image):
         return _read_images([value], layout, 3)
     if resumes != isinstance(value, Unfinished):
-        raise Unreadable(
+        raise NotAClip(
             "what the first half of a split gives goes to its second half, and nothing else does. "
             "Collate it with ca.collate."
         )
@@ -92,10 +92,10 @@ def read(
 
 def _checked(spec: Spec) -> Spec:
     if spec.num_frames == 0:
-        raise Unreadable(f"the clip has no frames ({spec}). Pass at least one.")
+        raise NotAClip(f"the clip has no frames ({spec}). Pass at least one.")
     sizes = spec.channels, spec.height, spec.width
     if min(sizes) < 1 or max(sizes) > MAX_SIDE:
-        raise Unreadable(
+        raise NotAClip(
             f"got a clip of {spec}. Channels, height and width must be from 1 to {MAX_SIDE:,}."
         )
     return spec
@@ -106,7 +106,7 @@ def _unwrapped(pixels: Pixels, layout: str | None) -> tuple[Pixels, torch.dtype,
     if isinstance(pixels, torch.Tensor):
         dtype, wrapper, module = pixels.dtype, None, tv_tensors()
         if pixels.layout is not torch.strided or pixels.is_nested:
-            raise Unreadable("sparse and nested tensors are not supported. Pass dense clips.")
+            raise NotAClip("sparse and nested tensors are not supported. Pass dense clips.")
         if module and isinstance(pixels, module.TVTensor):
             wrapper, pixels = type(pixels), pixels.as_subclass(torch.Tensor)
         pixels, form = pixels.resolve_neg(), Form("tensor", layout, None, wrapper)
@@ -116,7 +116,7 @@ def _unwrapped(pixels: Pixels, layout: str | None) -> tuple[Pixels, torch.dtype,
         if dtype and not (pixels.dtype.isnative and pixels.flags.aligned):
             pixels = pixels.astype(pixels.dtype.newbyteorder("="))
     if dtype is None or dtype not in DTYPES:
-        raise Unreadable(
+        raise NotAClip(
             f"a clip of dtype {pixels.dtype} is not supported. Convert it to one of {DTYPE_NAMES}."
         )
     return pixels, dtype, form
@@ -138,7 +138,7 @@ def _read_dense(value: Pixels, layout: str | None, check_axes: bool) -> Clips:
     pixels, dtype, form = _unwrapped(value, layout)
     if rank not in (3, 4, 5):
         expected = [axes_of(form.layout, fitting) for fitting in (3, 4, 5)]
-        raise Unreadable(
+        raise NotAClip(
             f"got shape {tuple(value.shape)}, of rank {rank}. Pass an image ({expected[0]}), a "
             f"clip ({expected[1]}) or a batch ({expected[2]}). Grey frames need a channel axis too."
         )
@@ -146,7 +146,7 @@ def _read_dense(value: Pixels, layout: str | None, check_axes: bool) -> Clips:
         check_not_grey_clip(pixels.shape)
     pixels = _channels_first(pixels, form, check_axes)
     if rank == 5 and len(pixels) == 0:
-        raise Unreadable(f"the batch of shape {tuple(value.shape)} has no clips.")
+        raise NotAClip(f"the batch of shape {tuple(value.shape)} has no clips.")
     clips = list(pixels) if rank == 5 else [pixels if rank == 4 else pixels[None]]
     frames, channels, height, width = clips[0].shape
     spec = _checked(spec_of(frames, channels, height, width, dtype))
@@ -165,7 +165,7 @@ def _check_alike(frames: Sequence[Any]) -> None:
     first = _summary(frames[0])
     for index, frame in enumerate(frames):
         if _summary(frame) != first:
-            raise Unreadable(
+            raise NotAClip(
                 f"frame 0 is {first}, but frame {index} is {_summary(frame)}. Bring the frames of "
                 "a clip to one size and type. A batch is a list of clips, each a list of frames."
             )
@@ -199,7 +199,7 @@ def _read_images(values: list[Image.Image], layout: str | None, rank: int) -> Cl
     _check_alike(images)
     first = images[0]
     if first.mode not in _IMAGE_KINDS:
-        raise Unreadable(
+        raise NotAClip(
             f"PIL images in mode {first.mode} are not supported. Convert them to one of "
             f"{', '.join(_IMAGE_KINDS)}."
         )

@@ -12,11 +12,11 @@ from clipaug.engine.reading import Clips
 from clipaug.engine.samples import Unpacked
 from clipaug.engine.strays import check_no_map, check_no_series
 from clipaug.engine.structures import Path, at, name
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.frames import all_ops
+from clipaug.plan.geometry import Geometry
 from clipaug.plan.ops import Mix, Op, PickFrames, Views
 from clipaug.plan.plan import view_ops
-from clipaug.plan.route import Route
 
 # For each lead, the ops of each clip of its batch.
 Histories = Sequence[Sequence[tuple[Op, ...]]]
@@ -30,7 +30,9 @@ def leads_of(unpacked: Unpacked, clips: Sequence[Clips]) -> list[Lead]:
     sizes = [f"a batch of {len(lead.specs)}" if lead.rank == 5 else "no batch" for lead in leads]
     for lead, size in zip(leads, sizes, strict=True):
         if size != sizes[0]:
-            raise Refusal(f"{name(leads[0].path)} is {sizes[0]}, but {name(lead.path)} is {size}.")
+            raise InputError(
+                f"{name(leads[0].path)} is {sizes[0]}, but {name(lead.path)} is {size}."
+            )
     return leads
 
 
@@ -54,7 +56,7 @@ def repacked(
     if targets:
         routes = [
             [
-                [Route.of(spec, view) for view in view_ops(ops)]
+                [Geometry.of(spec, view) for view in view_ops(ops)]
                 for spec, ops in zip(lead.specs, own, strict=True)
             ]
             for lead, own in zip(leads, histories, strict=True)
@@ -74,7 +76,7 @@ def _mixes(ops: tuple[Op, ...]) -> list[Mix]:
         for view in view_ops(ops)
     )
     if any(other != mixes for other in others):
-        raise Refusal(
+        raise InputError(
             "the views are mixed differently, so one set of labels cannot follow them. Mix before "
             "or after the views, or pass labels_getter=None."
         )

@@ -17,10 +17,10 @@ from clipaug.engine.reading import Clips, read
 from clipaug.engine.repacking import leads_of, repacked
 from clipaug.engine.samples import Kinds, checked_keys, unpack
 from clipaug.engine.structures import key_of, name
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
+from clipaug.plan.geometry import Geometry
 from clipaug.plan.ops import Blend, Mix, spec_after
 from clipaug.plan.plan import Plan
-from clipaug.plan.route import Route
 from clipaug.plan.spec import LAYOUTS
 
 Plans = Plan | Sequence[Plan]
@@ -30,9 +30,9 @@ Plans = Plan | Sequence[Plan]
 def _blaming(function: str) -> Iterator[None]:
     try:
         yield
-    except Refusal as refusal:
-        refusal.blame(function)
-        raise ValueError(str(refusal)) from None
+    except InputError as error:
+        error.add_context(function)
+        raise ValueError(str(error)) from None
 
 
 def _listed(function: str, plan: Any) -> list[Plan]:
@@ -62,15 +62,17 @@ def apply(
     first = _listed("apply", next(iter(by_key.values())) if by_key else plan)[0]
     with _blaming("apply"):
         if backend not in BACKENDS:
-            raise Refusal(f"backend must be one of {BACKENDS}, got {backend!r}.")
+            raise InputError(f"backend must be one of {BACKENDS}, got {backend!r}.")
         if layout is not None and layout not in LAYOUTS:
-            raise Refusal(f"layout must be one of {LAYOUTS}, got {layout!r}.")
+            raise InputError(f"layout must be one of {LAYOUTS}, got {layout!r}.")
         layout = layout or first._layout
         keys = first._keys if keys is None else checked_keys("apply", keys)
         unpacked = unpack(clip, layout, keys, needs_clip=False)
         if by_key and by_key.keys() != {key_of(each.path) for each in unpacked.clips}:
             found = ", ".join(name(each.path) for each in unpacked.clips) or "none"
-            raise Refusal(f"the plans are for {list(by_key)}, but the sample's clips are {found}.")
+            raise InputError(
+                f"the plans are for {list(by_key)}, but the sample's clips are {found}."
+            )
         clips = [read(each.value, layout) for each in unpacked.clips]
         if clips:
             given = [by_key[key_of(each.path)] if by_key else plan for each in unpacked.clips]
@@ -90,12 +92,14 @@ def apply(
 def _replays(given: Any, clips: Clips) -> list[Order]:
     plans = [given] * len(clips.sources) if isinstance(given, Plan) else _listed("apply", given)
     if len(plans) != len(clips.sources):
-        raise Refusal(f"got {len(plans)} plans for {len(clips.sources)} clips. Pass one for each.")
+        raise InputError(
+            f"got {len(plans)} plans for {len(clips.sources)} clips. Pass one for each."
+        )
     orders = []
     for plan, source, form in zip(plans, clips.sources, clips.forms, strict=True):
         spec = source.spec
         if (spec.num_frames, spec.size) != (plan.source.num_frames, plan.source.size):
-            raise Refusal(
+            raise InputError(
                 f"the plan was drawn for a clip of {plan.source}, got {spec}. Length and frame "
                 "size must match: draw a new plan for this clip."
             )
@@ -113,13 +117,13 @@ def invert(plan: Plans, targets: Any, *, keys: Kinds | None = None) -> Any:
     """
     plans = _listed("invert", plan)
     with _blaming("invert"):
-        forwards = [Route.of(each.source, each._only_view()) for each in plans]
+        forwards = [Geometry.of(each.source, each._only_view()) for each in plans]
         if any(route.holds(Blend, Mix) for route in forwards):
-            raise Refusal("a plan that blends or mixes pictures cannot be undone.")
+            raise InputError("a plan that blends or mixes pictures cannot be undone.")
         routes = [[route.inverse()] for route in forwards]
         unpacked = unpack(targets, None, checked_keys("invert", keys or {}), needs_clip=False)
         if unpacked.clips:
-            raise Refusal(
+            raise InputError(
                 f"what is {name(unpacked.clips[0].path)}? Wrap it in ca.Boxes, ca.Keypoints, "
                 "ca.Mask, ca.Map or ca.Flow, or in ca.Keep if it is to stay."
             )

@@ -10,14 +10,14 @@ import torch
 
 from clipaug.engine.collation import collate
 from clipaug.engine.near_misses import check_frame_lists, inventory
-from clipaug.engine.reading import Unreadable, rank_of
+from clipaug.engine.reading import NotAClip, rank_of
 from clipaug.engine.strays import check_hides_nothing, check_no_strays, pictures_in
 from clipaug.engine.structures import Path, at, is_pictures, leaves, name, names_on, replaced
 from clipaug.engine.unfinished import Unfinished
 from clipaug.io.lazy import LazyClip
+from clipaug.targets.base import tv_tensors
 from clipaug.targets.foreign import KINDS, is_target
 from clipaug.targets.rows import Keep
-from clipaug.targets.wrappers import tv_tensors
 
 Kinds = Mapping[Any, Any]  # what `keys=` says that values are
 
@@ -104,7 +104,7 @@ def _unpack_list(samples: list[Any], layout: str | None, keys: Kinds) -> Unpacke
         found = {clip.path: rank_of(clip.value) for clip in own.clips}
         if found != dict.fromkeys(paths, 4):
             has = ", ".join(f"rank {rank} at {name(path)}" for path, rank in found.items())
-            raise Unreadable(
+            raise NotAClip(
                 f"each sample of a batch needs one clip (rank 4) at {', '.join(map(name, paths))}, "
                 f"but sample {index} has pictures of {has}."
             )
@@ -126,7 +126,7 @@ def _with_kinds(sample: Any, keys: Kinds) -> list[Leaf]:
             unused.pop(key, None)
         found.append(Leaf(path, value, keys[named[-1]] if named else None))
     if unused and found[0].path:
-        raise Unreadable(
+        raise NotAClip(
             f"keys= names {', '.join(map(repr, unused))}, which the sample lacks: "
             f"{inventory(found)}."
         )
@@ -162,7 +162,7 @@ def _parts(sample: Any, layout: str | None, keys: Kinds, needs_clip: bool) -> Pa
     elif needs_clip or not targets:
         found = inventory([*leaves(sample)])
         advice = " Targets alone are moved by ca.apply(plan, targets)." if targets else ""
-        raise Unreadable(f"found no frames: {found}. Pass {_ACCEPTED}.{advice}")
+        raise NotAClip(f"found no frames: {found}. Pass {_ACCEPTED}.{advice}")
     return parts
 
 
@@ -171,7 +171,7 @@ def _clips_under(leaf: Leaf) -> list[Leaf]:
     found = [Leaf(path, value) for path, value in leaves(leaf.value, leaf.path)]
     for path, value, _ in found:
         if not is_pictures(value):
-            raise Unreadable(
+            raise NotAClip(
                 f'keys= calls {name(path)} a "clip", but it is a {type(value).__name__}.'
             )
     return found

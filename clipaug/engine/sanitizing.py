@@ -10,12 +10,12 @@ import torch
 from clipaug.engine.attaching import Attached, Lead, about, member_at
 from clipaug.engine.samples import Leaf, Unpacked
 from clipaug.engine.structures import Path, at, name
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
+from clipaug.plan.geometry import Geometry
 from clipaug.plan.ops import Sanitize
-from clipaug.plan.route import Route
-from clipaug.targets.wrappers import tv_tensors
+from clipaug.targets.base import tv_tensors
 
-Move = tuple[Attached, Any, Sequence[Route]]
+Move = tuple[Attached, Any, Sequence[Geometry]]
 
 
 def drop_rows(
@@ -32,14 +32,14 @@ def drop_rows(
             continue
         with about(target.path):
             if has_views or target.is_batch:
-                raise Refusal(
+                raise InputError(
                     "torchvision's boxes can be sanitised only in one view of one sample. Use "
                     "ca.Boxes, which keep their labels and need lose no row."
                 )
             keeps = moved[0].valid
             for path, labels in _labels(unpacked, target, leads, steps[-1].labels_getter):
                 if labels.shape[:1] != keeps.shape:
-                    raise Refusal(
+                    raise InputError(
                         f"it has {len(keeps)} boxes, but {name(path)} {tuple(labels.shape)}."
                     )
                 values[path] = labels[keeps.to(labels.device)]
@@ -83,7 +83,7 @@ def _labels(
         wanted = given if isinstance(given, tuple | list) else [given]
         found = [leaf for leaf in others if any(leaf.value is each for each in wanted)]
     if not found:
-        raise Refusal(
+        raise InputError(
             'found no labels to drop with its rows. Put a "labels" tensor beside it, or pass '
             "labels_getter=: a function that gives the sample's own tensors, or None."
         )

@@ -12,15 +12,14 @@ import torch
 from PIL import Image
 
 from clipaug.backends.capture import is_capturing
-from clipaug.backends.settings import setting
 from clipaug.backends.sources import ImageSource
-from clipaug.backends.torch.resizing import HAS_SIMD
+from clipaug.backends.torch.geometry import HAS_SIMD
 from clipaug.backends.triton import KernelFault, faults, interpreted
 from clipaug.backends.work import Backend, Work
 from clipaug.engine.choice import BACKENDS, Choice, Situation, choose, obstacle
 from clipaug.engine.toolchain import toolchain_advice
-from clipaug.io.forks import imported
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
+from clipaug.process import imported, setting
 
 _PLAIN_TENSORS = frozenset((torch.Tensor, torch.nn.Parameter))
 _PACKAGE = Path(__file__).parents[1]
@@ -95,7 +94,7 @@ def select(work: Work, backend: str) -> Choice:
     situation, forced = _situation(work), asked_for(backend)
     if forced:
         if problem := obstacle(forced.backend, situation, interpreted()):
-            raise Refusal(
+            raise InputError(
                 f"the {forced.backend} backend ({forced.reason}) cannot run: {problem}. "
                 'Use backend="auto".'
             )

@@ -13,23 +13,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from clipaug.backends.settings import setting
 from clipaug.backends.sources import DenseSource, Pixels
 from clipaug.engine.drawn import Drawn, Early, Pipeline
 from clipaug.engine.execution import Order, work_for
 from clipaug.engine.forms import Form, form_after
 from clipaug.engine.keys import Seed, keys_for
-from clipaug.engine.machine import thread_budget
 from clipaug.engine.ranges import may_warn
 from clipaug.engine.selection import select
 from clipaug.plan import ops
 from clipaug.plan.cuts import pieces
-from clipaug.plan.drawing import ROOT_PLACE, Drawing
-from clipaug.plan.errors import Refusal
+from clipaug.plan.drawing import ROOT_STREAM, Drawing
+from clipaug.plan.errors import InputError
 from clipaug.plan.fusing import resized_crop
 from clipaug.plan.ops import Op, spec_after
 from clipaug.plan.plan import view_ops
 from clipaug.plan.spec import Spec
+from clipaug.process import setting, thread_budget
 
 KINDS = (torch.Tensor, np.ndarray)
 _MOST_KEPT = 1024
@@ -82,8 +81,8 @@ def attempt(key: Hashable, pipeline: Pipeline, clip: Pixels, seed: Seed | None) 
         return None
     keys, root = keys_for(1, False, seed, None, pipeline.is_random), pipeline.root
     try:
-        drawing = Drawing([(root, root, keys.clips[0], ROOT_PLACE)], shape.spec, keys.batch)
-    except Refusal:
+        drawing = Drawing([(root, root, keys.clips[0], ROOT_STREAM)], shape.spec, keys.batch)
+    except InputError:
         return Early(keys, None)  # the full way words the error
     if drawing.barrier:
         return Early(keys, drawing)

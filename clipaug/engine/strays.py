@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from clipaug.engine.reading import Unreadable, rank_of
+from clipaug.engine.reading import NotAClip, rank_of
 from clipaug.engine.structures import Path, fields_of, leaves, name
 from clipaug.engine.unfinished import Unfinished
 from clipaug.io.lazy import LazyClip
+from clipaug.targets.base import depth
 from clipaug.targets.foreign import is_target
-from clipaug.targets.ragged import depth
 from clipaug.targets.rows import Series
 
 Found = tuple[Path, Any]
@@ -75,9 +75,9 @@ def check_no_strays(
             raise _second_picture(clips[0][0], path)
 
 
-def _second_picture(clip: Path, other: Path) -> Unreadable:
+def _second_picture(clip: Path, other: Path) -> NotAClip:
     key = other[-1] if len(other) == 1 or not isinstance(other[-1], int) else other[0]
-    return Unreadable(
+    return NotAClip(
         f"{name(clip)} and {name(other)} both look like pictures. What is the second one? It would "
         f'be left behind as the clip moves. Say so with Compose(..., keys={{{key!r}: "mask"}}), or '
         '"map", "flow" or "keep", or wrap it in ca.Mask, ca.Map, ca.Flow or ca.Keep. If both are '
@@ -99,7 +99,7 @@ def _check_not_coordinates(path: Path, value: Any) -> None:
     width = np.shape(value)[-1] if depth(value) else path[-1] + 1 if is_in_list else 0
     for wrapper, pattern, widths in _COORDINATE_KEYS:
         if width in widths and pattern.search(key):
-            raise Unreadable(
+            raise NotAClip(
                 f"{name(path[: named[-1] + 1])} looks like coordinates, and would be left behind "
                 f"as the clip moves. Wrap it in {wrapper}, or in ca.Keep if it is to stay."
             )
@@ -117,7 +117,7 @@ def check_hides_nothing(path: Path, value: Any, kind: Any) -> None:
             return
         for own, leaf in leaves(inside, path):
             if is_target(leaf):
-                raise Unreadable(
+                raise NotAClip(
                     f"{name(own)} is inside a Series, which follows in time only. Give each kind "
                     "of target for all frames at once, as in ca.Boxes([frame_0, frame_1, ...])."
                 )
@@ -127,7 +127,7 @@ def check_hides_nothing(path: Path, value: Any, kind: Any) -> None:
         and not is_target(value)
         and any(map(is_target, getattr(value, "__dict__", {}).values()))
     ):
-        raise Unreadable(
+        raise NotAClip(
             f"{name(path)} is a {type(value).__name__}, whose targets would be left behind. Make "
             "it a dict or a dataclass."
         )
@@ -147,7 +147,7 @@ def check_no_series(path: Path, value: Any, frames: int, time: int) -> None:
     else:
         rows, what = (len(value),) if type(value) in (list, tuple) and not time else (), ""
     if frames > 1 and rows == (frames,):
-        raise Unreadable(
+        raise NotAClip(
             f"{name(path)}{what} has a row for each of the clip's {frames} frames, and would no "
             "longer match them. Wrap it in ca.Series, or in ca.Keep if it is to stay. Boxes for "
             "each frame go in one ca.Boxes."

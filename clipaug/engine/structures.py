@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from clipaug.engine.reading import Unreadable, rank_of
+from clipaug.engine.reading import NotAClip, rank_of
 from clipaug.targets.foreign import is_target
 
 Path = tuple[Any, ...]
@@ -101,7 +101,7 @@ def leaves(value: Any, path: Path = (), whole: Container[Any] = ()) -> Iterator[
 def with_leaf_replaced(sample: Any, old: Any, new: Any) -> Any:
     paths = [path for path, leaf in leaves(sample) if leaf is old]
     if not paths:
-        raise Unreadable("labels_getter must return one of the sample's own tensors, not a copy.")
+        raise NotAClip("labels_getter must return one of the sample's own tensors, not a copy.")
     for path in paths:
         sample = replaced(sample, path, new)
     return sample

@@ -10,8 +10,7 @@ import numpy as np
 import torch
 
 from clipaug.io import restore_clip
-from clipaug.io.errors import ReadError, changed, check_frame_size
-from clipaug.io.files import open_binary
+from clipaug.io.files import ReadError, changed, check_frame_size, open_binary
 from clipaug.io.lazy import LazyClip, average_rate
 from clipaug.plan.spec import Spec
 from clipaug.plan.stage import Region

@@ -1,8 +1,11 @@
-"""What every lazy clip offers."""
+"""What every lazy clip offers, slices of one, and a torchcodec decoder as one."""
 
 from __future__ import annotations
 
 import operator
+import os
+import sys
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, SupportsIndex, overload
@@ -11,9 +14,10 @@ import numpy as np
 import torch
 
 from clipaug.io import restore_clip
+from clipaug.io.files import ReadError, check_frame_size
 from clipaug.plan.spec import Spec, with_length
 from clipaug.plan.stage import Region
-from clipaug.plan.wording import counted
+from clipaug.plan.text import counted
 
 # Far less than any clock's tick, and far more than the rounding of a time in seconds.
 _TIME_SLACK = 1e-8
@@ -183,3 +187,60 @@ def average_rate(times: np.ndarray | None, stated: float | None) -> float | None
         return stated
     steps, span = len(times) - 1, float(times[-1] - times[0])
     return stated if stated and abs(span * stated - steps) < 0.5 + steps / 100 else steps / span
+
+
+def is_decoder(source: object) -> bool:
+    # Whoever has a decoder has imported torchcodec.
+    module = sys.modules.get("torchcodec.decoders")
+    return module is not None and isinstance(source, module.VideoDecoder)
+
+
+class TorchcodecClip(LazyClip):
+    """Its length, pixels and rate are what the decoder says they are."""
+
+    name = "<torchcodec VideoDecoder>"
+
+    def __init__(self, decoder: Any) -> None:
+        self._decoder, self._lock, self._process = decoder, threading.Lock(), os.getpid()
+        check_frame_size(self.name, decoder.metadata.height or 0, decoder.metadata.width or 0)
+        # Only a frame shows the device, the order of axes and the decoder's own transforms.
+        first = self._frames([0])[0]
+        self._is_packed = first.shape[0] != 3
+        channels, height, width = (first.permute(2, 0, 1) if self._is_packed else first).shape
+        self._spec = Spec(len(decoder), channels, height, width, first.dtype)
+        self.device = first.device
+
+    @property
+    def spec(self) -> Spec:
+        return self._spec
+
+    @property
+    def fps(self) -> float | None:
+        rate: float | None = self._decoder.metadata.average_fps
+        return rate
+
+    def _frames(self, frames: Sequence[int]) -> torch.Tensor:
+        if os.getpid() != self._process:
+            raise RuntimeError(_ONE_PROCESS)
+        try:
+            with self._lock:
+                data: torch.Tensor = self._decoder.get_frames_at(list(frames)).data
+        except (RuntimeError, IndexError) as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                raise
+            raise ReadError(f"{self.name}: cannot decode its video: {error}") from error
+        return data
+
+    def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray | torch.Tensor]:
+        data = self._frames(frames)
+        data = data.permute(0, 3, 1, 2) if self._is_packed else data
+        return data[..., region.top : region.bottom, region.left : region.right].unbind()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError(_ONE_PROCESS)
+
+
+_ONE_PROCESS = (
+    "A torchcodec VideoDecoder works only in the process that made it. "
+    "Make it in Dataset.__getitem__, or give clipaug.open the path."
+)

@@ -9,15 +9,12 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from clipaug.io import folders
 from clipaug.io.arrays import ArrayClip
-from clipaug.io.errors import MissingFile, ReadError
-from clipaug.io.files import Encoded, name_of
-from clipaug.io.forks import imported
-from clipaug.io.frames import FramesClip
-from clipaug.io.lazy import LazyClip
-from clipaug.io.torchcodec import TorchcodecClip, is_decoder
-from clipaug.plan.wording import counted
+from clipaug.io.files import Encoded, MissingFile, ReadError, name_of
+from clipaug.io.frames import FramesClip, frames_in, frames_matching, is_frame_name
+from clipaug.io.lazy import LazyClip, TorchcodecClip, is_decoder
+from clipaug.plan.text import counted
+from clipaug.process import imported
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _FFMPEG_NUMBER = re.compile(r"%[0-9]*d")
@@ -100,10 +97,10 @@ def _resolved(source: Any) -> tuple[str, Encoded | list[Encoded]]:
     if isinstance(encoded, bytes):
         return name_of(encoded), [encoded] if _PICTURE.match(encoded) else encoded
     if os.path.isdir(encoded):
-        return encoded, [*folders.frames_in(encoded)]
+        return encoded, [*frames_in(encoded)]
     if os.path.lexists(encoded):
-        return encoded, [encoded] if folders.is_frame_name(encoded) else encoded
-    if matches := folders.frames_matching(encoded):
+        return encoded, [encoded] if is_frame_name(encoded) else encoded
+    if matches := frames_matching(encoded):
         return encoded, [*matches]
     problem = "matches no frames" if "*" in encoded else "no such file or folder"
     if _FFMPEG_NUMBER.search(os.path.basename(encoded)):

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from clipaug.plan import drift
 from clipaug.plan.context import Context, SpecInContext
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.frames import all_ops
 from clipaug.plan.markers import (
-    AtPlaces,
+    AtStreams,
     Attempts,
     Call,
     Drawable,
@@ -36,10 +36,10 @@ from clipaug.plan.ops import (
     Sanitize,
     Views,
 )
-from clipaug.plan.random import CapturedRng, Rng, places_within
+from clipaug.plan.random import CapturedRng, Rng, substreams
 from clipaug.plan.spec import Spec, with_length
 
-ROOT_PLACE = 0x9AE16A3B2F90404F
+ROOT_STREAM = 0x9AE16A3B2F90404F
 # Far above any real pipeline; a `draw` that returns its own transform would never end.
 _MAX_STEPS = 100_000
 PADS_PARTS = "PadBatch cannot pad views or single frames. Give it a call of its own."
@@ -111,8 +111,8 @@ class Drawing:
         """Draw on past a barrier that needed no pixels, and has come to `ops`."""
         try:
             self._unfold(list(ops), *self._waiting)
-        except Refusal as refusal:
-            refusal.blame(type(self._waiting[0]).__name__)
+        except InputError as error:
+            error.add_context(type(self._waiting[0]).__name__)
             raise
         self._go_on()
 
@@ -147,8 +147,8 @@ class Drawing:
                         settled[place] = author, spec, step, self.spec
                 elif step is not None:
                     self._unfold(step, author, key, place)
-            except Refusal as refusal:
-                refusal.blame(type(author).__name__)
+            except InputError as error:
+                error.add_context(type(author).__name__)
                 raise
         raise RecursionError(
             f"{type(author).__name__}: the pipeline has not ended after {_MAX_STEPS:,} steps. "
@@ -168,7 +168,7 @@ class Drawing:
         if kind is list or kind is tuple:
             for own in step:
                 if type(own) not in OP_TYPES:
-                    places = places_within(place, len(step))
+                    places = substreams(place, len(step))
                     self._pending += zip(step[::-1], repeat(author), repeat(key), places[::-1])
                     return
             for op in step:
@@ -178,7 +178,7 @@ class Drawing:
         elif kind is ForKeys:
             if self.context and any(name in step.keys for name in self.context.path):
                 self._unfold([step.transform], author, key, place)
-        elif kind is AtPlaces:
+        elif kind is AtStreams:
             self._pending += [(own, author, key, at) for own, at in reversed(step.steps)]
         elif kind is Attempts:
             self._draw_attempts(step, author, key, place)
@@ -202,21 +202,21 @@ class Drawing:
         drawing = Drawing([step], spec, self._batch_key, self.context, history, rng)
         for op in all_ops(drawing.ops):
             if what := _ON_WHOLE_CLIPS.get(type(op)):
-                raise Refusal(f"{what} needs the whole clip. Move it before or after this step.")
+                raise InputError(f"{what} needs the whole clip. Move it before or after this step.")
         return drawing
 
     def _draw_attempts(self, step: Attempts, author: Drawable, key: int, place: int) -> None:
-        for own in places_within(place, step.tries):
+        for own in substreams(place, step.tries):
             attempt = self._inner([(step.transform, author, key, own)])
             if attempt.barrier:
-                raise Refusal(f"{attempt.barrier.name} cannot be drawn again. Move it outside.")
+                raise InputError(f"{attempt.barrier.name} cannot be drawn again. Move it outside.")
             if step.accepts(attempt._seen_spec()):
                 return self._unfold(attempt.ops, author, key, place)
 
     def _join(self, drawings: list[Drawing], of_views: bool, author: Drawable, place: int) -> None:
         for drawing in drawings:
             if isinstance(drawing.barrier, PadTogether):
-                raise Refusal(PADS_PARTS)
+                raise InputError(PADS_PARTS)
             if drawing.barrier:
                 self.barrier = InnerCalls(drawings, drawing.barrier.name, of_views)
                 return
@@ -226,12 +226,12 @@ class Drawing:
     def _draw_frames(self, transform: Drawable, author: Drawable, key: int, place: int) -> None:
         drawings = [
             self._draw_frame((transform, author, key, own), frame, self._rng)
-            for frame, own in enumerate(places_within(place, self.spec.num_frames))
+            for frame, own in enumerate(substreams(place, self.spec.num_frames))
         ]
         self._join(drawings, False, author, place)
 
     def _draw_ends(self, transform: Drawable, author: Drawable, key: int, place: int) -> None:
-        step = transform, author, key, places_within(place, 1)[0]
+        step = transform, author, key, substreams(place, 1)[0]
         count = self.spec.num_frames
         refusing = CapturedRng if self._rng is CapturedRng else None
         first, last = (
@@ -239,7 +239,7 @@ class Drawing:
             for end in (0, 1)
         )
         if first.barrier:
-            raise Refusal(f"{first.barrier.name} cannot be interpolated. Use PerFrame for it.")
+            raise InputError(f"{first.barrier.name} cannot be interpolated. Use PerFrame for it.")
         chains = tuple(
             drift.frame_ops(first.source, first.ops, last.ops, frame, frame / max(count - 1, 1))
             for frame in range(count)
@@ -251,6 +251,6 @@ class Drawing:
         self._pending.clear()
         drawings = [
             self._inner([*later, (branch, author, key, own)])
-            for branch, own in zip(branches, places_within(place, len(branches)), strict=True)
+            for branch, own in zip(branches, substreams(place, len(branches)), strict=True)
         ]
         self._join(drawings, True, author, place)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.ops import OP_TYPES, Crop, Noise, Op
 from clipaug.plan.random import Rng, extend_key
 from clipaug.plan.spec import Spec
@@ -39,7 +39,7 @@ def _between(first: Any, last: Any, share: float) -> Any:
         parts = [_between(a, b, share) for a, b in zip(first, last, strict=True)]
         return type(first)(*parts) if type(first) in OP_TYPES else tuple(parts)
     if len(kinds) > 1 or first != last:
-        raise Refusal(
+        raise InputError(
             "its two draws took different steps, so there is nothing in between. Inside Drift, "
             "decide what to do with rng.random() or rng.choice(), and how much with rng.uniform()."
         )

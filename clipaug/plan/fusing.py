@@ -13,14 +13,14 @@ from clipaug.plan.frames import follow_frame, frames_differ, source_frames
 from clipaug.plan.lowering import RULES
 from clipaug.plan.ops import Cast, Crop, EachFrame, Flip, Normalize, Op, PickFrames, Resize
 from clipaug.plan.spec import Spec
-from clipaug.plan.stage import Stage, Track
+from clipaug.plan.stage import FrameGroup, Stage
 
 _ON_FRAMES = frozenset((EachFrame, PickFrames))
 # These take few values, so the same run of them comes up again and again.
 _RECURRING = frozenset((Resize, Flip, Cast, Normalize))
 
 
-def fuse(source: Spec, ops: Sequence[Op]) -> list[Track]:
+def fuse(source: Spec, ops: Sequence[Op]) -> list[FrameGroup]:
     """For one piece of a plan, as `cuts.py` makes them."""
     if _ON_FRAMES.isdisjoint(map(type, ops)):
         return [_track(source, ops, range(source.num_frames), 0)]
@@ -41,14 +41,14 @@ def resized_crop(ops: Sequence[Op]) -> Crop | None:
     return None
 
 
-def _track(source: Spec, ops: Sequence[Op], frames: Sequence[int], first: int) -> Track:
+def _track(source: Spec, ops: Sequence[Op], frames: Sequence[int], first: int) -> FrameGroup:
     if (crop := resized_crop(ops)) and _RECURRING.issuperset(map(type, rest := ops[1:])):
         stages = _for_any_crop(source.channels, source.dtype, *rest).copy()
         (top, left, height, width), stage = crop, stages[0]
         y, x = new(Axis, (top, 1, height, *stage.y[3:])), new(Axis, (left, 1, width, *stage.x[3:]))
         stages[0] = new(Stage, (y, x, *stage[2:]))
-        return new(Track, (frames, first, stages, 0))
-    return new(Track, (frames, first, *_stages(source, ops)))
+        return new(FrameGroup, (frames, first, stages, 0))
+    return new(FrameGroup, (frames, first, *_stages(source, ops)))
 
 
 @lru_cache(maxsize=256, typed=True)  # ops are tuples, which are equal whatever their class

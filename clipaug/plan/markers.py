@@ -56,7 +56,7 @@ class ForKeys(NamedTuple):
     transform: Drawable
 
 
-class AtPlaces(NamedTuple):
+class AtStreams(NamedTuple):
     """Draw each step as if it stood at the place that comes with it."""
 
     steps: Sequence[tuple[Drawable, int]]

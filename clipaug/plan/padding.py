@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from clipaug.plan.drawing import Drawing
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.frames import all_ops
 from clipaug.plan.markers import PadTogether
 from clipaug.plan.ops import GEOMETRY, Mix, Op, ValidArea
@@ -15,7 +15,7 @@ def pad_together(drawings: Sequence[Drawing]) -> None:
     """Takes the drawings past each `PadTogether` at which all of them wait."""
     while {type(drawing.barrier) for drawing in drawings} - {type(None)} == {PadTogether}:
         if not all(drawing.barrier for drawing in drawings):
-            raise Refusal("PadBatch was drawn for only some clips. Draw it with ca.PerBatch.")
+            raise InputError("PadBatch was drawn for only some clips. Draw it with ca.PerBatch.")
         largest = [max(sides) for sides in zip(*(each.spec.size for each in drawings), strict=True)]
         for drawing in drawings:
             assert isinstance(drawing.barrier, PadTogether)
@@ -35,7 +35,7 @@ def _pad(drawing: Drawing, step: PadTogether, largest: Sequence[int]) -> None:
     if step.gives_mask and any(
         isinstance(op, (*GEOMETRY, Mix)) for op in all_ops(drawing.ops[later:])
     ):
-        raise Refusal(
+        raise InputError(
             "a step after PadBatch moves or mixes pixels, which its mask would not follow. Put "
             "PadBatch after it, or pass mask=False."
         )

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from clipaug.plan.coordinates import matrix_of
-from clipaug.plan.display import html_table
 from clipaug.plan.frames import follow_frame, source_frames
+from clipaug.plan.geometry import matrix_of
 from clipaug.plan.ops import OP_TYPES, Blend, EachFrame, Op, PatchMask, Views, spec_after
 from clipaug.plan.spec import Spec
+from clipaug.plan.text import html_table
 
 FORMAT_VERSION = 1
 

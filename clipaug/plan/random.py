@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NoReturn, TypeVar
 
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ def make_key(numbers: Sequence[int]) -> int:
 
 
 @lru_cache(maxsize=4096)
-def places_within(place: int, count: int) -> tuple[int, ...]:
+def substreams(place: int, count: int) -> tuple[int, ...]:
     """Hashes for the positions of `count` steps inside the step at `place`."""
     return tuple(extend_key(place, index) for index in range(count))
 
@@ -69,7 +69,7 @@ class Rng:
         if high is None:
             low, high = 0, low
         if high <= low:
-            raise Refusal(f"integers: [{low}, {high}) is empty. The upper end is excluded.")
+            raise InputError(f"integers: [{low}, {high}) is empty. The upper end is excluded.")
         return low + self._below(int(high - low))
 
     def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
@@ -129,7 +129,7 @@ class CapturedRng(Rng):
         pass
 
     def __getattr__(self, name: str) -> NoReturn:  # every draw reads the state, which is unset
-        raise Refusal(
+        raise InputError(
             "a CUDA graph is being captured, and every replay would repeat this one random draw. "
             "Run the pipeline outside the graph, and copy its result to the graph's input. If one "
             "fixed draw is what you want, pass seed=."

@@ -157,7 +157,7 @@ def _warped_bounds(
     return (min(down), max(down)), (min(across), max(across))
 
 
-class Track(NamedTuple):
+class FrameGroup(NamedTuple):
     """Source frames that go through the same stages, and land from output frame `first` on."""
 
     frames: Sequence[int]

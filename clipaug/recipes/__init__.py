@@ -4,11 +4,20 @@ All but `mixing` take `train` first and all else by keyword. With `num_frames=No
 frames that they are given. docs/recipes.md says where each differs from its original.
 """
 
-from clipaug.recipes.classification import mixing, mvit, slowfast, video_resnet, x3d
-from clipaug.recipes.finetuning import videomae, videomae_ssv2
-from clipaug.recipes.flow import raft
-from clipaug.recipes.pretraining import cvrl, videomae_pretrain, videomae_pretrain_ssv2, vjepa2
-from clipaug.recipes.tracking import motip, motip_still, sam2
+from clipaug.recipes.classification import (
+    cvrl,
+    mixing,
+    mvit,
+    slowfast,
+    video_resnet,
+    videomae,
+    videomae_pretrain,
+    videomae_pretrain_ssv2,
+    videomae_ssv2,
+    vjepa2,
+    x3d,
+)
+from clipaug.recipes.tracking import motip, motip_still, raft, sam2
 
 __all__ = [
     "cvrl",

@@ -1,4 +1,4 @@
-"""Action recognition from scratch: SlowFast, X3D, MViT and torchvision's models."""
+"""Recipes for action recognition: training from scratch, fine-tuning and pre-training."""
 
 from __future__ import annotations
 
@@ -6,12 +6,20 @@ from collections.abc import Sequence
 
 from clipaug.recipes import steps
 from clipaug.transforms.arguments import Size
-from clipaug.transforms.containers import Compose, RandomChoice
-from clipaug.transforms.crops import CenterCrop, RandomCrop
-from clipaug.transforms.flips import RandomHorizontalFlip
+from clipaug.transforms.colour import ColorJitter, RandomGrayscale, RandomSolarize
+from clipaug.transforms.containers import Compose, RandomApply, RandomChoice
+from clipaug.transforms.conversion import ToLayout
+from clipaug.transforms.crops import CenterCrop, MultiScaleCrop, RandomCrop, RandomResizedCrop
+from clipaug.transforms.degrading import GaussianBlur
 from clipaug.transforms.mixing import CutMix, MixUp
 from clipaug.transforms.resizing import RandomResize, Resize
-from clipaug.transforms.views import SlowFastPathways
+from clipaug.transforms.temporal import (
+    CenterSegmentSample,
+    RandomSegmentSample,
+    UniformTemporalSubsample,
+)
+from clipaug.transforms.views import BlockMask, SlowFastPathways, TubeMask, Views
+from clipaug.transforms.warps import RandomHorizontalFlip
 
 _PYSLOWFAST = (0.45,) * 3, (0.225,) * 3
 
@@ -110,3 +118,134 @@ def mixing(num_classes: int) -> Compose:
         for kind, alpha in ((MixUp, 0.8), (CutMix, 1.0))
     ]
     return Compose([RandomChoice(choices)], layout="CTHW")
+
+
+def _views(train: bool, size: int, repeats: int, crops: int, *, flips: bool) -> steps.Steps:
+    if train:
+        return steps.strong_views(size, steps.IMAGENET, repeats, flips=flips)
+    return [*steps.fixed_crops(size, size, crops), *steps.for_3d_model(steps.IMAGENET)]
+
+
+def videomae(
+    train: bool = True,
+    *,
+    num_frames: int | None = 16,
+    stride: int = 4,
+    size: int = 224,
+    repeats: int = 1,
+    crops: int = 3,
+) -> Compose:
+    """VideoMAE's fine-tuning on Kinetics. Gives CTHW; evaluation gives three crops of it.
+
+    Training spreads its frames over a window of `num_frames * stride`. See `mixing` for the batch.
+    """
+    check = steps.checked("videomae", train, stride=stride, size=size, repeats=repeats, crops=crops)
+    if train and num_frames is not None:
+        window = check.integer("num_frames", num_frames) * stride
+        frames = [*steps.frames(train, window), UniformTemporalSubsample(num_frames)]
+    else:
+        frames = steps.frames(train, num_frames, stride=stride)
+    return Compose([*frames, *_views(train, size, repeats, crops, flips=True)])
+
+
+def videomae_ssv2(
+    train: bool = True,
+    *,
+    num_frames: int | None = 16,
+    size: int = 224,
+    repeats: int = 1,
+    crops: int = 3,
+) -> Compose:
+    """`videomae` on Something-Something v2: a frame from each equal part, and no flip."""
+    steps.checked("videomae_ssv2", train, size=size, repeats=repeats, crops=crops)
+    kind = RandomSegmentSample if train else CenterSegmentSample
+    frames = [] if num_frames is None else [kind(num_frames)]
+    return Compose([*frames, *_views(train, size, repeats, crops, flips=False)])
+
+
+def videomae_pretrain(
+    train: bool = True,
+    *,
+    num_frames: int | None = 16,
+    stride: int = 4,
+    size: int = 224,
+    mask_ratio: float = 0.9,
+) -> Compose:
+    """VideoMAE's pre-training on Kinetics. Gives (CTHW, mask), and in evaluation the clip alone."""
+    steps.checked("videomae_pretrain", train, size=size)
+    return Compose(
+        [
+            *steps.frames(train, num_frames, stride=stride),
+            *([MultiScaleCrop(size)] if train else steps.fixed_crops(size, size)),
+            *steps.for_3d_model(steps.IMAGENET),
+            *([TubeMask(mask_ratio)] if train else []),
+        ]
+    )
+
+
+def videomae_pretrain_ssv2(
+    train: bool = True,
+    *,
+    num_frames: int | None = 16,
+    stride: int = 2,
+    size: int = 224,
+    mask_ratio: float = 0.9,
+) -> Compose:
+    """`videomae_pretrain` at the stride of Something-Something v2."""
+    return videomae_pretrain(
+        train, num_frames=num_frames, stride=stride, size=size, mask_ratio=mask_ratio
+    )
+
+
+def vjepa2(
+    train: bool = True, *, num_frames: int | None = 16, fps: float = 4, size: int = 256
+) -> Compose:
+    """V-JEPA 2's pre-training. Gives (CTHW, mask, mask), and in evaluation the clip alone."""
+    steps.checked("vjepa2", train, size=size)
+    if train:
+        crop = RandomResizedCrop(size, (0.3, 1.0), (0.75, 1.35), antialias=False)
+        geometry, masks = [crop, RandomHorizontalFlip()], [BlockMask(8, 0.15), BlockMask(2, 0.7)]
+    else:
+        geometry, masks = steps.fixed_crops(steps.with_margin(size), size), []
+    frames = steps.frames_by_time(train, num_frames, fps)
+    return Compose([*frames, *geometry, *steps.for_3d_model(steps.IMAGENET), *masks])
+
+
+def _contrasted(num_frames: int | None, stride: int, size: int) -> steps.Steps:
+    # The gap between two starts that are drawn evenly is the one whose chance falls linearly.
+    return [
+        *steps.frames(True, num_frames, "loop", stride=stride),
+        RandomResizedCrop(size, (0.3, 1.0), (0.5, 2.0), antialias=False),
+        RandomHorizontalFlip(),
+        RandomApply([ColorJitter(0.8, 0.8, 0.8, 0.2, statistics="clip")], 0.8),
+        RandomGrayscale(0.2),
+    ]
+
+
+def cvrl(
+    train: bool = True,
+    *,
+    num_frames: int | None = 16,
+    stride: int = 2,
+    size: int = 224,
+    crops: int = 3,
+) -> Compose:
+    """CVRL. Gives two clips of the video as CTHW in 0..1, and in evaluation three crops of one.
+
+    Evaluation takes twice `num_frames`, at 256 / 224 of `size`.
+    """
+    check = steps.checked("cvrl", train, size=size, crops=crops)
+    if not train:
+        longer = None if num_frames is None else 2 * check.integer("num_frames", num_frames)
+        frames, side = steps.frames(train, longer, "loop", stride=stride), steps.with_margin(size)
+        geometry = steps.fixed_crops(side, side, crops)
+        return Compose([*frames, *geometry, steps.to_float(), ToLayout("CTHW")])
+    taps = size // 10 | 1
+    first = [*_contrasted(num_frames, stride, size), GaussianBlur(taps), steps.to_float()]
+    second = [
+        *_contrasted(num_frames, stride, size),
+        RandomApply([GaussianBlur(taps)], 0.1),
+        steps.to_float(),
+        RandomSolarize(0.5, 0.2),
+    ]
+    return Compose([Views([Compose(first), Compose(second)]), ToLayout("CTHW")])

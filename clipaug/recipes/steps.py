@@ -13,11 +13,11 @@ from clipaug.transforms.containers import Compose
 from clipaug.transforms.conversion import Normalize, ToDtype, ToLayout
 from clipaug.transforms.crops import CenterCrop, RandomResizedCrop
 from clipaug.transforms.degrading import RandomErasing
-from clipaug.transforms.flips import RandomHorizontalFlip
+from clipaug.transforms.policies import TimmRandAugment
 from clipaug.transforms.resizing import Resize
 from clipaug.transforms.temporal import CenterTemporalCrop, IfShort, RandomTemporalCrop
-from clipaug.transforms.timm_policy import TimmRandAugment
 from clipaug.transforms.views import ThreeCrop, Views
+from clipaug.transforms.warps import RandomHorizontalFlip
 
 Steps = list[Transform]
 MeanAndStd = tuple[Sequence[float], Sequence[float]]

@@ -1,4 +1,4 @@
-"""Following objects through a video: SAM 2 with masks, and MOTIP with boxes."""
+"""Recipes that follow motion: SAM 2 with masks, MOTIP with boxes, and RAFT's optical flow."""
 
 from __future__ import annotations
 
@@ -7,16 +7,22 @@ from collections.abc import Sequence
 import torch
 
 from clipaug.recipes import steps
+from clipaug.transforms.arguments import Size
 from clipaug.transforms.colour import ColorJitter, RandomGrayscale
 from clipaug.transforms.containers import Compose, PerFrame, RandomApply, RandomChoice
 from clipaug.transforms.conversion import ToDtype
-from clipaug.transforms.crops import RandomSizeCrop
-from clipaug.transforms.flips import RandomHorizontalFlip
-from clipaug.transforms.motion import RandomCornerZoom
+from clipaug.transforms.crops import PadBatch, RandomCrop, RandomSizeCrop
 from clipaug.transforms.resizing import Resize
+from clipaug.transforms.targets import KeepObjects
 from clipaug.transforms.temporal import RandomTimeReversal, UniformTemporalSubsample
-from clipaug.transforms.warps import RandomAffine
-from clipaug.transforms.watching import KeepObjects
+from clipaug.transforms.warps import (
+    RandomAffine,
+    RandomCornerZoom,
+    RandomHorizontalFlip,
+    RandomOcclusion,
+    RandomRescale,
+    RandomVerticalFlip,
+)
 
 
 def sam2(train: bool = True, *, num_frames: int | None = 8, size: int = 1024) -> Compose:
@@ -85,5 +91,42 @@ def motip_still(train: bool = True, *, num_frames: int | None = 30) -> Compose:
             KeepObjects(RandomCornerZoom(0.06), tries=1, keep="any"),
             RandomTimeReversal(),
             *motip(num_frames=None).transforms,
+        ]
+    )
+
+
+_TO_PLUS_MINUS_ONE = (0.5,), (0.5,)
+
+
+def _jitter() -> ColorJitter:
+    return ColorJitter(0.4, 0.4, 0.4, 0.5 / 3.14, statistics="clip")
+
+
+def raft(train: bool = True, *, num_frames: int | None = 2, size: Size = (368, 768)) -> Compose:
+    """RAFT's Sintel stage, for a pair of frames with a `ca.Flow`. Gives TCHW in -1..1.
+
+    Evaluation keeps every frame, and pads it to a multiple of 8.
+    """
+    height, width = steps.checked("raft", train).size("size", size)
+    if not train:
+        pad = PadBatch(8, padding_mode="edge", mask=False)
+        return Compose([pad, *steps.normalized(_TO_PLUS_MINUS_ONE)])
+    scale, floor = (2**-0.2, 2**0.6), (height + 8, width + 8)
+    rescales = [
+        # Changes nothing, unless the frames are smaller than the crop.
+        RandomRescale(1, min_size=size, antialias=False),
+        RandomRescale(scale, min_size=floor, antialias=False),
+        RandomRescale(scale, 2**0.2, floor, antialias=False),
+    ]
+    return Compose(
+        [
+            *steps.frames(train, num_frames, "raise"),
+            RandomChoice([_jitter(), PerFrame(_jitter())], p=[0.8, 0.2]),
+            RandomOcclusion(),
+            RandomChoice(rescales, p=[0.2, 0.16, 0.64]),
+            RandomHorizontalFlip(),
+            RandomVerticalFlip(0.1),
+            RandomCrop(size),
+            *steps.normalized(_TO_PLUS_MINUS_ONE),
         ]
     )

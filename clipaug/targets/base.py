@@ -1,8 +1,9 @@
-"""What all targets have in common."""
+"""What all targets have in common, and the helpers that read and pad their data."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -10,11 +11,27 @@ import torch
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 from clipaug.io.lazy import LazyClip
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
+from clipaug.plan.geometry import Geometry
 from clipaug.plan.ops import EachFrame, Op, PickFrames
-from clipaug.plan.route import Route
 from clipaug.plan.spec import with_length
-from clipaug.targets.wrappers import unwrapped
+
+
+def tv_tensors() -> Any:
+    """torchvision's module, if it is in use. Importing it would take a second and load Triton."""
+    return sys.modules.get("torchvision.tv_tensors")
+
+
+def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
+    module = tv_tensors()
+    is_wrapped = module and isinstance(tensor, module.TVTensor)
+    return tensor.as_subclass(torch.Tensor) if is_wrapped else tensor
+
+
+def plain(value: Any) -> Any:
+    """NumPy and torch values as Python's own."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
 
 Self = TypeVar("Self", bound="Target")
 # Runs each chain of ops on its clip, (T, C, H, W). Gives the batch in the layout that is named.
@@ -72,7 +89,7 @@ class Target:
         """That of one clip of a batch."""
         return self._map(lambda tensor: tensor[index])
 
-    def _timed(self: Self, route: Route, for_image: bool) -> tuple[Self, Route, bool]:
+    def _timed(self: Self, route: Geometry, for_image: bool) -> tuple[Self, Geometry, bool]:
         """With a time axis: itself, its route, and whether the result is to lose that axis."""
         if not for_image and len(self._shape) != _STILL_RANK:
             return self, route, False
@@ -80,38 +97,38 @@ class Target:
         if for_image:
             return timed, route, len(route.frames) == 1
         if route.holds(EachFrame):
-            raise Refusal(
+            raise InputError(
                 "it has no time axis, and the frames move in different ways. Give it for each "
                 "frame, as ca.Boxes, ca.Keypoints or ca.Mask."
             )
         rows = self._shape[0] if self._size is None else None
         if rows == route.source.num_frames > 1 and route.holds(PickFrames):
-            raise Refusal(
+            raise InputError(
                 "it has no time axis, but as many rows as the clip has frames. If it is one "
                 "object on each frame, pass data[:, None]. If all rows hold for all frames, "
                 f"repeat them to ({rows}, {rows}, ...)."
             )
         still = tuple(op for op in route.ops if type(op) is not PickFrames)
-        return timed, Route(with_length(route.source, 1), still), True
+        return timed, Geometry(with_length(route.source, 1), still), True
 
     def _check(self, frames: int) -> None:
         """Refuses a shape that is not for one clip of this length."""
         if self._shape[:1] != (frames,):
-            raise Refusal(
+            raise InputError(
                 f"its shape {self._shape} does not start with the clip's {frames} frames."
             )
 
-    def _follow(self: Self, route: Route, resample: Resampler) -> Self:
+    def _follow(self: Self, route: Geometry, resample: Resampler) -> Self:
         """For one clip, with a time axis."""
         raise NotImplementedError
 
-    def _converted(self: Self, route: Route) -> Self:
+    def _converted(self: Self, route: Geometry) -> Self:
         """After following, in the dtype that the route asks for."""
         return self
 
     @classmethod
     def _follow_batch(
-        cls: type[Self], items: Sequence[Self], routes: Sequence[Route], resample: Resampler
+        cls: type[Self], items: Sequence[Self], routes: Sequence[Geometry], resample: Resampler
     ) -> Self | list[Self]:
         return joined([own._follow(way, resample) for own, way in zip(items, routes, strict=True)])
 
@@ -192,3 +209,75 @@ def picked(tensor: torch.Tensor, frames: Sequence[int]) -> torch.Tensor:
     if tensor.device.type == "cpu" and tensor.dtype.is_signed:
         return tensor.index_select(0, torch.tensor(frames, dtype=torch.int64, device="cpu"))
     return torch.stack([tensor[frame] for frame in frames])  # with no index to upload
+
+
+def depth(value: Any) -> int:
+    """The rank of an array or of nested lists, going by first items."""
+    if isinstance(value, list | tuple):
+        return 1 + (depth(value[0]) if value else 0)
+    return int(getattr(value, "ndim", 0))
+
+
+def filler(tensor: torch.Tensor) -> int:
+    """-1 is no id and no class."""
+    return -1 if tensor.dtype.is_signed and not tensor.is_floating_point() else 0
+
+
+def padded(tensor: torch.Tensor, axis: int, count: int, value: int = 0) -> torch.Tensor:
+    shape = list(tensor.shape)
+    shape[axis] = count - shape[axis]
+    return torch.cat([tensor, tensor.new_full(shape, value)], axis) if shape[axis] else tensor
+
+
+def from_frames(
+    owner: str, name: str, frames: Sequence[Any], *, marks_padding: bool = False
+) -> tuple[torch.Tensor, list[int]]:
+    """(T, N, ...) from each frame's (n, ...), and each n. An empty frame may have any shape."""
+    rows = [as_tensor(owner, name, [] if frame is None else frame) for frame in frames]
+    if any(row.ndim == 0 for row in rows):
+        raise ValueError(f"{owner}: {name} needs a row for each object of each frame.")
+    counts = [len(row) for row in rows]
+    full = [row for row in rows if len(row)]
+    if len({row.shape[1:] for row in full}) > 1:
+        shapes = sorted({tuple(row.shape) for row in full})
+        raise ValueError(f"{owner}: the frames of {name} differ past their first axis: {shapes}.")
+    flat = torch.cat(full) if full else max(rows, key=lambda row: row.ndim)
+    shape = (len(rows), max(counts), *flat.shape[1:])
+    result = flat.new_full(shape, filler(flat) if marks_padding else 0)
+    for frame, part in zip(result, flat.split(counts), strict=True):
+        frame[: len(part)] = part
+    return result, counts
+
+
+def leading(counts: Sequence[int], device: torch.device) -> torch.Tensor:
+    """(T, N): true for the first `count` of each frame."""
+    mask = torch.arange(max(counts), device="cpu") < torch.tensor(counts, device="cpu")[:, None]
+    return mask.to(device, non_blocking=True)
+
+
+Pairs = tuple[tuple[Any, Any], ...]
+
+
+def checked_pairs(
+    owner: str, name: str, given: Iterable[Any], allowed: range | None = None
+) -> Pairs:
+    """From pairs or a dict. A pair may stand both ways round."""
+    try:
+        rows = given.items() if isinstance(given, Mapping) else plain(given)
+        pairs = tuple(dict.fromkeys((a, b) for a, b in (sorted(map(plain, row)) for row in rows)))
+    except (TypeError, ValueError):
+        raise ValueError(f"{owner}: {name} must be a list of pairs, got {given!r}.") from None
+    pairs = tuple((a, b) for a, b in pairs if a != b)
+    members = [member for pair in pairs for member in pair]
+    for member in members:
+        if members.count(member) > 1:
+            raise ValueError(f"{owner}: {name} gives {member!r} two partners.")
+        if allowed is not None and member not in allowed:
+            raise ValueError(
+                f"{owner}: {name} must be from 0 to {len(allowed) - 1}, got {member!r}."
+            )
+    return pairs
+
+
+def partners(pairs: Pairs) -> dict[Any, Any]:
+    return {**dict(pairs), **{second: first for first, second in pairs}}

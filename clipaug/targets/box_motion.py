@@ -9,8 +9,7 @@ import torch
 from clipaug.plan import ops
 from clipaug.plan.ops import Op
 from clipaug.plan.spec import Spec
-from clipaug.targets.points import clamped, forwards
-from clipaug.targets.together import kind_of
+from clipaug.targets.points import clamped, forwards, kind_of
 
 FORMATS = ("xyxy", "xywh", "cxcywh")
 _POINTS_PER_EDGE = 17  # for an elastic warp, which bends edges

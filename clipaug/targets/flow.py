@@ -1,4 +1,7 @@
-"""Optical flow, whose vectors scale, flip and turn with the picture."""
+"""Optical flow, whose vectors scale, flip and turn with the picture, and chain across frames.
+
+A field here is (3, H, W): u and v, which are 0 where it is not valid, and 1 where it is.
+"""
 
 from __future__ import annotations
 
@@ -10,15 +13,70 @@ from typing import Any
 import torch
 
 from clipaug.plan import ops
-from clipaug.plan.coordinates import matrix_of
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
+from clipaug.plan.geometry import Geometry, matrix_of, over_frames
 from clipaug.plan.ops import specs_along
-from clipaug.plan.route import Route, over_frames
 from clipaug.plan.spec import Spec, with_length
 from clipaug.targets.base import Resampler, Target, as_tensor
-from clipaug.targets.flow_time import between, field_of, landing, parts_of
-from clipaug.targets.plane_motion import plane_ops
-from clipaug.targets.points import Points, backwards, centres, forwards, inside, working
+from clipaug.targets.planes import plane_ops
+from clipaug.targets.points import Points, backwards, centres, forwards, inside, sampled, working
+
+# A sample is valid if no more than this share of it comes from pixels that are not.
+_TAINT = 1e-3
+
+
+def field_of(vectors: torch.Tensor, valid: torch.Tensor) -> torch.Tensor:
+    # By products, since `where` takes ten times as long on a CPU.
+    weight = valid.unsqueeze(-3).to(vectors.dtype)
+    return torch.cat([vectors.nan_to_num(0.0, 0.0, 0.0) * weight, weight], -3)
+
+
+def parts_of(field: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Vectors and validity, from a field that may have been interpolated."""
+    weight = field[..., 2:, :, :]
+    valid = weight > 1 - _TAINT
+    return field[..., :2, :, :] / weight.clamp(min=0.5) * valid.to(field.dtype), valid.squeeze(-3)
+
+
+def between(fields: torch.Tensor, start: int, end: int) -> torch.Tensor:
+    """From frame `start` to frame `end`, given the field from each frame to the next."""
+    if start == end or not 0 <= end <= len(fields):
+        still = fields.new_zeros(fields.shape[1:])
+        still[2].fill_(start == end)
+        return still
+    if end < start:
+        return _reversed(between(fields, end, start))
+    total = fields[start]
+    for following in fields[start + 1 : end]:
+        x, y = centres(total.shape[1:], total)
+        more, valid = parts_of(sampled(following, x + total[0], y + total[1], "zeros"))
+        total = field_of(total[:2] + more, valid & (total[2] > 0))
+    return total
+
+
+def landing(
+    x: torch.Tensor, y: torch.Tensor, valid: torch.Tensor, size: tuple[int, ...]
+) -> torch.Tensor:
+    """Each point's pixel, counted along the rows, or one past the last for those that have none."""
+    height, width = size
+    valid = valid & ((x >= 0) & (x < width)) & ((y >= 0) & (y < height))
+    none = height * width
+    return (y.long() * width + (x.long() - none)).mul(valid.long()).add_(none).flatten()
+
+
+def _reversed(field: torch.Tensor) -> torch.Tensor:
+    """Valid where some pixel lands, and all that land there agree. The rest is an occlusion."""
+    size = field.shape[1:]
+    x, y = centres(size, field)
+    index = landing(x + field[0], y + field[1], field[2] > 0, size).expand(2, -1)
+    least, most = (
+        field.new_full((2, size.numel() + 1), torch.nan)
+        .scatter_reduce(1, index, -field[:2].flatten(1), how, include_self=False)[:, :-1]
+        .unflatten(1, size)
+        for how in ("amin", "amax")
+    )
+    return field_of((least + most) / 2, (most - least <= 1).all(0))
+
 
 Chain = tuple[ops.Op, ...]
 
@@ -70,7 +128,7 @@ class Flow(Target):
     def _size(self) -> tuple[int, ...]:
         return self._shape[-2:]
 
-    def _timed(self, route: Route, for_image: bool) -> tuple[Flow, Route, bool]:
+    def _timed(self, route: Geometry, for_image: bool) -> tuple[Flow, Geometry, bool]:
         if self.data.ndim > 3:
             return self, route, False
         is_kept = len(route.frames) == route.source.num_frames
@@ -78,16 +136,16 @@ class Flow(Target):
 
     def _check(self, frames: int) -> None:
         if self.data.ndim != 4 or len(self.data) not in (frames - 1, frames):
-            raise Refusal(
+            raise InputError(
                 f"its shape {self._shape} does not start with a field for each of the "
                 f"{frames - 1} steps between the clip's {frames} frames."
             )
 
-    def _follow(self, route: Route, resample: Resampler) -> Flow:
+    def _follow(self, route: Geometry, resample: Resampler) -> Flow:
         vectors, valid = self._moved(route, resample)
         return self._with(data=vectors.to(self.data.dtype), valid=valid, _is_whole=False)
 
-    def _moved(self, route: Route, resample: Resampler) -> tuple[torch.Tensor, torch.Tensor]:
+    def _moved(self, route: Geometry, resample: Resampler) -> tuple[torch.Tensor, torch.Tensor]:
         frames, chains = list(route.frames), route.by_frame()
         if len(self.data) == route.source.num_frames:  # the last field leads out of the clip
             frames.append(2 * frames[-1] - frames[-2] if len(frames) > 1 else frames[-1] + 1)

@@ -10,19 +10,16 @@ import numpy as np
 import torch
 
 from clipaug.io.lazy import LazyClip
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
+from clipaug.plan.geometry import Geometry
 from clipaug.plan.ops import BoxClamping
-from clipaug.plan.route import Route
-from clipaug.targets.base import Target
-from clipaug.targets.box_input import format_name
+from clipaug.targets.base import Target, depth, tv_tensors, unwrapped
 from clipaug.targets.box_motion import from_corners, to_corners
-from clipaug.targets.boxes import Boxes
+from clipaug.targets.boxes import Boxes, format_name
 from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
-from clipaug.targets.ragged import depth
 from clipaug.targets.rows import Keep, Series
-from clipaug.targets.wrappers import tv_tensors, unwrapped
 
 # What `keys=` may say that a value is, besides "clip".
 KINDS: dict[str, type[Target]] = {
@@ -30,20 +27,20 @@ KINDS: dict[str, type[Target]] = {
 }
 
 
-def _as_it_is(moved: Target, route: Route) -> Any:
+def _as_it_is(moved: Target, route: Geometry) -> Any:
     return moved
 
 
-class Held(NamedTuple):
+class WrappedTarget(NamedTuple):
     """A target, and how to give the result the form in which the caller holds it."""
 
     target: Target
-    restore: Callable[[Any, Route], Any] = _as_it_is
+    restore: Callable[[Any, Geometry], Any] = _as_it_is
     canvas: tuple[int, ...] | None = None
     stacks: bool = True  # whether that form has room for a batch
     is_torchvision_boxes: bool = False  # which have no time axis, and lose rows when sanitised
 
-    def timed(self, route: Route, rank: int) -> tuple[Target, Route, bool]:
+    def timed(self, route: Geometry, rank: int) -> tuple[Target, Geometry, bool]:
         return self.target._timed(route, rank == 3 and not self.is_torchvision_boxes)
 
 
@@ -58,41 +55,43 @@ def is_target(value: Any) -> bool:
     return isinstance(value, Target)
 
 
-def held(value: Any, kind: str | Callable[[Any], Target] | None = None) -> Held:
+def held(value: Any, kind: str | Callable[[Any], Target] | None = None) -> WrappedTarget:
     """For a value that `is_target`, or else one that `keys=` gives a kind."""
     if isinstance(value, Target):
-        return Held(value)
+        return WrappedTarget(value)
     if kind is not None and (isinstance(value, LazyClip) or not is_target(value)):
         return _from_bare(value, KINDS[kind] if isinstance(kind, str) else kind)
     if isinstance(value, LazyClip):
         return _from_bare(value, Mask)
     module = tv_tensors()
     if isinstance(value, module.Mask):
-        return Held(Mask(value), lambda moved, _: moved.data.as_subclass(type(value)))
+        return WrappedTarget(Mask(value), lambda moved, _: moved.data.as_subclass(type(value)))
     if isinstance(value, module.KeyPoints):
-        return Held(Keypoints(value), partial(_to_points, value), tuple(value.canvas_size))
+        return WrappedTarget(Keypoints(value), partial(_to_points, value), tuple(value.canvas_size))
     if not isinstance(value, module.BoundingBoxes):
-        raise Refusal(
+        raise InputError(
             f"clipaug does not know how a {type(value).__name__} moves. Wrap it in ca.Map, ca.Mask "
             "or another target, or in ca.Keep."
         )
     corners, format = unwrapped(value), format_name("Boxes", value.format)
     is_box = (from_corners(to_corners(corners, format), "xywh")[..., 2:] >= 0).all(-1)
     boxes = Boxes(corners, format, clip=value.clamping_mode is not None, valid=is_box)
-    return Held(boxes, partial(_to_boxes, value), tuple(value.canvas_size), False, True)
+    return WrappedTarget(boxes, partial(_to_boxes, value), tuple(value.canvas_size), False, True)
 
 
 def _in_dtype_of(given: torch.Tensor, data: torch.Tensor) -> torch.Tensor:
     return (data if given.is_floating_point() else data.round()).to(given.dtype)
 
 
-def _to_points(given: Any, moved: Keypoints, route: Route) -> Any:
+def _to_points(given: Any, moved: Keypoints, route: Geometry) -> Any:
     return type(given)(_in_dtype_of(given, moved.data), canvas_size=route.output.size)
 
 
-def _to_boxes(given: Any, moved: Boxes, route: Route) -> Any:
+def _to_boxes(given: Any, moved: Boxes, route: Geometry) -> Any:
     if moved.normalized:
-        raise Refusal("torchvision's boxes are always in pixels. Use ca.Boxes for normalised ones.")
+        raise InputError(
+            "torchvision's boxes are always in pixels. Use ca.Boxes for normalised ones."
+        )
     modes = [given.clamping_mode, *(op.mode for op in route.ops if type(op) is BoxClamping)]
     return type(given)(
         _in_dtype_of(given, moved.data),
@@ -102,17 +101,17 @@ def _to_boxes(given: Any, moved: Boxes, route: Route) -> Any:
     )
 
 
-def _from_bare(value: Any, wrap: Callable[[Any], Target]) -> Held:
+def _from_bare(value: Any, wrap: Callable[[Any], Target]) -> WrappedTarget:
     target = wrap(value)
     if not isinstance(target, Target):
-        raise Refusal(f"keys= made a {type(target).__name__} of it, and not a target.")
+        raise InputError(f"keys= made a {type(target).__name__} of it, and not a target.")
     if (
         isinstance(target, Boxes | Keypoints)
         and isinstance(value, list | tuple)
         and depth(value) != 2
     ):
-        return Held(target, partial(_to_frames, value), stacks=False)
-    return Held(target, lambda moved, _: _like(value, moved.data))
+        return WrappedTarget(target, partial(_to_frames, value), stacks=False)
+    return WrappedTarget(target, lambda moved, _: _like(value, moved.data))
 
 
 def _like(given: Any, data: Any) -> Any:
@@ -124,7 +123,7 @@ def _like(given: Any, data: Any) -> Any:
     return data.tolist() if is_numbers else data
 
 
-def _to_frames(given: Any, moved: Target, route: Route) -> Any:
+def _to_frames(given: Any, moved: Target, route: Geometry) -> Any:
     """Each frame keeps its rows, so that lists beside it stay in step."""
     if not given or moved.data.ndim == 2:
         return moved.data

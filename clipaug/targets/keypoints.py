@@ -9,14 +9,30 @@ from typing import Any, NamedTuple
 import torch
 
 from clipaug.plan import ops
-from clipaug.plan.errors import Refusal
-from clipaug.plan.route import Route
+from clipaug.plan.errors import InputError
+from clipaug.plan.geometry import Geometry
 from clipaug.plan.spec import Spec
-from clipaug.targets.base import Resampler, Target, as_tensor, picked
-from clipaug.targets.pairs import checked_pairs, partners
-from clipaug.targets.points import clamped, forwards, inside, walk, working
-from clipaug.targets.ragged import depth, from_frames, leading, padded
-from clipaug.targets.together import follow_together, kind_of
+from clipaug.targets.base import (
+    Resampler,
+    Target,
+    as_tensor,
+    checked_pairs,
+    depth,
+    from_frames,
+    leading,
+    padded,
+    partners,
+    picked,
+)
+from clipaug.targets.points import (
+    clamped,
+    follow_together,
+    forwards,
+    inside,
+    kind_of,
+    walk,
+    working,
+)
 
 
 class _Moving(NamedTuple):
@@ -74,7 +90,7 @@ class Keypoints(Target):
 
     def _check(self, frames: int) -> None:
         if self.data.ndim > 4:
-            raise Refusal(f"its shape {self._shape} has too many axes for one clip.")
+            raise InputError(f"its shape {self._shape} has too many axes for one clip.")
         super()._check(frames)
 
     def _step(self, points: _Moving, op: ops.Op, spec: Spec) -> _Moving:
@@ -90,7 +106,7 @@ class Keypoints(Target):
             return _Moving(*(picked(own.movedim(-1, 0), order).movedim(0, -1) for own in points))
         return points
 
-    def _follow(self, route: Route, resample: Resampler) -> Keypoints:
+    def _follow(self, route: Geometry, resample: Resampler) -> Keypoints:
         x, y = self.data.unbind(-1)
         start = _in_picture(x, y, self.visible, route.source)
         x, y, visible = walk(start, route.source, route.ops, self._step)

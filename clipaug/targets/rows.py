@@ -11,16 +11,24 @@ import numpy as np
 import torch
 
 from clipaug.plan import ops
-from clipaug.plan.errors import Refusal
-from clipaug.plan.route import Route
-from clipaug.targets.base import Resampler, Self, Target, as_tensor, picked
-from clipaug.targets.pairs import Pairs, checked_pairs, partners
+from clipaug.plan.errors import InputError
+from clipaug.plan.geometry import Geometry
+from clipaug.targets.base import (
+    Pairs,
+    Resampler,
+    Self,
+    Target,
+    as_tensor,
+    checked_pairs,
+    partners,
+    picked,
+)
 
 
 class _Placeless(Target):
     _is_spatial = False
 
-    def _timed(self: Self, route: Route, for_image: bool) -> tuple[Self, Route, bool]:
+    def _timed(self: Self, route: Geometry, for_image: bool) -> tuple[Self, Geometry, bool]:
         return self, route, False
 
 
@@ -45,7 +53,7 @@ class Series(_Placeless):
     def _member(self, index: int) -> Series:
         return Series(self.data[index])
 
-    def _follow(self, route: Route, resample: Resampler) -> Series:
+    def _follow(self, route: Geometry, resample: Resampler) -> Series:
         if isinstance(self.data, list):
             return self._with(data=[self.data[frame] for frame in route.frames])
         return self._with(data=picked(self.data, route.frames).clone())
@@ -106,10 +114,10 @@ class Label(_Placeless):
         if type(op) is ops.PickFrames and frames > 1:
             return self.reverse if op.indices == tuple(reversed(range(frames))) else ()
         if type(op) is ops.EachFrame and any(self._pairs_for(o, 1) for c in op.chains for o in c):
-            raise Refusal("its frames are flipped one by one, so the clip has no one class.")
+            raise InputError("its frames are flipped one by one, so the clip has no one class.")
         return ()
 
-    def _follow(self, route: Route, resample: Resampler) -> Label:
+    def _follow(self, route: Geometry, resample: Resampler) -> Label:
         data, frames, is_mixed = self.data, route.source.num_frames, False
         if (
             self._shape == (frames,)
@@ -117,14 +125,14 @@ class Label(_Placeless):
             and not _is_scores(data)
             and route.holds(ops.PickFrames)
         ):
-            raise Refusal(
+            raise InputError(
                 "it has a class for each frame, and a Label is for the whole clip. Use ca.Series."
             )
         for op in route.ops:
             is_mixed |= type(op) is ops.Mix
             if pairs := self._pairs_for(op, frames):
                 if is_mixed:
-                    raise Refusal("it is flipped or reversed after mixing. Put the mixing last.")
+                    raise InputError("it is flipped or reversed after mixing. Put the mixing last.")
                 data = _swapped(data, partners(pairs))
             frames = len(op.indices) if type(op) is ops.PickFrames else frames
         return self._with(data=data)
@@ -148,7 +156,7 @@ def _swapped(data: Any, other: dict[Any, Any]) -> Any:
         return other.get(data, data)
     if _is_scores(data):
         if max(other) >= data.shape[-1]:
-            raise Refusal(
+            raise InputError(
                 f"it has scores for {data.shape[-1]} classes, and a pair names {max(other)}."
             )
         order = [other.get(index, index) for index in range(data.shape[-1])]

@@ -1,15 +1,20 @@
-"""A clip's targets as a draw sees them."""
+"""A clip's targets as a draw sees them, and which objects they show on each frame."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import torch
+
+from clipaug.plan.geometry import Geometry
 from clipaug.plan.ops import BoxFormat, Op
-from clipaug.plan.route import Route
 from clipaug.plan.spec import Spec
 from clipaug.targets.base import Resampler, Target
-from clipaug.targets.foreign import Held
+from clipaug.targets.boxes import Boxes
+from clipaug.targets.foreign import WrappedTarget
+from clipaug.targets.keypoints import Keypoints
+from clipaug.targets.planes import Mask
 
 
 class Scene(Mapping[Any, Target]):
@@ -17,7 +22,7 @@ class Scene(Mapping[Any, Target]):
 
     def __init__(
         self,
-        parts: Mapping[Any, Held],
+        parts: Mapping[Any, WrappedTarget],
         source: Spec,
         rank: int,
         resample: Resampler,
@@ -27,11 +32,11 @@ class Scene(Mapping[Any, Target]):
         self._resample, self._history = resample, history
 
     def __getitem__(self, key: Any) -> Target:
-        target, still, _ = self._parts[key].timed(Route(self._source, ()), self._rank)
+        target, still, _ = self._parts[key].timed(Geometry(self._source, ()), self._rank)
         frames = self._source.num_frames
         if still.source.num_frames != frames:
             target = target._map(lambda tensor: tensor.expand(frames, *tensor.shape[1:]))
-        route = Route.of(self._source, (*self._history, BoxFormat("xyxy", False)))
+        route = Geometry.of(self._source, (*self._history, BoxFormat("xyxy", False)))
         return target._follow(route, self._resample)
 
     def __iter__(self) -> Iterator[Any]:
@@ -47,3 +52,31 @@ def targets_of(spec: Spec, *kinds: type[Target]) -> dict[Any, Any]:
     if not isinstance(scene, Scene):
         return {}
     return {key: scene[key] for key, part in scene._parts.items() if isinstance(part.target, kinds)}
+
+
+# For each target's key, each frame's objects.
+Objects = dict[Any, list[set[Any]]]
+
+
+def objects_in(spec: Spec) -> Objects:
+    return {key: _objects(own) for key, own in targets_of(spec, Boxes, Keypoints, Mask).items()}
+
+
+def _objects(target: Boxes | Keypoints | Mask) -> list[set[Any]]:
+    if isinstance(target, Boxes):
+        present = target.valid
+    elif isinstance(target, Keypoints):
+        present = target.visible != 0
+        present = present.any(-1) if present.ndim == 3 else present
+    elif target.data.ndim == 4:
+        present = ((target.data != 0) & (target.data != target.fill)).flatten(2).any(-1)
+    else:
+        return [_ids(frame) - {0, target.fill} for frame in target.data]
+    return [
+        {index for index, is_there in enumerate(frame) if is_there} for frame in present.tolist()
+    ]
+
+
+def _ids(frame: torch.Tensor) -> set[Any]:
+    # Masks are made of long runs, so this leaves little to sort.
+    return set(frame.flatten().unique_consecutive().unique().tolist())

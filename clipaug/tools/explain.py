@@ -14,14 +14,14 @@ from clipaug.engine.execution import Order, work_for
 from clipaug.engine.forms import form_after
 from clipaug.engine.keys import Seed
 from clipaug.engine.lazy import LazySource
-from clipaug.engine.machine import thread_budget
 from clipaug.engine.selection import select
 from clipaug.engine.structures import name
-from clipaug.plan.display import html_table
 from clipaug.plan.plan import describe, view_ops
 from clipaug.plan.program import Statistic
 from clipaug.plan.spec import dtype_name
 from clipaug.plan.stage import Stage
+from clipaug.plan.text import html_table
+from clipaug.process import thread_budget
 from clipaug.tools.passes import is_blend, kernel_words, pieces_of
 from clipaug.tools.steps import given_pipeline, given_sample
 from clipaug.transforms.base import Transform

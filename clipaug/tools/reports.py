@@ -10,7 +10,7 @@ from collections.abc import Container, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from clipaug.plan.display import html_table, html_text
+from clipaug.plan.text import html_table, html_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,14 +11,13 @@ import numpy as np
 
 from clipaug.engine.call import draw_plans
 from clipaug.plan import ops
-from clipaug.plan.coordinates import matrix_of
 from clipaug.plan.frames import all_ops, follow_frame
+from clipaug.plan.geometry import matrix_of
 from clipaug.plan.markers import Call
 from clipaug.plan.plan import Plan
 from clipaug.plan.spec import Spec
 from clipaug.tools.reports import Report, Table, bars, new_figure
-from clipaug.tools.steps import Step, given_pipeline, given_sample, seeds_for
-from clipaug.tools.tracing import Trace
+from clipaug.tools.steps import Step, Trace, given_pipeline, given_sample, seeds_for
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

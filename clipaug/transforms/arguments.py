@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+import textwrap
 from collections.abc import Sequence
 from enum import Enum
+from functools import partial
 from typing import Any, Literal, NoReturn
 
 import torch
 
 from clipaug.plan.spec import MAX_PIXELS, MAX_SIDE
+from clipaug.targets.base import plain, tv_tensors
 from clipaug.targets.planes import Mask
-from clipaug.targets.wrappers import plain, tv_tensors
 
 Size = int | Sequence[int]
 # A name, torchvision's InterpolationMode, or Pillow's constant.
@@ -203,3 +205,21 @@ def for_masks(by_type: Any) -> Any:
         if key in by_type:
             return by_type[key]
     return None if for_clip({**by_type, "others": None}) is None else by_type.get("others")
+
+
+_ONE_LINE = 88
+
+
+def source_text(value: Any) -> str:
+    if isinstance(value, type):
+        return value.__name__
+    if isinstance(value, partial):
+        named = (f"{name}={item!r}" for name, item in value.keywords.items())
+        return f"partial({', '.join([*map(source_text, (value.func, *value.args)), *named])})"
+    if isinstance(value, dict):
+        items = (f"{source_text(key)}: {source_text(item)}" for key, item in value.items())
+        return "{" + ", ".join(items) + "}"
+    text = repr(value)
+    if isinstance(value, list) and (len(text) > _ONE_LINE or "\n" in text):
+        return "[\n" + "".join(textwrap.indent(f"{item!r},\n", "    ") for item in value) + "]"
+    return text

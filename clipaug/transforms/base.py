@@ -18,8 +18,7 @@ from clipaug.plan.markers import Drawable
 from clipaug.plan.plan import FORMAT_VERSION, check_format
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
-from clipaug.transforms.arguments import Arguments
-from clipaug.transforms.reprs import source_text
+from clipaug.transforms.arguments import Arguments, source_text
 
 
 class Transform(nn.Module, Drawable):

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from PIL import Image
 
-from clipaug.io.forks import no_fork
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.markers import Call
 from clipaug.plan.random import Rng, noise_key
 from clipaug.plan.spec import Spec, full_level
+from clipaug.process import no_fork
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
 
@@ -54,7 +54,7 @@ def _call_kornia(step: Callable[..., Any], seed: int, clip: torch.Tensor) -> tor
         if not clip.is_floating_point():
             # Looking at a GPU clip would stall it.
             if result.device.type == "cpu" and (result - 0.5).abs().mean() > 0.6:
-                raise Refusal(
+                raise InputError(
                     f"{type(step).__name__} gives values far outside 0..1, which an integer clip "
                     "cannot hold. Put ToDtype(torch.float32, scale=True) before it."
                 )
@@ -131,7 +131,7 @@ class LinearTransformation(Transform):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         if spec.channels * spec.height * spec.width != len(self.mean_vector):
-            raise Refusal(
+            raise InputError(
                 f"the matrix is for frames of {len(self.mean_vector)} values, got a clip of {spec}."
             )
         return Call(self._call, "LinearTransformation", needs_tensor=True, pixels_only=True)

@@ -16,9 +16,9 @@ from clipaug.engine.drawn import Pipeline
 from clipaug.engine.eager import eager
 from clipaug.engine.interrupting import unfinished_in
 from clipaug.engine.keys import Seed
-from clipaug.plan.drawing import ROOT_PLACE
-from clipaug.plan.markers import AtPlaces
-from clipaug.plan.random import Rng, places_within
+from clipaug.plan.drawing import ROOT_STREAM
+from clipaug.plan.markers import AtStreams
+from clipaug.plan.random import Rng, substreams
 from clipaug.plan.spec import Spec
 from clipaug.transforms.base import Transform, as_sample
 from clipaug.transforms.callables import Lambda
@@ -38,16 +38,16 @@ class Steps(Transform):
         return [step for step, _ in self.placed]
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
-        return AtPlaces(self.placed)
+        return AtStreams(self.placed)
 
 
 def _inner(step: Transform, place: int) -> list[Placed] | None:
     if not isinstance(step, Compose) or type(step).draw is not Compose.draw:
         return None
-    places = places_within(place, len(step.transforms))
+    places = substreams(place, len(step.transforms))
     # A step that was put in the list later is adopted while drawing, one level down.
     return [
-        (own, at) if isinstance(own, Transform) else (step._adopt(own), places_within(at, 1)[0])
+        (own, at) if isinstance(own, Transform) else (step._adopt(own), substreams(at, 1)[0])
         for own, at in zip(step.transforms, places, strict=True)
     ]
 
@@ -90,7 +90,7 @@ class _Half:
 
     def _steps(self) -> tuple[Sequence[Placed], Sequence[Placed]]:
         """Those that are drawn in the worker, and those that are drawn on the device."""
-        whole = (self.pipeline, ROOT_PLACE)
+        whole = (self.pipeline, ROOT_STREAM)
         if self.at is None:
             steps = list(_flat([whole]))
             in_batch = (at for at, (step, _) in enumerate(steps) if _needing_batch(step._walk()))

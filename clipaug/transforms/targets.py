@@ -1,16 +1,24 @@
-"""Transforms that change boxes and keypoints, and no pixel."""
+"""Transforms that change boxes and keypoints, and crops that look at them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+
 from clipaug.plan import ops
+from clipaug.plan.context import first_frame
+from clipaug.plan.errors import InputError
+from clipaug.plan.markers import Attempts
 from clipaug.plan.random import Rng
-from clipaug.plan.spec import Spec
-from clipaug.targets.box_input import format_name
+from clipaug.plan.spec import MAX_SIDE, Spec
+from clipaug.targets.boxes import Boxes, format_name
+from clipaug.targets.scene import Objects, objects_in, targets_of
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
+from clipaug.transforms.containers import FrameScope, Step
 
 
 class _OnTargets(Transform):
@@ -93,3 +101,116 @@ class ClampKeyPoints(_OnTargets):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ops.ClampPoints()
+
+
+# torchvision tries for ever, and hangs if no option can be met.
+_MOST_OPTIONS_TRIED = 100
+
+
+class RandomIoUCrop(Transform):
+    """SSD's crop: a region that overlaps some box, on any frame, by a drawn minimum.
+
+    An option of 1 or more leaves the clip as it is. Boxes whose centre is left out are dropped.
+    """
+
+    _looks_at_targets = True
+
+    def __init__(
+        self,
+        min_scale: float = 0.3,
+        max_scale: float = 1.0,
+        min_aspect_ratio: float = 0.5,
+        max_aspect_ratio: float = 2.0,
+        sampler_options: Sequence[float] | None = None,
+        trials: int = 40,
+    ) -> None:
+        super().__init__()
+        check = Arguments(self)
+        self.min_scale = check.number("min_scale", min_scale, 0, 1)
+        self.max_scale = check.number("max_scale", max_scale, self.min_scale, 1)
+        self.min_aspect_ratio = check.number("min_aspect_ratio", min_aspect_ratio, 0, MAX_SIDE)
+        self.max_aspect_ratio = check.number(
+            "max_aspect_ratio", max_aspect_ratio, self.min_aspect_ratio
+        )
+        self.sampler_options = None
+        if sampler_options is not None:
+            options = check.items("sampler_options", sampler_options, (), "a list of overlaps")
+            self.sampler_options = [check.number("sampler_options", each, 0) for each in options]
+        self.trials = check.integer("trials", trials, most=1000)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        found = targets_of(spec, Boxes).values()
+        if not found:
+            raise InputError("needs boxes in the sample: ca.Boxes or tv_tensors.BoundingBoxes.")
+        boxes = np.concatenate(
+            [target.data[target.valid].detach().cpu().double().numpy() for target in found]
+        )
+        for _ in range(_MOST_OPTIONS_TRIED if len(boxes) else 0):
+            least = rng.choice(self.sampler_options or (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0))
+            if least >= 1:
+                break
+            for _ in range(self.trials):
+                if (crop := self._region(rng, spec)) and _best_overlap(boxes, crop) >= least:
+                    return ops.KeepCentred(*crop), crop
+        return None
+
+    def _region(self, rng: Rng, spec: Spec) -> ops.Crop | None:
+        height, width = (
+            int(side * rng.uniform(self.min_scale, self.max_scale)) for side in spec.size
+        )
+        if not (
+            height and width and self.min_aspect_ratio <= width / height <= self.max_aspect_ratio
+        ):
+            return None
+        top, left = (
+            int((spec.height - height) * rng.uniform()),
+            int((spec.width - width) * rng.uniform()),
+        )
+        return ops.Crop(top, left, height, width)
+
+
+def _best_overlap(boxes: np.ndarray, crop: ops.Crop) -> float:
+    """The largest IoU of a box whose centre is in the crop, or -1 if there is none."""
+    low, high = (crop.left, crop.top), (crop.left + crop.width, crop.top + crop.height)
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    boxes = boxes[((centres > low) & (centres < high)).all(1)]
+    shared = (np.minimum(boxes[:, 2:], high) - np.maximum(boxes[:, :2], low)).prod(1)
+    union = (boxes[:, 2:] - boxes[:, :2]).prod(1) + crop.height * crop.width - shared
+    return float((shared / union).max(initial=-1))
+
+
+class KeepObjects(FrameScope):
+    """Draw `transform` until it loses no object, up to `tries` times, and otherwise leave it out.
+
+    An object is a box, a mask's id or plane, or an instance's keypoints. With `keep="any"`, one
+    object on each frame is enough. `frames="first"` looks at the first frame only.
+    """
+
+    _looks_at_targets = True
+
+    def __init__(
+        self,
+        transform: Step | Sequence[Step],
+        tries: int = 10,
+        *,
+        keep: Literal["all", "any"] = "all",
+        frames: Literal["all", "first"] = "all",
+    ) -> None:
+        super().__init__(transform)
+        check = Arguments(self)
+        self.tries = check.integer("tries", tries, most=1000)
+        self.keep = check.one_of("keep", keep, ("all", "any"))
+        self.frames = check.one_of("frames", frames, ("all", "first"))
+
+    def _objects(self, spec: Spec) -> Objects:
+        return objects_in(first_frame(spec) if self.frames == "first" else spec)
+
+    def _keeps(self, before: Objects, spec: Spec) -> bool:
+        after = self._objects(spec)
+        pairs = [pair for key in before for pair in zip(before[key], after[key], strict=True)]
+        if self.keep == "all":
+            return all(was <= left for was, left in pairs)
+        return all(was & left for was, left in pairs if was)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return Attempts(self.transform, self.tries, partial(self._keeps, self._objects(spec)))

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from clipaug.plan import ops
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.random import Rng, log_uniform
 from clipaug.plan.spec import Spec
 from clipaug.transforms.arguments import Arguments
@@ -46,7 +46,7 @@ class _Sampling(Transform):
     def _pick(self, indices: Sequence[int], spec: Spec) -> ops.PickFrames:
         length = spec.num_frames
         if self.if_short == "raise" and max(indices) >= length:
-            raise Refusal(
+            raise InputError(
                 f"{len(indices)} frames at this stride span {max(indices) + 1}, and the clip has "
                 f'{length}. Pass if_short="loop", or if_short="repeat" to hold the last frame.'
             )
@@ -95,7 +95,7 @@ class RandomTemporalCrop(_Sampling):
     def _stride(self, rng: Rng, spec: Spec) -> float:
         if self.fps:
             if not self.source_fps:
-                raise Refusal(
+                raise InputError(
                     "fps= needs the clip's own rate, and it has no timestamps. Pass source_fps=."
                 )
             return self.source_fps / self.fps

@@ -14,7 +14,7 @@ from triton.compiler import ASTSource
 
 from clipaug.backends.triton import device, kernels
 from clipaug.backends.triton.variants import VARIANTS
-from clipaug.engine.machine import usable_cores
+from clipaug.process import usable_cores
 from emulator import resources
 
 CARDS = {

@@ -59,13 +59,13 @@ def test_a_slow_consumer_sees_no_buffer_reused(way, transform, own_stream):
 
 @ways()
 def test_slow_copies_are_awaited_and_keep_their_pinned_memory(way, monkeypatch):
-    from clipaug.data.loader import devices
+    from clipaug.data.loader import batches as moving
 
-    def slowly(*arguments, moved=devices.moved, **options):
+    def slowly(*arguments, moved=moving.moved, **options):
         torch.cuda._sleep(BUSY)
         return moved(*arguments, **options)
 
-    monkeypatch.setattr(devices, "moved", slowly)
+    monkeypatch.setattr(moving, "moved", slowly)
     loader = _loader(CLIPS, None, device="cuda", **way)
     _check([[each.clone() for each in batch] for batch in loader], CLIPS, None, 0)
 

@@ -38,9 +38,9 @@ def _shrink_timings() -> None:
 
 
 def _shrink_info() -> None:
-    from clipaug.tools.cli import gpu_check
+    from clipaug.tools.cli import info
 
-    gpu_check._BATCH_SHAPE, gpu_check._TIMED_CALLS = (1, 1, 3, 256, 340), 1
+    info._BATCH_SHAPE, info._TIMED_CALLS = (1, 1, 3, 256, 340), 1
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import torch
 
-from clipaug.engine.machine import usable_cores
+from clipaug.process import usable_cores
 from tests.gpu import rehearsal
 
 ROOT = Path(__file__).parents[2]

@@ -10,7 +10,7 @@ from clipaug.engine import drawn, selection
 from clipaug.engine.execution import Order, work_for
 from clipaug.engine.forms import TENSOR
 from clipaug.engine.reading import read
-from clipaug.targets import together
+from clipaug.targets import points
 from tests.support.catalogue import EXAMPLES, clip_for, sample_for
 from tests.support.clips import MEAN, STD, noise
 
@@ -25,7 +25,7 @@ def capturing(monkeypatch):
 
 @pytest.fixture
 def _cpu_is_captured(capturing, monkeypatch):
-    for module in (capture, drawn, together):
+    for module in (capture, drawn, points):
         monkeypatch.setattr(module, "is_capturing", lambda device: True)
 
 
@@ -88,7 +88,7 @@ def test_boxes_move_with_no_upload(request, monkeypatch):
     sample = torch.stack([CLIP] * 2), ca.Boxes(torch.tensor([2.0, 3, 10, 13]).expand(2, 4, 1, 4))
     wanted = ca.Resize(6)(sample)[1].data
     request.getfixturevalue("_cpu_is_captured")
-    monkeypatch.delattr(together, "_long_route")
+    monkeypatch.delattr(points, "_long_route")
     assert torch.equal(ca.Resize(6)(sample)[1].data, wanted)
 
 

@@ -10,7 +10,7 @@ import torch
 from benchmarks import gpu
 from benchmarks.workloads import WORKLOADS
 from clipaug.backends.triton.variants import VARIANTS
-from clipaug.tools.cli import gpu_check, main
+from clipaug.tools.cli import info, main
 from tests.gpu import run_steps
 from tests.gpu.run_steps import ROOT, Step
 
@@ -30,8 +30,8 @@ def cards(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: card)
-    monkeypatch.setattr(gpu_check, "has_triton", lambda: True)
-    monkeypatch.setattr(gpu_check, "_timing", lambda device: "a timing")
+    monkeypatch.setattr(info, "has_triton", lambda: True)
+    monkeypatch.setattr(info, "_timing", lambda device: "a timing")
 
 
 @pytest.fixture
@@ -95,7 +95,7 @@ def test_info_check_with_no_gpu(monkeypatch, capsys):
 
 @pytest.mark.usefixtures("cards")
 def test_info_check_with_no_triton(monkeypatch, capsys):
-    monkeypatch.setattr(gpu_check, "has_triton", lambda: False)
+    monkeypatch.setattr(info, "has_triton", lambda: False)
     assert main(["info", "--check"]) == 1
     assert "pip install triton" in capsys.readouterr().err
 
@@ -126,7 +126,7 @@ def test_info_check_fails_one_card_and_goes_on(monkeypatch, capsys, on_first_car
 
 @pytest.mark.usefixtures("cards")
 def test_info_check_stops_at_a_missing_compiler_unless_the_cache_serves(monkeypatch, capsys):
-    monkeypatch.setattr(gpu_check, "toolchain_advice", lambda: "Install gcc.")
+    monkeypatch.setattr(info, "toolchain_advice", lambda: "Install gcc.")
     monkeypatch.setattr(VARIANT_FAULT, lambda device, variant: None)
     assert main(["info", "--check"]) == 0
     monkeypatch.setattr(VARIANT_FAULT, lambda device, variant: "did not build")

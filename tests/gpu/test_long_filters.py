@@ -10,7 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.nn import functional as F
 
 import clipaug as ca
-from clipaug.backends.torch import geometry, long_filters
+from clipaug.backends.torch import geometry
 from clipaug.plan.axis import Filter
 from tests.gpu.pipelines import LONG_RESIZES
 from tests.support.clips import noise
@@ -36,7 +36,7 @@ def interpolate_as_on_a_card(clip, size, mode, antialias):
 @pytest.fixture(autouse=True)
 def _as_on_a_card(monkeypatch):
     for device in ("cpu", "meta"):
-        monkeypatch.setitem(long_filters._ROOM, device, long_filters._ROOM["cuda"])
+        monkeypatch.setitem(geometry._ROOM, device, geometry._ROOM["cuda"])
     monkeypatch.setattr(geometry, "_filters_bytes", lambda stage, device: False)
     monkeypatch.setattr(F, "interpolate", interpolate_as_on_a_card)
 
@@ -54,7 +54,7 @@ def reference(clip, size, mode):
 
 
 def test_the_stand_in_refuses_what_torch_alone_would_be_given(monkeypatch):
-    monkeypatch.delitem(long_filters._ROOM, "cpu")
+    monkeypatch.delitem(geometry._ROOM, "cpu")
     with pytest.raises(RuntimeError, match="shared memory"):
         run([ca.Resize((4, 4))], noise(1, 1, 720, 1280))
 
@@ -113,7 +113,7 @@ def test_gradients_are_torchs(mode):
 def test_an_infinity_spreads_no_further_than_the_filter():
     clip = torch.zeros(1, 1, 2, 2000)
     clip[..., 301] = math.inf  # the first pixel's filter ends at 300
-    spoilt = ~long_filters.shrunk_along(clip, 3, 10, Filter.BILINEAR_ANTIALIASED).isfinite()
+    spoilt = ~geometry.shrunk_along(clip, 3, 10, Filter.BILINEAR_ANTIALIASED).isfinite()
     assert spoilt[0, 0, 0].nonzero().flatten().tolist() == [1, 2]
 
 

@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import clipaug as ca
-from clipaug.backends.torch import pointwise, sums
+from clipaug.backends.torch import geometry, pointwise
 from tests.gpu.targets import TARGET_STEPS, with_targets
 from tests.support.catalogue import EXAMPLES, clip_for, dtypes_for, sample_for
 from tests.support.chains import random_plan
@@ -92,7 +92,7 @@ def test_float32_gives_the_same_picture(monkeypatch, step, dtype, bound):
     clip, crop = noise(3, 3, 301, 403, dtype=dtype), ca.Crop(1, 2, 250, 301)
     clip[..., :9, :] = 0
     wanted = run([step], clip)
-    for module in (sums, pointwise):
+    for module in (geometry, pointwise):
         monkeypatch.setattr(module, "has_float64", lambda device: False)
     result = run([step], clip)
     assert (result.double() - wanted.double()).abs().max() <= bound

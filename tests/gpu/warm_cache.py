@@ -8,7 +8,7 @@ import torch
 
 from clipaug.backends.triton.selfcheck import variant_fault
 from clipaug.backends.triton.variants import VARIANTS
-from clipaug.engine.machine import usable_cores
+from clipaug.process import usable_cores
 
 _MOST_PROCESSES = 16  # each holds a CUDA context
 

@@ -9,9 +9,8 @@ import torch
 from torchvision import tv_tensors
 
 import clipaug as ca
-from clipaug.data.loader import devices
-from clipaug.data.loader.batches import Maker
-from clipaug.data.loader.tensors import pinned, with_tensors
+from clipaug.data.loader import batches as moving
+from clipaug.data.loader.batches import Fetcher, pinned, with_tensors
 from tests.loader.common import CLIP, Calling, Same, rows, ways
 from tests.loader.test_order import loader, wanted
 
@@ -31,8 +30,8 @@ class FakeCuda:
             "stream": self.on,
         }.items():
             patch.setattr(torch.cuda, name, value)
-        patch.setattr(devices, "_side_stream", cache(devices._side_stream.__wrapped__))
-        to, finish = torch.Tensor.to, Maker.finish
+        patch.setattr(moving, "_side_stream", cache(moving._side_stream.__wrapped__))
+        to, finish = torch.Tensor.to, Fetcher.finish
 
         def fake_to(tensor, target, *args, **options):
             if not (isinstance(target, torch.device) and target.type == "cuda"):
@@ -42,16 +41,16 @@ class FakeCuda:
             self.log.append(("copy", self.current.name, copy := tensor.clone()))
             return copy
 
-        def fake_finish(maker, made):
+        def fake_finish(fetcher, made):
             self.log.append(("finish", self.current.name, made.batch[0].data))
-            return finish(maker, made)
+            return finish(fetcher, made)
 
         patch.setattr(torch.Tensor, "to", fake_to)
         patch.setattr(torch.Tensor, "pin_memory", lambda own: self.pinned.append(own) or own)
         patch.setattr(
             torch.Tensor, "record_stream", lambda own, on: self.log.append(("keep", on.name, own))
         )
-        patch.setattr(Maker, "finish", fake_finish)
+        patch.setattr(Fetcher, "finish", fake_finish)
 
     @contextmanager
     def on(self, stream):

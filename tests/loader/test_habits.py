@@ -11,7 +11,7 @@ import torch.distributed as distributed
 from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, TensorDataset
 
 import clipaug as ca
-from clipaug.data.loader.agreement import checking_order
+from clipaug.data.loader.order import checking_order
 from tests.loader.common import CLIP, PERSISTENT, Calling, Same, Stream, indices, ways
 from tests.support.clips import as_array, as_images, noise
 

@@ -7,8 +7,8 @@ import torch
 from torch.utils.data import Subset, TensorDataset
 
 import clipaug as ca
-from clipaug.data.loader.choosing import Situation, choose
 from clipaug.data.loader.datasets import kind_of
+from clipaug.data.loader.setup import Situation, choose
 from tests.loader.common import AUG, CLIP, Calling, Same, Stream, ways
 
 
@@ -47,7 +47,7 @@ def test_kinds_are_told_without_reading(tmp_path):
 
 @ways()
 def test_workers_and_local_ranks_share_the_cores(way, monkeypatch):
-    monkeypatch.setattr("clipaug.engine.machine.usable_cores", lambda: 24)
+    monkeypatch.setattr("clipaug.process.usable_cores", lambda: 24)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     budgets = Calling(lambda index: ca.explain(AUG, CLIP).threads, 4)
     assert set(map(int, ca.ClipLoader(budgets, **way))) == {12 // max(way["num_workers"], 1)}
@@ -63,7 +63,7 @@ def test_no_workers_means_the_calling_thread_and_nothing_ahead():
 
 def test_waiting_leaves_out_the_loops_own_time(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr("clipaug.data.loader.loader.perf_counter", lambda: now[0])
+    monkeypatch.setattr("clipaug.data.loader.perf_counter", lambda: now[0])
 
     def spend(seconds):
         now[0] += seconds

@@ -13,8 +13,8 @@ from tests.support.videos import write_video
 
 @pytest.fixture(autouse=True)
 def _two_cores(monkeypatch):
-    monkeypatch.setattr("clipaug.engine.machine.usable_cores", lambda: 2)
-    monkeypatch.setattr("clipaug.data.loader.arguments.shared_memory", lambda: 1 << 40)
+    monkeypatch.setattr("clipaug.process.usable_cores", lambda: 2)
+    monkeypatch.setattr("clipaug.data.loader.setup.shared_memory", lambda: 1 << 40)
 
 
 def test_the_search_finds_the_best_and_its_line_makes_it(monkeypatch, capsys):
@@ -23,7 +23,7 @@ def test_the_search_finds_the_best_and_its_line_makes_it(monkeypatch, capsys):
         traits = workers == 3, kind == "processes", threads == 2, split == 1
         return 1.0 + (workers == 3) + sum(traits) + (loader.transform.backend == "torch")
 
-    monkeypatch.setattr("clipaug.tools.tune.search._clips_per_second", rate)
+    monkeypatch.setattr("clipaug.tools.tune._clips_per_second", rate)
     result = ca.tune(Same(), AUG, batch_size=2, device="meta", seconds=0)
     assert (result.auto.clips_per_second, result.best.clips_per_second) == (2, 7)
     assert AUG.backend == "auto"
@@ -46,8 +46,8 @@ def test_time_goes_to_the_phase_that_spent_it(monkeypatch, tmp_path):
         def _decode(self, frames, region):
             return spend(5, super()._decode(frames, region))
 
-    monkeypatch.setattr("clipaug.tools.tune.phases.perf_counter", lambda: now[0])
-    monkeypatch.setattr("clipaug.tools.tune.search._clips_per_second", lambda *_: 1.0)
+    monkeypatch.setattr("clipaug.tools.tune.perf_counter", lambda: now[0])
+    monkeypatch.setattr("clipaug.tools.tune._clips_per_second", lambda *_: 1.0)
     dataset = Calling(lambda index: spend(1, Slow(video, range(4))))
     result = ca.tune(dataset, ca.Compose([AUG, lambda clip: spend(2, clip)]), verbose=False)
     assert result.seconds == {"read": 1, "decode": 5, "augment": 2, "transfer": 0}

@@ -16,7 +16,7 @@ import torch
 
 import clipaug as ca
 from clipaug.backends.native import _kernels
-from clipaug.functional.fixed import Function
+from clipaug.functional import Function
 from clipaug.plan import ops
 from clipaug.plan.spec import DTYPES, MAX_SIDE
 from tests.native.guards import SIDES, guard_results, guarded_bytes, guarded_copy

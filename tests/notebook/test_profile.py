@@ -18,7 +18,7 @@ CROP, BLUR = ca.RandomResizedCrop(16), ca.GaussianBlur(5, 1.0)
 @pytest.fixture(autouse=True)
 def _a_millisecond_for_each_run(monkeypatch):
     ticks = itertools.count()
-    monkeypatch.setattr("clipaug.tools.profile.stages.perf_counter", lambda: next(ticks) / 1e3)
+    monkeypatch.setattr("clipaug.tools.profile.perf_counter", lambda: next(ticks) / 1e3)
 
 
 def _stages(steps, clip=CLIP):
@@ -111,7 +111,7 @@ def test_the_stages_are_those_that_a_call_runs(steps, runs, monkeypatch):
         timed.extend(runs[-1:] * (repeats > 1))
         return result, 1.0
 
-    monkeypatch.setattr("clipaug.tools.profile.stages.timed", once)
+    monkeypatch.setattr("clipaug.tools.profile.timed", once)
     ca.profile(aug, batch, n=1)
 
     assert stages_of(timed) == real

@@ -126,7 +126,7 @@ def test_a_value_that_does_not_suit_the_clip_is_reported():
 @pytest.fixture
 def no_pictures(monkeypatch):
     shown = ca.preview(ca.Identity(), CLIP, **SMALL)
-    monkeypatch.setattr("clipaug.tools.sliders.panel.preview", lambda *args, **options: shown)
+    monkeypatch.setattr("clipaug.tools.sliders.preview", lambda *args, **options: shown)
 
 
 @pytest.mark.usefixtures("no_pictures")

@@ -8,7 +8,7 @@ import torch
 import clipaug as ca
 from clipaug.engine.call import draw_plans
 from clipaug.plan.frames import all_ops
-from clipaug.tools.tracing import Trace
+from clipaug.tools.steps import Trace
 from tests.support.catalogue import EXAMPLES, clip_for, sample_for
 
 CLIP = torch.empty(10, 3, 40, 80, dtype=torch.uint8, device="meta")  # it has no pixels to read

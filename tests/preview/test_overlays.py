@@ -5,9 +5,7 @@ import torch
 from torchvision import tv_tensors
 
 import clipaug as ca
-from clipaug.tools.preview.fields import _UNKNOWN
-from clipaug.tools.preview.overlays import _LEFT, _RIGHT
-from clipaug.tools.preview.style import colour_of, colour_of_draw
+from clipaug.tools.preview.overlays import _LEFT, _RIGHT, _UNKNOWN, colour_of, colour_of_draw
 from tests.preview.common import extent, panels, pixels, show, where
 
 BLACK = torch.zeros(3, 3, 48, 80, dtype=torch.uint8)

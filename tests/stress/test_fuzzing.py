@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import clipaug as ca
-from clipaug.io.cache_entries import read_entry, stamp_of
+from clipaug.io.cache import read_entry, stamp_of
 from tests.stress.mutations import mutated, only_own_errors
 from tests.support.clips import noise
 from tests.support.effort import EFFORT

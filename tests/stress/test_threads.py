@@ -118,7 +118,7 @@ class Pausing:
 
 sys.meta_path.insert(0, Pausing())
 for awaited, use in {
-    "clipaug.io.video.clip": lambda: ca.open(sys.argv[1]),
+    "clipaug.io.video": lambda: ca.open(sys.argv[1]),
     "PIL.WebPImagePlugin": lambda: ca.open(sys.argv[2]),
     "clipaug.backends.native.memory": lambda: ca.Resize(8)(ca.open(sys.argv[1])),
 }.items():

@@ -8,7 +8,7 @@ from torchvision.transforms.v2 import functional as TF
 from torchvision.transforms.v2.functional import _geometry
 
 import clipaug as ca
-from clipaug.functional.fixed import Function
+from clipaug.functional import Function
 from clipaug.plan import ops
 from clipaug.plan.spec import full_level
 from tests.support.steps import Step

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import clipaug as ca
-from clipaug.targets import together
+from clipaug.targets import points as point_motion
 from tests.support.clips import noise
 
 CLIPS, FRAMES = 8, 4
@@ -37,8 +37,8 @@ def sample(number):
 
 @pytest.mark.parametrize("name", TOGETHER | ALONE)
 def test_as_each_clip_alone(name, monkeypatch):
-    groups, long_route = [], together._long_route
-    monkeypatch.setattr(together, "_long_route", lambda *a: groups.append(1) or long_route(*a))
+    groups, long_route = [], point_motion._long_route
+    monkeypatch.setattr(point_motion, "_long_route", lambda *a: groups.append(1) or long_route(*a))
     aug, samples = ca.Compose((TOGETHER | ALONE)[name]), [*map(sample, range(CLIPS))]
     batch = aug(ca.collate(samples), seed=1)
     assert bool(groups) == (name in TOGETHER)

@@ -7,10 +7,10 @@ import torch
 import clipaug.backends.native._kernels as _kernels
 from clipaug.backends.native.memory import as_buffer, empty, fresh
 from clipaug.backends.native.pillow import in_place
-from clipaug.backends.settings import setting
 from clipaug.backends.sources import ImageSource
 from clipaug.backends.table import lacks_kernel, schedule
 from clipaug.backends.work import Job, Work
+from clipaug.process import setting
 
 INSTRUCTION_SETS = tuple(_kernels.instruction_sets())
 

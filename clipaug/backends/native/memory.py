@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from clipaug.backends.native import _kernels
-from clipaug.backends.settings import integer_setting
 from clipaug.backends.sources import Pixels
+from clipaug.process import integer_setting
 
 # Smaller blocks are recycled well enough by malloc.
 _SMALLEST_POOLED = 1 << 20

@@ -8,8 +8,7 @@ import torch
 
 from clipaug.backends.torch import kernels
 from clipaug.backends.torch.geometry import moved, needed_region
-from clipaug.backends.torch.pointwise import Statistics, run_program, stored
-from clipaug.backends.torch.reductions import summarise
+from clipaug.backends.torch.pointwise import Statistics, run_program, stored, summarise
 from clipaug.backends.work import Job, Work
 from clipaug.plan.stage import Kernel, Region, Stage
 

@@ -1,16 +1,174 @@
-"""A stage's crop, flips, resize and border, as tensor operations."""
+"""A stage's crop, flips, resize and border, as tensor operations.
+
+torch's antialiasing kernel for GPUs keeps a block's weights in shared memory, and raises if they
+do not fit. Larger shrinks are computed here, one axis at a time.
+"""
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 import torch
 from torch.nn import functional as F
 
-from clipaug.backends.torch.resizing import resized, resized_bytes
 from clipaug.plan.axis import Axis, Border, Filter, fold
 from clipaug.plan.stage import Region, Stage
 
 _Y, _X = 2, 3
+
+
+def has_float64(device: torch.device) -> bool:
+    """MPS lacks it, and so do some devices of the other kinds."""
+    return device.type in ("cpu", "cuda")
+
+
+def pairwise_sum(terms: torch.Tensor, dim: int) -> torch.Tensor:
+    """Add the halves of `dim` until it has length 1."""
+    while (count := terms.shape[dim]) > 1:
+        first, second, odd = terms.split([count // 2, count // 2, count % 2], dim)
+        terms = torch.cat([first + second, odd], dim) if count % 2 else first + second
+    return terms
+
+
+def mean(values: torch.Tensor, dims: tuple[int, ...]) -> torch.Tensor:
+    """Over `dims`, which keep a length of 1. It is float64 where the device has that."""
+    if has_float64(values.device):  # where the order of summing is too small to show
+        total = values.sum(dims, keepdim=True, dtype=torch.float64)
+    else:
+        total = values.to(torch.promote_types(values.dtype, torch.float32))
+        for dim in dims:
+            total = pairwise_sum(total, dim)
+    return total / (values.numel() // total.numel())
+
+
+# The most bytes of weights for one pixel, both axes together. A block keeps 33 such sets in 48 KB
+# on NVIDIA cards, and 65 in 64 KB on AMD's.
+_ROOM = {"cuda": 1000}
+# The taps are gathered in this many parts, so that no copy is larger than about the input.
+_PARTS = 4
+
+
+def _radius(length: int, size: int, filter: Filter) -> float:
+    return (2 if filter.cubic else 1) * max(length / size, 1)
+
+
+def _tap_count(length: int, size: int, filter: Filter) -> int:
+    # torch works the radius out in float32, which can round it up to the next whole number.
+    return 2 * math.floor(_radius(length, size, filter)) + 3
+
+
+def overlong_dim(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> int | None:
+    """The dimension with the most taps, if torch's kernel cannot do this resize."""
+    room = _ROOM.get(clip.device.type)
+    if room is None or not filter.antialiased:
+        return None
+    down, across = (_tap_count(*sides, filter) for sides in zip(clip.shape[2:], size, strict=True))
+    if (down + across) * clip.element_size() <= room:
+        return None
+    return 2 if down > across else 3
+
+
+def _response(distance: torch.Tensor, filter: Filter) -> torch.Tensor:
+    if not filter.cubic:
+        return (1 - distance).clamp(min=0)
+    inner = (1.5 * distance - 2.5) * distance * distance + 1
+    outer = -0.5 * (distance - 1) * (distance - 2).clamp(max=0) ** 2
+    return torch.where(distance < 1, inner, outer)
+
+
+def shrunk_along(clip: torch.Tensor, dim: int, size: int, filter: Filter) -> torch.Tensor:
+    """Shrink the height or the width of float frames, with the weights of torch's resize."""
+    length, device = clip.shape[dim], clip.device
+    scale, radius = length / size, _radius(length, size, filter)
+    count = _PARTS * math.ceil(min(_tap_count(length, size, filter), length) / _PARTS)
+    centres = (torch.arange(size, device=device).to(clip.dtype)[:, None] + 0.5) * scale
+    taps = (centres - radius + 0.5).long().clamp(min=0) + torch.arange(count, device=device)
+    weights = _response(((taps - centres + 0.5) / scale).abs(), filter) * (taps < length)
+    weights = weights / weights.sum(1, keepdim=True)
+    if dim == 2:
+        weights = weights[..., None]
+
+    def partial_sum(part: torch.Tensor, factors: torch.Tensor) -> torch.Tensor:
+        pixels = clip.index_select(dim, part.clamp(max=length - 1).flatten())
+        # A pixel with no weight may be infinite, and must not count.
+        terms = pixels.unflatten(dim, part.shape).masked_fill(factors == 0, 0).mul_(factors)
+        return pairwise_sum(terms, dim + 1)
+
+    parts = list(map(partial_sum, taps.chunk(_PARTS, 1), weights.chunk(_PARTS, 1)))
+    return pairwise_sum(torch.cat(parts, dim + 1), dim + 1).squeeze(dim + 1)
+
+
+# Whether torch's uint8 resize is vectorised.
+HAS_SIMD = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+
+# Copies of this much stay in the cache, and in memory that malloc keeps.
+_BYTES_PER_THREAD = 2 << 20
+
+
+def resized(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
+    if dim := overlong_dim(clip, size, filter):
+        return resized(shrunk_along(clip, dim, size[dim - _Y], filter), size, filter)
+    # torch's kernels mix up the rows of a picture that is one pixel wide, so it gets two columns.
+    height, width = clip.shape[_Y:]
+    if size[1] == 1 and width > 1 and size[0] != height:
+        clip, width = resized(clip, (height, 1), filter), 1
+    if width == 1:
+        doubled = torch.cat([clip, clip], dim=_X).clone(memory_format=torch.contiguous_format)
+        return resized(doubled, (size[0], max(size[1], 2)), filter)[..., : size[1]]
+    if size == (1, 1) and clip.shape[1] > 1:  # and its uint8 kernel fails an assertion on these
+        return resized(clip.flatten(0, 1)[:, None], size, filter).view(*clip.shape[:_Y], 1, 1)
+    mode = "bicubic" if filter.cubic else "bilinear"
+    return F.interpolate(clip, size, mode=mode, antialias=filter.antialiased)
+
+
+def resized_bytes(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
+    """The vectorised kernel wants packed pixels, and is much quicker down than across."""
+    count = max(_BYTES_PER_THREAD * torch.get_num_threads() // clip[0].numel(), 1)
+    parts = [_resized_part(part, size, filter) for part in clip.split(count)]
+    return (torch.cat(parts) if len(parts) > 1 else parts[0])[:, : clip.shape[1]]
+
+
+def _resized_part(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
+    """It may gain a spare channel."""
+    channels = clip.shape[1]
+    if clip.stride(1) == 1:
+        clip = _with_spare_channel(clip).contiguous(memory_format=torch.channels_last)
+    if HAS_SIMD and size[0] < clip.shape[_Y]:
+        clip = _with_height(clip, size[0], filter)
+    if HAS_SIMD and channels == 3 and clip.stride(1) != 1:
+        clip = _packed(clip)
+    return resized(clip, size, filter)
+
+
+def _with_spare_channel(clip: torch.Tensor) -> torch.Tensor:
+    """Three channels in four bytes, as Pillow keeps them, are quicker resized than repacked."""
+    if clip.shape[1] != 3 or clip.stride(_X) != 4:
+        return clip
+    shape = len(clip), 4, *clip.shape[_Y:]
+    last = sum((size - 1) * step for size, step in zip(shape, clip.stride(), strict=True))
+    is_held = clip.storage_offset() + last < clip.untyped_storage().nbytes()
+    return clip.as_strided(shape, clip.stride()) if is_held else clip
+
+
+def _with_height(clip: torch.Tensor, height: int, filter: Filter) -> torch.Tensor:
+    frames, channels, lines, width = clip.shape
+    if clip.stride(1) == 1:
+        return resized(clip, (height, width), filter)
+    # Columns stay apart, so four neighbours of a plane can pass for one packed pixel.
+    fours = -(-width // 4)
+    planes = clip.new_empty(frames, channels, lines, 4 * fours)
+    planes[..., :width] = clip
+    planes = resized(planes.view(-1, lines, fours, 4).movedim(3, 1), (height, fours), filter)
+    return planes.movedim(1, 3).reshape(frames, channels, height, -1)[..., :width]
+
+
+def _packed(planes: torch.Tensor) -> torch.Tensor:
+    """Three planes as four packed channels, several times faster than torch packs them."""
+    dense = torch.contiguous_format
+    red, green, blue = (own.to(torch.int32, memory_format=dense) for own in planes.unbind(1))
+    words = red.add_(green, alpha=1 << 8).add_(blue, alpha=1 << 16)
+    return words.flatten().view(torch.uint8).view(*words.shape, 4).movedim(3, 1)
 
 
 def _filters_bytes(stage: Stage, device: torch.device) -> bool:

@@ -9,17 +9,16 @@ import torch
 from PIL import Image, JpegImagePlugin
 from torch.nn import functional as F
 
-from clipaug.backends.torch import noise
 from clipaug.backends.torch.geometry import (
     kernel_input,
+    mean,
     moved,
     positions,
     rounded,
     window,
     working_dtype,
 )
-from clipaug.backends.torch.pointwise import box_slices
-from clipaug.backends.torch.sums import mean
+from clipaug.backends.torch.pointwise import box_slices, hashed, uniform
 from clipaug.plan.axis import Axis, Border, Filter, fold
 from clipaug.plan.lowering.kernels import gaussian
 from clipaug.plan.stage import Kernel, Stage
@@ -68,8 +67,8 @@ def elastic_shifts(
     """How far in x and in y each pixel's source lies from it, for an `Elastic`'s five numbers."""
     alpha, sigma, key = numbers[:2], numbers[2:4], int(numbers[4])
     axes = [Axis.whole(side) for side in size]
-    bits = noise.hashed(key, 0, 1, 2, *(positions(axis, device) for axis in axes))
-    fields = (noise.uniform(bits).to(dtype) * 2 - 1).split(1, dim=1)
+    bits = hashed(key, 0, 1, 2, *(positions(axis, device) for axis in axes))
+    fields = (uniform(bits).to(dtype) * 2 - 1).split(1, dim=1)
     shifts = []
     for field, strength, own_sigma in zip(fields, alpha, sigma, strict=True):
         # As in torchvision, a field's own sigma sets the number of taps along both axes.

@@ -1,4 +1,4 @@
-"""The pointwise program as tensor operations.
+"""The pointwise program, its noise and its statistics, as tensor operations.
 
 Operands stay Python numbers, so that nothing is uploaded to the device. Products and sums are
 separate operations, because torch fuses them in vector loops but not in those loops' tails.
@@ -6,16 +6,55 @@ separate operations, because torch fuses them in vector loops but not in those l
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 import torch
 
-from clipaug.backends.torch import noise
-from clipaug.backends.torch.geometry import positions, rounded, working_dtype
-from clipaug.backends.torch.sums import has_float64
-from clipaug.plan.program import GREY_WEIGHTS, Opcode
+from clipaug.backends.torch.geometry import has_float64, mean, positions, rounded, working_dtype
+from clipaug.plan.program import GREY_WEIGHTS, Opcode, Statistic
 from clipaug.plan.spec import DTYPES
 from clipaug.plan.stage import Stage
+
+_GOLDEN = 0x9E3779B9
+
+
+def _signed(value: int) -> int:
+    return (value + (1 << 31)) % (1 << 32) - (1 << 31)
+
+
+def _shifted(bits: torch.Tensor, by: int) -> torch.Tensor:
+    return (bits >> by).bitwise_and_((1 << 32 - by) - 1)
+
+
+def _scrambled(bits: torch.Tensor) -> torch.Tensor:
+    """MurmurHash3's finaliser, on int32 that wraps around."""
+    bits = _shifted(bits, 16).bitwise_xor_(bits).mul_(_signed(0x85EBCA6B))
+    bits = _shifted(bits, 13).bitwise_xor_(bits).mul_(_signed(0xC2B2AE35))
+    return _shifted(bits, 16).bitwise_xor_(bits)
+
+
+def hashed(
+    key: int, first_frame: int, frames: int, channels: int, ys: torch.Tensor, xs: torch.Tensor
+) -> torch.Tensor:
+    """(T, C, H, W) of 32 bits: the key, extended by frame, channel, y and x in turn."""
+    numbers = torch.arange(first_frame, first_frame + frames, device=ys.device)
+    bits = torch.full((), _signed(key), dtype=torch.int32, device=ys.device)
+    for index in (numbers, torch.arange(channels, device=ys.device), ys, xs):
+        bits = _scrambled(bits[..., None] + index.int() * _signed(_GOLDEN))
+    return bits
+
+
+def uniform(bits: torch.Tensor) -> torch.Tensor:
+    """In (0, 1), from the top 23 bits."""
+    return _shifted(bits, 9).float().add_(0.5).mul_(2.0**-23)
+
+
+def normal(bits: torch.Tensor) -> torch.Tensor:
+    """Box and Muller's method. The angle takes a second hash, and half a turn is enough."""
+    radius = uniform(bits).log_().mul_(-2).sqrt_()
+    return radius.mul_(uniform(_scrambled(bits + _signed(_GOLDEN))).sub_(0.5).mul_(math.pi).sin_())
+
 
 # By slot, each of shape (T or 1, C, words).
 Statistics = dict[int, torch.Tensor]
@@ -170,10 +209,35 @@ def _add_noise(
     rows, columns = box_slices(stage, operands)
     ys = (positions(stage.y, clip.device)[rows] - y_start) * y_step
     xs = (positions(stage.x, clip.device)[columns] - x_start) * x_step
-    bits = noise.hashed(key, frame + first_frame, len(clip), clip.shape[1], ys, xs)
-    values = noise.normal(bits).to(clip.dtype).mul_(sigma).add_(mean)
+    bits = hashed(key, frame + first_frame, len(clip), clip.shape[1], ys, xs)
+    values = normal(bits).to(clip.dtype).mul_(sigma).add_(mean)
     inside = clip[..., rows, columns]
     if adds:
         inside.add_(values)
     else:
         inside.copy_(values)
+
+
+def summarise(clip: torch.Tensor, reduction: Stage) -> torch.Tensor:
+    """(T, C, words), or (1, C, words) for the whole clip."""
+    statistic, whole_clip, _, top = reduction.parameters
+    dtype = working_dtype(reduction)
+    values = clip.transpose(0, 1).flatten(1)[None] if whole_clip else clip.flatten(2)
+    if statistic == Statistic.HISTOGRAM:
+        return _equalising_tables(values.detach().long()).to(dtype)
+    if statistic == Statistic.MEAN:
+        return mean(values.contiguous(), (2,)).to(dtype)
+    least, most = values.amin(2, keepdim=True).to(dtype), values.amax(2, keepdim=True).to(dtype)
+    varies = most > least
+    factor = top / torch.where(varies, most - least, top)
+    return torch.cat([torch.where(varies, -least, 0.0), torch.where(varies, factor, 1.0)], dim=2)
+
+
+def _equalising_tables(levels: torch.Tensor) -> torch.Tensor:
+    counts = levels.new_zeros(*levels.shape[:2], 256)
+    counts.scatter_add_(2, levels, levels.new_ones(()).expand_as(levels))
+    # The brightest level that occurs is left out, so that it maps to about 255.
+    step = (levels.shape[2] - counts.gather(2, levels.amax(2, keepdim=True))) // 255
+    darker = counts.cumsum(2) - counts
+    tables = ((darker + step // 2) // step.clamp(min=1)).clamp(max=255)
+    return torch.where(step > 0, tables, torch.arange(256, device=levels.device))

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import torch
 
-from clipaug.backends.settings import setting
 from clipaug.backends.table import lacks_kernel
 from clipaug.backends.triton.launches import Schedule
 from clipaug.backends.triton.variants import GROUP
 from clipaug.backends.work import Work
 from clipaug.plan.program import Opcode
+from clipaug.process import setting
 
 # What a first-use check has found wrong, as the end of a sentence. Such a device uses torch.
 faults: dict[torch.device, str] = {}

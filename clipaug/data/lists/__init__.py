@@ -1,15 +1,88 @@
-"""List files: a line for each video, with its label."""
+"""A dataset's index from a list file, or from paths and labels that a user hands over."""
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from clipaug.data.index import Index, make_index
-from clipaug.data.lists.classes import Classes, class_names, read_classes
-from clipaug.data.lists.columns import Columns, read_entries
-from clipaug.data.lists.labels import number_labels
-from clipaug.data.lists.text import ListFile
+from clipaug.data.lists.columns import (
+    Classes,
+    Columns,
+    Entry,
+    class_names,
+    read_classes,
+    read_entries,
+)
+from clipaug.data.lists.text import NUMERIC, ListFile, commonest, shown, whole_number
+from clipaug.plan.text import counted
+
+
+def number_labels(
+    file: ListFile, entries: Sequence[Entry], classes: dict[int, str] | None
+) -> tuple[list[int] | None, list[str] | None]:
+    """The label of each entry, and the names of the classes."""
+    written = {entry.label for entry in entries if entry.label is not None}
+    if classes is not None:
+        return _look_up(file, entries, classes, written), list(classes.values())
+    if not written:
+        return None, None
+    numbers = {label: whole_number(label) for label in written}
+    is_numeric = {label: bool(NUMERIC.fullmatch(label)) for label in written}
+    mostly_numeric = commonest(is_numeric[entry.label or ""] for entry in entries)
+    for number, _, label in entries:
+        assert label is not None
+        if numbers[label] is None and (mostly_numeric or is_numeric[label]):
+            file.refuse(
+                number,
+                f"the label {shown(label)} is not a whole number. Correct it, or if it is the "
+                "name of a class, pass all names as classes=.",
+            )
+        if numbers[label] is not None and not mostly_numeric:
+            file.refuse(
+                number,
+                f"the label {shown(label)} is a number among names. Correct it, or pass all names "
+                "as classes=.",
+            )
+    if mostly_numeric:
+        return [numbers[entry.label or ""] or 0 for entry in entries], None
+    names = sorted(written)
+    return _look_up(file, entries, dict(enumerate(names)), written), names
+
+
+def labels_by_text(classes: dict[int, str], written: set[str]) -> dict[str, int]:
+    """The label for each class's name, and for the numbers among `written` unless all are names."""
+    by_name = {name: label for label, name in enumerate(classes.values())}
+    if not written <= by_name.keys():
+        by_number = {number: label for label, number in enumerate(classes)}
+        numbers = {text: whole_number(text) for text in written}
+        by_name |= {text: by_number[own] for text, own in numbers.items() if own in by_number}
+    return by_name
+
+
+def _look_up(
+    file: ListFile, entries: Sequence[Entry], classes: dict[int, str], written: set[str]
+) -> list[int] | None:
+    by_name = labels_by_text(classes, written)
+    if not written:
+        # As in UCF101's test lists, where the folder is the class.
+        entries = [each._replace(label=Path(each.path).parent.name) for each in entries]
+        if not any(entry.label in by_name for entry in entries):
+            return None
+    for number, _, label in entries:
+        if label not in by_name:
+            file.refuse(
+                number,
+                f"{shown(label or '')} is neither the name nor the number of one of the "
+                f"{len(classes)} classes. Correct it, or add it to the classes.",
+            )
+    return [by_name[entry.label or ""] for entry in entries]
+
 
 __all__ = ["Classes", "Columns", "class_names", "index_of_list", "paths_of_list", "read_classes"]
 
@@ -45,3 +118,55 @@ def paths_of_list(path: Path, root: Path | None, column: str | int | None) -> li
     root = root or path.parent
     entries = read_entries(ListFile(path), root, None if column is None else (column, None))
     return [str(root / entry.path) for entry in entries]
+
+
+def index_of_paths(
+    paths: Iterable[str | os.PathLike[str]], labels: Any, classes: Classes | None
+) -> Index:
+    if isinstance(paths, str | bytes | os.PathLike | set | frozenset):
+        given = "a set, which has no order" if isinstance(paths, set | frozenset) else repr(paths)
+        raise TypeError(
+            f"VideoDataset takes a list of paths, got {given}. For a folder of classes use "
+            "VideoDataset.from_folder, and for a list file VideoDataset.from_list."
+        )
+    if isinstance(paths, Mapping) or hasattr(paths, "columns"):  # these would give their keys
+        raise TypeError(
+            f"VideoDataset takes a list of paths, got a {type(paths).__name__}. Pass its paths and "
+            "its labels separately, as in VideoDataset(paths, labels)."
+        )
+    listed = list(paths)
+    for at, path in enumerate(listed):
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"VideoDataset: paths[{at}] is a {type(path).__name__}, not a path.")
+    if not listed:
+        raise ValueError("VideoDataset: the list of paths is empty. Pass at least one.")
+    known = None if classes is None else read_classes(classes)
+    if labels is not None:
+        labels, known = _numbered(labels, known, len(listed))
+    names = None if known is None else list(known.values())
+    return make_index(".", map(os.path.expanduser, listed), labels, names)
+
+
+def _numbered(
+    labels: Any, classes: dict[int, str] | None, count: int
+) -> tuple[np.ndarray, dict[int, str] | None]:
+    values = np.array(np.asarray(labels))
+    if values.shape[:1] != (count,):
+        raise ValueError(
+            f"VideoDataset: got {counted(count, 'path')} and labels of shape {values.shape}. "
+            "Pass a label for each path."
+        )
+    if values.dtype.kind in "biuf":
+        return values, classes
+    if not all(isinstance(label, str) for label in labels):
+        raise TypeError("VideoDataset: labels must be all numbers, rows of numbers or names.")
+    written = values.tolist()
+    if classes is None:
+        # The csv module gives numbers as text, and as names "10" would come before "2".
+        if None not in (as_numbers := [whole_number(text) for text in written]):
+            return np.array(as_numbers), None
+        classes = dict(enumerate(sorted(set(written))))
+    numbers = labels_by_text(classes, set(written))
+    if unknown := set(written) - numbers.keys():
+        raise ValueError(f"VideoDataset: the label {min(unknown)!r} is not in classes. Add it.")
+    return np.array([numbers[name] for name in written]), classes

@@ -1,25 +1,189 @@
-"""Finding each entry's path and label: by the header, by position, or as the user says."""
+"""Finding the path and label of each entry of a list, and the names of the classes."""
 
 from __future__ import annotations
 
+import functools
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from clipaug.data.lists import kinetics, shape
-from clipaug.data.lists.bare_names import with_suffixes
-from clipaug.data.lists.classes import tidy
-from clipaug.data.lists.spaced import split_spaced
-from clipaug.data.lists.text import VIDEO_SUFFIX, ListFile, Row, commonest, shown, whole_number
-from clipaug.plan.wording import counted
+from clipaug.data.index import VIDEO_SUFFIXES, clips_under
+from clipaug.data.lists.text import (
+    MOST_TITLE_LINES,
+    SEPARATORS,
+    SPACES,
+    VIDEO_SUFFIX,
+    ListFile,
+    Row,
+    commonest,
+    on_disk,
+    separator_of,
+    shown,
+    split_spaced,
+    whole_number,
+    without_titles,
+)
+from clipaug.plan.text import counted
+
+Classes = Sequence[str] | Mapping[Any, Any] | str | os.PathLike[str]
+
+_HEADERS = ("name", "names", "label", "labels", "class", "classes", "class_name")
+
+
+def tidy(name: str) -> str:
+    """Spaces that look alike are alike."""
+    return " ".join(name.split())
+
+
+def read_classes(classes: Classes) -> dict[int, str]:
+    """Each class by the number that lists give it, in the order of the labels."""
+    if isinstance(classes, str | os.PathLike):
+        return _read_file(ListFile(Path(classes).expanduser()))
+    if isinstance(classes, set | frozenset):
+        raise TypeError("classes cannot be a set, whose order changes from run to run. Sort it.")
+    if isinstance(classes, Mapping):
+        return _read_mapping(classes)
+    names = list(classes)
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise ValueError(f"classes must be a file or distinct names, got {shown(str(names))}.")
+    return dict(enumerate(map(str, names)))
+
+
+def class_names(classes: Classes | None) -> list[str] | None:
+    return None if classes is None else list(read_classes(classes).values())
+
+
+def _read_mapping(classes: Mapping[Any, Any]) -> dict[int, str]:
+    """Names to numbers, or numbers to names. JSON files hold the numbers as text."""
+    for names, numbers in ((classes.keys(), classes.values()), (classes.values(), classes.keys())):
+        found = {
+            number: str(name)
+            for name, written in zip(names, numbers, strict=True)
+            if isinstance(name, str) and (number := whole_number(str(written))) is not None
+        }
+        if len(set(found.values())) == len(classes):
+            return dict(sorted(found.items()))
+    raise ValueError(f"classes must give each name a number of its own, got {shown(str(classes))}.")
+
+
+def _read_file(file: ListFile) -> dict[int, str]:
+    classes: dict[int, str] = {}
+    seen: set[str] = set()
+    for line, number, name in _numbered(file) or _plain(file):
+        if number in classes or name in seen:
+            file.refuse(line, f"the class {shown(name)} or its number comes twice. List it once.")
+        classes[number] = name
+        seen.add(name)
+    return dict(sorted(classes.items()))
+
+
+def _plain(file: ListFile) -> list[tuple[int, int, str]]:
+    lines = file.lines[file.lines[0].text.strip('" ').lower() in _HEADERS :]
+    return [(line.number, at, tidy(line.text).strip('"')) for at, line in enumerate(lines)]
+
+
+def _tables(file: ListFile) -> list[list[Row]]:
+    """The ways in which the lines might be cut."""
+    used = [each for each in SEPARATORS if each in file.lines[len(file.lines) // 2].text]
+    return [
+        *(file.split(file.lines, separator) for separator in used),
+        [Row(line.number, line.text.split(None, 1)) for line in file.lines],
+        [Row(line.number, line.text.rsplit(None, 1)) for line in file.lines],
+    ]
+
+
+def _numbered(file: ListFile) -> list[tuple[int, int, str]] | None:
+    """A number and a name on each line, as in UCF101's classInd.txt, if most lines are so."""
+    for rows in _tables(file):
+        columns = [_number_and_name(row.cells) for row in rows]
+        body = columns[len(rows) // 3 :]
+        usual = commonest(body) if body else None
+        if usual is None or body.count(usual) <= len(body) / 2:
+            continue
+        found = []
+        first = columns.index(usual)  # titles and a header come before it
+        for row, own in zip(rows[first:], columns[first:], strict=True):
+            if own != usual:
+                file.refuse(row.number, "expected a number and a name, as on other lines.")
+            number, name = (row.cells[column] for column in usual)
+            found.append((row.number, whole_number(number) or 0, tidy(name).strip('"')))
+        return found
+    return None
+
+
+def _number_and_name(cells: list[str]) -> tuple[int, int] | None:
+    numbers = [at for at, cell in enumerate(cells) if whole_number(cell) is not None]
+    names = [at for at, cell in enumerate(cells) if cell and at not in numbers[:1]]
+    words = [at for at in names if at not in numbers]
+    return (numbers[0], (words or names)[0]) if numbers and names else None
+
+
+_PROBED_PATHS = 20
+
+
+def with_suffixes(root: Path, paths: list[str]) -> list[str]:
+    """One that has no video stays as it is, and fails when it is read."""
+    probed = paths[:: max(len(paths) // _PROBED_PATHS, 1)]
+    if any(path.lower().endswith(VIDEO_SUFFIXES) or on_disk(root, path) for path in probed):
+        return paths
+
+    @functools.cache
+    def suffixes_in(folder: str) -> dict[str, str]:
+        names = sorted(os.listdir(root / folder)) if os.path.isdir(root / folder) else []
+        parts = map(os.path.splitext, names)
+        return {stem: suffix for stem, suffix in parts if suffix.lower() in VIDEO_SUFFIXES}
+
+    return [
+        path + suffixes_in(os.path.dirname(path)).get(os.path.basename(path), "") for path in paths
+    ]
+
+
+ID_COLUMN = "youtubeid"
+TIME_COLUMNS = ("timestart", "timeend")
+
+
+def _stem(path: str) -> str:
+    name = os.path.basename(path)
+    return os.path.splitext(name)[0] if name.lower().endswith(VIDEO_SUFFIXES) else name
+
+
+def _seconds(file: ListFile, row: Row, position: int) -> str:
+    cell = "".join(row.cells[position : position + 1])
+    if (seconds := whole_number(cell)) is None:
+        file.refuse(row.number, f"the time {shown(cell)} is not in whole seconds. Correct it.")
+    return f"{seconds:06d}"
+
+
+def find_videos(
+    file: ListFile, root: Path, ids: Sequence[str], names: list[str], rows: Sequence[Row]
+) -> list[str]:
+    """Each row's clip, at any depth under `root`. One that is missing fails when it is read."""
+    times = [names.index(name) for name in TIME_COLUMNS if name in names]
+    stems = [
+        "_".join([video, *(_seconds(file, row, position) for position in times)])
+        for video, row in zip(ids, rows, strict=True)
+    ]
+    found: dict[str, str] = {}
+    for path in clips_under(str(root)) if root.is_dir() else ():
+        found.setdefault(_stem(path), path)
+    paths = [found.get(stem) or found.get(video) for stem, video in zip(stems, ids, strict=True)]
+    if not any(paths):
+        file.refuse(
+            rows[0].number,
+            f"there is no video named {shown(stems[0])} or {shown(ids[0])} under {root}, nor any "
+            "other of this list. Give the folder that holds them as the root.",
+        )
+    return [path or f"{stem}.mp4" for path, stem in zip(paths, stems, strict=True)]
+
 
 Columns = tuple[str | int, str | int | None]
 
 # Without case or punctuation. Of several in one header, the earliest here is taken.
 _PATH_NAMES = (
     *("path", "filepath", "videopath", "clippath", "filename", "file", "videofile", "framedir"),
-    *("video", "videoname", "clip", "clipname", "folder", kinetics.ID_COLUMN, "videoid", "clipid"),
+    *("video", "videoname", "clip", "clipname", "folder", ID_COLUMN, "videoid", "clipid"),
 )
 _LABEL_NAMES = (
     *("label", "labelid", "labelindex", "classid", "classindex", "target"),
@@ -27,7 +191,7 @@ _LABEL_NAMES = (
 )
 _OTHER_NAMES = (
     *("", "index", "split", "numframes", "totalframes", "frames", "duration", "fps", "iscc"),
-    *kinetics.TIME_COLUMNS,
+    *TIME_COLUMNS,
 )
 _START_NAMES = {"start", "starttime", "startsec", "startframe", "starttimestamp", "timestart"}
 _NAMES = {*_PATH_NAMES, *_LABEL_NAMES, *_OTHER_NAMES}
@@ -44,7 +208,7 @@ def _name(cell: str) -> str:
 
 
 def read_entries(file: ListFile, root: Path, columns: Columns | None) -> list[Entry]:
-    separator = shape.separator_of(file.lines, root)
+    separator = separator_of(file.lines, root)
     header, rows = _header_and_rows(file, root, separator, columns)
     if not rows:
         file.refuse(
@@ -58,10 +222,10 @@ def read_entries(file: ListFile, root: Path, columns: Columns | None) -> list[En
         path, label = _by_header(file, header, names) if header else _by_position(file, rows)
     assert path is not None
     paths = [_cell(file, row, path, "path").replace("\\", "/") for row in rows]
-    if _name(paths[-1]) in ("total", "grandtotal") and not shape.on_disk(root, paths[-1]):
+    if _name(paths[-1]) in ("total", "grandtotal") and not on_disk(root, paths[-1]):
         file.refuse(rows[-1].number, f"{paths[-1]!r} is a sum, not a video. Remove the line.")
-    if names[path : path + 1] == [kinetics.ID_COLUMN]:
-        paths = kinetics.find_videos(file, root, paths, names, rows)
+    if names[path : path + 1] == [ID_COLUMN]:
+        paths = find_videos(file, root, paths, names, rows)
     else:
         paths = with_suffixes(root, paths)
     if columns is None and _START_NAMES.intersection(names):
@@ -89,18 +253,18 @@ def _header_and_rows(
     file: ListFile, root: Path, separator: str, columns: Columns | None
 ) -> tuple[Row | None, list[Row]]:
     header, lines = None, file.lines
-    for at, line in enumerate(file.lines[: shape.MOST_TITLE_LINES + 1]):
+    for at, line in enumerate(file.lines[: MOST_TITLE_LINES + 1]):
         if VIDEO_SUFFIX.search(line.text):
             break
-        cells = line.text.split() if separator == shape.SPACES else line.text.split(separator)
+        cells = line.text.split() if separator == SPACES else line.text.split(separator)
         if _is_header([_name(cell) for cell in cells], separator, columns):
             # Lists that were joined repeat their header.
             lines = [other for other in file.lines[at + 1 :] if other.text != line.text]
-            spaced = separator == shape.SPACES
+            spaced = separator == SPACES
             header = Row(line.number, cells) if spaced else file.split([line], separator)[0]
     if header is None:
-        lines = list(shape.without_titles(lines, root))
-    if separator != shape.SPACES:
+        lines = list(without_titles(lines, root))
+    if separator != SPACES:
         return header, file.split(lines, separator)
     if header and _name(header.cells[0]) in {*_LABEL_NAMES, *_OTHER_NAMES}:
         cuts = len(header.cells) - 1
@@ -111,7 +275,7 @@ def _header_and_rows(
 def _is_header(names: list[str], separator: str, columns: Columns | None) -> bool:
     if columns and isinstance(columns[0], str):
         return _name(columns[0]) in names
-    if separator == shape.SPACES:  # or "Video list" would be one
+    if separator == SPACES:  # or "Video list" would be one
         return _NAMES.issuperset(names) and not set(names).isdisjoint(_PATH_NAMES)
     has_label = not set(names).isdisjoint(_LABEL_NAMES if len(names) > 2 else ["label"])
     has_path = not set(names).isdisjoint(_PATH_NAMES)
@@ -124,7 +288,7 @@ def _check_widths(file: ListFile, header: Row | None, rows: Sequence[Row], separ
         # Under a header, the last cells may be empty.
         if len(row.cells) > width or (len(row.cells) < width and not header):
             fix = "Give every line the same columns"
-            if len(row.cells) > width and separator != shape.SPACES:
+            if len(row.cells) > width and separator != SPACES:
                 fix += f", and put quotes around a cell with {separator!r} in it"
             file.refuse(
                 row.number,

@@ -1,15 +1,16 @@
-"""The lines of a list file, and its cells once the separator is known."""
+"""Reading a list file: its lines, what separates its columns, and its cells."""
 
 from __future__ import annotations
 
 import csv
+import os
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn, TypeVar
 
-from clipaug.data.folders import VIDEO_SUFFIXES
+from clipaug.data.index import VIDEO_SUFFIXES
 
 _MOST_BYTES = 1 << 30
 
@@ -100,3 +101,128 @@ def _trimmed(cells: list[str]) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+SPACES = " "
+# The comma is last, since names are likeliest to hold one.
+SEPARATORS = "\t;|,"
+MOST_TITLE_LINES = 10
+
+_SAMPLE_LINES = 200
+_AFTER_PATH = re.compile(r"[\"']?\s*([;|,])|[\"']? *(\t)|[\"']?( )|[\"']?$")
+_TRAITS: tuple[Callable[[str], object], ...] = (
+    VIDEO_SUFFIX.search,
+    re.compile(r"[/\\]").search,
+    re.compile(r"[\s,;|]\"?-?\d+(\.0*)?[\s,;|\"]*$").search,
+    # A tab counts only as the first of its run, or a long run would be tried at every tab.
+    re.compile(rf"\S(\s*[;|,]|[^\S\t]*\t)\s*[^\s{SEPARATORS}]").search,
+)
+
+
+def on_disk(root: Path, path: str) -> bool:
+    return bool(path) and os.path.exists(root / path.replace("\\", "/"))
+
+
+def _sample_of(lines: Sequence[Line]) -> list[str]:
+    """Entries from all over the list. The first few lines may be titles, so they stay out."""
+    body = lines[min(len(lines) // 2, MOST_TITLE_LINES) :]
+    return [line.text for line in body[:: max(len(body) // _SAMPLE_LINES, 1)]]
+
+
+def _after_video(text: str) -> str | None:
+    """What follows the video's name. Names may hold commas, so this says more than a count."""
+    for suffix in VIDEO_SUFFIX.finditer(text):
+        if after := _AFTER_PATH.match(text, suffix.end()):
+            return after[1] or after[2] or after[3]
+    return None
+
+
+def separator_of(lines: Sequence[Line], root: Path) -> str:
+    sample = _sample_of(lines)
+    votes = [vote for vote in map(_after_video, sample) if vote]
+    if len(votes) > len(sample) / 2:
+        return SPACES if set(votes) == {" ", "\t"} else commonest(votes)
+    for separator in SEPARATORS:
+        holders = [text.strip() for text in sample if separator in text.strip()]
+        if len(holders) > len(sample) / 2 and not _starts_on_disk(holders[0], root, separator):
+            return separator
+    return SPACES
+
+
+def _starts_on_disk(text: str, root: Path, including: str = "") -> bool:
+    """Whether the line starts with a path that exists, and has `including` in it."""
+    ends = [found.start() for found in re.finditer(r"[\s,;|]|$", text[:4096])]
+    starts = (text[:end].strip('"') for end in ends)
+    return any(including in start and on_disk(root, start) for start in starts)
+
+
+def without_titles(lines: Sequence[Line], root: Path) -> Sequence[Line]:
+    """Drops first lines that name no path, and lack something that most entries have."""
+    sample = _sample_of(lines)
+    usual = [has for has in _TRAITS if sum(bool(has(text)) for text in sample) > len(sample) / 2]
+
+    def is_title(text: str) -> bool:
+        may_be_path = VIDEO_SUFFIX.search(text) or re.match(r"[^\s,;|]*[/\\]", text)
+        is_unusual = not all(has(text) for has in usual)
+        return is_unusual and not may_be_path and not _starts_on_disk(text, root)
+
+    titles = 0
+    while titles < min(MOST_TITLE_LINES, len(lines) - 1) and is_title(lines[titles].text.strip()):
+        titles += 1
+    return lines[titles:]
+
+
+_QUOTED = re.compile(r"""(["'])(.+?)\1(?:\s+(.*))?""")
+_MOST_FIELDS = 16
+_PROBED_LINES = 50
+
+
+def split_spaced(
+    file: ListFile, lines: Sequence[Line], root: Path, header: Row | None
+) -> list[Row]:
+    """Rows that start with the path."""
+    fields = len(header.cells) - 1 if header else 0
+    cut = [_cut_where_path_ends(line.text.strip(), fields > 1) for line in lines]
+    unsure = [line for line, cells in zip(lines, cut, strict=True) if cells is None]
+    if unsure and not header:
+        fields = _count_fields(file, unsure[:_PROBED_LINES], root)
+    return [
+        Row(line.number, cells or line.text.strip().rsplit(None, fields))
+        for line, cells in zip(lines, cut, strict=True)
+    ]
+
+
+def _cut_where_path_ends(text: str, has_several: bool) -> list[str] | None:
+    """For a path that ends in a quote or a video's suffix. Words alone make one name."""
+    if quoted := _QUOTED.fullmatch(text):
+        path, rest = quoted[2], quoted[3] or ""
+    elif suffixes := list(VIDEO_SUFFIX.finditer(text)):
+        path, rest = text[: suffixes[-1].end()], text[suffixes[-1].end() :]
+    else:
+        return None
+    words = rest.split()
+    if has_several or not words or any(map(NUMERIC.fullmatch, words)):
+        return [path, *words]
+    return [path, rest.strip().strip('"')]
+
+
+def _numbers_at_end(text: str) -> int:
+    words = text.rsplit(None, _MOST_FIELDS)[:0:-1]
+    return next((at for at, word in enumerate(words) if whole_number(word) is None), len(words))
+
+
+def _count_fields(file: ListFile, lines: Sequence[Line], root: Path) -> int:
+    """How many words follow a frame folder. Only the disk can tell `take 2 7` from `take 30 7`."""
+    for line in lines:
+        numbers = _numbers_at_end(line.text)
+        for fields in range(max(numbers, 1) + 1):
+            if on_disk(root, line.text.strip().rsplit(None, fields)[0]):
+                return fields
+    fields = commonest(_numbers_at_end(line.text) for line in lines)
+    if fields == 0 and (spaced := [line for line in lines if len(line.text.split()) > 1]):
+        file.refuse(
+            spaced[0].number,
+            f"cannot tell where the path ends in {shown(spaced[0].text)}, and it is not in {root}. "
+            "Check the root folder, or put a tab or comma before the label.",
+        )
+    return fields

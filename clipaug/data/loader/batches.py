@@ -1,51 +1,74 @@
-"""Making one batch: reading its samples, augmenting them and collating them."""
+"""Making a batch: reading its samples, augmenting and collating them, and moving it to a device."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-from clipaug.data.loader.blame import blamed
-from clipaug.data.loader.choosing import Split
-from clipaug.data.loader.datasets import load, reads_batches
-from clipaug.data.loader.memory import Table
-from clipaug.data.loader.order import Task
-from clipaug.data.loader.seeding import seed_generators
-from clipaug.data.loader.tensors import pinned
+import torch
+
+from clipaug.data.loader.datasets import Table, load, reads_batches, with_sample_context
+from clipaug.data.loader.order import Task, seed_generators
+from clipaug.data.loader.setup import Split, as_pipeline
 from clipaug.engine.call import run_to_tensors
 from clipaug.engine.collation import collate
 from clipaug.engine.reading import rank_of
 from clipaug.engine.samples import unpack
-from clipaug.io.errors import ReadError
-from clipaug.plan.errors import Refusal
+from clipaug.engine.structures import fields_of, with_fields
+from clipaug.engine.unfinished import Unfinished
+from clipaug.io.files import ReadError
+from clipaug.plan.errors import InputError
+from clipaug.plan.text import counted
+from clipaug.targets.base import Target, tv_tensors, unwrapped
 from clipaug.transforms.base import Transform
+
+
+def with_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    if fields := fields_of(value):
+        return with_fields(value, {key: with_leaves(own, change) for key, own in fields.items()})
+    return change(value)
+
+
+def with_tensors(batch: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    def changed(value: Any) -> Any:
+        if isinstance(value, Target | Unfinished):
+            return value._map(change)
+        if (module := tv_tensors()) and isinstance(value, module.TVTensor):
+            return module.wrap(change(unwrapped(value)), like=value)
+        return change(value) if isinstance(value, torch.Tensor) else value
+
+    return with_leaves(batch, changed)
+
+
+def pinned(batch: Any) -> Any:
+    def pin(value: Any) -> Any:
+        if isinstance(value, Target) and getattr(value.data, "is_cpu", False):
+            return value.pin_memory()  # some must be copied first
+        return with_tensors(value, lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor)
+
+    return with_leaves(batch, pin)
+
 
 Function = Callable[[Any], Any]
 _Step = Callable[..., Any]  # takes a sample, and seed=
 
 
-class Made(NamedTuple):
+class Batch(NamedTuple):
     batch: Any
     unfinished: Sequence[Any] = ()  # the indices of a batch that awaits the pipeline's second half
 
-    def pin_memory(self) -> Made:
+    def pin_memory(self) -> Batch:
         return self._replace(batch=pinned(self.batch))
-
-
-def as_pipeline(transform: Any) -> Transform | None:
-    """A `forward` of its own may do anything, and takes no seeds."""
-    is_ours = isinstance(transform, Transform) and type(transform).forward is Transform.forward
-    return transform if is_ours else None
 
 
 def _unchanged(sample: Any, seed: object) -> Any:
     return sample
 
 
-class Maker:
+class Fetcher:
     """Turns a task into a batch. `seeds_generators` is for where no other thread uses them."""
 
     def __init__(
@@ -68,48 +91,48 @@ class Maker:
         self.stop: threading.Event | None = None
         self._holds_images: bool | None = None
 
-    def makes_the_same_as(self, other: Maker) -> bool:
+    def makes_the_same_as(self, other: Fetcher) -> bool:
         """As far as can be seen: a dataset or a function may have changed inside."""
         return self.dataset is other.dataset and self._recipe == other._recipe
 
-    def __call__(self, task: Task) -> Made:
+    def __call__(self, task: Task) -> Batch:
         if self.table and self.transform is None:
-            return Made(self.table.batch(task.indices))
+            return Batch(self.table.batch(task.indices))
         if self.transform is None:
-            return Made(self._collated(task, _unchanged))
+            return Batch(self._collated(task, _unchanged))
         if self.pipeline is None or self.collate_fn:
-            return Made(self._collated(task, self._whole))
+            return Batch(self._collated(task, self._whole))
         if not self.is_split:
             return self._at_once(task, self.pipeline)
         batch = self._collated(task, self._first_half)
-        return Made(batch, () if self._holds_images else task.listed())
+        return Batch(batch, () if self._holds_images else task.listed())
 
-    def finish(self, made: Made) -> Any:
+    def finish(self, made: Batch) -> Any:
         if not made.unfinished:
             return made.batch
         try:
             return self.on_device(made.batch)
         except Exception as error:
-            raise blamed(error, made.unfinished) from error
+            raise with_sample_context(error, made.unfinished) from error
 
-    def _at_once(self, task: Task, pipeline: Transform) -> Made:
+    def _at_once(self, task: Task, pipeline: Transform) -> Batch:
         seeds = task.seeds()
         if self.table and self.table.has_clips:
             batch = self.table.batch_of_views(task.indices)
         else:
             batch = self._each(task, _unchanged)
             if self._is_image(batch[0]):
-                return Made(self._collated(task._replace(samples=batch), self._whole))
+                return Batch(self._collated(task._replace(samples=batch), self._whole))
         if self.seeds_generators:
             seed_generators((*seeds[0], len(seeds)))
         try:
-            return Made(run_to_tensors(pipeline._pipeline(), batch, seeds))
+            return Batch(run_to_tensors(pipeline._pipeline(), batch, seeds))
         except Exception as error:
             # One by one, the sample at fault raises, or its dataset puts another in its place.
             batch = self._collated(task, self._first_half)
             if not isinstance(error, ReadError):
-                raise blamed(error, task.listed()) from error
-        return Made(batch, task.listed())
+                raise with_sample_context(error, task.listed()) from error
+        return Batch(batch, task.listed())
 
     def _whole(self, sample: Any, seed: tuple[int, ...]) -> Any:
         assert self.transform is not None
@@ -126,7 +149,7 @@ class Maker:
             settings = self.pipeline._pipeline()
             try:
                 clips = unpack(sample, settings.layout, settings.keys).clips
-            except Refusal:  # which the pipeline itself will explain
+            except InputError:  # which the pipeline itself will explain
                 return False
             self._holds_images = rank_of(clips[0].value) == 3
         return bool(self._holds_images)
@@ -136,7 +159,7 @@ class Maker:
         try:
             return (self.collate_fn or collate)(samples)
         except Exception as error:
-            raise blamed(error, task.listed()) from error
+            raise with_sample_context(error, task.listed()) from error
 
     def _each(self, task: Task, step: _Step) -> list[Any]:
         indices, seeds, samples, results = task.listed(), task.seeds(), task.samples, []
@@ -155,7 +178,7 @@ class Maker:
                 else:
                     results.append(step(samples[at], seed=seed))
             except Exception as error:
-                raise blamed(error, [index]) from error
+                raise with_sample_context(error, [index]) from error
         return results
 
     def _read_together(self, indices: list[Any], seeds: list[tuple[int, ...]]) -> Any:
@@ -164,4 +187,67 @@ class Maker:
         try:
             return self.dataset.__getitems__(indices)
         except Exception as error:
-            raise blamed(error, indices) from error
+            raise with_sample_context(error, indices) from error
+
+
+def checked_device(device: Any) -> torch.device | None:
+    if device is None:
+        return None
+    try:
+        checked = torch.device(device)
+    except (RuntimeError, TypeError):
+        raise ValueError(
+            f'ClipLoader: device must be one such as "cpu" or "cuda:0", got {device!r}.'
+        ) from None
+    if checked.type == "cuda" and (checked.index or 0) >= (found := torch.cuda.device_count()):
+        raise ValueError(
+            f"ClipLoader: device is {device!r}, but torch finds {counted(found, 'GPU')}. "
+            "Name one that exists, or leave device out."
+        )
+    return checked
+
+
+def moved(made: Batch, device: torch.device, non_blocking: bool = False) -> Batch:
+    batch = with_tensors(made.batch, lambda tensor: tensor.to(device, non_blocking=non_blocking))
+    return made._replace(batch=batch)
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for the process: torch reuses freed memory only on the stream that allocated it."""
+    return torch.cuda.Stream(device)
+
+
+def uploaded(batches: Iterator[Batch], device: torch.device) -> Iterator[Batch]:
+    """Copies each pinned batch on a side stream, while the one before it is in use.
+
+    No buffer is reused here. torch's allocators hold pinned memory until its copy is done, and
+    device memory until every stream that was recorded for it has passed the point of its release.
+    """
+    side = _side_stream(device)
+
+    def upload(made: Batch) -> tuple[Batch, Any]:
+        with torch.cuda.stream(side):
+            return moved(made, device, non_blocking=True), side.record_event()
+
+    def hand_over(made: Batch, copied: Any) -> Batch:
+        consumer = torch.cuda.current_stream(device)
+        consumer.wait_event(copied)
+
+        def record(tensor: torch.Tensor) -> torch.Tensor:
+            tensor.record_stream(consumer)
+            return tensor
+
+        with_tensors(made.batch, record)
+        return made
+
+    uploads = map(upload, batches)
+    ahead = next(uploads, None)
+    while ahead:
+        current = ahead
+        try:
+            ahead = next(uploads, None)
+        except Exception:  # which belongs after the good batch that is waiting
+            yield hand_over(*current)
+            raise
+        yield hand_over(*current)

@@ -1,24 +1,118 @@
-"""Which samples make up each batch of an epoch, on this rank, and the seed of each."""
+"""The order of an epoch: which samples make each batch, their seeds, and how far it has come."""
 
 from __future__ import annotations
 
 import itertools
 import operator
 import os
+import random
+import warnings
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
+import torch.distributed as distributed
 from torch.utils.data import DistributedSampler
 
-from clipaug.data.loader.blame import blamed
-from clipaug.data.loader.progress import Place
-from clipaug.data.loader.seeding import kept_generators, seed_generators
+from clipaug.data.loader.datasets import with_sample_context
 from clipaug.engine.keys import distributed_rank
-from clipaug.plan.random import make_key
+from clipaug.plan.random import extend_key, make_key
+from clipaug.transforms.arguments import Arguments
+
+# A state means the same only while `order.py` gives the same order for it.
+STATE_FORMAT = 1
+LARGEST = (1 << 63) - 1
+
+
+@dataclass
+class Place:
+    """Its fields are the stored form."""
+
+    seed: int
+    order_seed: int
+    epoch: int
+    position: int = 0  # in the epoch's order, before ranks share it out
+    finished: bool = False
+
+
+class Progress:
+    def __init__(self, seed: int, all_ranks_agree: bool) -> None:
+        self.seed, self.next_epoch = seed, 0
+        self._order_seed = seed if all_ranks_agree else None
+        self._reached: Place | None = None
+        self._loaded: Place | None = None
+
+    def set_epoch(self, epoch: int) -> None:
+        self.next_epoch = Arguments("ClipLoader").integer("epoch", epoch, 0, LARGEST)
+        self._reached = None
+
+    def _next_place(self, ranks: int) -> Place:
+        if self._loaded and self._loaded.epoch == self.next_epoch:
+            return Place(**asdict(self._loaded))
+        # Ranks cannot agree on a drawn seed without a collective call, which might never return.
+        unstated = self.seed if ranks == 1 else 0
+        order_seed = unstated if self._order_seed is None else self._order_seed
+        return Place(self.seed, order_seed, self.next_epoch)
+
+    def begin(self, ranks: int) -> Place:
+        """Where an epoch starts. Its loop keeps that up to date."""
+        self._reached = place = self._next_place(ranks)
+        self._loaded, self.next_epoch = None, place.epoch + 1
+        return place
+
+    def state(self, ranks: int, length: int | None) -> dict[str, Any]:
+        place = self._reached or self._next_place(ranks)
+        return {"format": STATE_FORMAT, "length": length, **asdict(place)}
+
+    def load(self, state: Mapping[str, Any], length: int | None) -> None:
+        check, names = Arguments("ClipLoader"), [field.name for field in fields(Place)]
+        if not isinstance(state, Mapping) or "format" not in state:
+            check.refuse("the state", "what state_dict() gave", state)
+        if check.integer("the state's format", state["format"]) > STATE_FORMAT:
+            raise ValueError(
+                f"ClipLoader: this state has format {state['format']}, and this clipaug reads up "
+                f"to {STATE_FORMAT}. Upgrade clipaug."
+            )
+        if not state.keys() >= {"length", *names}:
+            check.refuse("the state", "all that state_dict() gave", state)
+        for name in ("epoch", "position"):
+            check.integer(f"the state's {name}", state[name], 0, LARGEST)
+        place = Place(**{name: state[name] for name in names})
+        if place.position and not place.finished and state["length"] != length:
+            raise ValueError(
+                f"ClipLoader: this state is from the middle of an epoch over {state['length']} "
+                f"samples, and the dataset has {length}. Load it with the same dataset, or start "
+                "an epoch with set_epoch()."
+            )
+        self.seed, self._order_seed = place.seed, place.order_seed
+        self.next_epoch = place.epoch + place.finished
+        self._reached = self._loaded = place
+
+
+def seed_generators(seed: Sequence[int]) -> None:
+    # All three are Mersenne Twisters, which would give the same numbers for the same seed.
+    key = make_key(seed)
+    torch.default_generator.manual_seed(extend_key(key, 0))
+    random.seed(extend_key(key, 1))
+    # Seeded with a list, since an int holds only 32 bits here.
+    np.random.seed(divmod(extend_key(key, 2), 1 << 32))
+
+
+@contextmanager
+def kept_generators() -> Iterator[None]:
+    states = torch.get_rng_state(), random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        torch.set_rng_state(states[0])
+        random.setstate(states[1])
+        np.random.set_state(states[2])
+
 
 Shard = Literal["auto", "pad", "exact", "off"]
 SHARDS = ("auto", "pad", "exact", "off")
@@ -73,7 +167,7 @@ def permutation(length: int, seed: int, epoch: int) -> np.ndarray:
     return keys.view(np.int64)
 
 
-class Cutting(NamedTuple):
+class EpochSampler(NamedTuple):
     """How an order is cut into batches. Of each `stride` samples, a rank takes every `ranks`-th."""
 
     batch_size: int
@@ -86,7 +180,7 @@ class Cutting(NamedTuple):
     own_ranks: int = 1
 
     @classmethod
-    def of(cls, batch_size: int, drop_last: bool, shard: Shard, is_given: bool) -> Cutting:
+    def of(cls, batch_size: int, drop_last: bool, shard: Shard, is_given: bool) -> EpochSampler:
         ranks = world_size()
         rank = distributed_rank() if ranks > 1 else 0
         if shard == "off" or (shard == "auto" and is_given):
@@ -149,7 +243,7 @@ class Cutting(NamedTuple):
                     yield index, self.own_rank, _as_it_is_now(sample)
                     index += workers
             except Exception as error:
-                raise blamed(error, [index]) from error
+                raise with_sample_context(error, [index]) from error
 
         return self._cut(entries(), place, True)
 
@@ -163,3 +257,71 @@ class Cutting(NamedTuple):
             if own := group[self.rank : self._end(len(group), 0) : self.ranks]:
                 indices, repeats, samples = zip(*own, strict=True)
                 yield Task(seed, epoch, list(indices), repeats, samples if is_stream else None)
+
+
+def _shown(owner: Any) -> int | None:
+    epoch = getattr(owner, "epoch", getattr(owner, "_epoch", None))
+    return operator.index(epoch) if epoch is not None and hasattr(epoch, "__index__") else None
+
+
+def _replaced_by(epoch: int, owner: Any) -> int | None:
+    """Tells `owner` the epoch. Whichever attribute then turns into it held the one before."""
+    before = {name: own for name, own in getattr(owner, "__dict__", {}).items() if type(own) is int}
+    owner.set_epoch(epoch)
+    for name, old in before.items():
+        new = getattr(owner, name, None)
+        if type(new) is int and new == epoch != old:
+            return old
+    return None
+
+
+class OwnEpoch:
+    """The loop may have called `owner.set_epoch` itself, and the loader then follows it.
+
+    A sampler is always told its epoch, or it could give one order for ever. A stream that keeps
+    no epoch in view is told only what the loop tells the loader.
+    """
+
+    def __init__(self, is_sampler: bool) -> None:
+        self._is_sampler, self._known = is_sampler, 0
+
+    def named(self, owner: Any, upcoming: int) -> int | None:
+        """The epoch that the loop has given `owner` since the loader last did."""
+        held = _shown(owner)
+        if held is None and self._is_sampler and hasattr(owner, "set_epoch"):
+            held = _replaced_by(upcoming, owner)
+        return None if held is None or held < 0 or held == self._known else held
+
+    def resume(self, owner: Any, epoch: int) -> None:
+        """What `owner` held before a state was loaded names no epoch."""
+        if (shown := _shown(owner)) is None:
+            self.tell(owner, epoch, is_named=False)
+        else:
+            self._known = shown
+
+    def tell(self, owner: Any, epoch: int, is_named: bool) -> None:
+        is_due = is_named or self._is_sampler or _shown(owner) is not None
+        if is_due and hasattr(owner, "set_epoch"):
+            owner.set_epoch(epoch)
+            self._known = epoch
+        if (shown := _shown(owner)) is not None:
+            self._known = shown
+
+
+@contextmanager
+def checking_order(seed: int) -> Iterator[None]:
+    """Around an epoch. Ranks train in step, so rank 0 has begun by the time another ends."""
+    if not (distributed.is_available() and distributed.is_initialized()):
+        yield
+        return
+    store, rank = distributed.distributed_c10d._get_default_store(), distributed.get_rank()
+    if rank == 0:
+        store.set(f"clipaug/order/{seed}", "")
+        store.set("clipaug/order", "")
+    yield
+    if rank and store.check(["clipaug/order"]) and not store.check([f"clipaug/order/{seed}"]):
+        warnings.warn(
+            f"ClipLoader: rank {rank} shuffles with seed={seed}, and rank 0 with another, so some "
+            "samples come twice and some never. Give all ranks one seed; their draws still differ.",
+            stacklevel=4,
+        )

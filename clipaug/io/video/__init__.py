@@ -1,5 +1,102 @@
-"""Video files, through PyAV. Importing this package imports PyAV."""
+"""A video file as a lazy clip. Importing this package imports PyAV."""
 
-from clipaug.io.video.clip import VideoClip
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import av
+import numpy as np
+import torch
+from av.video.frame import VideoFrame
+
+from clipaug.io import restore_clip
+from clipaug.io.files import Encoded, ReadError
+from clipaug.io.lazy import LazyClip
+from clipaug.io.video.container import Source
+from clipaug.io.video.decoder import Decoder, Orientation, close_idle, keep_idle, take_idle
+from clipaug.io.video.index import Index, build_index, pick
+from clipaug.plan.spec import Spec
+from clipaug.plan.stage import Region
 
 __all__ = ["VideoClip"]
+
+
+class VideoClip(LazyClip):
+    def __init__(
+        self, source: Encoded, *, stream: int | None = None, upright: bool = True, threads: int = 1
+    ) -> None:
+        self._source, self._upright = Source(source, stream, threads), upright
+        self.name = self._source.name
+        self._known: Index | None = None
+        weakref.finalize(self, close_idle, id(self))
+
+    @property
+    def _index(self) -> Index:
+        if self._known is None:
+            # Threads would report an error some packets after the one that caused it.
+            with self._decoder(Decoder(self._source._replace(threads=1))) as decoder:
+                self._known = build_index(decoder)
+        return self._known
+
+    @property
+    def _orientation(self) -> Orientation:
+        return self._index.orientation if self._upright else Orientation()
+
+    @property
+    def spec(self) -> Spec:
+        index = self._index
+        height, width = index.size[::-1] if self._orientation.swaps else index.size
+        return Spec(len(index.timestamps), 3, height, width, torch.uint8)
+
+    @property
+    def timestamps(self) -> np.ndarray:
+        return self._index.timestamps
+
+    @property
+    def fps(self) -> float | None:
+        return self._index.fps
+
+    @contextmanager
+    def _decoder(self, decoder: Decoder) -> Iterator[Decoder]:
+        """Hands `decoder` on to the next read, or closes it after an error."""
+        try:
+            yield decoder
+        except BaseException as error:
+            decoder.close()
+            if isinstance(error, av.FFmpegError):
+                raise ReadError(
+                    f"{self.name}: is damaged or cut short ({error.strerror})."
+                ) from None
+            raise
+        if self._source.threads == 1:
+            keep_idle(id(self), decoder)
+        else:  # threads could be neither used nor freed after a fork
+            decoder.close()
+
+    def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:
+        return list(self._stream(frames, region))
+
+    def _stream(self, frames: Sequence[int], region: Region) -> Iterator[np.ndarray]:
+        index = self._index
+        with self._decoder(take_idle(id(self)) or Decoder(self._source)) as decoder:
+            for frame in pick(decoder, index, frames):
+                yield self._pixels(decoder, frame, region)
+
+    def _pixels(self, decoder: Decoder, frame: VideoFrame, region: Region) -> np.ndarray:
+        height, width = self._index.size  # a stream that changes size is scaled to its first
+        rgb = decoder.reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+        top, bottom, left, right = region
+        # A copy of the region lets the whole frame go.
+        part = np.ascontiguousarray(self._orientation.view(rgb)[top:bottom, left:right])
+        return part.transpose(2, 0, 1)
+
+    def close(self) -> None:
+        close_idle(id(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        source, stream, threads = self._source
+        stored = {"source": source, "stream": stream, "upright": self._upright, "threads": threads}
+        return restore_clip, ("video", stored)

@@ -1,13 +1,22 @@
-"""An open video stream that knows which packet it is at."""
+"""Open decoders: where each is in its stream, keeping idle ones, and turning frames upright.
+
+Only a few wait in a process, so any number of clips may be held without running out of files.
+Each step is one operation on a dict, so there is no lock for a fork to catch held.
+"""
 
 from __future__ import annotations
 
+import os
+from typing import NamedTuple
+
 import av
+import numpy as np
+from av.sidedata.sidedata import SideDataContainer
 from av.video.frame import VideoFrame
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
-from clipaug.io.errors import changed
+from clipaug.io.files import changed
 from clipaug.io.video.container import PIXEL_LIMIT, Source, demuxed, open_stream
 from clipaug.io.video.packets import UNKNOWN, Packets
 
@@ -111,3 +120,58 @@ class Decoder:
         """The frames that are held back for reordering. Only `go_to` may follow."""
         self.is_drained = True
         return self.codec.decode(None)
+
+
+_MOST_WAITING = 4
+_waiting: dict[int, Decoder] = {}
+
+
+def take_idle(owner: int) -> Decoder | None:
+    return _waiting.pop(owner, None)
+
+
+def keep_idle(owner: int, decoder: Decoder) -> None:
+    if _waiting.setdefault(owner, decoder) is not decoder:
+        decoder.close()
+    for oldest in list(_waiting)[:-_MOST_WAITING]:
+        close_idle(oldest)
+
+
+def close_idle(owner: int) -> None:
+    if decoder := take_idle(owner):
+        decoder.close()
+
+
+def _release_all() -> None:
+    for owner in list(_waiting):
+        close_idle(owner)
+
+
+if hasattr(os, "register_at_fork"):
+    # A child would share each file's position with its parent.
+    os.register_at_fork(after_in_child=_release_all)
+
+
+class Orientation(NamedTuple):
+    """Swap the axes, then step along each by 1 or -1."""
+
+    swaps: bool = False
+    y_step: int = 1
+    x_step: int = 1
+
+    @staticmethod
+    def of(frame: VideoFrame) -> Orientation:
+        """To the nearest quarter turn."""
+        # `frame.side_data` would tie the frame into a cycle, which only the collector frees.
+        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+        if matrix is None:
+            return Orientation()
+        # A stored (x, y) is shown at (a x + c y, b x + d y).
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        swaps = abs(b) > abs(a)
+        down, across = (b, c) if swaps else (d, a)
+        return Orientation(swaps, -1 if down < 0 else 1, -1 if across < 0 else 1)
+
+    def view(self, pixels: np.ndarray) -> np.ndarray:
+        """Of (H, W, C) pixels."""
+        return (pixels.swapaxes(0, 1) if self.swaps else pixels)[:: self.y_step, :: self.x_step]

@@ -8,11 +8,43 @@ from typing import NamedTuple
 import numpy as np
 from av.video.stream import VideoStream
 
-from clipaug.io.errors import ReadError
-from clipaug.io.files import Encoded, checked_size, end_of_data, open_binary
-from clipaug.io.video import mp4
-from clipaug.io.video.container import Source, demuxed, format_of
-from clipaug.io.video.mpeg4 import Mpeg4Pictures
+from clipaug.io.files import Encoded, ReadError, checked_size, end_of_data, open_binary
+from clipaug.io.video.container import Source, demuxed, format_of, showing_delays
+
+_PICTURE_START = b"\0\0\1\xb6"
+_B_PICTURE = 2
+# A P picture this small may only say that nothing is coded.
+_PLACEHOLDER_BYTES = 19
+
+
+class Mpeg4Pictures:
+    """DivX packs a B picture into the packet before it, and pads with a placeholder later.
+
+    The decoder undoes that, so its nth packet still gives the nth picture.
+    """
+
+    def __init__(self) -> None:
+        self._types = bytearray()
+        self._packets = 0
+        self._is_regular = True
+
+    def add(self, packet: bytes) -> None:
+        self._packets += 1
+        types = [picture[0] >> 6 for picture in packet.split(_PICTURE_START)[1:] if picture]
+        if len(packet) > _PLACEHOLDER_BYTES or types == [_B_PICTURE]:
+            self._types.extend(types)
+        self._is_regular &= len(self._types) - self._packets in (0, 1)
+
+    def order(self) -> np.ndarray | None:
+        """None if some packet may give no frame."""
+        if not self._is_regular:
+            return None
+        types = np.frombuffer(self._types, np.uint8)[: self._packets]  # a last packed one is lost
+        # A B picture is shown at once. Any other waits for the next of its kind.
+        turns, waiting = np.arange(self._packets), np.flatnonzero(types != _B_PICTURE)
+        turns[waiting] = np.append(waiting, self._packets)[1:]
+        return np.argsort(turns)
+
 
 UNKNOWN = -(2**63)
 
@@ -91,7 +123,7 @@ def _from_header(stream: VideoStream, source: Source) -> Packets | None:
     """An MP4 file lists its packets, so none of them has to be read."""
     entries, size = stream.index_entries, checked_size(source.encoded)
     with open_binary(source.encoded) as file:
-        delays = mp4.showing_delays(file, size, stream.id, len(entries))
+        delays = showing_delays(file, size, stream.id, len(entries))
     if delays is None or not len(entries):
         return None
     rows = array("q")

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from clipaug.plan.errors import Refusal, WrongChannels
+from clipaug.plan.errors import InputError, WrongChannels
 from clipaug.plan.spec import MAX_PIXELS, MAX_SIDE, MAX_VALUE, Spec, dtype_name, with_size
 
 
 def grown(spec: Spec, height: int, width: int) -> Spec:
     if height < 1 or width < 1:
-        raise Refusal(
+        raise InputError(
             f"frames of {spec.height}x{spec.width} would become {height}x{width}, which is empty. "
             "Ask for a larger size."
         )
     if height > MAX_SIDE or width > MAX_SIDE or height * width > MAX_PIXELS:
-        raise Refusal(
+        raise InputError(
             f"frames of {spec.height}x{spec.width} would become {height}x{width}, past the limit "
             f"of {MAX_SIDE:,} a side and {MAX_PIXELS:,} pixels a frame. Ask for a smaller size."
         )
@@ -35,7 +35,7 @@ def check_levels(name: str, values: tuple[float, ...], spec: Spec) -> None:
     most = MAX_VALUE.get(spec.dtype)
     for value in values:
         if most and not 0 <= value <= most:
-            raise Refusal(
+            raise InputError(
                 f"{name}={list(values)} does not fit a {dtype_name(spec.dtype)} clip. "
                 f"Use values from 0 to {most}, or put ToDtype first."
             )

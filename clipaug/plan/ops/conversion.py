@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from clipaug.plan.errors import Refusal, WrongChannels
+from clipaug.plan.errors import InputError, WrongChannels
 from clipaug.plan.ops.checks import check_per_channel
 from clipaug.plan.spec import Spec, dtype_name, with_dtype
 
@@ -39,7 +39,7 @@ class Normalize(NamedTuple):
 
     def after(self, spec: Spec) -> Spec:
         if not spec.dtype.is_floating_point:
-            raise Refusal(
+            raise InputError(
                 f"needs a float clip, got {dtype_name(spec.dtype)}. "
                 "Put ToDtype(torch.float32, scale=True) before it."
             )
@@ -70,7 +70,9 @@ class AsImages(NamedTuple):
                 (1, 3, 4),
             )
         if self.mode is not None and self.mode not in modes:
-            raise Refusal(f"mode={self.mode!r} does not suit a clip of {spec}. Use one of {modes}.")
+            raise InputError(
+                f"mode={self.mode!r} does not suit a clip of {spec}. Use one of {modes}."
+            )
         return spec
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.ops.checks import check_grey_or_rgb
 from clipaug.plan.spec import Spec, dtype_name
 
@@ -34,7 +34,7 @@ class Jpeg(NamedTuple):
 
     def after(self, spec: Spec) -> Spec:
         if spec.dtype is not torch.uint8:
-            raise Refusal(
+            raise InputError(
                 f"needs a uint8 clip, got {dtype_name(spec.dtype)}. Put it before ToDtype."
             )
         check_grey_or_rgb(spec.channels)

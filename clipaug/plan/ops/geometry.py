@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.ops.checks import check_levels, grown
 from clipaug.plan.spec import Spec, with_size
 
@@ -18,7 +18,7 @@ class Crop(NamedTuple):
     def after(self, spec: Spec) -> Spec:
         top, left, height, width = self
         if top < 0 or left < 0 or top + height > spec.height or left + width > spec.width:
-            raise Refusal(
+            raise InputError(
                 f"cannot take {height}x{width} at top={top}, left={left} from frames of "
                 f"{spec.height}x{spec.width}. Resize or Pad first, or take a smaller region."
             )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from clipaug.plan.errors import Refusal
+from clipaug.plan.errors import InputError
 from clipaug.plan.spec import Spec, with_length
 
 Chains = tuple[tuple[Any, ...], ...]  # of ops
@@ -27,7 +27,7 @@ def joined(frames: Sequence[Spec]) -> Spec:
     """The spec of a clip made of these single frames."""
     for index, frame in enumerate(frames):
         if frame != frames[0]:
-            raise Refusal(
+            raise InputError(
                 f"frame 0 would be {frames[0]} but frame {index} {frame}. The frames of a clip "
                 "must match: end the per-frame steps with one size and dtype."
             )

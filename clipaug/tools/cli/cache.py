@@ -11,14 +11,13 @@ from pathlib import Path
 
 import torch
 
-from clipaug.data.cache import DecodedCache
-from clipaug.data.filling import Filling, Survey
-from clipaug.data.folders import VIDEO_SUFFIXES, clips_under
+from clipaug.data.cache import DecodedCache, Filling, Survey
+from clipaug.data.index import VIDEO_SUFFIXES, clips_under
 from clipaug.data.lists import paths_of_list
-from clipaug.engine.machine import usable_cores
-from clipaug.io.cache_writing import sweep
+from clipaug.io.cache import sweep
 from clipaug.plan.spec import MAX_SIDE
-from clipaug.plan.wording import counted
+from clipaug.plan.text import counted
+from clipaug.process import usable_cores
 
 _MOST_WORKERS = 256
 

@@ -20,8 +20,8 @@ import torch
 from clipaug.transforms.containers import Compose
 from clipaug.transforms.conversion import Normalize, ToDtype
 from clipaug.transforms.crops import RandomResizedCrop
-from clipaug.transforms.flips import RandomHorizontalFlip
 from clipaug.transforms.temporal import RandomTemporalCrop
+from clipaug.transforms.warps import RandomHorizontalFlip
 
 _DOTTED = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 

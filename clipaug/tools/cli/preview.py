@@ -9,8 +9,8 @@ from typing import Any
 
 from clipaug import recipes
 from clipaug.tools.cli.naming import named_pipeline, users_code, usual_pipeline
-from clipaug.tools.example.sample import example_sample
-from clipaug.tools.preview.draws import preview
+from clipaug.tools.example import example_sample
+from clipaug.tools.preview import preview
 from clipaug.tools.preview.result import checked_target
 
 _PASSED_ON = "n", "seed", "steps", "outline", "height", "max_frames", "fps"

@@ -8,9 +8,9 @@ from typing import Any
 
 from clipaug.data.cache import DecodedCache
 from clipaug.data.dataset import VideoDataset
-from clipaug.data.folders import VIDEO_SUFFIXES, clips_under
+from clipaug.data.index import VIDEO_SUFFIXES, clips_under
 from clipaug.tools.cli.naming import is_name, named, named_pipeline, usual_pipeline
-from clipaug.tools.tune.search import tune
+from clipaug.tools.tune import tune
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,208 @@
-"""Seeing what a pipeline does to a clip.
+"""`clipaug.preview`: the source beside several draws, each whole or step by step.
 
 `draws` is the entry, and `painter` decides which draws to run. `running` makes small pictures of
 one, `panels` paints its targets and labels it, `page` lays panels out, and `result` shows
 and saves that.
 """
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from clipaug.engine.drawn import Drawn
+from clipaug.engine.structures import Path
+from clipaug.plan import ops
+from clipaug.plan.ops import Op, spec_after
+from clipaug.tools.preview.overlays import Colour, colour_of_draw, draw_outlines, outlines
+from clipaug.tools.preview.panels import Panel, panels_of
+from clipaug.tools.preview.result import Preview
+from clipaug.tools.preview.shots import Shot, Subject, Window, frame_numbers, shots, source_shot
+from clipaug.tools.steps import given_pipeline, given_sample, seeds_for, step_name
+from clipaug.transforms.adopting import adopt
+from clipaug.transforms.arguments import Arguments
+from clipaug.transforms.base import Transform
+from clipaug.transforms.callables import Lambda
+from clipaug.transforms.containers import Compose
+from clipaug.transforms.conversion import Conversion
+
+_UNSEEN = ops.Cast, ops.Normalize, ops.AsTensor, ops.AsImages, ops.AsLayout
+
+
+class _Draw(NamedTuple):
+    shots: list[Shot]
+    # For the clips that meet a callable which may move pixels, the ops before it.
+    trusted: dict[Path, tuple[Op, ...]]
+
+
+class Painter:
+    def __init__(self, subject: Subject, root: Transform, outline: bool, notes: list[str]) -> None:
+        self.subject, self.root, self.outline, self.notes = subject, root, outline, notes
+        self.callables = _callables(root)
+        floats = any(clips.specs[0].dtype.is_floating_point for clips in subject.clips)
+        self.has_known_range = not (floats or self.callables)
+
+    def side_by_side(self, seeds: range) -> list[list[Panel]]:
+        window = self.subject.held_window(seeds[0])
+        draws = [self._draw(self.root, seed, self.subject.window) for seed in seeds]
+        source, colours = self._source("source", window, draws)
+        panels = [
+            self._panels(draw, f"seed {seed}", colour)
+            for seed, draw, colour in zip(seeds, draws, colours, strict=True)
+        ]
+        return [source, *panels]
+
+    def step_by_step(self, seeds: range) -> list[list[Panel]]:
+        stages = [own for own in _beginnings(self.root) if not isinstance(own[0], Conversion)]
+        return [self._steps(stages, seed) for seed in seeds]
+
+    def _steps(self, stages: Sequence[tuple[Transform, Transform]], seed: int) -> list[Panel]:
+        window = self.subject.held_window(seed)
+        draws = [self._draw(beginning, seed, window) for _, beginning in stages]
+        panels, _ = self._source(f"seed {seed}: source", window, draws[-1:])
+        with self.subject.drawn(Compose([]), seed) as drawn:
+            before = [drawings[0].ops for drawings in drawn.drawings]
+        for number, ((step, _), draw) in enumerate(zip(stages, draws, strict=True), 1):
+            seen = [[op for op in shot.history if type(op) not in _UNSEEN] for shot in draw.shots]
+            is_idle = seen == before and not _callables(step)
+            for panel in self._panels(draw, f"{number}. {_title(step)}", None):
+                panels.append(panel._replace(detail="did nothing") if is_idle else panel)
+            before = seen
+        return panels
+
+    def _draw(self, root: Transform, seed: int, window: Window) -> _Draw:
+        may_move = not all(step.pixels_only for step in self.callables)
+        with self.subject.drawn(root, seed) as drawn:
+            trusted = _before_callables(drawn) if may_move else {}
+            return _Draw(shots(drawn, window), trusted)
+
+    def _panels(self, draw: _Draw, title: str, colour: Colour | None) -> list[Panel]:
+        panels = panels_of(draw.shots, title, colour, self.has_known_range, self.notes)
+        # A callable may have picked other frames.
+        return [panel._replace(numbers=None) for panel in panels] if draw.trusted else panels
+
+    def _source(
+        self, title: str, window: Window, draws: Sequence[_Draw]
+    ) -> tuple[list[Panel], list[Colour | None]]:
+        """Its panels, and the colour of each draw that has an outline on them."""
+        with self.subject.drawn(Compose([]), 0) as drawn:
+            sources = [source_shot(drawn, index, window) for index in range(len(drawn.clips))]
+        panels, outlined = self._panels(_Draw(sources, {}), title, None), set()
+        for at, source in enumerate(sources) if self.outline else ():
+            own = _outline(panels[at].strips[0], source, window, draws)
+            outlined |= own
+            if 0 in own and not draws[0].trusted:
+                panels[at] = _in_step(panels[at], source, draws[0])
+        return panels, [colour_of_draw(at) if at in outlined else None for at in range(len(draws))]
+
+
+def _in_step(panel: Panel, source: Shot, draw: _Draw) -> Panel:
+    """The source plays the draw's frames, so that the outline holds what the draw shows."""
+    views = [frame_numbers(shot) or [] for shot in draw.shots if shot.path == source.path]
+    numbers, places = max(views, key=len), {frame: at for at, frame in enumerate(source.frames)}
+    if not numbers or not places.keys() >= set(numbers):
+        return panel
+    if numbers == sorted(numbers, reverse=True):  # beside a reversed source, it would not show
+        numbers.reverse()
+    return panel._replace(order=[places[number] for number in numbers], ticks=len(numbers))
+
+
+def _outline(
+    pictures: Sequence[Image.Image], source: Shot, window: Window, draws: Sequence[_Draw]
+) -> set[int]:
+    """Gives the numbers of the draws that see only a part of the source."""
+    numbers, rims = [], []
+    for number, draw in enumerate(draws):
+        own = (draw.trusted.get(s.path, s.history) for s in draw.shots if s.path == source.path)
+        for history in own:
+            frames = window.frames(spec_after(source.spec, history).num_frames, history)
+            numbers.append(number)
+            rims.append(outlines(source.spec, history, frames, source.frames))
+    draw_outlines(pictures, rims, [colour_of_draw(number) for number in numbers])
+    return {number for number, own in zip(numbers, rims, strict=True) if any(own)}
+
+
+def _before_callables(drawn: Drawn) -> dict[Path, tuple[Op, ...]]:
+    return {
+        clip.path: tuple(drawings[0].ops)
+        for clip, drawings in zip(drawn.unpacked.clips, drawn.drawings, strict=True)
+        if drawings[0].barrier
+    }
+
+
+def _callables(step: Transform) -> list[Lambda]:
+    return [part for part in step._walk() if isinstance(part, Lambda)]
+
+
+def _beginnings(step: Any) -> Iterator[tuple[Transform, Transform]]:
+    """Each step, and the pipeline up to it. Steps keep their places, and so their draws."""
+    step = adopt(step, "preview")
+    if type(step) is not Compose:
+        yield step, step
+        return
+    for index, part in enumerate(step.transforms):
+        for last, beginning in _beginnings(part):
+            yield last, Compose([*step.transforms[:index], beginning])
+
+
+def _title(step: Transform) -> str:
+    inner = [_title(adopt(part, "preview")) for part in step._parts()]
+    return step_name(step) + (f"({inner[0]})" if len(inner) == 1 else "")
+
+
+_MOST_DRAWS, _MOST_FRAMES = 64, 1024
+_MOST_PIXELS = 1 << 30
+
+
+def preview(
+    pipeline: Any,
+    clip: Any,
+    n: int = 4,
+    *,
+    seed: int = 0,
+    steps: bool = False,
+    outline: bool = True,
+    height: int = 180,
+    max_frames: int = 32,
+    fps: float = 10,
+) -> Preview:
+    """The source beside `n` draws of a pipeline, to play in a notebook or to save.
+
+    Args:
+        pipeline: A transform, one of torchvision's, a callable, or a list of those.
+        clip: Whatever a pipeline takes, or a path. Targets are drawn over the pictures.
+        n: How many draws. They have the seeds from `seed` on, and `pipeline(clip, seed=...)`
+            repeats each.
+        steps: Show the clip after each step of a `Compose`.
+        outline: Mark on the source what each draw sees of it.
+        height: That of each picture, in pixels.
+        max_frames: The most frames that are shown of a clip.
+        fps: How fast the frames are played.
+    """
+    check = Arguments("preview")
+    seeds = seeds_for("preview", n, seed, _MOST_DRAWS)
+    steps, outline = check.flag("steps", steps), check.flag("outline", outline)
+    height, fps = check.integer("height", height, 32, 2160), check.number("fps", fps, 0.1, 50)
+    window = Window(height, check.integer("max_frames", max_frames, 1, _MOST_FRAMES))
+    transform, notes = given_pipeline("preview", pipeline), []
+    if transform is not pipeline:
+        held = "pipeline" if type(pipeline) is list else "[pipeline]"
+        notes.append(f"The seeds are those of ca.Compose({held}).")
+    subject = Subject(transform, given_sample(clip), window, seeds)
+    if (n + 1) * min(subject.length, window.max_frames) * 2 * height**2 > _MOST_PIXELS:
+        raise ValueError("preview: that is too large to show. Lower n, height or max_frames.")
+    painter = Painter(subject, transform, outline, notes)
+    if n > 1 and not subject.pipeline.is_random and not painter.callables:
+        seeds = seeds[:1]
+        notes.append("Nothing in this pipeline is random, so one draw is shown.")
+    if subject.cut:
+        notes.append(
+            f"The clip has {subject.length:,} frames, so the pipeline was run on "
+            f"clip[:{subject.cut}]."
+        )
+    if subject.clips[0].rank == 5:
+        notes.append(f"The first of {len(subject.clips[0].sources)} clips is shown.")
+    groups = painter.step_by_step(seeds) if steps else painter.side_by_side(seeds)
+    return Preview(groups, seeds, notes, height, fps)

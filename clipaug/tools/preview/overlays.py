@@ -1,20 +1,75 @@
-"""Painting masks, boxes and keypoints over a frame."""
+"""Painting targets, and the outline of what a draw sees, over frames."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
-from clipaug.plan.ops import PatchMask
+from clipaug.plan.frames import follow_frame
+from clipaug.plan.ops import GEOMETRY, Op, PatchMask, specs_along
+from clipaug.plan.spec import Spec, with_length
 from clipaug.targets.base import Target
 from clipaug.targets.box_motion import scaled, to_corners
 from clipaug.targets.boxes import Boxes
+from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
-from clipaug.targets.planes import Mask
-from clipaug.tools.preview.style import BLACK, WHITE, Colour, colour_of, tag
+from clipaug.targets.planes import Map, Mask
+from clipaug.targets.points import backwards
+
+Colour = tuple[int, int, int]
+
+PAPER, INK, FAINT_INK = (22, 25, 31), (236, 239, 244), (150, 158, 172)
+BLACK, WHITE = (0, 0, 0), (255, 255, 255)
+_LONGEST_TEXT = 120
+# Light enough to carry black text. There are eleven, so that ids in tens differ too.
+_PALETTE = (
+    (255, 214, 64), (255, 110, 199), (64, 224, 255), (140, 240, 100), (255, 150, 60),
+    (185, 150, 255), (255, 115, 105), (60, 235, 190), (120, 170, 255), (225, 240, 140),
+    (255, 195, 190),
+)  # fmt: skip
+# White, and then deeper than any of those, so that no draw is taken for an object.
+_DRAW_PALETTE = (
+    WHITE, (255, 40, 40), (40, 90, 255), (0, 170, 60), (175, 40, 240), (215, 115, 0),
+    (0, 150, 165), (205, 0, 120), (150, 150, 0), (140, 140, 140),
+)  # fmt: skip
+
+
+def colour_of(number: int) -> Colour:
+    """The same for an id on every frame, in every draw."""
+    return _PALETTE[number % len(_PALETTE)]
+
+
+def colour_of_draw(number: int) -> Colour:
+    return _DRAW_PALETTE[number % len(_DRAW_PALETTE)]
+
+
+@lru_cache
+def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def fitted(text: str, size: int, width: float) -> str:
+    """One line, shortened to `width`."""
+    text = " ".join(text[:_LONGEST_TEXT].split())
+    if font(size).getlength(text) <= width:
+        return text
+    while text and font(size).getlength(f"{text}...") > width:
+        text = text[:-1]
+    return f"{text}..."
+
+
+@lru_cache(maxsize=512)
+def tag(text: str, ink: Colour, paper: Colour) -> Image.Image:
+    """A small label to paste on a picture."""
+    image = Image.new("RGB", (round(font(11).getlength(text)) + 7, 14), paper)
+    ImageDraw.Draw(image).text((3, 0), text, ink, font(11))
+    return image
+
 
 _MASK_OPACITY, _PATCH_OPACITY = 0.4, 0.72
 _PATCH = (70, 30, 170)  # a grey would vanish on footage that is as dark as itself
@@ -128,3 +183,115 @@ def with_patches_hidden(pixels: np.ndarray, mask: PatchMask, time: float) -> np.
     shade = Image.fromarray(hidden * np.uint8(255 * _PATCH_OPACITY))
     image.paste(_PATCH, mask=shade.resize(image.size, Image.Resampling.NEAREST))
     return np.asarray(image)
+
+
+_ARROW_SPACING = 22
+_UNKNOWN = (120, 124, 132)
+
+
+def flow_pictures(flow: Flow, count: int) -> list[Image.Image]:
+    """Hue is direction and saturation is speed. The last frame repeats the last field."""
+    if not len(flow.data):
+        return []
+    valid = flow.valid.numpy()
+    vectors = flow.data.float().where(flow.valid[:, None], 0).numpy()
+    speeds = np.hypot(vectors[:, 0], vectors[:, 1])
+    known = speeds[:, ::3, ::3][valid[:, ::3, ::3]]
+    fast = max(float(np.quantile(known, 0.99)) if known.size else 0, 1e-3)
+    pictures = [
+        _flow_picture(own / fast, speed / fast, is_known)
+        for own, speed, is_known in zip(vectors[:count], speeds, valid, strict=False)
+    ]
+    return pictures + pictures[-1:] * (count - len(pictures))
+
+
+def _flow_picture(vectors: np.ndarray, speeds: np.ndarray, valid: np.ndarray) -> Image.Image:
+    hue = np.arctan2(-vectors[1], -vectors[0]) * (127.5 / np.pi) + 127.5
+    channels = hue, speeds.clip(0, 1) * 215, np.full_like(hue, 255)
+    image = Image.merge("HSV", [Image.fromarray(own.astype(np.uint8)) for own in channels])
+    image = image.convert("RGB")
+    image.paste(_UNKNOWN, mask=Image.fromarray(~valid))
+    pen, grid = Pen(image.size), slice(_ARROW_SPACING // 2, None, _ARROW_SPACING)
+    # As complex numbers, which turn by multiplying.
+    for row, column in np.argwhere(valid[grid, grid] & (speeds[grid, grid] > 0.1)).tolist():
+        x, y = (_ARROW_SPACING // 2 + own * _ARROW_SPACING for own in (column, row))
+        way = complex(*vectors[:, y, x]) / float(speeds[y, x])
+        half = way * (2 + 6 * min(float(speeds[y, x]), 1))
+        tip = complex(x, y) + half
+        barbs = tip - way * (3 + 2j), tip, tip - way * (3 - 2j)
+        pen.line(np.array([tip - 2 * half, tip, *barbs]).view(float), PAPER, 1)
+    layer = pen.finished()
+    image.paste(layer, mask=layer)
+    return image
+
+
+def map_pictures(map: Map, count: int) -> list[Image.Image]:
+    """Its first channel in grey, from its least value to its greatest."""
+    values = (map.data[:, 0] if map.data.ndim == 4 else map.data).double()
+    finite = values[values.isfinite()]
+    low, high = finite.aminmax() if len(finite) else torch.zeros(2)
+    levels = ((values - low) * 255 / (high - low)).nan_to_num(0, 0, 0).byte().numpy()
+    pictures = [Image.fromarray(own).convert("RGB") for own in levels]
+    return pictures + pictures[-1:] * (count - len(pictures))
+
+
+# Points (x, y) as shares of the source's sides. There are none if they would enclose all of it.
+Rim = tuple[tuple[float, float], ...]
+
+_DASH, _DASH_PERIOD = 9, 13
+_CORNERS = (0, 0), (1, 0), (1, 1), (0, 1), (0, 0)
+# Enough points for a warp to bend the sides, and for the source's edge to cut them.
+_RIM = np.concatenate([np.linspace(a, b, 33) for a, b in pairwise(_CORNERS)])
+
+
+def outlines(
+    source: Spec, history: Sequence[Op], frames: Sequence[int], shown: Sequence[int]
+) -> list[Rim]:
+    """For each `shown` source frame, the rim of that of the result's `frames` which is nearest."""
+    chains: dict[int, tuple[Op, ...]] = {}
+    for frame in frames:
+        number, chain = follow_frame(history, frame)
+        chains.setdefault(number, tuple(op for op in chain if isinstance(op, GEOMETRY)))
+    rims = {chain: _rim(with_length(source, 1), chain) for chain in set(chains.values())}
+    return [rims[chains[min(chains, key=lambda own: abs(own - frame))]] for frame in shown]
+
+
+def _rim(source: Spec, chain: Sequence[Op]) -> Rim:
+    specs = specs_along(source, chain)
+    x, y = torch.from_numpy(_RIM * specs[-1].size[::-1]).unbind(1)
+    for op, spec in reversed(list(zip(chain, specs, strict=False))):
+        x, y = backwards(op, spec, x, y)
+        x, y = x.nan_to_num().clamp(0, spec.width), y.nan_to_num().clamp(0, spec.height)
+    points = torch.stack([x / source.width, y / source.height], 1).numpy()
+    is_on_edge = (np.minimum(points, 1 - points).min(1) < 1e-6).all()
+    return () if is_on_edge else tuple(map(tuple, points.tolist()))
+
+
+def draw_outlines(
+    pictures: Sequence[Image.Image], rims: Sequence[Sequence[Rim]], colours: Sequence[Colour]
+) -> None:
+    """`rims` has one for each colour and picture. Dashes tell them from boxes."""
+    layers: dict[tuple[Rim, ...], Image.Image] = {}
+    for picture, own in zip(pictures, zip(*rims, strict=True), strict=False):
+        if own not in layers:
+            layers[own] = _dashed(own, colours, picture.size)
+        picture.paste(layers[own], mask=layers[own])
+
+
+def _dashed(rims: Sequence[Rim], colours: Sequence[Colour], size: tuple[int, int]) -> Image.Image:
+    pen = Pen(size)
+    drawn = [
+        (np.multiply(rim, size).clip(1, np.subtract(size, 1.5)), colour)
+        for rim, colour in zip(rims, colours, strict=True)
+        if rim
+    ]
+    for points, colour in drawn:
+        pen.line(points, BLACK if colour == WHITE else WHITE, 3, alpha=140)
+    for number, (points, colour) in enumerate(drawn):
+        along = np.append(0, np.hypot(*np.diff(points, axis=0).T).cumsum())
+        # Each starts further on, so that outlines which share an edge all show.
+        starts = np.arange(3 * number % _DASH_PERIOD, along[-1], _DASH_PERIOD)
+        places = starts[:, None] + np.linspace(0, _DASH, 4)
+        for dash in np.stack([np.interp(places, along, axis) for axis in points.T], -1):
+            pen.line(dash, colour, 2)
+    return pen.finished()

@@ -9,11 +9,10 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from clipaug.plan.display import html_text
-from clipaug.tools.sliders.bounds import Slider, numbers_of, sliders_for
-from clipaug.tools.sliders.source import Construction
+from clipaug.plan.text import html_text
+from clipaug.tools.sliders.arguments import Construction, Slider, numbers_of, sliders_for
 from clipaug.transforms.conversion import Normalize
-from clipaug.transforms.timm_policy import TimmRandAugment
+from clipaug.transforms.policies import TimmRandAugment
 
 _ROW = {"style": {"description_width": "8em"}, "layout": {"width": "auto"}}
 # Steps flow into columns, and a range's two numbers get the room that they need.

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from clipaug.backends.triton.kernels.programs import run_program
+from clipaug.backends.triton.kernels.programs import from_last, lines_down, run_pixels, run_program
 from clipaug.backends.triton.kernels.reductions import accumulate, statistics_word
 from clipaug.backends.triton.kernels.rows import (
     finished,
@@ -23,7 +23,6 @@ from clipaug.backends.triton.kernels.rows import (
     target_of,
     times,
 )
-from clipaug.backends.triton.kernels.runs import from_last, lines_down, run_pixels
 from clipaug.backends.triton.kernels.schema import (
     BORDER,
     CHANNELS,

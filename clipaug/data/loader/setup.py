@@ -1,0 +1,165 @@
+"""Checking a loader's arguments, and choosing its workers, threads and split."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple, NoReturn
+
+import torch
+
+from clipaug.data.loader.datasets import Kind, Table, is_stream, kind_of, length_of
+from clipaug.plan.text import counted
+from clipaug.process import cores_of_rank, share_of_cores, shared_memory
+from clipaug.transforms.arguments import Arguments
+from clipaug.transforms.base import Transform
+from clipaug.transforms.callables import Lambda
+
+WorkerType = Literal["auto", "threads", "processes"]
+WORKER_TYPES = ("auto", "threads", "processes")
+Count = int | Literal["auto"]
+Split = int | Literal["auto"] | None
+
+# Each worker holds its own batches, so memory grows with them.
+_MOST_WORKERS = 16
+# Drawing and demuxing hold the GIL, which the training loop needs too.
+_MOST_THREADS = 4
+# Copying this much takes about as long as handing a batch from one thread to another.
+_SMALL_BATCH = 1 << 20
+# Containers often get 64 MB, which holds less than one batch of clips.
+LEAST_SHARED_MEMORY = 1 << 29
+
+
+class Situation(NamedTuple):
+    kind: Kind
+    cores: int  # those of this rank
+    has_transform: bool = True
+    can_split: bool = True
+    runs_users_code: bool = False
+    to_cpu: bool = True
+    batch_bytes: float = float("inf")
+    shared_memory: float = float("inf")
+
+
+class Setup(NamedTuple):
+    """What a loader runs with. All but `reason` are `ClipLoader`'s arguments."""
+
+    num_workers: int
+    worker_type: Literal["threads", "processes"]
+    threads_per_worker: int
+    split: Split
+    reason: str
+
+    def __str__(self) -> str:
+        split = "" if self.split is None else f", split={self.split!r}"
+        one = "thread" if self.worker_type == "threads" else "process"
+        count = self.num_workers
+        workers = counted(count, one, self.worker_type) if count else "no workers"
+        return f"{workers}, threads_per_worker={self.threads_per_worker}{split}: {self.reason}"
+
+
+def _workers(situation: Situation, cores: int) -> tuple[int, Literal["threads", "processes"], str]:
+    kind, threads = situation.kind, min(cores, _MOST_THREADS)
+    if kind == "device":
+        return 0, "threads", "the data is on the device already"
+    if kind == "stream":
+        return threads, "threads", "a stream is read in one place, so that no sample comes twice"
+    if kind == "memory" and not situation.runs_users_code:
+        if not situation.has_transform and situation.batch_bytes < _SMALL_BATCH:
+            return 0, "threads", "small batches are sliced from memory"
+        count = 1 if situation.to_cpu or not situation.has_transform else threads
+        return count, "threads", "the data is in memory"
+    if situation.shared_memory < LEAST_SHARED_MEMORY:
+        count = 1 if situation.runs_users_code else cores  # which may not be safe on several
+        return count, "threads", "there is too little shared memory for processes"
+    if situation.runs_users_code:
+        return cores, "processes", "the dataset or transform runs Python code of its own"
+    if cores > _MOST_THREADS:
+        return cores, "processes", f"more than {_MOST_THREADS} threads would wait for the GIL"
+    return cores, "threads", "reading and augmenting release the GIL"
+
+
+def choose(
+    situation: Situation,
+    num_workers: Count = "auto",
+    worker_type: WorkerType = "auto",
+    threads_per_worker: Count = "auto",
+    split: Split = "auto",
+) -> Setup:
+    # A loop that drives a GPU needs a core to itself.
+    cores = situation.cores - (not situation.to_cpu and situation.cores > 2)
+    count, kind, reason = _workers(situation, min(cores, _MOST_WORKERS))
+    if worker_type not in ("auto", kind):
+        kind, reason = "processes" if kind == "threads" else "threads", "set by worker_type="
+        # A stream that does not split itself among processes would come once from each.
+        count = 1 if situation.kind == "stream" else count and min(cores, _MOST_WORKERS)
+    if num_workers != "auto":
+        count, reason = num_workers, "set by num_workers="
+    if threads_per_worker == "auto":
+        threads_per_worker = share_of_cores(cores, max(count, 1), 1)
+    if split == "auto":
+        # Splitting costs a pass over uint8, unless fewer bytes then cross or are held.
+        crosses = not situation.to_cpu or (count > 0 and kind == "processes")
+        pays = situation.kind != "device" and (crosses or situation.kind not in ("memory", "cache"))
+        split = "auto" if situation.can_split and pays else None
+    return Setup(count, kind, threads_per_worker, split, reason)
+
+
+_CHECK = Arguments("ClipLoader")
+_MOST = 256
+
+
+def checked_count(name: str, value: Any, least: int) -> Count:
+    if isinstance(value, str):
+        if value != "auto":
+            _CHECK.refuse(name, f'"auto" or an integer from {least} to {_MOST}', value)
+        return "auto"
+    return _CHECK.integer(name, value, least, _MOST)
+
+
+def refuse(problem: str) -> NoReturn:
+    raise ValueError(f"ClipLoader: {problem}")
+
+
+def check_data(dataset: Any, sampler: Any, shuffle: bool) -> None:
+    is_path = isinstance(dataset, str | bytes | os.PathLike)
+    if is_path or (is_stream(dataset) and not isinstance(dataset, Iterable)):
+        allowed = "a dataset such as ca.VideoDataset.from_folder(path), a tensor or an array"
+        _CHECK.refuse("dataset", allowed, dataset, TypeError)
+    if not (sampler is None or isinstance(sampler, Iterable)):
+        _CHECK.refuse("sampler", "an iterable of indices", sampler, TypeError)
+    if is_stream(dataset):
+        if shuffle or sampler is not None:
+            refuse("an iterable dataset sets its own order. Leave out shuffle and sampler.")
+    elif sampler is None and length_of(dataset) is None:
+        refuse("the dataset has no length. Give it a __len__, or pass a sampler.")
+    elif shuffle and sampler is not None:
+        refuse("a sampler sets the order. Leave out shuffle.")
+
+
+def as_pipeline(transform: Any) -> Transform | None:
+    """A `forward` of its own may do anything, and takes no seeds."""
+    is_ours = isinstance(transform, Transform) and type(transform).forward is Transform.forward
+    return transform if is_ours else None
+
+
+def situation_of(
+    dataset: Any, transform: Any, collate_fn: Any, device: torch.device | None, batch_size: int
+) -> Situation:
+    kind, pipeline = kind_of(dataset), as_pipeline(transform)
+    calls = any(isinstance(step, Lambda) for step in pipeline._walk()) if pipeline else False
+    is_function = transform is not None and pipeline is None
+    table = Table.of(dataset)
+    return Situation(
+        kind,
+        cores_of_rank(),
+        has_transform=transform is not None,
+        can_split=pipeline is not None and collate_fn is None,
+        runs_users_code=kind in ("stream", "other")
+        or calls
+        or is_function
+        or collate_fn is not None,
+        to_cpu=device is None or device.type == "cpu",
+        batch_bytes=table.row_bytes * batch_size if table else float("inf"),
+        shared_memory=shared_memory(),
+    )

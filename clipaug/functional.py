@@ -1,0 +1,363 @@
+"""One-op forms of the transforms, with torchvision's names and arguments.
+
+They take every input that a transform takes. Steps fuse only inside one `Compose`, so a chain
+of these calls makes a pass over memory for each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from clipaug.plan import ops
+from clipaug.plan.errors import InputError
+from clipaug.plan.ops import Op
+from clipaug.plan.random import Rng
+from clipaug.plan.spec import Spec
+from clipaug.transforms import (
+    colour,
+    containers,
+    conversion,
+    crops,
+    degrading,
+    resizing,
+    temporal,
+    views,
+    warps,
+)
+from clipaug.transforms.arguments import Arguments, Fill, Interpolation, Size, is_sequence
+from clipaug.transforms.base import Transform
+from clipaug.transforms.crops import Pad, Padding, PaddingMode
+
+__all__ = [
+    "adjust_brightness",
+    "adjust_contrast",
+    "adjust_gamma",
+    "adjust_hue",
+    "adjust_saturation",
+    "adjust_sharpness",
+    "affine",
+    "autocontrast",
+    "center_crop",
+    "crop",
+    "equalize",
+    "five_crop",
+    "gaussian_blur",
+    "gaussian_noise",
+    "grayscale_to_rgb",
+    "hflip",
+    "horizontal_flip",
+    "invert",
+    "jpeg",
+    "normalize",
+    "pad",
+    "permute_channels",
+    "perspective",
+    "pil_to_tensor",
+    "posterize",
+    "resize",
+    "resized_crop",
+    "rgb_to_grayscale",
+    "rotate",
+    "solarize",
+    "ten_crop",
+    "to_dtype",
+    "to_image",
+    "to_layout",
+    "to_pil_image",
+    "to_tensor",
+    "uniform_temporal_subsample",
+    "vertical_flip",
+    "vflip",
+]
+
+
+def __dir__() -> list[str]:
+    return __all__.copy()
+
+
+class Function(Transform):
+    _is_random = False
+
+    def __init__(self, name: str, op: Op) -> None:
+        super().__init__()
+        self.name, self.op = name, op
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        try:
+            self.op.after(spec)
+        except InputError as error:
+            error.add_context(self.name)
+            raise
+        return self.op
+
+
+def run_op(name: str, op: Op, inpt: Any) -> Any:
+    return Function(name, op)(inpt)
+
+
+def horizontal_flip(inpt: Any) -> Any:
+    """Swap left and right."""
+    return warps.RandomHorizontalFlip(p=1)(inpt, seed=0)
+
+
+def vertical_flip(inpt: Any) -> Any:
+    """Swap top and bottom."""
+    return warps.RandomVerticalFlip(p=1)(inpt, seed=0)
+
+
+hflip, vflip = horizontal_flip, vertical_flip
+
+
+def resize(
+    inpt: Any,
+    size: Size | None,
+    interpolation: Interpolation = "bilinear",
+    max_size: int | None = None,
+    antialias: bool | None = True,
+) -> Any:
+    """See `Resize`."""
+    return resizing.Resize(size, interpolation, max_size, antialias)(inpt)
+
+
+def crop(inpt: Any, top: int, left: int, height: int, width: int) -> Any:
+    """Take a region. As in torchvision, what lies outside the frame is zeros."""
+    return crops.OverhangingCrop(top, left, height, width)(inpt)
+
+
+def center_crop(inpt: Any, output_size: Size) -> Any:
+    """See `CenterCrop`."""
+    return crops.CenterCrop(output_size)(inpt)
+
+
+def resized_crop(
+    inpt: Any,
+    top: int,
+    left: int,
+    height: int,
+    width: int,
+    size: Size,
+    interpolation: Interpolation = "bilinear",
+    antialias: bool | None = True,
+) -> Any:
+    """`crop`, then `resize`, in one pass."""
+    region = crops.OverhangingCrop(top, left, height, width)
+    return containers.Compose([region, resizing.Resize(size, interpolation, None, antialias)])(inpt)
+
+
+def pad(
+    inpt: Any, padding: Padding, fill: Fill = None, padding_mode: PaddingMode = "constant"
+) -> Any:
+    """See `Pad`."""
+    return Pad(padding, fill, padding_mode)(inpt)
+
+
+def five_crop(inpt: Any, size: Size) -> Any:
+    """See `FiveCrop`."""
+    return views.FiveCrop(size)(inpt)
+
+
+def ten_crop(inpt: Any, size: Size, vertical_flip: bool = False) -> Any:
+    """See `TenCrop`."""
+    return views.TenCrop(size, vertical_flip)(inpt)
+
+
+def uniform_temporal_subsample(inpt: Any, num_samples: int) -> Any:
+    """See `UniformTemporalSubsample`."""
+    return temporal.UniformTemporalSubsample(num_samples)(inpt)
+
+
+def _sampling(check: Arguments, interpolation: Interpolation, fill: Fill) -> warps.Sampling:
+    return check.warp_interpolation(interpolation), *warps.edge(check.fill(fill))
+
+
+def rotate(
+    inpt: Any,
+    angle: float,
+    interpolation: Interpolation = "nearest",
+    expand: bool = False,
+    center: Sequence[float] | None = None,
+    fill: Fill = None,
+) -> Any:
+    """Turn anticlockwise by `angle` degrees."""
+    angle = Arguments("rotate").number("angle", angle)
+    return warps.RandomRotation((angle, angle), interpolation, expand, center, fill)(inpt, seed=0)
+
+
+def affine(
+    inpt: Any,
+    angle: float,
+    translate: Sequence[float],
+    scale: float,
+    shear: float | Sequence[float],
+    interpolation: Interpolation = "nearest",
+    fill: Fill = None,
+    center: Sequence[float] | None = None,
+) -> Any:
+    """Shear, turn clockwise, scale and translate. Pairs are (x, y), and angles are degrees."""
+    check = Arguments("affine")
+    slants = shear if is_sequence(shear) else (shear, 0)
+    op = ops.Affine(
+        check.number("angle", angle),
+        check.pair("translate", translate, -1e6, 1e6),
+        check.number("scale", scale, warps.MIN_SCALE, warps.MAX_SCALE),
+        check.pair("shear", slants, -warps.MAX_SHEAR, warps.MAX_SHEAR),
+        warps.checked_centre(check, center),
+        False,
+        *_sampling(check, interpolation, fill),
+    )
+    return run_op("affine", op, inpt)
+
+
+def perspective(
+    inpt: Any,
+    startpoints: Sequence[Sequence[float]] | None,
+    endpoints: Sequence[Sequence[float]] | None,
+    interpolation: Interpolation = "bilinear",
+    fill: Fill = None,
+    coefficients: Sequence[float] | None = None,
+) -> Any:
+    """Move four `startpoints` to four `endpoints`, or map back by eight `coefficients`."""
+    check = Arguments("perspective")
+    if coefficients is None:
+        starts, ends = (
+            [check.pair(name, point) for point in check.items(name, points, (4,), "four points")]
+            for name, points in (("startpoints", startpoints), ("endpoints", endpoints))
+        )
+        coefficients = warps.perspective_coefficients(starts, ends)
+    eight = check.numbers(
+        "coefficients", check.items("coefficients", coefficients, (8,), "eight numbers")
+    )
+    return run_op(
+        "perspective", ops.Perspective(eight, *_sampling(check, interpolation, fill)), inpt
+    )
+
+
+def adjust_brightness(inpt: Any, brightness_factor: float) -> Any:
+    """Scale the brightness. A factor of 1 changes nothing."""
+    return colour.ColorJitter(brightness=(brightness_factor, brightness_factor))(inpt, seed=0)
+
+
+def adjust_contrast(inpt: Any, contrast_factor: float) -> Any:
+    """Scale the contrast. A factor of 1 changes nothing."""
+    return colour.ColorJitter(contrast=(contrast_factor, contrast_factor))(inpt, seed=0)
+
+
+def adjust_saturation(inpt: Any, saturation_factor: float) -> Any:
+    """Scale the saturation. A factor of 1 changes nothing."""
+    return colour.ColorJitter(saturation=(saturation_factor, saturation_factor))(inpt, seed=0)
+
+
+def adjust_hue(inpt: Any, hue_factor: float) -> Any:
+    """Rotate the hue by -0.5 to 0.5 turns."""
+    return colour.ColorJitter(hue=(hue_factor, hue_factor))(inpt, seed=0)
+
+
+def adjust_gamma(inpt: Any, gamma: float, gain: float = 1) -> Any:
+    """See `RandomGamma`."""
+    return colour.RandomGamma(gamma, gain, p=1)(inpt, seed=0)
+
+
+def adjust_sharpness(inpt: Any, sharpness_factor: float) -> Any:
+    """See `RandomAdjustSharpness`."""
+    return degrading.RandomAdjustSharpness(sharpness_factor, p=1)(inpt, seed=0)
+
+
+def autocontrast(inpt: Any) -> Any:
+    """See `RandomAutocontrast`."""
+    return colour.RandomAutocontrast(p=1)(inpt, seed=0)
+
+
+def equalize(inpt: Any) -> Any:
+    """See `RandomEqualize`."""
+    return colour.RandomEqualize(p=1)(inpt, seed=0)
+
+
+def invert(inpt: Any) -> Any:
+    """See `RandomInvert`."""
+    return colour.RandomInvert(p=1)(inpt, seed=0)
+
+
+def posterize(inpt: Any, bits: int) -> Any:
+    """See `RandomPosterize`."""
+    return colour.RandomPosterize(bits, p=1)(inpt, seed=0)
+
+
+def solarize(inpt: Any, threshold: float) -> Any:
+    """See `RandomSolarize`."""
+    return colour.RandomSolarize(threshold, p=1)(inpt, seed=0)
+
+
+def rgb_to_grayscale(inpt: Any, num_output_channels: int = 1) -> Any:
+    """See `Grayscale`."""
+    return colour.Grayscale(num_output_channels)(inpt)
+
+
+def grayscale_to_rgb(inpt: Any) -> Any:
+    """See `RGB`."""
+    return colour.RGB()(inpt)
+
+
+def permute_channels(inpt: Any, permutation: Sequence[int]) -> Any:
+    """Channel `i` of the result is channel `permutation[i]`."""
+    check = Arguments("permute_channels")
+    items = check.items("permutation", permutation, (), "a list of channels")
+    order = tuple(check.integer("permutation", channel, least=0) for channel in items)
+    return run_op("permute_channels", ops.Colours((("pick", order),)), inpt)
+
+
+def gaussian_blur(
+    inpt: Any, kernel_size: int | Sequence[int], sigma: float | Sequence[float] | None = None
+) -> Any:
+    """Both pairs are (x, y). `sigma` defaults to 0.15 * kernel_size + 0.35."""
+    check = Arguments("gaussian_blur")
+    taps = degrading.checked_taps(check, kernel_size)
+    spread = [0.15 * count + 0.35 for count in taps] if sigma is None else sigma
+    return run_op("gaussian_blur", ops.Blur(taps, check.pair("sigma", spread, least=1e-6)), inpt)
+
+
+def gaussian_noise(inpt: Any, mean: float = 0.0, sigma: float = 0.1, clip: bool = True) -> Any:
+    """See `GaussianNoise`."""
+    return degrading.GaussianNoise(mean, sigma, clip)(inpt)
+
+
+def jpeg(image: Any, quality: int) -> Any:
+    """See `JPEG`."""
+    return degrading.JPEG(quality)(image, seed=0)
+
+
+def to_dtype(inpt: Any, dtype: torch.dtype = torch.float32, scale: bool = False) -> Any:
+    """See `ToDtype`."""
+    return conversion.ToDtype(dtype, scale)(inpt)
+
+
+def normalize(inpt: Any, mean: Sequence[float], std: Sequence[float], inplace: bool = False) -> Any:
+    """See `Normalize`."""
+    return conversion.Normalize(mean, std, inplace)(inpt)
+
+
+def to_layout(inpt: Any, layout: str) -> Any:
+    """See `ToLayout`."""
+    return conversion.ToLayout(layout)(inpt)
+
+
+def to_image(inpt: Any) -> Any:
+    """See `ToImage`."""
+    return conversion.ToImage()(inpt)
+
+
+def pil_to_tensor(pic: Any) -> Any:
+    """See `PILToTensor`."""
+    return conversion.PILToTensor()(pic)
+
+
+def to_tensor(inpt: Any) -> Any:
+    """See `ToTensor`."""
+    return conversion.ToTensor()(inpt)
+
+
+def to_pil_image(pic: Any, mode: str | None = None) -> Any:
+    """See `ToPILImage`."""
+    return conversion.ToPILImage(mode)(pic)

@@ -1,1 +1,0 @@
-"""A drawn scene with exact targets, for trying things with no download."""

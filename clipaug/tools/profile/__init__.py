@@ -1,1 +1,0 @@
-"""What each stage of a pipeline costs."""

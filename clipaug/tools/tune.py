@@ -1,0 +1,352 @@
+"""`ca.tune`: a short measured search over a loader's settings."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import pickle
+import warnings
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from multiprocessing.reduction import ForkingPickler
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import torch
+
+from clipaug.data.loader import ClipLoader
+from clipaug.data.loader.batches import Fetcher, moved, with_leaves
+from clipaug.data.loader.datasets import is_stream, load
+from clipaug.data.loader.order import Task, kept_generators, permutation
+from clipaug.data.loader.setup import (
+    LEAST_SHARED_MEMORY,
+    Setup,
+    Situation,
+    Split,
+    as_pipeline,
+    choose,
+)
+from clipaug.io.lazy import LazyClip, SubClip
+from clipaug.plan.stage import Region
+from clipaug.process import set_thread_share
+from clipaug.transforms.arguments import Arguments
+from clipaug.transforms.containers import Compose
+
+
+def settle(device: torch.device | None) -> None:
+    if device and device.type != "cpu" and torch.accelerator.is_available():
+        torch.accelerator.synchronize(device)
+
+
+class _Clock:
+    def __init__(self, device: torch.device | None) -> None:
+        self.seconds = dict.fromkeys(("read", "decode", "augment", "transfer"), 0.0)
+        self.device = device
+
+    @contextmanager
+    def during(self, phase: str) -> Iterator[None]:
+        """What an inner phase takes is left out."""
+        start, inner = perf_counter(), sum(self.seconds.values())
+        yield
+        settle(self.device)
+        self.seconds[phase] += perf_counter() - start - (sum(self.seconds.values()) - inner)
+
+
+class _TimedClip(SubClip):
+    def __init__(self, clip: LazyClip, clock: _Clock) -> None:
+        super().__init__(clip, range(len(clip)))
+        self._clock = clock
+
+    def _decode(self, frames: Sequence[int], region: Region) -> Sequence[Any]:
+        with self._clock.during("decode"):
+            return super()._decode(frames, region)
+
+
+def _time_batch(loader: ClipLoader, maker: Fetcher, task: Task, clock: _Clock) -> None:
+    setup, device = loader.setup, loader.device
+    with clock.during("augment"):
+        made = maker(task)
+    with clock.during("transfer"):
+        if setup.num_workers and setup.worker_type == "processes":
+            made = pickle.loads(ForkingPickler.dumps(made))
+        if device:
+            made = moved(made.pin_memory() if device.type == "cuda" else made, device)
+    with clock.during("augment"):
+        maker.finish(made)
+
+
+class _TimedDataset:
+    def __init__(self, dataset: Any, clock: _Clock) -> None:
+        self.dataset, self.clock = dataset, clock
+        self.stream = iter(dataset) if is_stream(dataset) else None
+
+    def _timed(self, value: Any) -> Any:
+        return _TimedClip(value, self.clock) if isinstance(value, LazyClip) else value
+
+    def _load(self, index: Any, finish: Any) -> Any:
+        def augment(sample: Any) -> Any:
+            sample = with_leaves(sample, self._timed)
+            with self.clock.during("augment"):
+                return finish(sample)
+
+        with self.clock.during("read"):
+            if self.stream is None:
+                return load(self.dataset, index, augment)
+            if (sample := next(self.stream, self)) is self:
+                self.stream = iter(self.dataset)
+                sample = next(self.stream)
+            return augment(sample)
+
+
+def _indices(loader: ClipLoader) -> Iterator[Any]:
+    if is_stream(loader.dataset):
+        return itertools.count()
+    if loader._sampler is not None:
+        return itertools.cycle(loader._sampler)
+    return map(int, itertools.cycle(permutation(len(loader.dataset), 0, 0)))
+
+
+def seconds_per_clip(loader: ClipLoader, seconds: float) -> dict[str, float]:
+    clock, indices, count = _Clock(loader.device), _indices(loader), 0
+    split = loader.setup.split
+    maker = Fetcher(loader.dataset, loader.transform, loader.collate_fn, split, False)
+    is_sliced = maker.table and loader.transform is None
+    maker.load = _TimedDataset(loader.dataset, clock)._load
+    before, start = set_thread_share(1), perf_counter()
+    try:
+        while not count or perf_counter() - start < seconds:
+            task = Task(0, count, [*itertools.islice(indices, loader.batch_size)])
+            _time_batch(loader, maker, task, clock)
+            count += loader.batch_size
+    finally:
+        set_thread_share(before)
+    if is_sliced:  # which is all reading
+        clock.seconds.update(read=clock.seconds["augment"], augment=0.0)
+    return {phase: total / count for phase, total in clock.seconds.items()}
+
+
+_ADVICE = {
+    "read": "Use faster storage, or do less in the dataset's __getitem__.",
+    "decode": "Decode once with `clipaug cache`, or store smaller videos with more keyframes.",
+    "augment": "Shrink clips earlier in the pipeline, or run it on a GPU. ca.explain has details.",
+    "transfer": "Keep clips uint8 until the split, or make them smaller.",
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    options: Mapping[str, Any]  # arguments of `ClipLoader`
+    backend: str
+    clips_per_second: float
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning:
+    trials: Sequence[Trial]  # the first is what "auto" chooses
+    seconds: Mapping[str, float]  # that one thread spends on a clip, for each phase
+    given: Mapping[str, Any]  # the plain arguments that every trial had
+
+    @property
+    def auto(self) -> Trial:
+        return self.trials[0]
+
+    @property
+    def best(self) -> Trial:
+        return max(self.trials, key=lambda trial: trial.clips_per_second)
+
+    @property
+    def limit(self) -> str:
+        """The phase that takes longest."""
+        return max(self.seconds, key=self.seconds.__getitem__)
+
+    @property
+    def line(self) -> str:
+        """Python that makes the best loader of `dataset` and `transform`."""
+        best = self.best
+        options = (f"{name}={value!r}" for name, value in {**self.given, **best.options}.items())
+        line = f"loader = ca.ClipLoader({', '.join(['dataset', 'transform', *options])})"
+        changes_backend = best.backend != self.auto.backend
+        return f"transform.backend = {best.backend!r}; {line}" if changes_backend else line
+
+    def _row(self, trial: Trial) -> str:
+        options = trial.options
+        kind = options["worker_type"] if options["num_workers"] else ""
+        marks = ["auto"] * (trial is self.auto) + ["best"] * (trial is self.best)
+        return (
+            f"{options['num_workers']:>3} {kind:<9}  {options['threads_per_worker']:>7}  "
+            f"{trial.backend:<7}  {options['split']!s:<5}  {trial.clips_per_second:>10,.1f}  "
+            f"{', '.join(marks)}"
+        ).rstrip()
+
+    def __repr__(self) -> str:
+        total = sum(self.seconds.values())
+        share = self.auto.clips_per_second / self.best.clips_per_second
+        return "\n".join(
+            [
+                f"{'workers':<13}  threads  backend  split  {'clips/s':>10}",
+                *map(self._row, self.trials),
+                "\nTime for one clip, on one thread:",
+                *(
+                    f"  {phase:<8} {seconds * 1e3:>8.2f} ms  {seconds / total:>4.0%}"
+                    for phase, seconds in self.seconds.items()
+                ),
+                f"\nThe limit is {self.limit}. {_ADVICE[self.limit]}",
+                f"The defaults reach {share:.0%} of the best, which is:\n",
+                self.line,
+            ]
+        )
+
+
+_SEARCHED = ("num_workers", "worker_type", "threads_per_worker", "split")
+_MOST_WORKERS = 32
+_MOST_SPLITS = 4
+
+
+class _Setting(NamedTuple):
+    num_workers: int
+    worker_type: str
+    threads_per_worker: int
+    split: Split
+    backend: str
+
+    @classmethod
+    def of(cls, setup: Setup, backend: str) -> _Setting:
+        kind = setup.worker_type if setup.num_workers else "threads"
+        return cls(setup.num_workers, kind, setup.threads_per_worker, setup.split, backend)
+
+
+def _by_workers(best: _Setting, situation: Situation, _: Any) -> Iterator[_Setting]:
+    if situation.kind == "device":
+        return
+    most = min(situation.cores, _MOST_WORKERS)
+    yield _Setting.of(choose(situation, 0), best.backend)
+    # One more than the cores pays where workers wait for storage.
+    for count in sorted({1, max(most // 4, 1), max(most // 2, 1), most, most + 1}):
+        # A user's dataset may share a file position, and then gives wrong samples on threads.
+        if count == 1 or situation.kind != "other":
+            yield _Setting.of(choose(situation, count, "threads"), best.backend)
+        # Several processes would each give all of a stream that does not split itself.
+        is_sound = situation.kind != "stream" or count == 1
+        if is_sound and situation.shared_memory >= LEAST_SHARED_MEMORY:
+            yield _Setting.of(choose(situation, count, "processes"), best.backend)
+
+
+def _by_threads(best: _Setting, situation: Situation, transform: Any) -> Iterator[_Setting]:
+    if transform is not None and situation.kind != "device":
+        for count in (1, min(2 * best.threads_per_worker, situation.cores)):
+            yield best._replace(threads_per_worker=count)
+
+
+def _by_split(best: _Setting, situation: Situation, transform: Any) -> Iterator[_Setting]:
+    if not situation.can_split or situation.kind == "device":
+        return
+    yield from (best._replace(split=split) for split in ("auto", None))
+    if not situation.to_cpu and isinstance(transform, Compose):
+        for split in range(min(len(transform.transforms), _MOST_SPLITS)):
+            try:
+                transform.split(split)
+            except ValueError:  # a step that needs the whole batch
+                return
+            yield best._replace(split=split)
+
+
+def _by_backend(best: _Setting, situation: Situation, transform: Any) -> Iterator[_Setting]:
+    pipeline = as_pipeline(transform)
+    if isinstance(pipeline, Compose) and pipeline._pipeline().backend == "auto":
+        yield best._replace(backend="torch")
+
+
+_STAGES = (_by_workers, _by_threads, _by_split, _by_backend)
+
+
+def _sizes(loader: ClipLoader) -> Generator[int]:
+    """Of each batch, for as many epochs as are asked for. A stream's count as full."""
+    length = loader._length()
+    while True:
+        done = 0
+        for _ in loader:
+            size = loader.batch_size if length is None else min(loader.batch_size, length - done)
+            done += size
+            yield size
+        if not done:
+            raise ValueError(
+                "tune: the dataset gives no batch. Check it, batch_size and drop_last."
+            )
+
+
+def _clips_per_second(loader: ClipLoader, seconds: float) -> float:
+    # Workers deliver in rounds, so only whole ones count. The first starts them.
+    turn, clips = max(loader.setup.num_workers, 1), 0
+    with loader, closing(_sizes(loader)) as sizes:
+        sum(itertools.islice(sizes, turn))
+        settle(loader.device)
+        start, rounds = perf_counter(), 0
+        while rounds < 2 or perf_counter() - start < seconds:
+            clips, rounds = clips + sum(itertools.islice(sizes, turn)), rounds + 1
+        settle(loader.device)
+        return clips / (perf_counter() - start)
+
+
+def _trial(base: ClipLoader, given: dict[str, Any], setting: _Setting, seconds: float) -> Trial:
+    options, transform = setting._asdict(), base.transform
+    if options.pop("backend") == "torch" and isinstance(transform, Compose):
+        transform = copy.copy(transform)
+        transform.backend = "torch"
+    if setting.worker_type == "processes":
+        options["persistent_workers"] = True
+    loader = ClipLoader(base.dataset, transform, **{"shard": "off", "seed": 0, **given, **options})
+    return Trial(options, setting.backend, _clips_per_second(loader, seconds))
+
+
+def tune(
+    dataset: Any,
+    transform: Callable[[Any], Any] | None = None,
+    *,
+    batch_size: int = 8,
+    device: torch.device | str | int | None = None,
+    seconds: float = 1.0,
+    verbose: bool = True,
+    **options: Any,
+) -> Tuning:
+    """Measures `ClipLoader` with several settings, for about `seconds` each.
+
+    `options` are further arguments of the loader. With `verbose` it shows a progress bar, and
+    prints the result.
+    """
+    from tqdm import tqdm
+
+    check = Arguments("tune")
+    seconds = check.number("seconds", seconds, 0, 3600)
+    if searched := [name for name in (*_SEARCHED, "worker_init_fn") if name in options]:
+        raise ValueError(f"tune: it varies the workers itself, so leave out {searched[0]}.")
+    if isinstance(dataset, Iterator):
+        check.refuse("dataset", "one that can be read many times", dataset, TypeError)
+    given: dict[str, Any] = {"batch_size": batch_size, "device": device, **options}
+    if not is_stream(dataset) and options.get("sampler") is None:
+        given.setdefault("shuffle", True)
+
+    with kept_generators(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This DataLoader will create")
+        base = ClipLoader(dataset, transform, **given)
+        situation, pipeline = base._situation(), as_pipeline(transform)
+        best = _Setting.of(base.setup, pipeline._pipeline().backend if pipeline else "auto")
+        trials: dict[_Setting, Trial] = {}
+        with tqdm(desc="Tuning", unit=" trials", leave=False, disable=not verbose or None) as bar:
+            for number, stage in enumerate(_STAGES):
+                new = dict.fromkeys([best, *stage(best, situation, transform)]).keys()
+                bar.total = len(new | trials.keys()) + len(_STAGES) - number
+                for setting in [each for each in new if each not in trials]:
+                    if not trials:  # so that the first pays for no cold cache that the others skip
+                        _trial(base, given, setting, seconds / 2)
+                    trials[setting] = _trial(base, given, setting, seconds)
+                    bar.update()
+                best = max(trials, key=lambda each: trials[each].clips_per_second)
+            phases = seconds_per_clip(base, seconds)
+
+    given["device"] = base.device and str(base.device)
+    plain = {name: value for name, value in given.items() if isinstance(value, int | float | str)}
+    result = Tuning([*trials.values()], phases, plain)
+    if verbose:
+        print(result)
+    return result

@@ -1,1 +1,0 @@
-"""`ca.tune`: a short measured search over a loader's settings."""
