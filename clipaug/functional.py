@@ -79,6 +79,8 @@ def __dir__() -> list[str]:
 
 
 class Function(Transform):
+    """A transform that applies one fixed op, and puts `name` in its errors."""
+
     _is_random = False
 
     def __init__(self, name: str, op: Op) -> None:
@@ -94,7 +96,7 @@ class Function(Transform):
         return self.op
 
 
-def run_op(name: str, op: Op, inpt: Any) -> Any:
+def _run_op(name: str, op: Op, inpt: Any) -> Any:
     return Function(name, op)(inpt)
 
 
@@ -170,7 +172,7 @@ def uniform_temporal_subsample(inpt: Any, num_samples: int) -> Any:
 
 
 def _sampling(check: Arguments, interpolation: Interpolation, fill: Fill) -> warps.Sampling:
-    return check.warp_interpolation(interpolation), *warps.edge(check.fill(fill))
+    return check.warp_interpolation(interpolation), *warps.fill_fields(check.fill(fill))
 
 
 def rotate(
@@ -208,7 +210,7 @@ def affine(
         False,
         *_sampling(check, interpolation, fill),
     )
-    return run_op("affine", op, inpt)
+    return _run_op("affine", op, inpt)
 
 
 def perspective(
@@ -227,11 +229,11 @@ def perspective(
             for name, points in (("startpoints", startpoints), ("endpoints", endpoints))
         )
         coefficients = warps.perspective_coefficients(starts, ends)
-    eight = check.numbers(
+    checked = check.numbers(
         "coefficients", check.items("coefficients", coefficients, (8,), "eight numbers")
     )
-    return run_op(
-        "perspective", ops.Perspective(eight, *_sampling(check, interpolation, fill)), inpt
+    return _run_op(
+        "perspective", ops.Perspective(checked, *_sampling(check, interpolation, fill)), inpt
     )
 
 
@@ -305,7 +307,7 @@ def permute_channels(inpt: Any, permutation: Sequence[int]) -> Any:
     check = Arguments("permute_channels")
     items = check.items("permutation", permutation, (), "a list of channels")
     order = tuple(check.integer("permutation", channel, least=0) for channel in items)
-    return run_op("permute_channels", ops.Colours((("pick", order),)), inpt)
+    return _run_op("permute_channels", ops.Colours((("pick", order),)), inpt)
 
 
 def gaussian_blur(
@@ -315,7 +317,7 @@ def gaussian_blur(
     check = Arguments("gaussian_blur")
     taps = degrading.checked_taps(check, kernel_size)
     spread = [0.15 * count + 0.35 for count in taps] if sigma is None else sigma
-    return run_op("gaussian_blur", ops.Blur(taps, check.pair("sigma", spread, least=1e-6)), inpt)
+    return _run_op("gaussian_blur", ops.Blur(taps, check.pair("sigma", spread, least=1e-6)), inpt)
 
 
 def gaussian_noise(inpt: Any, mean: float = 0.0, sigma: float = 0.1, clip: bool = True) -> Any:

@@ -21,7 +21,7 @@ from clipaug.transforms.temporal import (
 from clipaug.transforms.views import BlockMask, SlowFastPathways, TubeMask, Views
 from clipaug.transforms.warps import RandomHorizontalFlip
 
-_PYSLOWFAST = (0.45,) * 3, (0.225,) * 3
+_PYSLOWFAST_STATISTICS = (0.45,) * 3, (0.225,) * 3
 
 
 def _scale_jitter(
@@ -34,7 +34,7 @@ def _scale_jitter(
     else:
         geometry = steps.fixed_crops(least, least, crops)
     frames = steps.frames_by_time(train, num_frames, steps.USUAL_FPS / stride)
-    return [*frames, *geometry, *steps.for_3d_model(_PYSLOWFAST)]
+    return [*frames, *geometry, *steps.for_3d_model(_PYSLOWFAST_STATISTICS)]
 
 
 def slowfast(
@@ -84,9 +84,9 @@ def mvit(
     steps.checked("mvit", train, stride=stride, size=size, repeats=repeats, crops=crops)
     frames = steps.frames_by_time(train, num_frames, steps.USUAL_FPS / stride)
     if train:
-        return Compose([*frames, *steps.strong_views(size, _PYSLOWFAST, repeats)])
+        return Compose([*frames, *steps.strong_views(size, _PYSLOWFAST_STATISTICS, repeats)])
     geometry = steps.fixed_crops(steps.with_margin(size), size, crops)
-    return Compose([*frames, *geometry, *steps.for_3d_model(_PYSLOWFAST)])
+    return Compose([*frames, *geometry, *steps.for_3d_model(_PYSLOWFAST_STATISTICS)])
 
 
 def video_resnet(
@@ -120,7 +120,9 @@ def mixing(num_classes: int) -> Compose:
     return Compose([RandomChoice(choices)], layout="CTHW")
 
 
-def _views(train: bool, size: int, repeats: int, crops: int, *, flips: bool) -> steps.Steps:
+def _videomae_views(
+    train: bool, size: int, repeats: int, crops: int, *, flips: bool
+) -> steps.Steps:
     if train:
         return steps.strong_views(size, steps.IMAGENET, repeats, flips=flips)
     return [*steps.fixed_crops(size, size, crops), *steps.for_3d_model(steps.IMAGENET)]
@@ -145,7 +147,7 @@ def videomae(
         frames = [*steps.frames(train, window), UniformTemporalSubsample(num_frames)]
     else:
         frames = steps.frames(train, num_frames, stride=stride)
-    return Compose([*frames, *_views(train, size, repeats, crops, flips=True)])
+    return Compose([*frames, *_videomae_views(train, size, repeats, crops, flips=True)])
 
 
 def videomae_ssv2(
@@ -160,7 +162,7 @@ def videomae_ssv2(
     steps.checked("videomae_ssv2", train, size=size, repeats=repeats, crops=crops)
     kind = RandomSegmentSample if train else CenterSegmentSample
     frames = [] if num_frames is None else [kind(num_frames)]
-    return Compose([*frames, *_views(train, size, repeats, crops, flips=False)])
+    return Compose([*frames, *_videomae_views(train, size, repeats, crops, flips=False)])
 
 
 def videomae_pretrain(
@@ -211,8 +213,9 @@ def vjepa2(
     return Compose([*frames, *geometry, *steps.for_3d_model(steps.IMAGENET), *masks])
 
 
-def _contrasted(num_frames: int | None, stride: int, size: int) -> steps.Steps:
-    # The gap between two starts that are drawn evenly is the one whose chance falls linearly.
+def _contrastive_view(num_frames: int | None, stride: int, size: int) -> steps.Steps:
+    # CVRL wants the chance of a gap between its two clips to fall linearly with the gap's length.
+    # Two independent uniform starts give exactly that.
     return [
         *steps.frames(True, num_frames, "loop", stride=stride),
         RandomResizedCrop(size, (0.3, 1.0), (0.5, 2.0), antialias=False),
@@ -241,9 +244,9 @@ def cvrl(
         geometry = steps.fixed_crops(side, side, crops)
         return Compose([*frames, *geometry, steps.to_float(), ToLayout("CTHW")])
     taps = size // 10 | 1
-    first = [*_contrasted(num_frames, stride, size), GaussianBlur(taps), steps.to_float()]
+    first = [*_contrastive_view(num_frames, stride, size), GaussianBlur(taps), steps.to_float()]
     second = [
-        *_contrasted(num_frames, stride, size),
+        *_contrastive_view(num_frames, stride, size),
         RandomApply([GaussianBlur(taps)], 0.1),
         steps.to_float(),
         RandomSolarize(0.5, 0.2),

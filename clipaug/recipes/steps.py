@@ -1,4 +1,4 @@
-"""Runs of steps that several recipes share."""
+"""Sequences of steps that several recipes share."""
 
 from __future__ import annotations
 
@@ -20,15 +20,15 @@ from clipaug.transforms.views import ThreeCrop, Views
 from clipaug.transforms.warps import RandomHorizontalFlip
 
 Steps = list[Transform]
-MeanAndStd = tuple[Sequence[float], Sequence[float]]
+_MeanAndStd = tuple[Sequence[float], Sequence[float]]
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-# The rate that SlowFast's strides count at, and that a clip with no timestamps is taken to have.
+# SlowFast's strides assume this frame rate. Recipes also assume it for a clip with no timestamps.
 USUAL_FPS = 30
 
 
 def checked(recipe: str, train: bool, **counts: int) -> Arguments:
-    """Refuses what a recipe would otherwise compute with, or take for a yes."""
+    """Validate a recipe's arguments before it does arithmetic on them or branches on `train`."""
     check = Arguments(recipe)
     check.one_of("train", train, (True, False))
     for name, count in counts.items():
@@ -41,6 +41,7 @@ def checked(recipe: str, train: bool, **counts: int) -> Arguments:
 def frames(
     train: bool, num_frames: int | None, if_short: IfShort = "repeat", **spacing: Any
 ) -> Steps:
+    """A temporal crop, random or central. There is none if `num_frames` is None."""
     kind = RandomTemporalCrop if train else CenterTemporalCrop
     return [] if num_frames is None else [kind(num_frames, if_short=if_short, **spacing)]
 
@@ -50,7 +51,7 @@ def frames_by_time(train: bool, num_frames: int | None, fps: float) -> Steps:
 
 
 def with_margin(size: int) -> int:
-    """The short side that goes with a crop, as 256 does with 224."""
+    """The short side to resize to before a crop of `size`, such as 256 for 224."""
     return size * 256 // 224
 
 
@@ -62,16 +63,16 @@ def to_float() -> Transform:
     return ToDtype(torch.float32, scale=True)
 
 
-def normalized(statistics: MeanAndStd) -> Steps:
+def normalized(statistics: _MeanAndStd) -> Steps:
     return [to_float(), Normalize(*statistics)]
 
 
-def for_3d_model(statistics: MeanAndStd) -> Steps:
+def for_3d_model(statistics: _MeanAndStd) -> Steps:
     return [*normalized(statistics), ToLayout("CTHW")]
 
 
-def strong_views(size: int, statistics: MeanAndStd, repeats: int, *, flips: bool = True) -> Steps:
-    """What video transformers are trained with, after DeiT."""
+def strong_views(size: int, statistics: _MeanAndStd, repeats: int, *, flips: bool = True) -> Steps:
+    """DeiT's augmentation, as video transformers use it, drawn `repeats` times."""
     steps = [
         TimmRandAugment("rand-m7-n4-mstd0.5-inc1"),
         RandomResizedCrop(size, antialias=False),

@@ -24,6 +24,9 @@ from clipaug.transforms.warps import (
     RandomVerticalFlip,
 )
 
+# The mean and std that take 0..1 to -1..1.
+_TO_PLUS_MINUS_ONE = (0.5,), (0.5,)
+
 
 def sam2(train: bool = True, *, num_frames: int | None = 8, size: int = 1024) -> Compose:
     """SAM 2's fine-tuning on MOSE, for frames with a `ca.Mask`. Gives TCHW.
@@ -95,10 +98,7 @@ def motip_still(train: bool = True, *, num_frames: int | None = 30) -> Compose:
     )
 
 
-_TO_PLUS_MINUS_ONE = (0.5,), (0.5,)
-
-
-def _jitter() -> ColorJitter:
+def _raft_jitter() -> ColorJitter:
     return ColorJitter(0.4, 0.4, 0.4, 0.5 / 3.14, statistics="clip")
 
 
@@ -121,7 +121,7 @@ def raft(train: bool = True, *, num_frames: int | None = 2, size: Size = (368, 7
     return Compose(
         [
             *steps.frames(train, num_frames, "raise"),
-            RandomChoice([_jitter(), PerFrame(_jitter())], p=[0.8, 0.2]),
+            RandomChoice([_raft_jitter(), PerFrame(_raft_jitter())], p=[0.8, 0.2]),
             RandomOcclusion(),
             RandomChoice(rescales, p=[0.2, 0.16, 0.64]),
             RandomHorizontalFlip(),

@@ -16,28 +16,33 @@ from clipaug.plan.geometry import Geometry
 from clipaug.plan.ops import EachFrame, Op, PickFrames
 from clipaug.plan.spec import with_length
 
+Self = TypeVar("Self", bound="Target")
+# Runs each chain of ops on its clip, (T, C, H, W). Returns the batch in the given layout.
+Resampler = Callable[[Sequence[torch.Tensor], Sequence[Sequence[Op]], str], torch.Tensor]
+# Data with this many axes has no time axis, and applies to all frames.
+_STILL_NDIM = 2
+
+Pairs = tuple[tuple[Any, Any], ...]
+
 
 def tv_tensors() -> Any:
-    """torchvision's module, if it is in use. Importing it would take a second and load Triton."""
+    """Return `torchvision.tv_tensors` if it is already imported, or else None.
+
+    Importing it here would take a second and load Triton.
+    """
     return sys.modules.get("torchvision.tv_tensors")
 
 
 def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
+    """Return a torchvision `TVTensor` as a plain tensor."""
     module = tv_tensors()
     is_wrapped = module and isinstance(tensor, module.TVTensor)
     return tensor.as_subclass(torch.Tensor) if is_wrapped else tensor
 
 
 def plain(value: Any) -> Any:
-    """NumPy and torch values as Python's own."""
+    """Convert NumPy and torch values to Python numbers and lists."""
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-Self = TypeVar("Self", bound="Target")
-# Runs each chain of ops on its clip, (T, C, H, W). Gives the batch in the layout that is named.
-Resampler = Callable[[Sequence[torch.Tensor], Sequence[Sequence[Op]], str], torch.Tensor]
-# The rank of data that has no time axis, and holds for all frames.
-_STILL_RANK = 2
 
 
 class Target:
@@ -52,15 +57,17 @@ class Target:
             default_collate_fn_map[cls] = lambda items, collate_fn_map: joined(items)
 
     def _with(self: Self, **attributes: Any) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), **attributes)
-        return twin
+        """Return a shallow copy with these attributes replaced."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **attributes)
+        return copy
 
     def _map(self: Self, change: Callable[[torch.Tensor], torch.Tensor]) -> Self:
+        """Return a copy with `change` applied to every tensor."""
         return self._with(**_mapped(vars(self), change))
 
     def to(self: Self, device: Any, non_blocking: bool = False) -> Self:
-        """The same on another device."""
+        """Return this target on another device."""
         device = torch.device(device)
         return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
@@ -82,104 +89,114 @@ class Target:
 
     @property
     def _size(self) -> tuple[int, ...] | None:
-        """That of the picture that it is for, if it knows."""
+        """The (height, width) of the frames that the target is for, if its data shows that."""
         return None
 
     def _member(self: Self, index: int) -> Self:
-        """That of one clip of a batch."""
+        """Return the target of one clip of a batch."""
         return self._map(lambda tensor: tensor[index])
 
-    def _timed(self: Self, route: Geometry, for_image: bool) -> tuple[Self, Geometry, bool]:
-        """With a time axis: itself, its route, and whether the result is to lose that axis."""
-        if not for_image and len(self._shape) != _STILL_RANK:
-            return self, route, False
+    def _timed(self: Self, geometry: Geometry, for_image: bool) -> tuple[Self, Geometry, bool]:
+        """Give the target a time axis if it has none.
+
+        Returns the target, the geometry for it to follow, and whether to drop that axis from the
+        result.
+        """
+        if not for_image and len(self._shape) != _STILL_NDIM:
+            return self, geometry, False
         timed = self._map(lambda tensor: tensor[None])
         if for_image:
-            return timed, route, len(route.frames) == 1
-        if route.holds(EachFrame):
+            return timed, geometry, len(geometry.frames) == 1
+        if geometry.holds(EachFrame):
             raise InputError(
                 "it has no time axis, and the frames move in different ways. Give it for each "
                 "frame, as ca.Boxes, ca.Keypoints or ca.Mask."
             )
         rows = self._shape[0] if self._size is None else None
-        if rows == route.source.num_frames > 1 and route.holds(PickFrames):
+        if rows == geometry.source.num_frames > 1 and geometry.holds(PickFrames):
             raise InputError(
                 "it has no time axis, but as many rows as the clip has frames. If it is one "
                 "object on each frame, pass data[:, None]. If all rows hold for all frames, "
                 f"repeat them to ({rows}, {rows}, ...)."
             )
-        still = tuple(op for op in route.ops if type(op) is not PickFrames)
-        return timed, Geometry(with_length(route.source, 1), still), True
+        still_ops = tuple(op for op in geometry.ops if type(op) is not PickFrames)
+        return timed, Geometry(with_length(geometry.source, 1), still_ops), True
 
     def _check(self, frames: int) -> None:
-        """Refuses a shape that is not for one clip of this length."""
+        """Raise unless the shape fits one clip of this many frames."""
         if self._shape[:1] != (frames,):
             raise InputError(
                 f"its shape {self._shape} does not start with the clip's {frames} frames."
             )
 
-    def _follow(self: Self, route: Geometry, resample: Resampler) -> Self:
-        """For one clip, with a time axis."""
+    def _follow(self: Self, geometry: Geometry, resample: Resampler) -> Self:
+        """Move one clip's target through `geometry`. The target must have a time axis."""
         raise NotImplementedError
 
-    def _converted(self: Self, route: Geometry) -> Self:
-        """After following, in the dtype that the route asks for."""
+    def _converted(self: Self, geometry: Geometry) -> Self:
+        """Convert a moved target to the dtype that `geometry` asks for."""
         return self
 
     @classmethod
     def _follow_batch(
-        cls: type[Self], items: Sequence[Self], routes: Sequence[Geometry], resample: Resampler
+        cls: type[Self], items: Sequence[Self], geometries: Sequence[Geometry], resample: Resampler
     ) -> Self | list[Self]:
-        return joined([own._follow(way, resample) for own, way in zip(items, routes, strict=True)])
+        """Move each clip's target through its geometry, and stack the results if possible."""
+        return joined(
+            [
+                item._follow(geometry, resample)
+                for item, geometry in zip(items, geometries, strict=True)
+            ]
+        )
 
     @classmethod
     def _evened(cls: type[Self], items: Sequence[Self]) -> Sequence[Self]:
-        """With as many objects each, where padding can be told from objects."""
+        """Prepare targets for stacking, such as by padding them to the same number of objects."""
         return items
 
 
 def _mapped(values: dict[Any, Any], change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
-    def own(value: Any) -> Any:
+    def apply(value: Any) -> Any:
         if isinstance(value, torch.Tensor):
             return change(value)
         return _mapped(value, change) if type(value) is dict else value
 
-    return {name: own(value) for name, value in values.items()}
+    return {name: apply(value) for name, value in values.items()}
 
 
-class _Unlike(Exception):
-    pass
+class _Unstackable(Exception):
+    """The targets differ in type, shape or settings."""
 
 
 def _stacked(values: Sequence[Any]) -> Any:
     first = values[0]
     if any(type(value) is not type(first) for value in values):
-        raise _Unlike
+        raise _Unstackable
     if isinstance(first, torch.Tensor):
         if len({(value.shape, value.dtype, value.device) for value in values}) > 1:
-            raise _Unlike
+            raise _Unstackable
         return torch.stack(list(values))
     if isinstance(first, dict) and all(value.keys() == first.keys() for value in values):
         return {name: _stacked([value[name] for value in values]) for name in first}
-    # A NaN equals nothing, and may well be a map's fill.
+    # Values are compared by repr, since a map's fill may be NaN, which is unequal to itself.
     if isinstance(first, dict | list | LazyClip) or len({repr(value) for value in values}) > 1:
-        raise _Unlike
+        raise _Unstackable
     return first
 
 
 def joined(items: Sequence[Self]) -> Self | list[Self]:
-    """The targets of a batch's clips as one, or as a list if they cannot be stacked."""
+    """Stack the targets of a batch's clips into one. Return a list if they do not stack."""
     kind = type(items[0])
     try:
         if any(type(item) is not kind for item in items):
-            raise _Unlike
+            raise _Unstackable
         return items[0]._with(**_stacked([vars(item) for item in kind._evened(items)]))
-    except _Unlike:
+    except _Unstackable:
         return list(items)
 
 
 def as_tensor(owner: str, name: str, value: Any) -> torch.Tensor:
-    """From a tensor, an array, a PIL image, or lists of those or of numbers."""
+    """Convert a tensor, an array, a PIL image, or a list of those or of numbers."""
     if isinstance(value, torch.Tensor):
         return unwrapped(value)
     try:
@@ -204,22 +221,23 @@ def _first_item(value: Any) -> Any:
 
 
 def picked(tensor: torch.Tensor, frames: Sequence[int]) -> torch.Tensor:
+    """Select `frames` along the first axis."""
     if isinstance(frames, range):
         return tensor[frames.start : frames.stop]
     if tensor.device.type == "cpu" and tensor.dtype.is_signed:
         return tensor.index_select(0, torch.tensor(frames, dtype=torch.int64, device="cpu"))
-    return torch.stack([tensor[frame] for frame in frames])  # with no index to upload
+    return torch.stack([tensor[frame] for frame in frames])  # avoids uploading an index
 
 
 def depth(value: Any) -> int:
-    """The rank of an array or of nested lists, going by first items."""
+    """The number of axes of an array, or of nested lists judged by their first items."""
     if isinstance(value, list | tuple):
         return 1 + (depth(value[0]) if value else 0)
     return int(getattr(value, "ndim", 0))
 
 
 def filler(tensor: torch.Tensor) -> int:
-    """-1 is no id and no class."""
+    """The padding value for a field: -1 for signed integers, as no id or class is -1, else 0."""
     return -1 if tensor.dtype.is_signed and not tensor.is_floating_point() else 0
 
 
@@ -232,7 +250,10 @@ def padded(tensor: torch.Tensor, axis: int, count: int, value: int = 0) -> torch
 def from_frames(
     owner: str, name: str, frames: Sequence[Any], *, marks_padding: bool = False
 ) -> tuple[torch.Tensor, list[int]]:
-    """(T, N, ...) from each frame's (n, ...), and each n. An empty frame may have any shape."""
+    """Pad each frame's (n, ...) rows into one (T, N, ...) tensor. Also return each frame's n.
+
+    An empty frame may have any shape. With `marks_padding`, the padding is `filler`'s value.
+    """
     rows = [as_tensor(owner, name, [] if frame is None else frame) for frame in frames]
     if any(row.ndim == 0 for row in rows):
         raise ValueError(f"{owner}: {name} needs a row for each object of each frame.")
@@ -250,18 +271,15 @@ def from_frames(
 
 
 def leading(counts: Sequence[int], device: torch.device) -> torch.Tensor:
-    """(T, N): true for the first `count` of each frame."""
+    """A (T, N) mask that is true for the first `counts[t]` rows of frame t."""
     mask = torch.arange(max(counts), device="cpu") < torch.tensor(counts, device="cpu")[:, None]
     return mask.to(device, non_blocking=True)
-
-
-Pairs = tuple[tuple[Any, Any], ...]
 
 
 def checked_pairs(
     owner: str, name: str, given: Iterable[Any], allowed: range | None = None
 ) -> Pairs:
-    """From pairs or a dict. A pair may stand both ways round."""
+    """Validate a list of pairs or a dict. A pair may be listed in both orders."""
     try:
         rows = given.items() if isinstance(given, Mapping) else plain(given)
         pairs = tuple(dict.fromkeys((a, b) for a, b in (sorted(map(plain, row)) for row in rows)))

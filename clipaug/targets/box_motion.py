@@ -1,4 +1,4 @@
-"""Taking boxes, as corners in pixels, through ops."""
+"""Moving boxes, as xyxy corners in pixels, through ops."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ _NO_TRACK = torch.iinfo(torch.int64).min
 def to_corners(boxes: torch.Tensor, format: str) -> torch.Tensor:
     if format == "xyxy":
         return boxes
-    place, size = boxes[..., :2], boxes[..., 2:]
-    corner = place if format == "xywh" else place - size / 2
+    position, size = boxes[..., :2], boxes[..., 2:]
+    corner = position if format == "xywh" else position - size / 2
     return torch.cat([corner, corner + size], -1)
 
 
@@ -44,12 +44,14 @@ def _sides(boxes: torch.Tensor) -> torch.Tensor:
 
 
 class Moving(NamedTuple):
-    whole: torch.Tensor  # (T, N, 4)
-    seen: torch.Tensor  # the part that has been in the picture all along
-    visible: torch.Tensor  # (T, N): that part's share
+    """The state of a clip's boxes between two ops."""
+
+    whole: torch.Tensor  # (T, N, 4): the boxes, never cut to the picture
+    seen: torch.Tensor  # the part of each that has stayed in the picture through every op
+    visible: torch.Tensor  # (T, N): that part's share of the area
     valid: torch.Tensor
     tracks: torch.Tensor
-    lost: torch.Tensor  # given as valid, and dropped since
+    lost: torch.Tensor  # true for boxes that were given as valid and have been dropped
 
 
 def _dropping(boxes: Moving, keeps: torch.Tensor) -> Moving:
@@ -57,19 +59,19 @@ def _dropping(boxes: Moving, keeps: torch.Tensor) -> Moving:
 
 
 def in_picture(boxes: Moving, spec: Spec) -> Moving:
-    """After what has left a picture of `spec` is cut off."""
+    """Cut the boxes to a picture of `spec`, and drop those with nothing left."""
     before = boxes.seen
     seen = _interleaved(
         clamped(before[..., 0::2], spec.width), clamped(before[..., 1::2], spec.height)
     )
     sides = _sides(seen)
-    is_left = (sides > 0).all(-1)
-    share = torch.where(is_left, sides.prod(-1) / _sides(before).prod(-1), 0)
-    return _dropping(boxes._replace(seen=seen, visible=boxes.visible * share), is_left)
+    has_area = (sides > 0).all(-1)
+    share = torch.where(has_area, sides.prod(-1) / _sides(before).prod(-1), 0)
+    return _dropping(boxes._replace(seen=seen, visible=boxes.visible * share), has_area)
 
 
 def _outline(boxes: torch.Tensor, op: Op) -> tuple[torch.Tensor, torch.Tensor]:
-    """Points whose extent after `op` is that of the boxes."""
+    """Points on each box's outline, enough to bound the box after `op`."""
     xs, ys = boxes[..., 0::2], boxes[..., 1::2]
     if isinstance(op, ops.Affine | ops.Perspective):
         return torch.cat([xs, xs], -1), torch.cat([ys, ys.flip(-1)], -1)
@@ -101,6 +103,7 @@ def _sanitized(boxes: Moving, op: ops.Sanitize) -> Moving:
 
 
 def step(boxes: Moving, op: Op, spec: Spec) -> Moving:
+    """Apply one op to the boxes. `spec` describes the clip before it."""
     if kind_of(op) in ops.GEOMETRY:
         return _moved(boxes, op, spec)
     if type(op) is ops.Sanitize:

@@ -1,4 +1,4 @@
-"""Bounding boxes for each frame, with whatever else is known of each."""
+"""Bounding boxes for each frame, with per-box fields such as ids and labels."""
 
 from __future__ import annotations
 
@@ -38,16 +38,16 @@ def format_name(owner: str, format: Any) -> str:
     return name
 
 
-def read_boxes(data: Any, format: str) -> tuple[torch.Tensor, list[int] | None]:
-    """(..., N, 4), and how many each frame has if they came as a list."""
+def _read_boxes(data: Any, format: str) -> tuple[torch.Tensor, list[int] | None]:
+    """Return the boxes as (..., N, 4), and each frame's count if they came as a list."""
     counts = None
     if _is_list_of_frames(data):
-        _check_own_formats(data, format)
+        _check_declared_formats(data, format)
         boxes, counts = from_frames("Boxes", "data", data)
         if boxes.ndim == 2 and any(counts):
             raise ValueError("Boxes: each frame needs a list of boxes, also for one: [box].")
     else:
-        _check_own_formats([data], format)
+        _check_declared_formats([data], format)
         boxes = as_tensor("Boxes", "data", data)
     if boxes.numel() == 0 and boxes.shape[-1] == 0:
         boxes = boxes.new_empty((*boxes.shape, 4))
@@ -60,7 +60,7 @@ def read_boxes(data: Any, format: str) -> tuple[torch.Tensor, list[int] | None]:
 
 
 def _is_list_of_frames(data: Any) -> bool:
-    """And not of boxes."""
+    """Whether `data` is a list of frames, as opposed to a list of boxes."""
     return isinstance(data, list | tuple) and any(
         depth(item) > 1 or _is_empty(item) for item in data
     )
@@ -70,15 +70,17 @@ def _is_empty(item: Any) -> bool:
     return depth(item) > 0 and len(item) == 0
 
 
-def _check_own_formats(frames: Sequence[Any], format: str) -> None:
-    """torchvision's boxes say what they are."""
+def _check_declared_formats(frames: Sequence[Any], format: str) -> None:
+    """Raise if torchvision's boxes carry a format other than `format`."""
     for frame in frames:
-        own = getattr(frame, "format", None)
-        if isinstance(own, Enum) and format_name("Boxes", own) != format:
-            raise ValueError(f'Boxes: got boxes in {own.value}. Pass format="{own.value.lower()}".')
+        declared = getattr(frame, "format", None)
+        if isinstance(declared, Enum) and format_name("Boxes", declared) != format:
+            raise ValueError(
+                f'Boxes: got boxes in {declared.value}. Pass format="{declared.value.lower()}".'
+            )
 
 
-def check_field(name: str, value: Any) -> None:
+def _check_field(name: str, value: Any) -> None:
     if isinstance(value, bool | str):
         raise TypeError(f"Boxes: there is no option {name}=, and a field has a value a box.")
     if _SPATIAL_FIELDS.search(name):
@@ -89,15 +91,16 @@ def check_field(name: str, value: Any) -> None:
         )
 
 
-def for_each_box(
+def _read_field(
     boxes: torch.Tensor, name: str, value: Any, counts: list[int] | None
 ) -> torch.Tensor:
+    """Convert a field to a tensor with a value for each box, padded as `boxes` is."""
     shape = boxes.shape[:-1]
     if counts is not None:
         if not hasattr(value, "__len__") or len(value) != len(counts):
             raise ValueError(f"Boxes: {name} needs an entry for each of {len(counts)} frames.")
-        tensor, own = from_frames("Boxes", name, value, marks_padding=name != "valid")
-        for frame, (given, wanted) in enumerate(zip(own, counts, strict=True)):
+        tensor, field_counts = from_frames("Boxes", name, value, marks_padding=name != "valid")
+        for frame, (given, wanted) in enumerate(zip(field_counts, counts, strict=True)):
             if given != wanted:
                 raise ValueError(f"Boxes: frame {frame} has {wanted} boxes but {given} {name}.")
         if not any(counts) and name in ("ids", "labels"):
@@ -114,20 +117,23 @@ def for_each_box(
     return tensor.to(boxes.device, non_blocking=boxes.is_cuda)
 
 
-def check_numbers(data: torch.Tensor, valid: torch.Tensor, format: str, normalized: bool) -> None:
-    if data.device.type != "cpu":  # looking would stall a GPU
+def _check_coordinates(
+    data: torch.Tensor, valid: torch.Tensor, format: str, normalized: bool
+) -> None:
+    """Catch boxes that seem to be in another format or unit than the one given."""
+    if data.device.type != "cpu":  # reading the values would stall a GPU
         return
     boxes = data[valid]
     wrong = (motion.from_corners(motion.to_corners(boxes, format), "xywh")[:, 2:] < 0).any(1)
-    if 3 * wrong.sum() > len(wrong):  # a stray one is only dropped
+    if 3 * wrong.sum() > len(wrong):  # a few bad boxes are just dropped later
         raise ValueError(
             f'Boxes: {boxes[wrong][0].tolist()} has a negative size as "{format}". Pass '
             "the format= that it is in, or mark it with valid=."
         )
-    top = float(boxes.detach().max()) if len(boxes) else 0
-    if normalized and top > 8:
-        raise ValueError(f"Boxes: {top:g} is no share of the frame. Leave out normalized=True.")
-    if not normalized and 0 < top < 1:
+    largest = float(boxes.detach().max()) if len(boxes) else 0
+    if normalized and largest > 8:
+        raise ValueError(f"Boxes: {largest:g} is no share of the frame. Leave out normalized=True.")
+    if not normalized and 0 < largest < 1:
         warnings.warn(
             "Boxes: all are within one pixel. Do they need normalized=True?", stacklevel=3
         )
@@ -145,7 +151,7 @@ class Boxes(Target):
     """
 
     data: torch.Tensor
-    _point_rank = 3
+    _point_ndim = 3
 
     def __init__(
         self,
@@ -159,23 +165,23 @@ class Boxes(Target):
     ) -> None:
         self.format = format_name("Boxes", format)
         self.normalized, self.clip = bool(normalized), bool(clip)
-        boxes, counts = read_boxes(data, self.format)
+        boxes, counts = _read_boxes(data, self.format)
         self.data = working(boxes)
         self.visible = self.data.new_ones(boxes.shape[:-1])
         self.valid = self.visible > 0 if counts is None else leading(counts, boxes.device)
         if valid is not None:
-            self.valid = self.valid & for_each_box(boxes, "valid", valid, counts).bool()
+            self.valid = self.valid & _read_field(boxes, "valid", valid, counts).bool()
         self._lost = torch.zeros_like(self.valid)
-        # Without ids, a padded column is a track, but a place in a frame's list is none.
+        # Without ids, a column of a padded tensor is a track, but an index in a list is not.
         self._has_tracks = counts is None or fields.get("ids") is not None
         self.fields: dict[str, torch.Tensor] = {}
         for name, value in fields.items():
             if hasattr(self, name):
                 raise ValueError(f"Boxes: {name} is taken. Give that field another name.")
-            check_field(name, value)
+            _check_field(name, value)
             if value is not None:
-                self.fields[name] = for_each_box(boxes, name, value, counts)
-        check_numbers(self.data, self.valid, self.format, normalized)
+                self.fields[name] = _read_field(boxes, name, value, counts)
+        _check_coordinates(self.data, self.valid, self.format, normalized)
 
     def __getattr__(self, name: str) -> torch.Tensor:
         fields: dict[str, torch.Tensor] = vars(self).get("fields", {})
@@ -185,7 +191,7 @@ class Boxes(Target):
 
     def per_frame(self, field: str | None = None) -> Any:
         """A list with each frame's valid boxes, or their `field`. A batch gives a list a clip."""
-        return _compact(self.data if field is None else getattr(self, field), self.valid)
+        return _valid_rows(self.data if field is None else getattr(self, field), self.valid)
 
     def __len__(self) -> int:
         return len(self.data) if self.data.ndim > 2 else len(self.per_frame())
@@ -212,23 +218,24 @@ class Boxes(Target):
             raise InputError(f"its shape {self._shape} has an axis too many for one clip.")
         super()._check(frames)
 
-    def _start(self, route: Geometry) -> motion.Moving:
+    def _start(self, geometry: Geometry) -> motion.Moving:
         corners = motion.to_corners(self.data, self.format)
         if self.normalized:
-            corners = motion.scaled(corners, route.source.width, route.source.height)
+            corners = motion.scaled(corners, geometry.source.width, geometry.source.height)
         columns = torch.arange(self.valid.shape[1], device=corners.device).expand_as(self.valid)
         tracks = self.fields.get("ids", columns).long()
         whole = torch.ones_like(self.visible)
         start = motion.Moving(corners, corners, whole, self.valid, tracks, self._lost)
-        start = motion.in_picture(start, route.source)
-        # Boxes that overhang still show what an earlier call cut off them.
+        start = motion.in_picture(start, geometry.source)
+        # Unclipped boxes still have the part that an earlier call cut off, so a product would
+        # count that loss twice.
         merge = torch.mul if self.clip else torch.minimum
         return start._replace(visible=merge(start.visible, self.visible))
 
-    def _follow(self, route: Geometry, resample: Resampler) -> Boxes:
+    def _follow(self, geometry: Geometry, resample: Resampler) -> Boxes:
         format, normalized, clip = self.format, self.normalized, self.clip
         steps: list[ops.Op] = []
-        for op in route.ops:
+        for op in geometry.ops:
             if type(op) is ops.BoxFormat:
                 format = op.format
                 normalized = normalized if op.normalized is None else op.normalized
@@ -238,12 +245,12 @@ class Boxes(Target):
             elif type(op) is ops.Sanitize and op.per_track and not self._has_tracks:
                 raise InputError("sanitising per track needs ids= for boxes that come as a list.")
             steps.append(op)
-        end = walk(self._start(route), route.source, steps, motion.step)
+        end = walk(self._start(geometry), geometry.source, steps, motion.step)
         corners = end.seen.where(end.valid[..., None], 0) if clip else end.whole
         if normalized:
-            height, width = route.output.size
+            height, width = geometry.output.size
             corners = motion.scaled(corners, 1 / width, 1 / height)
-        frames = route.frames
+        frames = geometry.frames
         return self._with(
             data=motion.from_corners(corners, format),
             valid=end.valid,
@@ -263,14 +270,15 @@ class Boxes(Target):
         has_tracks = all(item._has_tracks for item in items)
         fullest = max(items, key=lambda item: item.valid.shape[-1])
         for item in items:
-            if item.valid.shape[-1] == 0:  # empty lists said nothing of dtypes
+            if item.valid.shape[-1] == 0:  # an empty list has no dtypes, so borrow them
                 item = item._like(fullest)
             pad = partial(padded, axis=item.valid.ndim - 1, count=count)
-            fields = {name: pad(own, value=filler(own)) for name, own in item.fields.items()}
+            fields = {name: pad(field, value=filler(field)) for name, field in item.fields.items()}
             evened.append(item._map(pad)._with(fields=fields, _has_tracks=has_tracks))
         return evened
 
     def _like(self, other: Boxes) -> Boxes:
+        """Give a target with no boxes the dtypes and fields of `other`."""
         shape = self.valid.shape
         fields = {
             name: field.new_empty((*shape, *field.shape[len(shape) :]))
@@ -280,7 +288,7 @@ class Boxes(Target):
         return self._with(data=data, visible=visible, fields=fields)
 
 
-def _compact(values: torch.Tensor, valid: torch.Tensor) -> Any:
+def _valid_rows(values: torch.Tensor, valid: torch.Tensor) -> Any:
     if valid.ndim == 1:
         return values[valid]
-    return [_compact(own, keeps) for own, keeps in zip(values, valid, strict=True)]
+    return [_valid_rows(rows, keeps) for rows, keeps in zip(values, valid, strict=True)]

@@ -1,6 +1,7 @@
 """Optical flow, whose vectors scale, flip and turn with the picture, and chain across frames.
 
-A field here is (3, H, W): u and v, which are 0 where it is not valid, and 1 where it is.
+A "field" here is (3, H, W): u, v, and a weight that is 1 where the flow is valid. All three are 0
+where it is not.
 """
 
 from __future__ import annotations
@@ -21,66 +22,69 @@ from clipaug.targets.base import Resampler, Target, as_tensor
 from clipaug.targets.planes import plane_ops
 from clipaug.targets.points import Points, backwards, centres, forwards, inside, sampled, working
 
-# A sample is valid if no more than this share of it comes from pixels that are not.
-_TAINT = 1e-3
+# An interpolated sample is valid if at most this share of it comes from invalid pixels.
+_MAX_INVALID_SHARE = 1e-3
+
+_Chain = tuple[ops.Op, ...]
+
+# These ops can make valid flow invalid, so they rule out the fast path, `_scaled`.
+_NEED_VALIDITY = (ops.Pad, ops.Affine, ops.Perspective, ops.Elastic, ops.EachFrame)
 
 
-def field_of(vectors: torch.Tensor, valid: torch.Tensor) -> torch.Tensor:
-    # By products, since `where` takes ten times as long on a CPU.
+def _pack_field(vectors: torch.Tensor, valid: torch.Tensor) -> torch.Tensor:
+    # Multiply by the mask, since `where` takes ten times as long on a CPU.
     weight = valid.unsqueeze(-3).to(vectors.dtype)
     return torch.cat([vectors.nan_to_num(0.0, 0.0, 0.0) * weight, weight], -3)
 
 
-def parts_of(field: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Vectors and validity, from a field that may have been interpolated."""
+def _unpack_field(field: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Split a field, which may have been interpolated, into vectors and validity."""
     weight = field[..., 2:, :, :]
-    valid = weight > 1 - _TAINT
+    valid = weight > 1 - _MAX_INVALID_SHARE
     return field[..., :2, :, :] / weight.clamp(min=0.5) * valid.to(field.dtype), valid.squeeze(-3)
 
 
-def between(fields: torch.Tensor, start: int, end: int) -> torch.Tensor:
-    """From frame `start` to frame `end`, given the field from each frame to the next."""
+def _flow_between(fields: torch.Tensor, start: int, end: int) -> torch.Tensor:
+    """The field from frame `start` to `end`, given the field from each frame to the next."""
     if start == end or not 0 <= end <= len(fields):
         still = fields.new_zeros(fields.shape[1:])
         still[2].fill_(start == end)
         return still
     if end < start:
-        return _reversed(between(fields, end, start))
+        return _reversed(_flow_between(fields, end, start))
     total = fields[start]
     for following in fields[start + 1 : end]:
         x, y = centres(total.shape[1:], total)
-        more, valid = parts_of(sampled(following, x + total[0], y + total[1], "zeros"))
-        total = field_of(total[:2] + more, valid & (total[2] > 0))
+        more, valid = _unpack_field(sampled(following, x + total[0], y + total[1], "zeros"))
+        total = _pack_field(total[:2] + more, valid & (total[2] > 0))
     return total
 
 
-def landing(
+def _pixel_index(
     x: torch.Tensor, y: torch.Tensor, valid: torch.Tensor, size: tuple[int, ...]
 ) -> torch.Tensor:
-    """Each point's pixel, counted along the rows, or one past the last for those that have none."""
+    """Each point's row-major pixel index, or `height * width` if it is invalid or outside."""
     height, width = size
     valid = valid & ((x >= 0) & (x < width)) & ((y >= 0) & (y < height))
-    none = height * width
-    return (y.long() * width + (x.long() - none)).mul(valid.long()).add_(none).flatten()
+    outside = height * width
+    return (y.long() * width + (x.long() - outside)).mul(valid.long()).add_(outside).flatten()
 
 
 def _reversed(field: torch.Tensor) -> torch.Tensor:
-    """Valid where some pixel lands, and all that land there agree. The rest is an occlusion."""
+    """Invert a field.
+
+    A pixel is valid if some vector lands on it and all that do agree. The rest are occlusions.
+    """
     size = field.shape[1:]
     x, y = centres(size, field)
-    index = landing(x + field[0], y + field[1], field[2] > 0, size).expand(2, -1)
+    index = _pixel_index(x + field[0], y + field[1], field[2] > 0, size).expand(2, -1)
     least, most = (
         field.new_full((2, size.numel() + 1), torch.nan)
-        .scatter_reduce(1, index, -field[:2].flatten(1), how, include_self=False)[:, :-1]
+        .scatter_reduce(1, index, -field[:2].flatten(1), reduction, include_self=False)[:, :-1]
         .unflatten(1, size)
-        for how in ("amin", "amax")
+        for reduction in ("amin", "amax")
     )
-    return field_of((least + most) / 2, (most - least <= 1).all(0))
-
-
-Chain = tuple[ops.Op, ...]
-
-_NEED_VALIDITY = (ops.Pad, ops.Affine, ops.Perspective, ops.Elastic, ops.EachFrame)
+    return _pack_field((least + most) / 2, (most - least <= 1).all(0))
 
 
 class Flow(Target):
@@ -116,7 +120,7 @@ class Flow(Target):
 
     @classmethod
     def _evened(cls, items: Sequence[Flow]) -> Sequence[Flow]:
-        return [item._with(_is_whole=all(own._is_whole for own in items)) for item in items]
+        return [item._with(_is_whole=all(other._is_whole for other in items)) for item in items]
 
     def pin_memory(self) -> Flow:
         return self._map(lambda tensor: tensor.contiguous().pin_memory())
@@ -128,11 +132,11 @@ class Flow(Target):
     def _size(self) -> tuple[int, ...]:
         return self._shape[-2:]
 
-    def _timed(self, route: Geometry, for_image: bool) -> tuple[Flow, Geometry, bool]:
+    def _timed(self, geometry: Geometry, for_image: bool) -> tuple[Flow, Geometry, bool]:
         if self.data.ndim > 3:
-            return self, route, False
-        is_kept = len(route.frames) == route.source.num_frames
-        return self._map(lambda tensor: tensor[None]), route, is_kept
+            return self, geometry, False
+        is_kept = len(geometry.frames) == geometry.source.num_frames
+        return self._map(lambda tensor: tensor[None]), geometry, is_kept
 
     def _check(self, frames: int) -> None:
         if self.data.ndim != 4 or len(self.data) not in (frames - 1, frames):
@@ -141,21 +145,21 @@ class Flow(Target):
                 f"{frames - 1} steps between the clip's {frames} frames."
             )
 
-    def _follow(self, route: Geometry, resample: Resampler) -> Flow:
-        vectors, valid = self._moved(route, resample)
+    def _follow(self, geometry: Geometry, resample: Resampler) -> Flow:
+        vectors, valid = self._moved(geometry, resample)
         return self._with(data=vectors.to(self.data.dtype), valid=valid, _is_whole=False)
 
-    def _moved(self, route: Geometry, resample: Resampler) -> tuple[torch.Tensor, torch.Tensor]:
-        frames, chains = list(route.frames), route.by_frame()
-        if len(self.data) == route.source.num_frames:  # the last field leads out of the clip
+    def _moved(self, geometry: Geometry, resample: Resampler) -> tuple[torch.Tensor, torch.Tensor]:
+        frames, chains = list(geometry.frames), geometry.by_frame()
+        if len(self.data) == geometry.source.num_frames:  # the last field leads out of the clip
             frames.append(2 * frames[-1] - frames[-2] if len(frames) > 1 else frames[-1] + 1)
             chains.append(chains[-1])
         if len(frames) == 1:
-            vectors = self.data.new_empty((0, 2, *route.output.size))
+            vectors = self.data.new_empty((0, 2, *geometry.output.size))
             return vectors, vectors[:, 0].bool()
-        frame, first, last = with_length(route.source, 1), frames[0], frames[-1]
+        frame, first, last = with_length(geometry.source, 1), frames[0], frames[-1]
         is_run = frames == list(range(first, last + 1)) and last <= len(self.data)
-        if self._is_whole and is_run and not route.holds(*_NEED_VALIDITY):
+        if self._is_whole and is_run and not geometry.holds(*_NEED_VALIDITY):
             return _scaled(working(self.data[first:last]), frame, chains[0], resample)
         fields = [self._between(*pair) for pair in pairwise(frames)]
         if self.sparse:
@@ -165,21 +169,21 @@ class Flow(Target):
                 over_frames([*map(_without_mirrors, chains[:-1])]), True, lambda _: (0,)
             )
             moved = resample([torch.stack(fields)], [steps], "TCHW")[0]
-        vectors, valid = parts_of(moved)
-        turned = map(partial(_turned, frame), vectors, valid, chains, chains[1:])
+        vectors, valid = _unpack_field(moved)
+        turned = map(partial(_output_vectors, frame), vectors, valid, chains, chains[1:])
         return torch.stack([*turned]), valid
 
     def _between(self, start: int, end: int) -> torch.Tensor:
         first, last = max(min(start, end), 0), max(start, end)
         vectors = working(self.data[first:last])
         valid = self.valid[first:last] & (vectors[:, 0] + vectors[:, 1]).isfinite()
-        return between(field_of(vectors, valid), start - first, end - first)
+        return _flow_between(_pack_field(vectors, valid), start - first, end - first)
 
 
 def _scaled(
-    vectors: torch.Tensor, frame: Spec, chain: Chain, resample: Resampler
+    vectors: torch.Tensor, frame: Spec, chain: _Chain, resample: Resampler
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Through crops, flips and resizes, in one pass that reads only the region it needs."""
+    """Move fully valid flow through crops, flips and resizes, reading only the region needed."""
     factors = matrix_of(frame, chain).diagonal()[:2]
     scale = ops.Normalize((0.0,), tuple((1 / factors).tolist()))
     moved = resample([vectors], [(*plane_ops(chain, True, lambda _: (0,)), scale)], "TCHW")[0]
@@ -189,37 +193,40 @@ def _scaled(
     return moved.where(valid[:, None], 0), valid
 
 
-def _without_mirrors(chain: Chain) -> Chain:
-    """No border has any flow."""
+def _without_mirrors(chain: _Chain) -> _Chain:
+    """Make all padding constant, since a mirrored or repeated border has no true flow."""
     return tuple(op._replace(mode="constant") if type(op) is ops.Pad else op for op in chain)
 
 
-def _scattered(field: torch.Tensor, frame: Spec, chain: Chain) -> torch.Tensor:
-    """Each valid vector at the pixel that its own lands on."""
+def _scattered(field: torch.Tensor, frame: Spec, chain: _Chain) -> torch.Tensor:
+    """Move sparse flow: each valid vector goes to the output pixel that its pixel lands on."""
     (x, y), valid, specs = centres(frame.size, field), field[2] > 0, specs_along(frame, chain)
     for op, before, after in zip(chain, specs, specs[1:], strict=False):
         x, y = forwards(op, before, x, y)
         valid = valid & inside(x, y, after)
     size, count = specs[-1].size, valid.numel()
-    index, pixels = landing(x, y, valid, size), torch.arange(count, device=field.device)
-    # Of several that land on one pixel the first stays, on every device.
+    index, pixels = _pixel_index(x, y, valid, size), torch.arange(count, device=field.device)
+    # If several vectors land on one pixel, the first wins, so that all devices agree.
     winners = index.new_full((size[0] * size[1] + 1,), count).scatter_reduce(
         0, index, pixels, "amin"
     )
-    with_none = torch.cat([field.flatten(1), field.new_zeros(3, 1)], 1)
-    return with_none.gather(1, winners[:-1].expand(3, -1)).view(3, *size)
+    with_blank = torch.cat([field.flatten(1), field.new_zeros(3, 1)], 1)
+    return with_blank.gather(1, winners[:-1].expand(3, -1)).view(3, *size)
 
 
-def _through(chain: Chain, specs: Sequence[Spec], points: Points) -> Points:
+def _through(chain: _Chain, specs: Sequence[Spec], points: Points) -> Points:
     for op, spec in zip(chain, specs, strict=False):
         points = forwards(op, spec, *points)
     return points
 
 
-def _turned(
-    frame: Spec, vectors: torch.Tensor, valid: torch.Tensor, first: Chain, second: Chain
+def _output_vectors(
+    frame: Spec, vectors: torch.Tensor, valid: torch.Tensor, first: _Chain, second: _Chain
 ) -> torch.Tensor:
-    """Source vectors at output pixels, as output vectors. Each of their ends has its chain."""
+    """Convert vectors, already at their output pixels, from source to output coordinates.
+
+    A vector's tail goes through the ops `first`, and its head, a frame later, through `second`.
+    """
     u, v = vectors
     if first == second and not any(isinstance(op, ops.Perspective | ops.Elastic) for op in first):
         (xx, xy, _), (yx, yy, _), _ = matrix_of(frame, first).tolist()

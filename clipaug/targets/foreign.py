@@ -1,4 +1,4 @@
-"""Targets that come as something else, and go out as that: torchvision's, and bare data."""
+"""Wrapping torchvision's tensors and bare data as targets, and restoring their form afterwards."""
 
 from __future__ import annotations
 
@@ -27,21 +27,21 @@ KINDS: dict[str, type[Target]] = {
 }
 
 
-def _as_it_is(moved: Target, route: Geometry) -> Any:
+def _unchanged(moved: Target, geometry: Geometry) -> Any:
     return moved
 
 
 class WrappedTarget(NamedTuple):
-    """A target, and how to give the result the form in which the caller holds it."""
+    """A target, and how to restore the result to the form that the caller passed."""
 
     target: Target
-    restore: Callable[[Any, Geometry], Any] = _as_it_is
+    restore: Callable[[Any, Geometry], Any] = _unchanged
     canvas: tuple[int, ...] | None = None
-    stacks: bool = True  # whether that form has room for a batch
-    is_torchvision_boxes: bool = False  # which have no time axis, and lose rows when sanitised
+    stacks: bool = True  # whether that form can hold a batch
+    is_torchvision_boxes: bool = False  # those have no time axis, and lose rows when sanitised
 
-    def timed(self, route: Geometry, rank: int) -> tuple[Target, Geometry, bool]:
-        return self.target._timed(route, rank == 3 and not self.is_torchvision_boxes)
+    def timed(self, geometry: Geometry, ndim: int) -> tuple[Target, Geometry, bool]:
+        return self.target._timed(geometry, ndim == 3 and not self.is_torchvision_boxes)
 
 
 def is_target(value: Any) -> bool:
@@ -56,7 +56,7 @@ def is_target(value: Any) -> bool:
 
 
 def held(value: Any, kind: str | Callable[[Any], Target] | None = None) -> WrappedTarget:
-    """For a value that `is_target`, or else one that `keys=` gives a kind."""
+    """Wrap a value for which `is_target` is true, or one that `keys=` declares to be `kind`."""
     if isinstance(value, Target):
         return WrappedTarget(value)
     if kind is not None and (isinstance(value, LazyClip) or not is_target(value)):
@@ -83,20 +83,20 @@ def _in_dtype_of(given: torch.Tensor, data: torch.Tensor) -> torch.Tensor:
     return (data if given.is_floating_point() else data.round()).to(given.dtype)
 
 
-def _to_points(given: Any, moved: Keypoints, route: Geometry) -> Any:
-    return type(given)(_in_dtype_of(given, moved.data), canvas_size=route.output.size)
+def _to_points(given: Any, moved: Keypoints, geometry: Geometry) -> Any:
+    return type(given)(_in_dtype_of(given, moved.data), canvas_size=geometry.output.size)
 
 
-def _to_boxes(given: Any, moved: Boxes, route: Geometry) -> Any:
+def _to_boxes(given: Any, moved: Boxes, geometry: Geometry) -> Any:
     if moved.normalized:
         raise InputError(
             "torchvision's boxes are always in pixels. Use ca.Boxes for normalised ones."
         )
-    modes = [given.clamping_mode, *(op.mode for op in route.ops if type(op) is BoxClamping)]
+    modes = [given.clamping_mode, *(op.mode for op in geometry.ops if type(op) is BoxClamping)]
     return type(given)(
         _in_dtype_of(given, moved.data),
         format=moved.format.upper(),
-        canvas_size=route.output.size,
+        canvas_size=geometry.output.size,
         clamping_mode=modes[-1],
     )
 
@@ -115,6 +115,7 @@ def _from_bare(value: Any, wrap: Callable[[Any], Target]) -> WrappedTarget:
 
 
 def _like(given: Any, data: Any) -> Any:
+    """Convert `data` back to an array or a list of numbers if `given` was one."""
     if not isinstance(data, torch.Tensor):
         return data
     if isinstance(given, np.ndarray | np.generic):
@@ -123,9 +124,9 @@ def _like(given: Any, data: Any) -> Any:
     return data.tolist() if is_numbers else data
 
 
-def _to_frames(given: Any, moved: Target, route: Geometry) -> Any:
-    """Each frame keeps its rows, so that lists beside it stay in step."""
+def _to_frames(given: Any, moved: Target, geometry: Geometry) -> Any:
+    """Restore a list of frames. Dropped rows stay, so the caller's parallel lists still match."""
     if not given or moved.data.ndim == 2:
         return moved.data
-    pairs = zip(route.frames, moved.data, strict=True)
+    pairs = zip(geometry.frames, moved.data, strict=True)
     return [_like(given[frame], rows[: len(given[frame])]) for frame, rows in pairs]

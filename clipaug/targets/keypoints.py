@@ -59,10 +59,10 @@ class Keypoints(Target):
             points, counts = from_frames("Keypoints", "data", data)
             present = leading(counts, points.device)
             if visible is not None:
-                visible, own = from_frames("Keypoints", "visible", visible)
-                if own != counts:
+                visible, visible_counts = from_frames("Keypoints", "visible", visible)
+                if visible_counts != counts:
                     raise ValueError(
-                        f"Keypoints: frames have {counts} rows, but visible has {own}."
+                        f"Keypoints: frames have {counts} rows, but visible has {visible_counts}."
                     )
         else:
             points = as_tensor("Keypoints", "data", data)
@@ -101,20 +101,22 @@ class Keypoints(Target):
             return points
         points = _in_picture(*forwards(op, spec, x, y), visible, op.after(spec))
         if kind_of(op) is ops.Flip and self.pairs:
-            other = partners(self.pairs)
-            order = [other.get(index, index) for index in range(x.shape[-1])]
-            return _Moving(*(picked(own.movedim(-1, 0), order).movedim(0, -1) for own in points))
+            partner_of = partners(self.pairs)
+            order = [partner_of.get(index, index) for index in range(x.shape[-1])]
+            return _Moving(
+                *(picked(values.movedim(-1, 0), order).movedim(0, -1) for values in points)
+            )
         return points
 
-    def _follow(self, route: Geometry, resample: Resampler) -> Keypoints:
+    def _follow(self, geometry: Geometry, resample: Resampler) -> Keypoints:
         x, y = self.data.unbind(-1)
-        start = _in_picture(x, y, self.visible, route.source)
-        x, y, visible = walk(start, route.source, route.ops, self._step)
+        start = _in_picture(x, y, self.visible, geometry.source)
+        x, y, visible = walk(start, geometry.source, geometry.ops, self._step)
         data = torch.stack([x, y], -1)
         return self._with(data=data, visible=visible.contiguous())
 
     @property
-    def _point_rank(self) -> int:
+    def _point_ndim(self) -> int:
         return self.data.ndim - 1
 
     _follow_batch = staticmethod(follow_together)
@@ -124,7 +126,7 @@ class Keypoints(Target):
         if len({item.data.ndim for item in items}) > 1:
             return items
         axis = min(items[0].data.ndim - 2, 1)
-        if axis == items[0].data.ndim - 2 and items[0].pairs:  # the joints of different skeletons
+        if axis == items[0].data.ndim - 2 and items[0].pairs:  # never pad the joints of a skeleton
             return items
         count = max(item.data.shape[axis] for item in items)
         return [item._map(partial(padded, axis=axis, count=count)) for item in items]

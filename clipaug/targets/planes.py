@@ -19,28 +19,35 @@ from clipaug.plan.ops import Op
 from clipaug.plan.spec import DTYPES, dtype_name
 from clipaug.targets.base import Resampler, Target, as_tensor, from_frames
 
-# A value of any dtype moves exactly as several small channels, which kernels know. By its size:
+# Kernels support few dtypes, so a value is moved as one or more "lanes": small unsigned integers
+# that hold its bits. This maps the size of a value, in bytes, to the dtype of its lanes.
 _LANES = {1: torch.uint8, 2: torch.uint16, 4: torch.uint8, 8: torch.uint16}
+
+_PlanesT = TypeVar("_PlanesT", bound="_Planes")
 
 
 def plane_ops(
-    route: Sequence[Op], blends: bool, fill: Callable[[float | None], tuple[float, ...]]
+    chain: Sequence[Op], blends: bool, fill: Callable[[float | None], tuple[float, ...]]
 ) -> tuple[Op, ...]:
-    """A route's ops for a picture. `fill` gets what an op says for masks."""
-    own: list[Op] = []
-    for op in route:
+    """Rewrite a clip's geometric ops for a mask, a map or flow.
+
+    `blends` selects bilinear over nearest. `fill` turns an op's `mask_fill` into the border's
+    value.
+    """
+    result: list[Op] = []
+    for op in chain:
         if isinstance(op, ops.EachFrame):
-            own.append(ops.EachFrame(tuple(plane_ops(each, blends, fill) for each in op.chains)))
+            result.append(ops.EachFrame(tuple(plane_ops(sub, blends, fill) for sub in op.chains)))
         elif isinstance(op, ops.Resize):
-            own.append(ops.Resize(*op[:2], "bilinear" if blends else "nearest-exact", False))
+            result.append(ops.Resize(*op[:2], "bilinear" if blends else "nearest-exact", False))
         elif isinstance(op, ops.Pad):
-            own.append(op._replace(fill=fill(op.mask_fill)))
+            result.append(op._replace(fill=fill(op.mask_fill)))
         elif isinstance(op, ops.Affine | ops.Perspective | ops.Elastic):
             filter = "bilinear" if blends else "nearest"
-            own.append(op._replace(interpolation=filter, fill=fill(op.mask_fill), damped=False))
+            result.append(op._replace(interpolation=filter, fill=fill(op.mask_fill), damped=False))
         elif isinstance(op, ops.Crop | ops.Flip | ops.PickFrames):
-            own.append(op)
-    return tuple(own)
+            result.append(op)
+    return tuple(result)
 
 
 def _fits(value: float, dtype: torch.dtype) -> bool:
@@ -54,36 +61,36 @@ def _fits(value: float, dtype: torch.dtype) -> bool:
 
 @lru_cache(maxsize=256)
 def _in_lanes(value: float, dtype: torch.dtype) -> tuple[float, ...]:
+    """Split a fill value of `dtype` into its lanes."""
     if not _fits(value, dtype):
         raise InputError(f"a fill of {value} does not fit its dtype, {dtype_name(dtype)}.")
-    if dtype is torch.bfloat16:  # which NumPy lacks: the upper half of a float32
+    if dtype is torch.bfloat16:  # NumPy lacks it, but it is the upper half of a float32
         return (int(np.float32(value).view(np.uint32)) >> 16,)
     lanes = np.array([value], dtype_name(dtype)).view(dtype_name(_LANES[dtype.itemsize]))
     return tuple(lanes.tolist())
 
 
-def exact_ops(
-    route: Sequence[Op], fill: Callable[[float | None], float], dtype: torch.dtype
+def _exact_ops(
+    chain: Sequence[Op], fill: Callable[[float | None], float], dtype: torch.dtype
 ) -> tuple[Op, ...]:
-    """As `plane_ops`, for `moved_exactly`."""
-    return plane_ops(route, False, lambda for_masks: _in_lanes(fill(for_masks), dtype))
+    """Like `plane_ops`, with fills split into lanes for `_moved_exactly`."""
+    return plane_ops(chain, False, lambda mask_fill: _in_lanes(fill(mask_fill), dtype))
 
 
-def moved_exactly(
+def _moved_exactly(
     clips: Sequence[torch.Tensor], chains: Sequence[Sequence[Op]], resample: Resampler
 ) -> torch.Tensor:
-    """A batch from clips of (T, N, H, W), with every bit of each value kept."""
+    """Move clips of (T, N, H, W) into one batch, keeping every bit of each value."""
     dtype, count = clips[0].dtype, clips[0].shape[1]
     lane = _LANES[dtype.itemsize]
     if lane.itemsize == dtype.itemsize:
         return resample([clip.view(lane) for clip in clips], chains, "TCHW").view(dtype)
     # The lanes take the place of channels, so each plane goes as a clip of its own.
-    each = [own.movedim(-1, 1) for clip in clips for own in clip[..., None].view(lane).unbind(1)]
-    moved = resample(each, [chain for chain in chains for _ in range(count)], "THWC").view(dtype)
+    planes = [
+        plane.movedim(-1, 1) for clip in clips for plane in clip[..., None].view(lane).unbind(1)
+    ]
+    moved = resample(planes, [chain for chain in chains for _ in range(count)], "THWC").view(dtype)
     return moved.view(-1, count, *moved.shape[1:-1]).transpose(1, 2).contiguous()
-
-
-Planes = TypeVar("Planes", bound="_Planes")
 
 
 class _Planes(Target):
@@ -127,38 +134,43 @@ class _Planes(Target):
     def _blends(self) -> bool:
         return False
 
-    def _fill(self, for_masks: float | None) -> float:
+    def _fill(self, mask_fill: float | None) -> float:
         return self.fill
 
-    def _read(self: Planes, route: Geometry) -> tuple[Planes, Geometry]:
+    def _read(self: _PlanesT, geometry: Geometry) -> tuple[_PlanesT, Geometry]:
+        """Read the needed frames of a lazy clip. Also return the geometry left to apply."""
         if not isinstance(self.data, LazyClip):
-            return self, route
-        return self._with(data=self.data.read(route.frames)), route.after_picking()
+            return self, geometry
+        return self._with(data=self.data.read(geometry.frames)), geometry.after_picking()
 
-    def _follow(self: Planes, route: Geometry, resample: Resampler) -> Planes:
-        own, route = self._read(route)
-        return own._with(data=own._moved([own], [route], resample)[0])
+    def _follow(self: _PlanesT, geometry: Geometry, resample: Resampler) -> _PlanesT:
+        loaded, geometry = self._read(geometry)
+        return loaded._with(data=loaded._moved([loaded], [geometry], resample)[0])
 
     @classmethod
     def _follow_batch(
-        cls: type[Planes], items: Sequence[Planes], routes: Sequence[Geometry], resample: Resampler
-    ) -> Planes | list[Planes]:
-        read = list(map(cls._read, items, routes))
-        items, routes = [own for own, _ in read], [way for _, way in read]
+        cls: type[_PlanesT],
+        items: Sequence[_PlanesT],
+        geometries: Sequence[Geometry],
+        resample: Resampler,
+    ) -> _PlanesT | list[_PlanesT]:
+        read = list(map(cls._read, items, geometries))
+        items, geometries = [item for item, _ in read], [geometry for _, geometry in read]
+        outputs = [geometry.output for geometry in geometries]
         kinds = {
-            (own.data.dtype, own.data.device, own._shape[1:-2], own._blends, own.fill, way.output)
-            for own, way in zip(items, routes, strict=True)
+            (item.data.dtype, item.data.device, item._shape[1:-2], item._blends, item.fill, output)
+            for item, output in zip(items, outputs, strict=True)
         }
         if len(kinds) > 1:
-            return super()._follow_batch(items, routes, resample)
-        return items[0]._with(data=cls._moved(items, routes, resample))
+            return super()._follow_batch(items, geometries, resample)
+        return items[0]._with(data=cls._moved(items, geometries, resample))
 
     @staticmethod
     def _moved(
-        items: Sequence[_Planes], routes: Sequence[Geometry], resample: Resampler
+        items: Sequence[_Planes], geometries: Sequence[Geometry], resample: Resampler
     ) -> torch.Tensor:
-        """As one batch, so that a GPU's launches do not grow with it."""
-        first, output = items[0], routes[0].output
+        """Move all items in one call, so that GPU launches do not grow with the batch."""
+        first, output = items[0], geometries[0].output
         dtype, planes = first.data.dtype, first._shape[1:-2]
         shape = (len(items), output.num_frames, *planes, *output.size)
         if 0 in shape:
@@ -166,13 +178,15 @@ class _Planes(Target):
             return empty
         clips = [item.data if planes else item.data[:, None] for item in items]
         if first._blends:
-            chains = [plane_ops(route.ops, True, lambda _: (first.fill,)) for route in routes]
+            chains = [
+                plane_ops(geometry.ops, True, lambda _: (first.fill,)) for geometry in geometries
+            ]
             return resample(clips, chains, "TCHW").view(shape)
         chains = [
-            exact_ops(route.ops, item._fill, dtype)
-            for item, route in zip(items, routes, strict=True)
+            _exact_ops(geometry.ops, item._fill, dtype)
+            for item, geometry in zip(items, geometries, strict=True)
         ]
-        return moved_exactly(clips, chains, resample).view(shape)
+        return _moved_exactly(clips, chains, resample).view(shape)
 
 
 class Mask(_Planes):
@@ -190,11 +204,11 @@ class Mask(_Planes):
     def _details(self) -> list[str]:
         return [f"fill={self.fill}"] if self.fill else []
 
-    def _fill(self, for_masks: float | None) -> float:
-        return self.fill if for_masks is None or self._has_own_fill else for_masks
+    def _fill(self, mask_fill: float | None) -> float:
+        return self.fill if mask_fill is None or self._has_own_fill else mask_fill
 
-    def _converted(self, route: Geometry) -> Mask:
-        dtypes = [op.dtype for op in route.ops if type(op) is ops.MaskDtype]
+    def _converted(self, geometry: Geometry) -> Mask:
+        dtypes = [op.dtype for op in geometry.ops if type(op) is ops.MaskDtype]
         return self._with(data=self.data.to(dtypes[-1])) if dtypes else self
 
 

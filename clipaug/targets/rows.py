@@ -1,4 +1,4 @@
-"""Targets that have no place in the picture."""
+"""Targets with no position in the picture: per-frame rows, labels and untouched values."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ from clipaug.targets.base import (
 )
 
 
-class _Placeless(Target):
+class _NonSpatial(Target):
     _is_spatial = False
 
-    def _timed(self: Self, route: Geometry, for_image: bool) -> tuple[Self, Geometry, bool]:
-        return self, route, False
+    def _timed(self: Self, geometry: Geometry, for_image: bool) -> tuple[Self, Geometry, bool]:
+        return self, geometry, False
 
 
-class Series(_Placeless):
+class Series(_NonSpatial):
     """A row for each frame, such as actions, which follows the clip in time only.
 
     `data` is a tensor or array of shape (T, ...), or a list of anything.
@@ -53,13 +53,13 @@ class Series(_Placeless):
     def _member(self, index: int) -> Series:
         return Series(self.data[index])
 
-    def _follow(self, route: Geometry, resample: Resampler) -> Series:
+    def _follow(self, geometry: Geometry, resample: Resampler) -> Series:
         if isinstance(self.data, list):
-            return self._with(data=[self.data[frame] for frame in route.frames])
-        return self._with(data=picked(self.data, route.frames).clone())
+            return self._with(data=[self.data[frame] for frame in geometry.frames])
+        return self._with(data=picked(self.data, geometry.frames).clone())
 
 
-class Keep(_Placeless):
+class Keep(_NonSpatial):
     """Anything that is to pass through as it is, however much it looks like a picture."""
 
     def __init__(self, data: Any) -> None:
@@ -71,12 +71,12 @@ class Keep(_Placeless):
             if isinstance(data, torch.Tensor | np.ndarray | numbers.Number):
                 with suppress(ValueError):  # such as strings or fractions
                     return as_tensor("Keep", "data", data)
-            return [data]  # so that it is not taken for one setting that all clips share
+            return [data]  # a list never stacks, so equal values are not merged into one
 
         return [Keep(stackable(item.data)) for item in items]
 
 
-class Label(_Placeless):
+class Label(_NonSpatial):
     """A class that changes when the clip is flipped or played backwards, such as "push left".
 
     `hflip`, `vflip` and `reverse` each list the pairs of classes that change places. `data` is
@@ -106,9 +106,10 @@ class Label(_Placeless):
         return tuple(getattr(self.data, "shape", ()))
 
     def _check(self, frames: int) -> None:
-        """It is for the whole clip."""
+        """Accept any shape, since a label is for the whole clip."""
 
     def _pairs_for(self, op: ops.Op, frames: int) -> Pairs:
+        """The pairs of classes that `op` swaps, on a clip of this many frames."""
         if type(op) is ops.Flip:
             return self.hflip if op.horizontal else self.vflip
         if type(op) is ops.PickFrames and frames > 1:
@@ -117,18 +118,18 @@ class Label(_Placeless):
             raise InputError("its frames are flipped one by one, so the clip has no one class.")
         return ()
 
-    def _follow(self, route: Geometry, resample: Resampler) -> Label:
-        data, frames, is_mixed = self.data, route.source.num_frames, False
+    def _follow(self, geometry: Geometry, resample: Resampler) -> Label:
+        data, frames, is_mixed = self.data, geometry.source.num_frames, False
         if (
             self._shape == (frames,)
             and frames > 1
             and not _is_scores(data)
-            and route.holds(ops.PickFrames)
+            and geometry.holds(ops.PickFrames)
         ):
             raise InputError(
                 "it has a class for each frame, and a Label is for the whole clip. Use ca.Series."
             )
-        for op in route.ops:
+        for op in geometry.ops:
             is_mixed |= type(op) is ops.Mix
             if pairs := self._pairs_for(op, frames):
                 if is_mixed:
@@ -151,17 +152,17 @@ def _is_scores(data: torch.Tensor) -> bool:
     return data.ndim > 0 and (data.is_floating_point() or data.dtype is torch.bool)
 
 
-def _swapped(data: Any, other: dict[Any, Any]) -> Any:
+def _swapped(data: Any, partner_of: dict[Any, Any]) -> Any:
     if not isinstance(data, torch.Tensor):
-        return other.get(data, data)
+        return partner_of.get(data, data)
     if _is_scores(data):
-        if max(other) >= data.shape[-1]:
+        if max(partner_of) >= data.shape[-1]:
             raise InputError(
-                f"it has scores for {data.shape[-1]} classes, and a pair names {max(other)}."
+                f"it has scores for {data.shape[-1]} classes, and a pair names {max(partner_of)}."
             )
-        order = [other.get(index, index) for index in range(data.shape[-1])]
+        order = [partner_of.get(index, index) for index in range(data.shape[-1])]
         return picked(data.movedim(-1, 0), order).movedim(0, -1).contiguous()
     result = data
-    for old, new in other.items():
+    for old, new in partner_of.items():
         result = result.masked_fill(data == old, new)
     return result

@@ -1,4 +1,4 @@
-"""A clip's targets as a draw sees them, and which objects they show on each frame."""
+"""A clip's targets as a transform's `draw` sees them, and the objects on each frame."""
 
 from __future__ import annotations
 
@@ -16,28 +16,34 @@ from clipaug.targets.foreign import WrappedTarget
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Mask
 
+# For each target's key, the set of objects on each frame.
+Objects = dict[Any, list[set[Any]]]
+
 
 class Scene(Mapping[Any, Target]):
-    """Each has a time axis, and boxes are corners in pixels. One is moved when it is read."""
+    """A clip's targets after the ops in `history`. A target is moved only when it is read.
+
+    Every target has a time axis, and boxes are xyxy in pixels.
+    """
 
     def __init__(
         self,
         parts: Mapping[Any, WrappedTarget],
         source: Spec,
-        rank: int,
+        ndim: int,
         resample: Resampler,
         history: Sequence[Op],
     ) -> None:
-        self._parts, self._source, self._rank = parts, source, rank
+        self._parts, self._source, self._ndim = parts, source, ndim
         self._resample, self._history = resample, history
 
     def __getitem__(self, key: Any) -> Target:
-        target, still, _ = self._parts[key].timed(Geometry(self._source, ()), self._rank)
+        target, still, _ = self._parts[key].timed(Geometry(self._source, ()), self._ndim)
         frames = self._source.num_frames
         if still.source.num_frames != frames:
             target = target._map(lambda tensor: tensor.expand(frames, *tensor.shape[1:]))
-        route = Geometry.of(self._source, (*self._history, BoxFormat("xyxy", False)))
-        return target._follow(route, self._resample)
+        geometry = Geometry.of(self._source, (*self._history, BoxFormat("xyxy", False)))
+        return target._follow(geometry, self._resample)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._parts)
@@ -47,19 +53,17 @@ class Scene(Mapping[Any, Target]):
 
 
 def targets_of(spec: Spec, *kinds: type[Target]) -> dict[Any, Any]:
-    """Those of these kinds. The others are not moved."""
+    """Return the moved targets of these kinds, without paying to move the others."""
     scene = spec.targets
     if not isinstance(scene, Scene):
         return {}
     return {key: scene[key] for key, part in scene._parts.items() if isinstance(part.target, kinds)}
 
 
-# For each target's key, each frame's objects.
-Objects = dict[Any, list[set[Any]]]
-
-
 def objects_in(spec: Spec) -> Objects:
-    return {key: _objects(own) for key, own in targets_of(spec, Boxes, Keypoints, Mask).items()}
+    return {
+        key: _objects(target) for key, target in targets_of(spec, Boxes, Keypoints, Mask).items()
+    }
 
 
 def _objects(target: Boxes | Keypoints | Mask) -> list[set[Any]]:
@@ -78,5 +82,5 @@ def _objects(target: Boxes | Keypoints | Mask) -> list[set[Any]]:
 
 
 def _ids(frame: torch.Tensor) -> set[Any]:
-    # Masks are made of long runs, so this leaves little to sort.
+    # Masks are made of long runs, so collapsing those first leaves little to sort.
     return set(frame.flatten().unique_consecutive().unique().tolist())

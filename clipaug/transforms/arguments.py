@@ -1,4 +1,4 @@
-"""Checking constructor arguments. Each check names the transform, the argument and what fits."""
+"""Checking constructor arguments, and printing them as source code."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ Statistics = Literal["frame", "clip"]
 _INTERPOLATIONS = ("nearest", "nearest-exact", "bilinear", "bicubic")
 _PILLOW_INTERPOLATIONS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
+_MAX_LINE_LENGTH = 88
+
 
 def is_sequence(value: Any) -> bool:
     value = plain(value)
@@ -42,6 +44,11 @@ def for_clip(by_type: dict[Any, Any]) -> Any:
 
 
 class Arguments:
+    """Checks for one transform's arguments. Most return the value in a standard form.
+
+    Each error names the transform, the argument and what is allowed.
+    """
+
     def __init__(self, owner: object) -> None:
         self.owner = owner if isinstance(owner, str) else type(owner).__name__
 
@@ -99,7 +106,7 @@ class Arguments:
         return value
 
     def items(self, name: str, value: Any, lengths: Sequence[int], allowed: str) -> list[Any]:
-        """A sequence's items, or a lone value as one item. No `lengths` means any but 0."""
+        """A sequence's items, or a lone value as one item. Empty `lengths` allows any but 0."""
         items = list(plain(value)) if is_sequence(value) else [value]
         if not items or (lengths and len(items) not in lengths):
             self.refuse(name, allowed, value)
@@ -191,13 +198,16 @@ def fill_values(fill: Any) -> tuple[float, ...]:
 
 
 def mask_fill(fill: Any) -> float | None:
-    """What a checked `fill` says for masks. Only a dict by type says anything."""
-    own = for_masks(fill)
-    return None if own is None else fill_values(own)[0]
+    """The value that a checked `fill` gives masks, or None. Only a per-type dict gives one."""
+    entry = for_masks(fill)
+    return None if entry is None else fill_values(entry)[0]
 
 
 def for_masks(by_type: Any) -> Any:
-    """As `for_clip`. "others" counts only if it is not the clip's entry too."""
+    """The entry of a per-type dict that applies to masks.
+
+    "others" applies only if the clip has an entry under its own type.
+    """
     if not isinstance(by_type, dict):
         return None
     module = tv_tensors()
@@ -207,10 +217,8 @@ def for_masks(by_type: Any) -> Any:
     return None if for_clip({**by_type, "others": None}) is None else by_type.get("others")
 
 
-_ONE_LINE = 88
-
-
 def source_text(value: Any) -> str:
+    """Like `repr`, but classes and partials read as code, and long lists are wrapped."""
     if isinstance(value, type):
         return value.__name__
     if isinstance(value, partial):
@@ -220,6 +228,6 @@ def source_text(value: Any) -> str:
         items = (f"{source_text(key)}: {source_text(item)}" for key, item in value.items())
         return "{" + ", ".join(items) + "}"
     text = repr(value)
-    if isinstance(value, list) and (len(text) > _ONE_LINE or "\n" in text):
+    if isinstance(value, list) and (len(text) > _MAX_LINE_LENGTH or "\n" in text):
         return "[\n" + "".join(textwrap.indent(f"{item!r},\n", "    ") for item in value) + "]"
     return text

@@ -28,7 +28,7 @@ class Resampling(Transform):
         return ops.Resize(height, width, interpolation, antialias)
 
     def _resize_sides(self, spec: Spec, short: int | None, most: int | None) -> ops.Resize:
-        """To a short side of `short`, as far as a long side of `most` allows."""
+        """Resize to a short side of `short`, or less if the long side would exceed `most`."""
         old_short, old_long = sorted(spec.size)
         new_short, new_long = old_short, old_long
         if short is not None:

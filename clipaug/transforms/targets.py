@@ -20,6 +20,9 @@ from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
 from clipaug.transforms.containers import FrameScope, Step
 
+# torchvision tries for ever, and hangs if no option can be met.
+_MOST_OPTIONS_TRIED = 100
+
 
 class _OnTargets(Transform):
     _is_random = False
@@ -103,10 +106,6 @@ class ClampKeyPoints(_OnTargets):
         return ops.ClampPoints()
 
 
-# torchvision tries for ever, and hangs if no option can be met.
-_MOST_OPTIONS_TRIED = 100
-
-
 class RandomIoUCrop(Transform):
     """SSD's crop: a region that overlaps some box, on any frame, by a drawn minimum.
 
@@ -135,7 +134,9 @@ class RandomIoUCrop(Transform):
         self.sampler_options = None
         if sampler_options is not None:
             options = check.items("sampler_options", sampler_options, (), "a list of overlaps")
-            self.sampler_options = [check.number("sampler_options", each, 0) for each in options]
+            self.sampler_options = [
+                check.number("sampler_options", option, 0) for option in options
+            ]
         self.trials = check.integer("trials", trials, most=1000)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
@@ -209,8 +210,8 @@ class KeepObjects(FrameScope):
         after = self._objects(spec)
         pairs = [pair for key in before for pair in zip(before[key], after[key], strict=True)]
         if self.keep == "all":
-            return all(was <= left for was, left in pairs)
-        return all(was & left for was, left in pairs if was)
+            return all(had <= has for had, has in pairs)
+        return all(had & has for had, has in pairs if had)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return Attempts(self.transform, self.tries, partial(self._keeps, self._objects(spec)))

@@ -18,14 +18,14 @@ from clipaug.transforms.base import Sometimes, Transform
 
 IfShort = Literal["raise", "loop", "repeat"]
 
-MAX_FRAMES = 1 << 20
+_MAX_FRAMES = 1 << 20
 # A moment midway between two frames takes the later, whatever the rounding of their timestamps.
 _JUST_OVER_HALF = 0.501
 
 
 @lru_cache(maxsize=1024)
 def evenly_spaced(length: int, count: int) -> ops.PickFrames:
-    # By torch, whose float32 rounding decides some of the indices in torchvision.
+    # Use torch, since its float32 rounding decides some of torchvision's indices.
     spaced = torch.linspace(0, length - 1, count, dtype=torch.float32, device="cpu")
     return ops.PickFrames(tuple(spaced.long().tolist()))
 
@@ -40,7 +40,7 @@ class _Sampling(Transform):
         self.if_short = Arguments(self).one_of("if_short", if_short, ("raise", "loop", "repeat"))
 
     def _start(self, rng: Rng, spare: int) -> int:
-        """Where a run begins that could begin anywhere from 0 to `spare`."""
+        """Choose an offset from 0 to `spare`, both included. Evaluation takes the middle."""
         return rng.integers(spare + 1)
 
     def _pick(self, indices: Sequence[int], spec: Spec) -> ops.PickFrames:
@@ -80,8 +80,8 @@ class RandomTemporalCrop(_Sampling):
     ) -> None:
         super().__init__(if_short)
         check = Arguments(self)
-        self.num_frames = check.integer("num_frames", num_frames, most=MAX_FRAMES)
-        low, high = check.integer_range("stride", stride, 1, MAX_FRAMES)
+        self.num_frames = check.integer("num_frames", num_frames, most=_MAX_FRAMES)
+        low, high = check.integer_range("stride", stride, 1, _MAX_FRAMES)
         self.stride = low if low == high else (low, high)
         self.fps, self.source_fps = (
             None if rate is None else check.number(name, rate, 1e-3, 1e6)
@@ -107,16 +107,19 @@ class RandomTemporalCrop(_Sampling):
         return low + self._start(rng, high - low)
 
     def _pick_by_time(self, rng: Rng, spec: Spec, times: np.ndarray, fps: float) -> ops.PickFrames:
-        """The frames nearest to evenly spaced moments. Past the end, the mean rate goes on."""
+        """Pick the frames nearest to evenly spaced moments.
+
+        Moments past the clip's end become indices at its mean frame rate.
+        """
         played = np.append(0, np.abs(np.diff(times)).cumsum())
         if played[-1] == 0:  # a single frame
             return self._pick_run(rng, spec, self.num_frames, 1)
         moments, step = np.arange(self.num_frames) / fps, played[-1] / (len(played) - 1)
         starts = int(np.searchsorted(played, played[-1] - moments[-1] + step / 4))
         moments += played[self._start(rng, max(starts - 1, 0))]
-        places = np.interp(moments, played, np.arange(len(played)))
-        places += np.maximum(moments - played[-1], 0) / step
-        return self._pick((places + _JUST_OVER_HALF).astype(int).tolist(), spec)
+        positions = np.interp(moments, played, np.arange(len(played)))
+        positions += np.maximum(moments - played[-1], 0) / step
+        return self._pick((positions + _JUST_OVER_HALF).astype(int).tolist(), spec)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         if self.fps and (times := spec.timestamps) is not None:
@@ -150,11 +153,11 @@ class RandomSegmentSample(_Sampling):
     ) -> None:
         super().__init__(if_short)
         check = Arguments(self)
-        self.num_segments = check.integer("num_segments", num_segments, most=MAX_FRAMES)
+        self.num_segments = check.integer("num_segments", num_segments, most=_MAX_FRAMES)
         self.frames_per_segment = check.integer(
-            "frames_per_segment", frames_per_segment, most=MAX_FRAMES // self.num_segments
+            "frames_per_segment", frames_per_segment, most=_MAX_FRAMES // self.num_segments
         )
-        self.stride = check.integer("stride", stride, most=MAX_FRAMES)
+        self.stride = check.integer("stride", stride, most=_MAX_FRAMES)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         run = range(0, self.frames_per_segment * self.stride, self.stride)
@@ -183,7 +186,7 @@ class UniformTemporalSubsample(Transform):
 
     def __init__(self, num_samples: int) -> None:
         super().__init__()
-        self.num_samples = Arguments(self).integer("num_samples", num_samples, most=MAX_FRAMES)
+        self.num_samples = Arguments(self).integer("num_samples", num_samples, most=_MAX_FRAMES)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return evenly_spaced(spec.num_frames, self.num_samples)
@@ -206,7 +209,9 @@ class RandomSpeed(_Sampling):
         check = Arguments(self)
         self.speed = check.range("speed", speed, 1e-3, 1e3)
         self.num_frames = (
-            None if num_frames is None else check.integer("num_frames", num_frames, most=MAX_FRAMES)
+            None
+            if num_frames is None
+            else check.integer("num_frames", num_frames, most=_MAX_FRAMES)
         )
 
     def draw(self, rng: Rng, spec: Spec) -> Any:

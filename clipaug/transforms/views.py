@@ -1,9 +1,6 @@
 """Transforms whose result is a tuple: several views of a clip, or a clip and a patch mask.
 
-Steps after them run on every view, with the same draw.
-
-They change no pixel. The result becomes (clip, mask), where the mask is boolean, has the shape
-(frames / tubelet, height / patch, width / patch) and is true where a patch is hidden.
+Steps that come after the views run on every view, with the same draw.
 """
 
 from __future__ import annotations
@@ -120,6 +117,12 @@ class SlowFastPathways(Transform):
 
 
 class _Masking(Transform):
+    """The base of transforms that draw a patch mask. They change no pixel.
+
+    The result becomes (clip, mask). The mask is boolean, has the shape (frames / tubelet, height /
+    patch, width / patch) and is true where a patch is hidden.
+    """
+
     _makes_tuple = True
 
     def __init__(self, patch_size: Size, tubelet: int) -> None:

@@ -1,4 +1,4 @@
-"""Flips, rotations, shears, perspective and elastic warps, and changing a clip's motion."""
+"""Flips and warps, and the rescaling, occlusion and zoom that flow and tracking recipes use."""
 
 from __future__ import annotations
 
@@ -27,6 +27,14 @@ from clipaug.transforms.resizing import Resampling
 
 HORIZONTAL, VERTICAL = ops.Flip(horizontal=True), ops.Flip(horizontal=False)
 
+Degrees = float | Sequence[float]
+Point = tuple[float, float]
+Sampling = tuple[str, tuple[float, ...], bool, float | None]  # the last fields of a warp op
+
+# Towards 90 degrees a shear's slope grows without bound.
+MAX_SHEAR = 89.9
+MIN_SCALE, MAX_SCALE = 1 / MAX_SIDE, MAX_SIDE
+
 
 class RandomHorizontalFlip(Sometimes):
     """Swap left and right with probability `p`."""
@@ -42,19 +50,10 @@ class RandomVerticalFlip(Sometimes):
         return VERTICAL
 
 
-Degrees = float | Sequence[float]
-Point = tuple[float, float]
-Sampling = tuple[str, tuple[float, ...], bool, float | None]  # the last fields of a warp op
-
-# Towards 90 degrees a shear's slope grows without bound.
-MAX_SHEAR = 89.9
-MIN_SCALE, MAX_SCALE = 1 / MAX_SIDE, MAX_SIDE
-
-
-def edge(fill: Any) -> tuple[tuple[float, ...], bool, float | None]:
+def fill_fields(fill: Any) -> tuple[tuple[float, ...], bool, float | None]:
     """A warp op's `fill`, `damped` and `mask_fill`, from a checked fill."""
-    own = for_clip(fill) if isinstance(fill, dict) else fill
-    return fill_values(own), own is not None, mask_fill(fill)
+    clip_fill = for_clip(fill) if isinstance(fill, dict) else fill
+    return fill_values(clip_fill), clip_fill is not None, mask_fill(fill)
 
 
 def checked_centre(check: Arguments, center: Sequence[float] | None) -> Point | None:
@@ -64,7 +63,7 @@ def checked_centre(check: Arguments, center: Sequence[float] | None) -> Point | 
 
 
 def perspective_coefficients(starts: Sequence[Any], ends: Sequence[Any]) -> tuple[float, ...]:
-    """Of the map that takes four `ends` back to four `starts`."""
+    """The eight coefficients of the homography that takes four `ends` back to four `starts`."""
     rows = []
     for (x, y), (u, v) in zip(ends, starts, strict=True):
         rows += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
@@ -85,7 +84,7 @@ class Warping(Transform):
         self.fill = Arguments(self).fill(fill)
 
     def _sampling(self) -> Sampling:
-        return self.interpolation, *edge(self.fill)
+        return self.interpolation, *fill_fields(self.fill)
 
 
 class RandomRotation(Warping):
@@ -109,8 +108,8 @@ class RandomRotation(Warping):
         self.center = checked_centre(check, center)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
-        degrees, none = -rng.uniform(*self.degrees), (0.0, 0.0)
-        return ops.Affine(degrees, none, 1.0, none, self.center, self.expand, *self._sampling())
+        degrees, zeros = -rng.uniform(*self.degrees), (0.0, 0.0)
+        return ops.Affine(degrees, zeros, 1.0, zeros, self.center, self.expand, *self._sampling())
 
 
 class RandomAffine(Warping):
@@ -204,10 +203,10 @@ class ElasticTransform(Warping):
 
 
 class RandomRescale(Resampling):
-    """Scale by a factor drawn log-uniformly from `scale`, and each axis by one more of its own.
+    """Scale by a factor drawn log-uniformly from `scale`, and stretch each axis separately.
 
-    That one lies between 1 / `stretch` and `stretch`. Neither axis gets less than the one factor
-    that makes the frame cover `min_size`.
+    Each stretch lies between 1 / `stretch` and `stretch`. Neither axis is scaled by less than the
+    factor that makes the frame cover `min_size`.
     """
 
     def __init__(
@@ -227,9 +226,9 @@ class RandomRescale(Resampling):
     def draw(self, rng: Rng, spec: Spec) -> Any:
         height, width = self.min_size or (0, 0)
         least = max(height / spec.height, width / spec.width)
-        both = log_uniform(rng, *self.scale)
+        factor = log_uniform(rng, *self.scale)
         down, across = (
-            max(both * log_uniform(rng, 1 / self.stretch, self.stretch), least) for _ in range(2)
+            max(factor * log_uniform(rng, 1 / self.stretch, self.stretch), least) for _ in range(2)
         )
         return self._resize(round(spec.height * down), round(spec.width * across))
 

@@ -1,7 +1,6 @@
 """A stage's crop, flips, resize and border, as tensor operations.
 
-torch's antialiasing kernel for GPUs keeps a block's weights in shared memory, and raises if they
-do not fit. Larger shrinks are computed here, one axis at a time.
+Steps 1 to 4 are those in the docstring of `Axis`.
 """
 
 from __future__ import annotations
@@ -17,13 +16,25 @@ from clipaug.plan.stage import Region, Stage
 
 _Y, _X = 2, 3
 
+# The most bytes of weights that torch's antialiasing kernel allows for one pixel, over both axes.
+# A block keeps 33 such sets in 48 KB of shared memory on NVIDIA cards, and 65 in 64 KB on AMD's.
+_ROOM = {"cuda": 1000}
+# The taps are gathered in this many parts, so that no copy is larger than about the input.
+_TAP_CHUNKS = 4
+
+# Whether torch's uint8 resize is vectorised.
+HAS_SIMD = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+
+# Frames are resized in chunks this large, so that copies fit the cache and reuse malloc's memory.
+_BYTES_PER_THREAD = 2 << 20
+
 
 def has_float64(device: torch.device) -> bool:
-    """MPS lacks it, and so do some devices of the other kinds."""
+    """MPS lacks float64, as do some other accelerators, so only the CPU and CUDA count."""
     return device.type in ("cpu", "cuda")
 
 
-def pairwise_sum(terms: torch.Tensor, dim: int) -> torch.Tensor:
+def _pairwise_sum(terms: torch.Tensor, dim: int) -> torch.Tensor:
     """Add the halves of `dim` until it has length 1."""
     while (count := terms.shape[dim]) > 1:
         first, second, odd = terms.split([count // 2, count // 2, count % 2], dim)
@@ -32,21 +43,14 @@ def pairwise_sum(terms: torch.Tensor, dim: int) -> torch.Tensor:
 
 
 def mean(values: torch.Tensor, dims: tuple[int, ...]) -> torch.Tensor:
-    """Over `dims`, which keep a length of 1. It is float64 where the device has that."""
-    if has_float64(values.device):  # where the order of summing is too small to show
+    """The mean over `dims`, which keep a length of 1. It is float64 if the device has that."""
+    if has_float64(values.device):  # in float64, the order of summing does not show
         total = values.sum(dims, keepdim=True, dtype=torch.float64)
     else:
         total = values.to(torch.promote_types(values.dtype, torch.float32))
         for dim in dims:
-            total = pairwise_sum(total, dim)
+            total = _pairwise_sum(total, dim)
     return total / (values.numel() // total.numel())
-
-
-# The most bytes of weights for one pixel, both axes together. A block keeps 33 such sets in 48 KB
-# on NVIDIA cards, and 65 in 64 KB on AMD's.
-_ROOM = {"cuda": 1000}
-# The taps are gathered in this many parts, so that no copy is larger than about the input.
-_PARTS = 4
 
 
 def _radius(length: int, size: int, filter: Filter) -> float:
@@ -58,8 +62,12 @@ def _tap_count(length: int, size: int, filter: Filter) -> int:
     return 2 * math.floor(_radius(length, size, filter)) + 3
 
 
-def overlong_dim(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> int | None:
-    """The dimension with the most taps, if torch's kernel cannot do this resize."""
+def _overlong_dim(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> int | None:
+    """The dimension to shrink first if torch's kernel cannot do this resize, or else None.
+
+    torch's antialiasing kernel for GPUs keeps a block's weights in shared memory, and raises if
+    they do not fit. `shrunk_along` then takes over the dimension with the most taps.
+    """
     room = _ROOM.get(clip.device.type)
     if room is None or not filter.antialiased:
         return None
@@ -69,7 +77,7 @@ def overlong_dim(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> i
     return 2 if down > across else 3
 
 
-def _response(distance: torch.Tensor, filter: Filter) -> torch.Tensor:
+def _filter_weight(distance: torch.Tensor, filter: Filter) -> torch.Tensor:
     if not filter.cubic:
         return (1 - distance).clamp(min=0)
     inner = (1.5 * distance - 2.5) * distance * distance + 1
@@ -81,10 +89,10 @@ def shrunk_along(clip: torch.Tensor, dim: int, size: int, filter: Filter) -> tor
     """Shrink the height or the width of float frames, with the weights of torch's resize."""
     length, device = clip.shape[dim], clip.device
     scale, radius = length / size, _radius(length, size, filter)
-    count = _PARTS * math.ceil(min(_tap_count(length, size, filter), length) / _PARTS)
+    count = _TAP_CHUNKS * math.ceil(min(_tap_count(length, size, filter), length) / _TAP_CHUNKS)
     centres = (torch.arange(size, device=device).to(clip.dtype)[:, None] + 0.5) * scale
     taps = (centres - radius + 0.5).long().clamp(min=0) + torch.arange(count, device=device)
-    weights = _response(((taps - centres + 0.5) / scale).abs(), filter) * (taps < length)
+    weights = _filter_weight(((taps - centres + 0.5) / scale).abs(), filter) * (taps < length)
     weights = weights / weights.sum(1, keepdim=True)
     if dim == 2:
         weights = weights[..., None]
@@ -93,44 +101,41 @@ def shrunk_along(clip: torch.Tensor, dim: int, size: int, filter: Filter) -> tor
         pixels = clip.index_select(dim, part.clamp(max=length - 1).flatten())
         # A pixel with no weight may be infinite, and must not count.
         terms = pixels.unflatten(dim, part.shape).masked_fill(factors == 0, 0).mul_(factors)
-        return pairwise_sum(terms, dim + 1)
+        return _pairwise_sum(terms, dim + 1)
 
-    parts = list(map(partial_sum, taps.chunk(_PARTS, 1), weights.chunk(_PARTS, 1)))
-    return pairwise_sum(torch.cat(parts, dim + 1), dim + 1).squeeze(dim + 1)
-
-
-# Whether torch's uint8 resize is vectorised.
-HAS_SIMD = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-
-# Copies of this much stay in the cache, and in memory that malloc keeps.
-_BYTES_PER_THREAD = 2 << 20
+    parts = list(map(partial_sum, taps.chunk(_TAP_CHUNKS, 1), weights.chunk(_TAP_CHUNKS, 1)))
+    return _pairwise_sum(torch.cat(parts, dim + 1), dim + 1).squeeze(dim + 1)
 
 
-def resized(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
-    if dim := overlong_dim(clip, size, filter):
-        return resized(shrunk_along(clip, dim, size[dim - _Y], filter), size, filter)
+def _resized(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
+    """`F.interpolate`, with workarounds for the sizes that it gets wrong or refuses."""
+    if dim := _overlong_dim(clip, size, filter):
+        return _resized(shrunk_along(clip, dim, size[dim - _Y], filter), size, filter)
     # torch's kernels mix up the rows of a picture that is one pixel wide, so it gets two columns.
     height, width = clip.shape[_Y:]
     if size[1] == 1 and width > 1 and size[0] != height:
-        clip, width = resized(clip, (height, 1), filter), 1
+        clip, width = _resized(clip, (height, 1), filter), 1
     if width == 1:
         doubled = torch.cat([clip, clip], dim=_X).clone(memory_format=torch.contiguous_format)
-        return resized(doubled, (size[0], max(size[1], 2)), filter)[..., : size[1]]
-    if size == (1, 1) and clip.shape[1] > 1:  # and its uint8 kernel fails an assertion on these
-        return resized(clip.flatten(0, 1)[:, None], size, filter).view(*clip.shape[:_Y], 1, 1)
+        return _resized(doubled, (size[0], max(size[1], 2)), filter)[..., : size[1]]
+    if size == (1, 1) and clip.shape[1] > 1:  # torch's uint8 kernel fails an assertion here
+        return _resized(clip.flatten(0, 1)[:, None], size, filter).view(*clip.shape[:_Y], 1, 1)
     mode = "bicubic" if filter.cubic else "bilinear"
     return F.interpolate(clip, size, mode=mode, antialias=filter.antialiased)
 
 
-def resized_bytes(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
-    """The vectorised kernel wants packed pixels, and is much quicker down than across."""
+def _resized_bytes(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
+    """Resize uint8 frames on the CPU.
+
+    torch's vectorised kernel needs packed pixels, and is much faster vertically than horizontally.
+    """
     count = max(_BYTES_PER_THREAD * torch.get_num_threads() // clip[0].numel(), 1)
     parts = [_resized_part(part, size, filter) for part in clip.split(count)]
     return (torch.cat(parts) if len(parts) > 1 else parts[0])[:, : clip.shape[1]]
 
 
 def _resized_part(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
-    """It may gain a spare channel."""
+    """Resize one chunk of frames. The result may have a spare fourth channel."""
     channels = clip.shape[1]
     if clip.stride(1) == 1:
         clip = _with_spare_channel(clip).contiguous(memory_format=torch.channels_last)
@@ -138,46 +143,46 @@ def _resized_part(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> 
         clip = _with_height(clip, size[0], filter)
     if HAS_SIMD and channels == 3 and clip.stride(1) != 1:
         clip = _packed(clip)
-    return resized(clip, size, filter)
+    return _resized(clip, size, filter)
 
 
 def _with_spare_channel(clip: torch.Tensor) -> torch.Tensor:
-    """Three channels in four bytes, as Pillow keeps them, are quicker resized than repacked."""
+    """View RGB stored in four bytes, as Pillow does, as four channels: faster than repacking."""
     if clip.shape[1] != 3 or clip.stride(_X) != 4:
         return clip
     shape = len(clip), 4, *clip.shape[_Y:]
     last = sum((size - 1) * step for size, step in zip(shape, clip.stride(), strict=True))
-    is_held = clip.storage_offset() + last < clip.untyped_storage().nbytes()
-    return clip.as_strided(shape, clip.stride()) if is_held else clip
+    is_in_storage = clip.storage_offset() + last < clip.untyped_storage().nbytes()
+    return clip.as_strided(shape, clip.stride()) if is_in_storage else clip
 
 
 def _with_height(clip: torch.Tensor, height: int, filter: Filter) -> torch.Tensor:
     frames, channels, lines, width = clip.shape
     if clip.stride(1) == 1:
-        return resized(clip, (height, width), filter)
-    # Columns stay apart, so four neighbours of a plane can pass for one packed pixel.
+        return _resized(clip, (height, width), filter)
+    # A vertical resize never mixes columns, so four neighbours can pass for one packed pixel.
     fours = -(-width // 4)
     planes = clip.new_empty(frames, channels, lines, 4 * fours)
     planes[..., :width] = clip
-    planes = resized(planes.view(-1, lines, fours, 4).movedim(3, 1), (height, fours), filter)
+    planes = _resized(planes.view(-1, lines, fours, 4).movedim(3, 1), (height, fours), filter)
     return planes.movedim(1, 3).reshape(frames, channels, height, -1)[..., :width]
 
 
 def _packed(planes: torch.Tensor) -> torch.Tensor:
     """Three planes as four packed channels, several times faster than torch packs them."""
     dense = torch.contiguous_format
-    red, green, blue = (own.to(torch.int32, memory_format=dense) for own in planes.unbind(1))
+    red, green, blue = (plane.to(torch.int32, memory_format=dense) for plane in planes.unbind(1))
     words = red.add_(green, alpha=1 << 8).add_(blue, alpha=1 << 16)
     return words.flatten().view(torch.uint8).view(*words.shape, 4).movedim(3, 1)
 
 
 def _filters_bytes(stage: Stage, device: torch.device) -> bool:
-    """torch's uint8 kernel clamps between its passes, which only bilinear can afford."""
+    """Whether to resize in uint8. That kernel clamps between passes, which would spoil bicubic."""
     return device.type == "cpu" and stage.source_dtype is torch.uint8 and not stage.filter.cubic
 
 
 def _as_resized(stage: Stage, device: torch.device) -> Stage:
-    # The float kernels place taps in float32, so there a shorter resize would move them.
+    # Only the uint8 resize is trimmed: float kernels place taps in float32, so theirs would shift.
     return stage.trimmed() if _filters_bytes(stage, device) else stage
 
 
@@ -190,7 +195,7 @@ def needed_region(stage: Stage, held: Region, device: torch.device) -> Region:
 
 
 def moved(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
-    """The stage's geometry. A constant border is left as zeros, for the program to fill."""
+    """Apply the stage's geometry. A constant border is left as zeros, for the program to fill."""
     if stage.filter.interpolates:
         stage = _as_resized(stage, clip.device)
         clip = _interpolated(clip, stage)
@@ -199,7 +204,7 @@ def moved(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
 
 
 def window(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
-    """Steps 3 and 4 of the axes, from all of step 2."""
+    """Crop and pad an already filtered clip: steps 3 and 4 of `Axis`."""
     y, x = (axis._replace(origin=0, direction=1, length=axis.resized) for axis in stage[:2])
     return _placed(clip, stage, y, x)
 
@@ -213,12 +218,12 @@ def _placed(clip: torch.Tensor, stage: Stage, y: Axis, x: Axis) -> torch.Tensor:
 
 
 def kernel_input(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
-    """All of step 1 of the axes."""
+    """Return the cropped and flipped pixels that the stage's filter sees: step 1 of `Axis`."""
     y, x = stage.y, stage.x
     (top, bottom), (left, right) = y.in_source(0, y.length), x.in_source(0, x.length)
     height, width = clip.shape[_Y:]
     clip = clip[..., max(top, 0) : bottom, max(left, 0) : right]
-    # An earlier stage made only what the taps reach. The rest may be anything.
+    # An earlier stage made only the pixels that the taps reach, so any padding does for the rest.
     missing = [max(gap, 0) for gap in (-left, right - width, -top, bottom - height)]
     if any(missing):
         clip = F.pad(clip, missing)
@@ -232,9 +237,9 @@ def working_dtype(stage: Stage) -> torch.dtype:
 
 
 def rounded(clip: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """Floats to the nearest values of `dtype`. They stay floats if it is an integer.
+    """Round floats to the nearest values of `dtype`. For an integer dtype they stay floats.
 
-    It may overwrite `clip`, since fresh memory costs more than the arithmetic.
+    This may overwrite `clip`, since fresh memory costs more than the arithmetic.
     """
     if dtype.is_floating_point:
         return clip.to(dtype)
@@ -244,21 +249,21 @@ def rounded(clip: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 
 def positions(axis: Axis, device: torch.device) -> torch.Tensor:
-    """For each output pixel of an axis with no border, its pixel of step 2."""
+    """Each output pixel's index in the resized axis (step 2). The axis must have no border."""
     return axis.start + axis.step * torch.arange(axis.size, device=device)
 
 
 def _interpolated(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     clip, size = kernel_input(clip, stage), (stage.y.resized, stage.x.resized)
     if _filters_bytes(stage, clip.device):
-        return resized_bytes(clip, size, stage.filter)
+        return _resized_bytes(clip, size, stage.filter)
     # torch's packed and planar float kernels differ in their last bit.
     clip = clip.to(working_dtype(stage)).contiguous()
-    return rounded(resized(clip, size, stage.filter), stage.source_dtype)
+    return rounded(_resized(clip, size, stage.filter), stage.source_dtype)
 
 
 def _picked(clip: torch.Tensor, dim: int, axis: Axis, stage: Stage) -> torch.Tensor:
-    """Whole pixels along one axis: a nearest resize, the window, and a repeating border."""
+    """Select whole pixels along one axis: a nearest resize, the crop and a repeating border."""
     low, high = axis.interior() if stage.border is Border.CONSTANT else (0, axis.size)
     if low == high:
         return clip.narrow(dim, 0, 0)

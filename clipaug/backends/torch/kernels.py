@@ -1,4 +1,7 @@
-"""The kernels other than resampling. Each returns the stage's window, rounded."""
+"""The kernels other than resampling, such as warps and blurs, as tensor operations.
+
+Each returns only the stage's output region, rounded to the source's dtype.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ from clipaug.backends.torch.geometry import (
     window,
     working_dtype,
 )
-from clipaug.backends.torch.pointwise import box_slices, hashed, uniform
+from clipaug.backends.torch.pointwise import box_slices, noise_bits, uniform_from_bits
 from clipaug.plan.axis import Axis, Border, Filter, fold
 from clipaug.plan.lowering.kernels import gaussian
 from clipaug.plan.stage import Kernel, Stage
@@ -44,7 +47,7 @@ def _sampled(
     def sample(planes: torch.Tensor) -> torch.Tensor:
         return F.grid_sample(planes, grid, _MODES[stage.filter], align_corners=False)
 
-    # All frames as channels of one picture share the work on the grid.
+    # Treat all frames as channels of one picture, so that the grid is processed once.
     result = sample(clip.view(1, -1, height, width)).view(frames, channels, *grid.shape[1:3])
     if damped or any(fill):
         coverage = sample(clip.new_ones(1, 1, height, width))
@@ -55,31 +58,36 @@ def _sampled(
     return rounded(result, stage.source_dtype)
 
 
-def warp(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
-    m, (y, x) = stage.parameters, _centres(stage, clip.device)
-    across, down, depth = (m[at] * x + (m[at + 1] * y + m[at + 2]) for at in (0, 3, 6))
-    return _sampled(clip, stage, down / depth, across / depth, m[9:])
+def _warp(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+    parameters, (y, x) = stage.parameters, _centres(stage, clip.device)
+    across, down, depth = (
+        parameters[at] * x + (parameters[at + 1] * y + parameters[at + 2]) for at in (0, 3, 6)
+    )
+    return _sampled(clip, stage, down / depth, across / depth, parameters[9:])
 
 
 def elastic_shifts(
     numbers: Sequence[float], size: Sequence[int], device: torch.device, dtype: torch.dtype
 ) -> list[torch.Tensor]:
-    """How far in x and in y each pixel's source lies from it, for an `Elastic`'s five numbers."""
+    """The x and y offsets from each pixel to its source, for an `Elastic` op.
+
+    `numbers` holds its two alphas, its two sigmas and its key.
+    """
     alpha, sigma, key = numbers[:2], numbers[2:4], int(numbers[4])
     axes = [Axis.whole(side) for side in size]
-    bits = hashed(key, 0, 1, 2, *(positions(axis, device) for axis in axes))
-    fields = (uniform(bits).to(dtype) * 2 - 1).split(1, dim=1)
+    bits = noise_bits(key, 0, 1, 2, *(positions(axis, device) for axis in axes))
+    fields = (uniform_from_bits(bits).to(dtype) * 2 - 1).split(1, dim=1)
     shifts = []
-    for field, strength, own_sigma in zip(fields, alpha, sigma, strict=True):
+    for field, strength, field_sigma in zip(fields, alpha, sigma, strict=True):
         # As in torchvision, a field's own sigma sets the number of taps along both axes.
-        taps = int(8 * own_sigma + 1) | 1
+        taps = int(8 * field_sigma + 1) | 1
         for dim, axis, spread in zip((_Y, _X), axes, sigma[::-1], strict=True):
             field = _filtered(field, dim, axis, gaussian(taps, spread) if spread > 0 else [1.0])
         shifts.append(field[0, 0] * (strength / 2))
     return shifts
 
 
-def elastic(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+def _elastic(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     size = stage.y.length, stage.x.length
     shifts = elastic_shifts(stage.parameters[:5], size, clip.device, working_dtype(stage))
     rows, columns = (positions(axis, clip.device) for axis in stage[:2])
@@ -92,7 +100,7 @@ def _with_neighbours(clip: torch.Tensor, dim: int, axis: Axis, radius: int) -> t
     """The window along one axis, and `radius` reflected pixels more on each side."""
     index = axis.start + axis.step * torch.arange(-radius, axis.size + radius, device=clip.device)
     index = axis.origin + axis.direction * fold(index, axis.length, Border.REFLECT)
-    # Selecting goes value by value, so it is kept for the two ends.
+    # index_select copies value by value, which is slow, so only the two ends use it.
     first, step = axis.origin + axis.direction * axis.start, axis.direction * axis.step
     middle = clip.narrow(dim, min(first, first + step * (axis.size - 1)), axis.size)
     before, after = (
@@ -102,7 +110,7 @@ def _with_neighbours(clip: torch.Tensor, dim: int, axis: Axis, radius: int) -> t
 
 
 def _filtered(clip: torch.Tensor, dim: int, axis: Axis, weights: Sequence[float]) -> torch.Tensor:
-    """By symmetric weights. Adding mirrored taps first makes the sum the same when flipped."""
+    """Convolve with symmetric weights. Mirrored taps are added first, so a flip changes no bit."""
     radius = len(weights) // 2
     wider = _with_neighbours(clip, dim, axis, radius)
     total = wider.narrow(dim, radius, axis.size) * weights[radius]
@@ -112,14 +120,14 @@ def _filtered(clip: torch.Tensor, dim: int, axis: Axis, weights: Sequence[float]
     return total
 
 
-def convolve(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+def _convolve(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     weights, taps_down = stage.parameters[2:], 2 * int(stage.parameters[0]) + 1
     clip = clip.to(working_dtype(stage), memory_format=torch.contiguous_format)
     clip = _filtered(clip, _Y, stage.y, weights[:taps_down])
     return rounded(_filtered(clip, _X, stage.x, weights[taps_down:]), stage.source_dtype)
 
 
-def sharpen(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+def _sharpen(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     clip = _with_neighbours(_with_neighbours(clip.contiguous(), _Y, stage.y, 1), _X, stage.x, 1)
     clip = clip.to(working_dtype(stage))
     columns = (clip[..., :-2, :] + clip[..., 2:, :]).add_(clip[..., 1:-1, :])
@@ -134,16 +142,16 @@ def sharpen(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
 
 def mix(clip: torch.Tensor, partner: torch.Tensor, stage: Stage) -> torch.Tensor:
     weight, box = stage.parameters[0], (..., *box_slices(stage, stage.parameters[1:]))
-    own, other = moved(clip, stage), moved(partner, stage)[box]
+    base, other = moved(clip, stage), moved(partner, stage)[box]
     if weight:
         dtype = working_dtype(stage)
-        other = own[box].to(dtype) * weight + other.to(dtype) * (1 - weight)
-    result = own.clone()
-    result[box] = rounded(other, stage.source_dtype).to(own.dtype)
+        other = base[box].to(dtype) * weight + other.to(dtype) * (1 - weight)
+    result = base.clone()
+    result[box] = rounded(other, stage.source_dtype).to(base.dtype)
     return result
 
 
-def jpeg(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+def _jpeg_round_trip(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     """The codec runs on the CPU, so a GPU clip makes a round trip."""
     frames = kernel_input(clip, stage).cpu()
     coded = torch.empty(frames.shape, dtype=torch.uint8, device="cpu")
@@ -157,7 +165,7 @@ def jpeg(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     return window(coded, stage).to(clip.device)
 
 
-def occlude(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+def _occlude(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     frames = kernel_input(clip, stage)
     colour = rounded(mean(frames, (_Y, _X)), stage.source_dtype)
     result = window(frames, stage).clone()
@@ -168,10 +176,10 @@ def occlude(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
 
 BY_KERNEL: dict[Kernel, Callable[[torch.Tensor, Stage], torch.Tensor]] = {
     Kernel.RESAMPLE: moved,
-    Kernel.WARP: warp,
-    Kernel.CONVOLVE: convolve,
-    Kernel.SHARPEN: sharpen,
-    Kernel.ELASTIC: elastic,
-    Kernel.JPEG: jpeg,
-    Kernel.OCCLUDE: occlude,
+    Kernel.WARP: _warp,
+    Kernel.CONVOLVE: _convolve,
+    Kernel.SHARPEN: _sharpen,
+    Kernel.ELASTIC: _elastic,
+    Kernel.JPEG: _jpeg_round_trip,
+    Kernel.OCCLUDE: _occlude,
 }

@@ -16,28 +16,34 @@ from clipaug.plan.program import GREY_WEIGHTS, Opcode, Statistic
 from clipaug.plan.spec import DTYPES
 from clipaug.plan.stage import Stage
 
-_GOLDEN = 0x9E3779B9
+_GOLDEN = 0x9E3779B9  # 2**32 / the golden ratio, which spreads out consecutive indices
+
+# The results of a stage's reductions, by slot. Each has shape (T or 1, C, words).
+Statistics = dict[int, torch.Tensor]
+
+# These opcodes only copy values, so they need no conversion to floats.
+_EXACT_ON_BYTES = (Opcode.FILL, Opcode.ERASE, Opcode.PICK)
 
 
 def _signed(value: int) -> int:
     return (value + (1 << 31)) % (1 << 32) - (1 << 31)
 
 
-def _shifted(bits: torch.Tensor, by: int) -> torch.Tensor:
+def _logical_shift(bits: torch.Tensor, by: int) -> torch.Tensor:
     return (bits >> by).bitwise_and_((1 << 32 - by) - 1)
 
 
 def _scrambled(bits: torch.Tensor) -> torch.Tensor:
     """MurmurHash3's finaliser, on int32 that wraps around."""
-    bits = _shifted(bits, 16).bitwise_xor_(bits).mul_(_signed(0x85EBCA6B))
-    bits = _shifted(bits, 13).bitwise_xor_(bits).mul_(_signed(0xC2B2AE35))
-    return _shifted(bits, 16).bitwise_xor_(bits)
+    bits = _logical_shift(bits, 16).bitwise_xor_(bits).mul_(_signed(0x85EBCA6B))
+    bits = _logical_shift(bits, 13).bitwise_xor_(bits).mul_(_signed(0xC2B2AE35))
+    return _logical_shift(bits, 16).bitwise_xor_(bits)
 
 
-def hashed(
+def noise_bits(
     key: int, first_frame: int, frames: int, channels: int, ys: torch.Tensor, xs: torch.Tensor
 ) -> torch.Tensor:
-    """(T, C, H, W) of 32 bits: the key, extended by frame, channel, y and x in turn."""
+    """32 random bits for each of (T, C, H, W): a hash of the key, frame, channel, y and x."""
     numbers = torch.arange(first_frame, first_frame + frames, device=ys.device)
     bits = torch.full((), _signed(key), dtype=torch.int32, device=ys.device)
     for index in (numbers, torch.arange(channels, device=ys.device), ys, xs):
@@ -45,25 +51,20 @@ def hashed(
     return bits
 
 
-def uniform(bits: torch.Tensor) -> torch.Tensor:
-    """In (0, 1), from the top 23 bits."""
-    return _shifted(bits, 9).float().add_(0.5).mul_(2.0**-23)
+def uniform_from_bits(bits: torch.Tensor) -> torch.Tensor:
+    """Uniform values in (0, 1), from the top 23 bits."""
+    return _logical_shift(bits, 9).float().add_(0.5).mul_(2.0**-23)
 
 
-def normal(bits: torch.Tensor) -> torch.Tensor:
-    """Box and Muller's method. The angle takes a second hash, and half a turn is enough."""
-    radius = uniform(bits).log_().mul_(-2).sqrt_()
-    return radius.mul_(uniform(_scrambled(bits + _signed(_GOLDEN))).sub_(0.5).mul_(math.pi).sin_())
-
-
-# By slot, each of shape (T or 1, C, words).
-Statistics = dict[int, torch.Tensor]
-
-_EXACT_ON_BYTES = (Opcode.FILL, Opcode.ERASE, Opcode.PICK)
+def _normal_from_bits(bits: torch.Tensor) -> torch.Tensor:
+    """Standard normals, by Box-Muller. The angle takes a second hash, and half a turn suffices."""
+    radius = uniform_from_bits(bits).log_().mul_(-2).sqrt_()
+    angle = uniform_from_bits(_scrambled(bits + _signed(_GOLDEN))).sub_(0.5).mul_(math.pi)
+    return radius.mul_(angle.sin_())
 
 
 def stored(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
-    """A program's results, rounded as storing them does."""
+    """Round a program's results as storing them in the stage's dtype would."""
     return (
         rounded(clip, stage.dtype) if stage.program and not stage.dtype.is_floating_point else clip
     )
@@ -76,11 +77,13 @@ def run_program(
     statistics: Statistics,
     into: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    """On a copy of `clip`, which is made in `into` if that suits."""
+    """Run the stage's program on a copy of `clip`. The copy goes in `into` if that fits."""
     if not stage.program:
         return clip
     working = working_dtype(stage)
-    if clip.dtype is stage.dtype and all(each.opcode in _EXACT_ON_BYTES for each in stage.program):
+    if clip.dtype is stage.dtype and all(
+        instruction.opcode in _EXACT_ON_BYTES for instruction in stage.program
+    ):
         working = clip.dtype
     if (
         into is None
@@ -167,7 +170,7 @@ def _by_value(clip: torch.Tensor, opcode: Opcode, operands: Sequence[float]) -> 
 
 
 def _power(clip: torch.Tensor, top: float, exponent: float) -> torch.Tensor:
-    """(clip / top) ** exponent. Not by pow, whose vector loops and tails differ in the last bit."""
+    """(clip / top) ** exponent. Avoids `pow`, whose vector loop and tail differ in the last bit."""
     tiny = torch.finfo(torch.float64).tiny
     if has_float64(clip.device):
         return ((clip.double() / top).clamp(min=tiny).log() * exponent).exp()
@@ -177,7 +180,7 @@ def _power(clip: torch.Tensor, top: float, exponent: float) -> torch.Tensor:
 
 
 def _turn_hue(clip: torch.Tensor, turns: float) -> torch.Tensor:
-    """With no `where`, which takes as long as twenty sums on a CPU."""
+    """Rotate the hue without `where`, which takes as long as twenty additions on a CPU."""
     red, green, blue = clip.split(1, dim=1)
     most = torch.maximum(torch.maximum(red, green), blue)
     least = torch.minimum(torch.minimum(red, green), blue)
@@ -185,7 +188,9 @@ def _turn_hue(clip: torch.Tensor, turns: float) -> torch.Tensor:
     # In sixths of a turn, with red at 0, green at 2 and blue at -2.
     from_red = (most - red).add_(green - least).add_(blue - least)
     hue = from_red.div_(chroma.clamp(min=torch.finfo(clip.dtype).tiny)).copysign(green - blue)
-    shifted = torch.cat([hue + ((6 * turns - own + 3) % 6 - 3) for own in (0, 2, -2)], dim=1)
+    shifted = torch.cat(
+        [hue + ((6 * turns - channel_hue + 3) % 6 - 3) for channel_hue in (0, 2, -2)], dim=1
+    )
     # A channel is at its most within 1 of its own hue, and at its least within 1 of the opposite.
     return shifted.abs_().sub_(3).abs_().sub_(1).clamp_(0, 1).mul_(chroma).add_(least)
 
@@ -209,8 +214,8 @@ def _add_noise(
     rows, columns = box_slices(stage, operands)
     ys = (positions(stage.y, clip.device)[rows] - y_start) * y_step
     xs = (positions(stage.x, clip.device)[columns] - x_start) * x_step
-    bits = hashed(key, frame + first_frame, len(clip), clip.shape[1], ys, xs)
-    values = normal(bits).to(clip.dtype).mul_(sigma).add_(mean)
+    bits = noise_bits(key, frame + first_frame, len(clip), clip.shape[1], ys, xs)
+    values = _normal_from_bits(bits).to(clip.dtype).mul_(sigma).add_(mean)
     inside = clip[..., rows, columns]
     if adds:
         inside.add_(values)
@@ -219,7 +224,7 @@ def _add_noise(
 
 
 def summarise(clip: torch.Tensor, reduction: Stage) -> torch.Tensor:
-    """(T, C, words), or (1, C, words) for the whole clip."""
+    """Compute a reduction's statistic: (T, C, words), or (1, C, words) for the whole clip."""
     statistic, whole_clip, _, top = reduction.parameters
     dtype = working_dtype(reduction)
     values = clip.transpose(0, 1).flatten(1)[None] if whole_clip else clip.flatten(2)

@@ -1,4 +1,4 @@
-"""Shots as labelled panels, and panels laid out on a page."""
+"""Turning a preview's results into labelled panels, and laying those out on a page."""
 
 from __future__ import annotations
 
@@ -23,21 +23,32 @@ from clipaug.tools.preview.overlays import (
     PAPER,
     Colour,
     annotated,
-    fitted,
     flow_pictures,
     font,
     map_pictures,
-    tag,
+    shortened_text,
+    tag_image,
     with_patches_hidden,
 )
 from clipaug.tools.preview.shots import Shot, frame_numbers
 
-# Noise and erasing stay well below this in a clip that runs from 0 to 1.
+# Floats that reach above this are taken for 0..255. In a 0..1 clip, even noise stays well below it.
 _LEAST_WHITE_OF_BYTES = 16
 _OVERSHOOT = 0.1
 
+_MARGIN, _GAP, _SEAM, _CAPTION, _NOTE_LINE = 14, 10, 4, 36, 17
+_TALLEST = 16_000  # WebP's height limit, less room for the notes
+_LEAST_WIDTH = 112  # of a panel, for its caption
+# Line widths, in picture heights. The usual one fits a wide source and four square draws, and
+# one wide group may stretch it to the longest.
+_LINE_WIDTH, _LONGEST_LINE = 6.3, 8.5
+_SHORTEST_LINE = 920  # pixels, which any notebook has room for
 
-def as_rgb(shot: Shot, has_known_range: bool, notes: list[str]) -> np.ndarray:
+# Panels that belong together, such as the views of one draw.
+Group = Sequence["Panel"]
+
+
+def _as_rgb(shot: Shot, has_known_range: bool, notes: list[str]) -> np.ndarray:
     """(T, H, W, 3) uint8, with each `Normalize` undone."""
     pixels, channels = shot.pixels, shot.spec.channels
     if pixels.is_floating_point():
@@ -60,8 +71,9 @@ def _unnormalized(values: torch.Tensor, history: tuple[Op, ...]) -> torch.Tensor
 
 
 def _in_range(values: torch.Tensor, has_known_range: bool, notes: list[str]) -> torch.Tensor:
-    some = values.flatten()[:: values.numel() // 10_000 | 1]
-    low, high = some.quantile(torch.tensor([0.005, 0.995])).tolist()
+    """Bring floats to 0..1 for display, and add a note if that takes a guess."""
+    sample = values.flatten()[:: values.numel() // 10_000 | 1]
+    low, high = sample.quantile(torch.tensor([0.005, 0.995])).tolist()
     if _LEAST_WHITE_OF_BYTES < high < 255 * (1 + _OVERSHOOT) and low > -255 * _OVERSHOOT:
         notes.append("Floats that run from 0 to 255, not to 1, are shown on that scale.")
         return values / 255
@@ -72,12 +84,14 @@ def _in_range(values: torch.Tensor, has_known_range: bool, notes: list[str]) -> 
 
 
 class Panel(NamedTuple):
+    """A captioned clip on the page: the source, or one view of a draw."""
+
     title: str
     detail: str
-    colour: Colour | None  # that of its outline on the source
-    # Each has a picture for every frame: first the clip, then its flow and maps.
+    colour: Colour | None  # the colour of its outline on the source
+    # A strip has a picture for every frame. The clip comes first, then its flow and maps.
     strips: list[list[Image.Image]]
-    numbers: list[int] | None  # of the source frames
+    numbers: list[int] | None  # the source frame of each picture
     # How many ticks of the animation it lasts. The views of a draw keep in step.
     ticks: int
     order: list[int] | None = None  # the picture for each tick, unless all play evenly
@@ -99,15 +113,15 @@ class Panel(NamedTuple):
 def panels_of(
     shots: list[Shot], title: str, colour: Colour | None, has_known_range: bool, notes: list[str]
 ) -> list[Panel]:
-    """One for each view of a draw, and for each of its patch masks."""
+    """Make a panel for each view of a draw, or one for each patch mask if a view has several."""
     panels, has_names = [], len({shot.path for shot in shots}) > 1
     for shot in shots:
-        views = [own for own in shots if own.path == shot.path]
+        views = [other for other in shots if other.path == shot.path]
         masks = [op for op in shot.history if type(op) is PatchMask]
-        rgb = as_rgb(shot, has_known_range, notes)
-        ticks = max(len(own.frames) for own in views)
+        rgb = _as_rgb(shot, has_known_range, notes)
+        ticks = max(len(other.frames) for other in views)
         for number, mask in enumerate(masks or [None], 1):
-            view = next(at for at, own in enumerate(views, 1) if own is shot)
+            view = next(at for at, other in enumerate(views, 1) if other is shot)
             names = [title, *[".".join(map(str, shot.path))] * has_names]
             names += [f"view {view}"] * (len(views) > 1) + [f"mask {number}"] * (len(masks) > 1)
             pictures = []
@@ -115,7 +129,7 @@ def panels_of(
                 if mask:
                     pixels = with_patches_hidden(pixels, mask, frame / shot.spec.num_frames)
                 pictures.append(annotated(pixels, shot.targets, at))
-            strips, numbers = [pictures, *_fields(shot)], frame_numbers(shot)
+            strips, numbers = [pictures, *_field_strips(shot)], frame_numbers(shot)
             numbers = numbers if shot.source.num_frames > 1 else None
             panels.append(Panel(", ".join(names), _detail(shot), colour, strips, numbers, ticks))
         if len(shot.frames) < shot.spec.num_frames and shot.history:
@@ -123,32 +137,25 @@ def panels_of(
     return panels
 
 
-def _fields(shot: Shot) -> list[list[Image.Image]]:
+def _field_strips(shot: Shot) -> list[list[Image.Image]]:
     count = len(shot.frames)
-    strips = [flow_pictures(own, count) for own in shot.targets if isinstance(own, Flow)]
-    strips += [map_pictures(own, count) for own in shot.targets if isinstance(own, Map)]
+    strips = [flow_pictures(target, count) for target in shot.targets if isinstance(target, Flow)]
+    strips += [map_pictures(target, count) for target in shot.targets if isinstance(target, Map)]
     return [strip for strip in strips if strip]
 
 
 def _detail(shot: Shot) -> str:
     spec = shot.spec
-    classes = [own.data for own in shot.targets if isinstance(own, Label) and not own._shape]
+    classes = [
+        target.data for target in shot.targets if isinstance(target, Label) and not target._shape
+    ]
     shape = f"{spec.num_frames} x {spec.height} x {spec.width}"
-    return ", ".join([shape, *(f"class {own}" for own in classes)])
+    return ", ".join([shape, *(f"class {name}" for name in classes)])
 
 
-# Panels that belong together, such as the views of one draw.
-Group = Sequence[Panel]
-
-_MARGIN, _GAP, _SEAM, _CAPTION, _NOTE_LINE = 14, 10, 4, 36, 17
-_TALLEST = 16_000  # what WebP holds, less the notes
-_LEAST_WIDTH = 112  # of a panel, for its caption
-# In pictures' heights: a wide source and four square draws, and what one group may stretch that to.
-_LINE_WIDTH, _LONGEST_LINE = 6.3, 8.5
-_SHORTEST_LINE = 920  # pixels, which any notebook has room for
-
-
-def animation(groups: Sequence[Group], notes: Sequence[str], height: int) -> list[Image.Image]:
+def render_animation(
+    groups: Sequence[Group], notes: Sequence[str], height: int
+) -> list[Image.Image]:
     placed, bottom = [], _MARGIN
     widest = min(max(map(_line_width, groups)), _LONGEST_LINE * height)
     for line in _lines(groups, max(_LINE_WIDTH * height, widest, _SHORTEST_LINE)):
@@ -159,7 +166,7 @@ def animation(groups: Sequence[Group], notes: Sequence[str], height: int) -> lis
         bottom += max(map(_height, line)) + _GAP
     if bottom > _TALLEST:
         raise ValueError(f"preview: it would be {bottom:,} pixels tall. Lower n or height.")
-    page = _blank(max(x + _width(panel) for panel, x, _ in placed), bottom - _GAP, notes)
+    page = _blank_page(max(x + _width(panel) for panel, x, _ in placed), bottom - _GAP, notes)
     for panel, left, top in placed:
         _caption(page, panel, left, top, _width(panel))
     frames = [page.copy() for _ in range(max(panel.ticks for panel, _, _ in placed))]
@@ -169,13 +176,13 @@ def animation(groups: Sequence[Group], notes: Sequence[str], height: int) -> lis
     return frames
 
 
-def sheet(groups: Sequence[Group], notes: Sequence[str], columns: int) -> Image.Image:
+def render_sheet(groups: Sequence[Group], notes: Sequence[str], columns: int) -> Image.Image:
     panels = [panel for group in groups for panel in group]
     column = statistics.median_low(panel.size[0] for panel in panels)
     rows = [_row(panel, columns, column) for panel in panels]
     width = max(max(row.length for row in rows) * (column + _SEAM) - _SEAM, 2 * _LEAST_WIDTH)
     bottom = _MARGIN + sum(_height(row) + _GAP for row in rows) - _GAP
-    page, top = _blank(_MARGIN + width, bottom, notes), _MARGIN
+    page, top = _blank_page(_MARGIN + width, bottom, notes), _MARGIN
     for row in rows:
         _caption(page, row, _MARGIN, top, width)
         for frame in range(row.length):
@@ -200,7 +207,7 @@ def _width(panel: Panel) -> int:
 
 
 def _line_width(panels: Group) -> int:
-    return sum(_width(own) + _GAP for own in panels) - _GAP
+    return sum(_width(panel) + _GAP for panel in panels) - _GAP
 
 
 def _height(panel: Panel) -> int:
@@ -208,7 +215,7 @@ def _height(panel: Panel) -> int:
 
 
 def _lines(groups: Sequence[Group], most: float) -> list[list[Panel]]:
-    """As few lines as fit, and then as even as they can be."""
+    """Wrap panels into as few lines as fit `most` pixels, and then even out their widths."""
     lines = _wrapped(groups, most)
     least = max((width for width in map(_line_width, groups) if width <= most), default=most)
     while most - 20 >= least and len(narrower := _wrapped(groups, most - 20)) == len(lines):
@@ -228,8 +235,8 @@ def _wrapped(groups: Sequence[Group], most: float) -> list[list[Panel]]:
     return lines
 
 
-def _blank(right: int, bottom: int, notes: Sequence[str]) -> Image.Image:
-    """With the notes at its foot. Its sides are even, as video needs."""
+def _blank_page(right: int, bottom: int, notes: Sequence[str]) -> Image.Image:
+    """An empty page with the notes at its foot. Its sides are even, as video codecs need."""
     lines = [line for note in notes for line in textwrap.wrap(note, (right - _MARGIN) // 6)]
     height = bottom + bool(lines) * _GAP + len(lines) * _NOTE_LINE
     page = Image.new("RGB", ((right + _MARGIN) // 2 * 2, (height + _MARGIN) // 2 * 2), PAPER)
@@ -244,9 +251,9 @@ def _caption(page: Image.Image, panel: Panel, left: int, top: int, width: int) -
     if panel.colour:
         draw.rectangle((left, top + 3, left + 8, top + 11), panel.colour)
     size = 14 if font(14).getlength(panel.title) <= width - indent else 12
-    title = fitted(panel.title, size, width - indent)
+    title = shortened_text(panel.title, size, width - indent)
     draw.text((left + indent, top + 12 - size), title, INK, font(size))
-    draw.text((left, top + 16), fitted(panel.detail, 12, width), FAINT_INK, font(12))
+    draw.text((left, top + 16), shortened_text(panel.detail, 12, width), FAINT_INK, font(12))
 
 
 def _paste(page: Image.Image, panel: Panel, frame: int, left: int, top: int) -> None:
@@ -254,5 +261,5 @@ def _paste(page: Image.Image, panel: Panel, frame: int, left: int, top: int) -> 
     for index, strip in enumerate(panel.strips):
         page.paste(strip[frame], (left, top + index * (height + _SEAM)))
     if panel.numbers:
-        label = tag(str(panel.numbers[frame]), INK, PAPER)
+        label = tag_image(str(panel.numbers[frame]), INK, PAPER)
         page.paste(label, (left + max(width - label.width, 0), top + max(height - label.height, 0)))

@@ -1,4 +1,4 @@
-"""What `preview` gives, and its encoding as a file."""
+"""The result of `preview`, and encoding it as an image or a video."""
 
 from __future__ import annotations
 
@@ -15,51 +15,51 @@ from typing import Any
 
 from PIL import Image
 
-from clipaug.tools.preview.panels import Group, animation, sheet
+from clipaug.tools.preview.panels import Group, render_animation, render_sheet
 from clipaug.transforms.arguments import Arguments
 
-_PALETTE_FRAMES = 4
+_PALETTE_FRAMES = 4  # how many frames a GIF's palette is computed from
 
 
-def _saved(frames: Sequence[Image.Image], format: str, **options: Any) -> bytes:
+def _encode(frames: Sequence[Image.Image], format: str, **options: Any) -> bytes:
     file = io.BytesIO()
     frames[0].save(file, format, **options)
     return file.getvalue()
 
 
-def _looped(frames: Sequence[Image.Image], format: str, fps: float, **options: Any) -> bytes:
+def _encode_loop(frames: Sequence[Image.Image], format: str, fps: float, **options: Any) -> bytes:
     loop = {"save_all": True, "append_images": frames[1:], "duration": round(1000 / fps), "loop": 0}
-    return _saved(frames, format, **loop, **options)
+    return _encode(frames, format, **loop, **options)
 
 
-def png(picture: Image.Image) -> bytes:
-    return _saved([picture], "PNG")
+def _encode_png(picture: Image.Image) -> bytes:
+    return _encode([picture], "PNG")
 
 
-def jpeg(picture: Image.Image) -> bytes:
-    return _saved([picture], "JPEG", quality=90, subsampling=0)
+def _encode_jpeg(picture: Image.Image) -> bytes:
+    return _encode([picture], "JPEG", quality=90, subsampling=0)
 
 
-def webp(frames: Sequence[Image.Image], fps: float, *, in_haste: bool = False) -> bytes:
-    # With only key frames, each is encoded once, and none shows ghosts of the one before.
-    return _looped(frames, "WEBP", fps, quality=80, kmax=1, method=0 if in_haste else 4)
+def _encode_webp(frames: Sequence[Image.Image], fps: float, *, fast: bool = False) -> bytes:
+    # kmax=1 makes every frame a key frame: it is encoded once, with no ghost of the one before.
+    return _encode_loop(frames, "WEBP", fps, quality=80, kmax=1, method=0 if fast else 4)
 
 
-def gif(frames: Sequence[Image.Image], fps: float) -> bytes:
-    """With one palette, so that still parts do not flicker."""
-    some, (width, height) = frames[:: -(-len(frames) // _PALETTE_FRAMES)], frames[0].size
-    together = Image.new("RGB", (width, height * len(some)))
-    for index, frame in enumerate(some):
-        together.paste(frame, (0, index * height))
-    half = together.resize((width // 2, together.height // 2), Image.Resampling.NEAREST)
+def _encode_gif(frames: Sequence[Image.Image], fps: float) -> bytes:
+    """All frames share one palette, so that still parts do not flicker."""
+    samples, (width, height) = frames[:: -(-len(frames) // _PALETTE_FRAMES)], frames[0].size
+    stacked = Image.new("RGB", (width, height * len(samples)))
+    for index, frame in enumerate(samples):
+        stacked.paste(frame, (0, index * height))
+    half = stacked.resize((width // 2, stacked.height // 2), Image.Resampling.NEAREST)
     palette = half.quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=1)
-    return _looped([frame.quantize(palette=palette) for frame in frames], "GIF", fps)
+    return _encode_loop([frame.quantize(palette=palette) for frame in frames], "GIF", fps)
 
 
-def mp4(frames: Sequence[Image.Image], fps: float) -> bytes:
+def _encode_mp4(frames: Sequence[Image.Image], fps: float) -> bytes:
     import av
 
-    # Browsers play only the first, which some builds of FFmpeg lack.
+    # Browsers play H.264 and not MPEG-4, but some builds of FFmpeg lack libx264.
     codec = "libx264" if "libx264" in av.codecs_available else "mpeg4"
     options = {"crf": "17"} if codec == "libx264" else {"b": "8M"}
     file = io.BytesIO()
@@ -74,13 +74,14 @@ def mp4(frames: Sequence[Image.Image], fps: float) -> bytes:
     return file.getvalue()
 
 
-_ANIMATIONS = {".gif": gif, ".mp4": mp4, ".webp": webp}
-_SHEETS = {".png": png, ".jpg": jpeg, ".jpeg": jpeg}
+_ANIMATION_ENCODERS = {".gif": _encode_gif, ".mp4": _encode_mp4, ".webp": _encode_webp}
+_SHEET_ENCODERS = {".png": _encode_png, ".jpg": _encode_jpeg, ".jpeg": _encode_jpeg}
 
 
 def checked_target(path: str | os.PathLike[str]) -> Path:
+    """Raise unless `path` has a supported suffix and lies in an existing folder."""
     target = Path(path).expanduser()
-    if target.suffix.lower() not in (*_ANIMATIONS, *_SHEETS):
+    if target.suffix.lower() not in (*_ANIMATION_ENCODERS, *_SHEET_ENCODERS):
         raise ValueError(
             f"{target}: a preview is saved as .gif, .mp4 or .webp, or as a contact sheet in .png "
             "or .jpg. End the name with one of those."
@@ -112,20 +113,22 @@ class Preview:
     @cached_property
     def frames(self) -> list[Image.Image]:
         """The animation, as PIL images."""
-        return animation(self._groups, self.notes, self._height)
+        return render_animation(self._groups, self.notes, self._height)
 
     def sheet(self, columns: int = 6) -> Image.Image:
         """A contact sheet: a row for the source and each draw, of evenly spaced frames."""
-        return sheet(self._groups, self.notes, Arguments("sheet").integer("columns", columns))
+        return render_sheet(
+            self._groups, self.notes, Arguments("sheet").integer("columns", columns)
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """The animation as .gif, .mp4 or .webp, or the contact sheet as .png or .jpg."""
         target = checked_target(path)
         suffix = target.suffix.lower()
-        if suffix in _SHEETS:
-            data = _SHEETS[suffix](self.sheet())
+        if suffix in _SHEET_ENCODERS:
+            data = _SHEET_ENCODERS[suffix](self.sheet())
         else:
-            data = _ANIMATIONS[suffix](self.frames, self._fps)
+            data = _ANIMATION_ENCODERS[suffix](self.frames, self._fps)
         partial = target.with_name(f".{uuid.uuid4().hex}.partial")
         try:
             partial.write_bytes(data)
@@ -137,7 +140,7 @@ class Preview:
 
     @cached_property
     def _shown(self) -> str:
-        return base64.b64encode(webp(self.frames, self._fps, in_haste=True)).decode()
+        return base64.b64encode(_encode_webp(self.frames, self._fps, fast=True)).decode()
 
     def _repr_html_(self) -> str:
         return (

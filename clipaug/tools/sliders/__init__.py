@@ -17,12 +17,15 @@ from clipaug.tools.steps import Step, given_pipeline, given_sample, named_steps
 from clipaug.transforms.base import Transform
 from clipaug.transforms.conversion import ToDtype, ToTensor
 
-_CODE = "font-family:var(--jp-code-font-family,monospace);line-height:1.4;user-select:all"
-_KEPT = "# `pipeline` is the one that you gave to ca.sliders.\n"
+_CODE_STYLE = "font-family:var(--jp-code-font-family,monospace);line-height:1.4;user-select:all"
+_PIPELINE_NOTE = "# `pipeline` is the one that you gave to ca.sliders.\n"
 
 
 class Sliders:
-    """`pipeline` and `code` are those of the preview. `widget` is what a notebook shows."""
+    """A preview with sliders. `widget` is what a notebook shows.
+
+    `pipeline` is the tuned pipeline that the preview shows now, and `code` is its source.
+    """
 
     pipeline: Transform
     code: str
@@ -37,10 +40,10 @@ class Sliders:
         self._show(seed)
 
         spec = Subject(transform, clip, Window(1, 1), range(0)).clips[0].specs[0]
-        names, top, self._steps = named_steps(transform), full_level(spec.dtype), []
+        names, white, self._steps = named_steps(transform), full_level(spec.dtype), []
         for step in self._root.walk():
-            top, title = _white_after(step.original, top), _title(step, names)
-            controls = StepControls(step, title, top, max(spec.size), self._update)
+            white, title = _white_after(step.original, white), _title(step, names)
+            controls = StepControls(step, title, white, max(spec.size), self._update)
             if controls.controls:
                 self._steps.append(controls)
 
@@ -61,13 +64,16 @@ class Sliders:
         )
 
     def _show(self, seed: int) -> None:
-        """Nothing changes unless all of it works."""
+        """Rebuild the pipeline and its preview. If either fails, the old ones stay."""
         pipeline = self._root.build()
         shown = preview(pipeline, self._clip, seed=seed, **self._options)
         self._preview.value = shown._repr_html_()
         code = repr(self._root)
-        self.pipeline, self.code = pipeline, _KEPT * bool(re.search(r"\bpipeline\b", code)) + code
-        self._code.value = html_text(self.code, _CODE)
+        self.pipeline, self.code = (
+            pipeline,
+            _PIPELINE_NOTE * bool(re.search(r"\bpipeline\b", code)) + code,
+        )
+        self._code.value = html_text(self.code, _CODE_STYLE)
 
     def _update(self) -> None:
         for message in (self._message, *(step.message for step in self._steps)):
@@ -76,7 +82,7 @@ class Sliders:
         if all(step.check() for step in reversed(self._steps)):
             try:
                 self._show(self._seed.value)
-            except Exception as error:  # raised, it would go to a log that nobody has open
+            except Exception as error:  # a callback's error would only reach Jupyter's log
                 self._message.show(error)
 
     def __repr__(self) -> str:
@@ -87,16 +93,17 @@ class Sliders:
 
 
 def _title(step: Construction, names: dict[int, Step]) -> str:
-    """A container is told from its like by what it holds."""
-    own, *held = (names[id(each)].name for each in step.original._walk() if id(each) in names)
-    more = ", ..." if len(held) > 2 else ""
-    return f"{own} ({', '.join(held[:2])}{more})" if held else own
+    """The step's name. A container also lists its first steps, to tell it from others."""
+    name, *inner = (names[id(part)].name for part in step.original._walk() if id(part) in names)
+    more = ", ..." if len(inner) > 2 else ""
+    return f"{name} ({', '.join(inner[:2])}{more})" if inner else name
 
 
-def _white_after(step: Transform, top: int) -> int:
+def _white_after(step: Transform, white: int) -> int:
+    """The value of white in the clip after `step`, given its value before."""
     if isinstance(step, ToDtype) and step.scale and isinstance(step.dtype, torch.dtype):
         return full_level(step.dtype)
-    return 1 if isinstance(step, ToTensor) else top
+    return 1 if isinstance(step, ToTensor) else white
 
 
 def sliders(pipeline: Any, clip: Any, *, n: int = 3, seed: int = 0, **options: Any) -> Sliders:

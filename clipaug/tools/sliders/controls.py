@@ -24,7 +24,7 @@ _STYLE = """<style>
 
 
 def in_columns(boxes: Sequence[Any]) -> Any:
-    """It scrolls, so that the preview above it stays in sight."""
+    """Lay the boxes out in a scrolling pane, so that the preview above stays in sight."""
     columns = widgets.VBox(boxes).add_class("clipaug-steps")
     style = widgets.HTML(_STYLE, layout={"display": "none"})
     border = "1px solid var(--jp-border-color2, #ccc)"
@@ -33,7 +33,7 @@ def in_columns(boxes: Sequence[Any]) -> Any:
 
 
 class Message:
-    """An error, or nothing."""
+    """A widget that shows an error, and is hidden when there is none."""
 
     def __init__(self) -> None:
         self.widget = widgets.HTML()
@@ -46,10 +46,10 @@ class Message:
 
 
 class StepControls:
-    """They write to the step's arguments, and then call `changed`."""
+    """One step's widgets. Each writes to the step's arguments, and then calls `changed`."""
 
     def __init__(
-        self, step: Construction, title: str, top: int, side: int, changed: Callable[[], None]
+        self, step: Construction, title: str, white: int, side: int, changed: Callable[[], None]
     ) -> None:
         self.step, self.message, self._changed = step, Message(), changed
         self.controls: list[Any] = []
@@ -58,12 +58,12 @@ class StepControls:
             if numbers := numbers_of(step.kind, name, step.arguments):
                 is_lone = len(numbers) == 1 and not isinstance(value, tuple | list)
                 shape = None if is_lone else list if isinstance(value, list) else tuple
-                for slider in sliders_for(step.kind, name, numbers, top, side):
+                for slider in sliders_for(step.kind, name, numbers, white, side):
                     control = _slider(slider, numbers[slider.items])
-                    self._add(control, partial(self._slid, name, numbers, shape, slider))
+                    self._add(control, partial(self._on_slide, name, numbers, shape, slider))
             elif step.kind is TimmRandAugment and name == "config":  # its numbers are in a string
                 control = widgets.Text(value, description=name, continuous_update=False, **_ROW)
-                self._add(control, partial(self._typed, name))
+                self._add(control, partial(self._on_text, name))
         heading = widgets.HTML(html_text(title, "font-weight:bold"))
         self.widget = widgets.VBox([heading, *self.controls, self.message.widget])
 
@@ -71,11 +71,13 @@ class StepControls:
         control.observe(lambda change: write(change["new"]), "value")
         self.controls.append(control)
 
-    def _typed(self, name: str, text: str) -> None:
+    def _on_text(self, name: str, text: str) -> None:
         self.step.arguments[name] = text
         self._changed()
 
-    def _slid(self, name: str, numbers: list[float], shape: Any, slider: Slider, new: Any) -> None:
+    def _on_slide(
+        self, name: str, numbers: list[float], shape: Any, slider: Slider, new: Any
+    ) -> None:
         olds, ends = numbers[slider.items], new if isinstance(new, tuple) else [new]
         moved = [
             old if _is_snap(slider, old, end) else round(end, 10)
@@ -97,7 +99,7 @@ class StepControls:
 
 
 def _is_snap(slider: Slider, old: float, new: float) -> bool:
-    """The browser puts each handle on its nearest step when it shows it, and reports that."""
+    """Whether a change is only the browser snapping a handle to its nearest step."""
     is_on_step = abs(math.remainder(new - slider.low, slider.step)) < 1e-3 * slider.step
     return new == old or (is_on_step and abs(new - old) < 0.51 * slider.step)
 
