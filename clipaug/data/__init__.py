@@ -9,15 +9,18 @@ from clipaug.plan.plan import FORMAT_VERSION, check_format
 
 
 def blank_object(name: str) -> Any:
-    """What pickles of this layer's classes call, so it never moves."""
-    kind: Any = vars(sys.modules["clipaug"]).get(name)
-    if not isinstance(kind, type):
+    """An uninitialised instance of a public class. Pickles call this, so it must never move."""
+    cls: Any = vars(sys.modules["clipaug"]).get(name)
+    if not isinstance(cls, type):
         raise ValueError(f"This pickle holds a {name}, which this clipaug lacks. Upgrade clipaug.")
-    return object.__new__(kind)
+    return object.__new__(cls)
 
 
 class PickledByName:
-    """Its attributes are the stored form, so a new one needs a default on the class."""
+    """Pickles under its public name, so that its module can move.
+
+    The instance's attributes are the stored form, so a new attribute needs a default on the class.
+    """
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_format": FORMAT_VERSION}

@@ -1,6 +1,6 @@
-"""The decoded cache: decoding each video once, to frames that are then cropped where they lie.
+"""`DecodedCache`, which decodes each video once, and filling a cache with many videos at a time.
 
-Threads are enough, since decoding, resizing and writing all release the GIL.
+The format of the cached files is in `clipaug.io.cache`.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ import torch
 
 from clipaug.data import PickledByName
 from clipaug.io import opening
-from clipaug.io.cache import Shape, entry_bytes, read_entry, stamp_of, write_entry, written_whole
+from clipaug.io.cache import Shape, atomic_write, entry_bytes, read_entry, stamp_of, write_entry
 from clipaug.io.files import ReadError
 from clipaug.io.lazy import LazyClip
 from clipaug.transforms.arguments import Arguments
@@ -28,7 +28,7 @@ from clipaug.transforms.containers import Compose, Identity
 from clipaug.transforms.conversion import ToLayout
 from clipaug.transforms.resizing import Resize
 
-# How much of a video is held at its full size, whatever its length.
+# The most full-size pixels held in memory while a video is cached, however long it is.
 _CHUNK_BYTES = 8 << 20
 
 
@@ -69,7 +69,7 @@ class DecodedCache(PickledByName):
         return os.path.join(self.folder, str(self.short_side or "full"))
 
     def _open(self, path: str, on_written: Callable[[int], object], mask: bool = False) -> LazyClip:
-        # Stamped before it is read, so that a change meanwhile is noticed next time.
+        # The stamp is taken first, so that a change during decoding makes the entry stale.
         stamp, entry = stamp_of(path), self._entry(path, mask)
         if (clip := read_entry(entry, stamp, mask)) is not None:
             return clip
@@ -77,11 +77,13 @@ class DecodedCache(PickledByName):
         with opening.open(path, mask=mask) as source:
             shape = self._shape_of(source)
             try:
-                with written_whole(Path(entry), Path(self._home)) as file:
-                    write_entry(file, source, stamp, shape, _chunks(source, shape, on_written))
+                with atomic_write(Path(entry), Path(self._home)) as file:
+                    write_entry(
+                        file, source, stamp, shape, _scaled_chunks(source, shape, on_written)
+                    )
             except ReadError:
                 raise
-            except OSError as error:  # which is no failure if another writer was first
+            except OSError as error:  # harmless if another writer finished the entry first
                 cause = error.strerror or str(error)
         if (clip := read_entry(entry, stamp, mask)) is not None:
             return clip
@@ -91,24 +93,26 @@ class DecodedCache(PickledByName):
         )
 
     def _shape_of(self, source: LazyClip) -> Shape:
+        """The (T, H, W, C) shape that `source` has in the cache."""
         spec = source.spec
         if spec.dtype != torch.uint8:
             raise ValueError(
                 f"{source.name}: is {spec}, and the cache holds only uint8. Read it with "
                 "clipaug.open, which leaves it as it is."
             )
-        old = min(spec.size)
-        new = min(self.short_side or old, old)
-        height, width = (new * side // old for side in spec.size)  # as Resize rounds
+        old_side = min(spec.size)
+        new_side = min(self.short_side or old_side, old_side)
+        height, width = (new_side * side // old_side for side in spec.size)  # as Resize rounds
         return spec.num_frames, height, width, spec.channels
 
     def __repr__(self) -> str:
         return f"DecodedCache({self.folder!r}, short_side={self.short_side})"
 
 
-def _chunks(
+def _scaled_chunks(
     source: LazyClip, shape: Shape, on_written: Callable[[int], object]
 ) -> Iterator[np.ndarray]:
+    """The frames of `source`, scaled to `shape`, a few at a time."""
     spec, size = source.spec, shape[1:3]
     resize = Resize(size, "nearest-exact" if source.is_mask else "bilinear")
     scale = Compose([Identity() if size == spec.size else resize, ToLayout("THWC")], layout="TCHW")
@@ -120,17 +124,22 @@ def _chunks(
         on_written(chunk.nbytes)
 
 
-class Survey(NamedTuple):
+class FillEstimate(NamedTuple):
+    """The disk space that filling a cache will take."""
+
     sizes: dict[str, int]  # the bytes of each entry that must be written
     replaced: int  # the bytes of the stale entries that they replace
 
 
 class _Stopped(Exception):
-    """Ends a thread's video midway."""
+    """Raised in a thread to abandon its video."""
 
 
-class Filling:
-    """`on_bad` gets the error of each video that cannot be read. Any other stops all threads."""
+class CacheFiller:
+    """Caches many videos on threads. Decoding, resizing and writing all release the GIL.
+
+    `on_bad` is called with each `ReadError`. Any other error stops all threads.
+    """
 
     def __init__(
         self, cache: DecodedCache, workers: int, on_bad: Callable[[ReadError], object]
@@ -139,8 +148,8 @@ class Filling:
         self._stop, self._reporting = threading.Event(), threading.Lock()
         self.bad: set[str] = set()
 
-    def survey(self, paths: Sequence[str], on_videos: Callable[[int], object]) -> Survey:
-        """What is still to be cached, from each video's header."""
+    def estimate(self, paths: Sequence[str], on_videos: Callable[[int], object]) -> FillEstimate:
+        """Finds the videos that are not cached yet, and their sizes, from their headers."""
         sizes, replaced = {}, []
 
         def measure(path: str) -> None:
@@ -153,23 +162,23 @@ class Filling:
                     replaced.append(os.path.getsize(entry))
 
         self._for_each(measure, paths)
-        return Survey({path: sizes[path] for path in paths if path in sizes}, sum(replaced))
+        return FillEstimate({path: sizes[path] for path in paths if path in sizes}, sum(replaced))
 
     def fill(self, sizes: Mapping[str, int], on_bytes: Callable[[int], object]) -> None:
         def write(path: str) -> None:
-            left = sizes[path]
+            remaining = sizes[path]
 
             def on_written(count: int) -> None:
-                nonlocal left
-                left -= count
+                nonlocal remaining
+                remaining -= count
                 self._advance(on_bytes, count)
 
             try:
                 self._cache._open(path, on_written)
             except ReadError:
-                self._advance(on_bytes, left)
+                self._advance(on_bytes, remaining)
                 raise
-            self._advance(on_bytes, left)
+            self._advance(on_bytes, remaining)
 
         self._for_each(write, list(sizes))
 
@@ -191,10 +200,10 @@ class Filling:
             finally:
                 self._stop.set()
 
-    def _drain(self, work: Callable[[str], None], waiting: list[str]) -> None:
+    def _drain(self, work: Callable[[str], None], pending: list[str]) -> None:
         while not self._stop.is_set():
             try:
-                path = waiting.pop()
+                path = pending.pop()
             except IndexError:
                 return
             try:

@@ -28,47 +28,13 @@ if TYPE_CHECKING:
 
 _MOST_TRIES = 100
 
-
-class Skipping:
-    def __init__(self, flags: torch.Tensor | np.ndarray) -> None:
-        # A flag for each video needs no lock, where a shared counter would.
-        self.flags = torch.as_tensor(flags, device="cpu").share_memory_()
-
-    def videos(self) -> list[int]:
-        return [int(video) for video in np.flatnonzero(self.flags.numpy())]
-
-    def first_good(self, video: int, load: Callable[[int], Any]) -> Any:
-        """Flagged videos are tried again, so a result never depends on what was read before."""
-        count = len(self.flags)
-        tries, step = min(count, _MOST_TRIES), _step(count)
-        causes = []
-        for each in ((video + turn * step) % count for turn in range(tries)):
-            try:
-                return load(each)
-            except ReadError as error:
-                causes.append(str(error))
-            if not self.flags[each]:
-                self.flags[each] = True
-                warnings.warn(f"Skipping a video: {causes[-1]}", stacklevel=4)
-        raise ReadError(
-            f"{counted(tries, 'video')} in a row cannot be read, so none is left to try. Check "
-            f"that the dataset's folder is right. The first: {causes[0]}"
-        )
-
-
-def _step(count: int) -> int:
-    """A stride that meets every video, and leaves a run of bad ones, such as a class, at once."""
-    step = round(count * 0.618)
-    while math.gcd(step, count) > 1:
-        step += 1
-    return step
-
-
 _Path = str | os.PathLike[str]
 _Item = tuple[Any, ...]
 
 
 class _Options(TypedDict, total=False):
+    """The keyword arguments that `from_folder` and `from_list` pass on."""
+
     transform: Callable[[LazyClip], Any] | None
     reader: Callable[[str], LazyClip] | None
     clips_per_video: int
@@ -169,7 +135,7 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         return [self.path(video) for video in self._skipping.videos()] if self._skipping else []
 
     def path(self, video: SupportsIndex) -> str:
-        return self._index.path(_position(video, self.num_videos, "video"))
+        return self._index.path(_checked_index(video, self.num_videos, "video"))
 
     def __len__(self) -> int:
         return self.num_videos * self.clips_per_video
@@ -179,11 +145,13 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         return item
 
     def _load(self, index: SupportsIndex, finish: Callable[[_Item], Any]) -> Any:
-        """`finish` of an item. A loader decodes in it, so that what fails there is skipped too."""
-        video, clip = divmod(_position(index, len(self), "item"), self.clips_per_video)
+        """`finish(item)`. The loader decodes in `finish`, so `skip_bad` covers decoding too."""
+        video, number = divmod(_checked_index(index, len(self), "item"), self.clips_per_video)
         if self._skipping is None:
-            return self._load_clip(video, clip, finish)
-        return self._skipping.first_good(video, lambda each: self._load_clip(each, clip, finish))
+            return self._load_clip(video, number, finish)
+        return self._skipping.first_good(
+            video, lambda chosen: self._load_clip(chosen, number, finish)
+        )
 
     def _load_clip(self, video: int, number: int, finish: Callable[[_Item], Any]) -> Any:
         path, label = self._index.path(video), self.labels[video]
@@ -192,9 +160,9 @@ class VideoDataset(PickledByName, Dataset[_Item]):
             spare, gaps = max(len(clip) - self.clip_frames, 0), self.clips_per_video - 1
             start = spare * number // gaps if gaps else spare // 2
             clip = clip[start : start + self.clip_frames]
-        rest = torch.tensor(label) if label.ndim else label.item(), *[video] * self.with_index
+        extras = torch.tensor(label) if label.ndim else label.item(), *[video] * self.with_index
         try:
-            return finish((clip if self.transform is None else self.transform(clip), *rest))
+            return finish((clip if self.transform is None else self.transform(clip), *extras))
         except ValueError as error:  # such as a clip that is too short
             if type(error) is not ValueError:
                 raise
@@ -215,7 +183,47 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         self._skipping = None if flags is None else Skipping(flags)
 
 
-def _position(index: SupportsIndex, length: int, what: str) -> int:
+class Skipping:
+    """Replaces unreadable videos, and flags them in memory that workers share."""
+
+    def __init__(self, flags: torch.Tensor | np.ndarray) -> None:
+        # A flag for each video needs no lock, where a shared counter would.
+        self.flags = torch.as_tensor(flags, device="cpu").share_memory_()
+
+    def videos(self) -> list[int]:
+        return [int(video) for video in np.flatnonzero(self.flags.numpy())]
+
+    def first_good(self, video: int, load: Callable[[int], Any]) -> Any:
+        """`load(video)`, or if that video is unreadable, `load` of the next candidate.
+
+        Flagged videos are tried again, so a result never depends on what was read before.
+        """
+        count = len(self.flags)
+        tries, stride = min(count, _MOST_TRIES), _retry_stride(count)
+        causes = []
+        for candidate in ((video + attempt * stride) % count for attempt in range(tries)):
+            try:
+                return load(candidate)
+            except ReadError as error:
+                causes.append(str(error))
+            if not self.flags[candidate]:
+                self.flags[candidate] = True
+                warnings.warn(f"Skipping a video: {causes[-1]}", stacklevel=4)
+        raise ReadError(
+            f"{counted(tries, 'video')} in a row cannot be read, so none is left to try. Check "
+            f"that the dataset's folder is right. The first: {causes[0]}"
+        )
+
+
+def _retry_stride(count: int) -> int:
+    """A stride that visits every video, and jumps clear of a bad stretch such as a whole class."""
+    stride = round(count * 0.618)
+    while math.gcd(stride, count) > 1:
+        stride += 1
+    return stride
+
+
+def _checked_index(index: SupportsIndex, length: int, what: str) -> int:
     if not -length <= (position := operator.index(index)) < length:
         raise IndexError(f"VideoDataset: there is no {what} {position} among {length:,}.")
     return position % length

@@ -67,7 +67,7 @@ class OnColumn(PickledByName):
 
 
 def _is_encoded(value: Any) -> bool:
-    """A path or bytes, or the dict of both that a column with decode=False gives."""
+    """Whether `value` is a path, bytes, or the dict of both that a decode=False column gives."""
     is_pair = isinstance(value, Mapping) and value.keys() == {"path", "bytes"}
     return is_pair or isinstance(value, str | bytes)
 

@@ -12,7 +12,7 @@ _KINDS = {
 
 
 def restore_clip(kind: str, arguments: dict[str, Any]) -> Any:
-    """What pickles of lazy clips call, so it never moves. It opens no file."""
+    """Rebuilds a lazy clip without opening its file. Pickles call this, so it must never move."""
     if kind not in _KINDS:
         raise ValueError(f"This {kind!r} clip was stored by a newer clipaug. Upgrade to load it.")
     module, name = _KINDS[kind]

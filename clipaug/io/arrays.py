@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from clipaug.io import restore_clip
-from clipaug.io.files import ReadError, changed, check_frame_size, open_binary
+from clipaug.io.files import ReadError, changed_error, check_frame_size, open_binary
 from clipaug.io.lazy import LazyClip, average_rate
 from clipaug.plan.spec import Spec
 from clipaug.plan.stage import Region
@@ -57,17 +57,19 @@ class ArrayClip(LazyClip):
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:
         pixels = self._mapped()
         if _spec_of(pixels) != self.spec:
-            raise changed(self.name)
+            raise changed_error(self.name)
         top, bottom, left, right = region
         return [pixels[index, :, top:bottom, left:right] for index in frames]
 
     def _mapped(self) -> np.ndarray:
-        """(T, C, H, W). The map goes with the last view of it."""
+        """The file as a (T, C, H, W) array. It is unmapped when the last view of it is freed."""
         with open_binary(self.name) as file:
             try:
                 npy = np.lib.format
-                is_first = npy.read_magic(file) == (1, 0)
-                read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+                is_version_1 = npy.read_magic(file) == (1, 0)
+                read_header = (
+                    npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0
+                )
                 header = _Header(*read_header(file))
             except Exception as error:  # NumPy lets its parser's errors through
                 raise ReadError(f"{self.name}: cannot be read as a .npy file: {error}") from None
@@ -84,13 +86,13 @@ class ArrayClip(LazyClip):
 
     def _check(self, header: _Header) -> None:
         shape, _, dtype = header
-        rank, axes, dtypes = (
+        ndim, axes, dtypes = (
             (3, "masks as (T, H, W)", _MASK_DTYPES)
             if self.is_mask
             else (4, "frames as (T, H, W, C)", _PICTURE_DTYPES)
         )
         is_planar = len(shape) == 4 and shape[3] > 4 and (shape[1] in (1, 3) or shape[1] < shape[3])
-        if len(shape) != rank or min(shape) < 1 or is_planar:
+        if len(shape) != ndim or min(shape) < 1 or is_planar:
             raise ReadError(
                 f"{self.name}: has shape {shape}, and must hold {axes}. Pass mask=True for masks. "
                 "For another layout, give np.load(path, mmap_mode='r') to a pipeline with layout=."

@@ -1,6 +1,7 @@
-"""The files of the decoded cache: their format, and writing them whole or not at all.
+"""The files of the decoded cache: their format, and writing them atomically.
 
-The first two are .npy arrays, and the notes are a last line of JSON.
+An entry has three parts: the frames as a .npy array, their timestamps as another, and a last line
+of JSON notes with the format's version, the source and its stamp, the shape and the rate.
 """
 
 from __future__ import annotations
@@ -23,13 +24,20 @@ import numpy as np
 import torch
 
 from clipaug.io.arrays import ArrayClip
-from clipaug.io.files import changed, open_binary, unreadable
+from clipaug.io.files import changed_error, open_binary, unreadable_error
 from clipaug.io.frames import is_frame_name
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.spec import Spec
 from clipaug.plan.stage import Region
 
-# By the Cache Directory Tagging convention, which backup tools follow. Our own searches do too.
+Shape = tuple[int, int, int, int]  # T, H, W, C
+
+_FORMAT = 1
+_HEADER_BYTES = 128
+_USUAL_NOTE_BYTES = 256
+_MOST_NOTE_BYTES = 1 << 15  # the longest path, with every byte escaped
+
+# Marks a folder as a cache, so that backup tools and our own search for videos skip it.
 CACHE_TAG = "CACHEDIR.TAG"
 _SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"
 
@@ -37,119 +45,84 @@ _SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"
 _ABANDONED_SECONDS = 3600
 
 
-@contextmanager
-def written_whole(target: Path, cache: Path) -> Iterator[BinaryIO]:
-    """Once one writer is done, others of the same target fail with OSError or replace it."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    (cache / "partial").mkdir(exist_ok=True)
-    if not (cache / CACHE_TAG).exists():
-        (cache / CACHE_TAG).write_text(_SIGNATURE)
-    partial = cache / "partial" / f"{target.stem}.{uuid.uuid4().hex}.partial"
-    try:
-        with open(partial, "xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave the name with no contents
-        os.replace(partial, target)
-    finally:
-        partial.unlink(missing_ok=True)
-    sweep(cache, target)
-
-
-def sweep(cache: Path, finished: Path | None = None) -> None:
-    """Removes what killed writers left, and what others have written of a finished file."""
-    for partial in (cache / "partial").glob("*.partial"):
-        with suppress(OSError):  # someone else was first
-            is_redundant = finished and partial.name.startswith(f"{finished.stem}.")
-            if is_redundant or time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
-                partial.unlink()
-
-
-FORMAT = 1
-
-Shape = tuple[int, int, int, int]  # T, H, W, C
-
-_HEADER_BYTES = 128
-_USUAL_NOTE_BYTES = 256
-_MOST_NOTE_BYTES = 1 << 15  # the longest path, with every byte escaped
-
-
 def stamp_of(source: str) -> str:
-    """Changes when the file does, or any frame of the folder."""
+    """A fingerprint that changes when the file does, or when any frame in the folder does."""
     try:
         status = os.stat(source)
         if not stat.S_ISDIR(status.st_mode):
             return f"{status.st_size} {status.st_mtime_ns}"
         with os.scandir(source) as entries:
-            frames = [(each.name, each.stat()) for each in entries if is_frame_name(each.name)]
+            frames = [(file.name, file.stat()) for file in entries if is_frame_name(file.name)]
     except OSError as error:
-        raise unreadable(source, error) from None
-    lines = sorted(f"{name} {own.st_size} {own.st_mtime_ns}\n" for name, own in frames)
+        raise unreadable_error(source, error) from None
+    lines = sorted(f"{name} {info.st_size} {info.st_mtime_ns}\n" for name, info in frames)
     return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
 
 
 def entry_bytes(shape: Shape) -> int:
-    """To within a few hundred."""
+    """The size of an entry's file, to within a few hundred bytes."""
     return math.prod(shape) + 8 * shape[0] + 2 * _HEADER_BYTES + _USUAL_NOTE_BYTES
 
 
-def _header(dtype: str, shape: tuple[int, ...]) -> bytes:
-    """Of a .npy array. Always the same bytes, so it is checked with no parsing, which is slow."""
+def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
+    """A .npy header with a fixed layout, so that it can be compared instead of slowly parsed."""
     fields = f"{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}}}"
     length = _HEADER_BYTES - 10
     return b"\x93NUMPY\1\0" + length.to_bytes(2, "little") + f"{fields:{length - 1}}\n".encode()
 
 
-def _first_header(shape: Shape, is_mask: bool) -> bytes:
-    return _header("|u1", shape[:3] if is_mask else shape)
+def _frames_header(shape: Shape, is_mask: bool) -> bytes:
+    return _npy_header("|u1", shape[:3] if is_mask else shape)
 
 
 def write_entry(
     file: BinaryIO, source: LazyClip, stamp: str, shape: Shape, chunks: Iterable[np.ndarray]
 ) -> None:
-    file.write(_first_header(shape, source.is_mask))
+    file.write(_frames_header(shape, source.is_mask))
     file.writelines(chunk.data for chunk in chunks)
     times = np.array([] if source.timestamps is None else source.timestamps, "<f8")
-    file.write(_header("<f8", times.shape) + times.tobytes())
-    notes = {"format": FORMAT, "source": source.name, "stamp": stamp, "shape": shape}
+    file.write(_npy_header("<f8", times.shape) + times.tobytes())
+    notes = {"format": _FORMAT, "source": source.name, "stamp": stamp, "shape": shape}
     file.write(f"\n{json.dumps(notes | {'fps': source.fps})}".encode())
 
 
 class _NewerFormat(Exception):
-    """Holds the format's number."""
+    """An entry was written by a newer clipaug. The argument is its format's version."""
 
 
 def read_entry(path: str, stamp: str, mask: bool = False) -> LazyClip | None:
-    """None for an entry that is missing, damaged or of an older source."""
+    """The entry as a clip, or None if it is missing, damaged or older than its source."""
     try:
         with open(path, "rb", buffering=0) as file:
-            return _clip_of(file, path, stamp, mask)
+            return _parse_entry(file, path, stamp, mask)
     except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
-        return None  # the notes may be anything
+        return None  # damaged notes can raise any of these
     except _NewerFormat as newer:
         raise ValueError(
-            f"{path}: was cached in format {newer}, and this clipaug reads formats up to {FORMAT}. "
-            "Upgrade clipaug, or use another cache folder."
+            f"{path}: was cached in format {newer}, and this clipaug reads formats up to "
+            f"{_FORMAT}. Upgrade clipaug, or use another cache folder."
         ) from None
 
 
-def _clip_of(file: BinaryIO, path: str, stamp: str, mask: bool) -> LazyClip | None:
-    first_header, size = file.read(_HEADER_BYTES), file.seek(0, os.SEEK_END)
+def _parse_entry(file: BinaryIO, path: str, stamp: str, mask: bool) -> LazyClip | None:
+    header, size = file.read(_HEADER_BYTES), file.seek(0, os.SEEK_END)
     file.seek(max(size - _MOST_NOTE_BYTES, 0))
     line = file.read().rpartition(b"\n")[2]
     notes = json.loads(line)
-    if notes["format"] > FORMAT:
+    if notes["format"] > _FORMAT:
         raise _NewerFormat(notes["format"])
     frames, height, width, channels = map(operator.index, notes["shape"])
     shape = frames, height, width, channels
-    if notes["stamp"] != stamp or first_header != _first_header(shape, mask) or min(shape) < 1:
+    if notes["stamp"] != stamp or header != _frames_header(shape, mask) or min(shape) < 1:
         return None
     if mask and channels != 1:
         return None
-    rest = size - len(line) - 1 - file.seek(_HEADER_BYTES + math.prod(shape)) - _HEADER_BYTES
-    if rest not in (0, 8 * frames) or file.read(_HEADER_BYTES) != _header("<f8", (rest // 8,)):
+    times_bytes = size - len(line) - 1 - file.seek(_HEADER_BYTES + math.prod(shape)) - _HEADER_BYTES
+    if times_bytes not in (0, 8 * frames) or file.read(_HEADER_BYTES) != _npy_header(
+        "<f8", (times_bytes // 8,)
+    ):
         return None
-    times = np.frombuffer(file.read(rest), "<f8") if rest else None
+    times = np.frombuffer(file.read(times_bytes), "<f8") if times_bytes else None
     fps = None if notes["fps"] is None else float(notes["fps"])
     if times is not None and not (np.isfinite(times).all() and (times[1:] >= times[:-1]).all()):
         return None
@@ -159,7 +132,7 @@ def _clip_of(file: BinaryIO, path: str, stamp: str, mask: bool) -> LazyClip | No
 
 
 class _CachedClip(ArrayClip):
-    """An array whose header is known. It pickles as any other."""
+    """An `ArrayClip` whose header need not be parsed. It pickles as a plain `ArrayClip`."""
 
     def __init__(
         self, path: str, shape: Shape, mask: bool, fps: float | None, times: np.ndarray | None
@@ -171,12 +144,14 @@ class _CachedClip(ArrayClip):
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:
         with open_binary(self.name) as file:
             is_whole = os.fstat(file.fileno()).st_size > _HEADER_BYTES + math.prod(self._shape)
-            if not is_whole or file.read(_HEADER_BYTES) != _first_header(self._shape, self.is_mask):
-                raise changed(self.name)
+            if not is_whole or file.read(_HEADER_BYTES) != _frames_header(
+                self._shape, self.is_mask
+            ):
+                raise changed_error(self.name)
             memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         pixels = np.ndarray(self._shape, np.uint8, memory, _HEADER_BYTES)
         top, bottom, left, right = region
-        # Left to guess, the kernel reads over four times as much from disk at a stride of 4.
+        # Without this advice, the OS reads over four times as much from disk at a stride of 4.
         frame_bytes, line_bytes = pixels.strides[:2]
         for index in frames if hasattr(mmap, "MADV_WILLNEED") else ():
             start = _HEADER_BYTES + index * frame_bytes + top * line_bytes
@@ -184,3 +159,34 @@ class _CachedClip(ArrayClip):
             memory.madvise(mmap.MADV_WILLNEED, start - slack, (bottom - top) * line_bytes + slack)
         part = pixels[:, top:bottom, left:right].transpose(0, 3, 1, 2)
         return [part[index] for index in frames]
+
+
+@contextmanager
+def atomic_write(target: Path, cache: Path) -> Iterator[BinaryIO]:
+    """A temporary file that becomes `target` if the block succeeds.
+
+    Several processes may write one target. Once one finishes, the others replace it or get OSError.
+    """
+    target.parent.mkdir(parents=True, exist_ok=True)
+    (cache / "partial").mkdir(exist_ok=True)
+    if not (cache / CACHE_TAG).exists():
+        (cache / CACHE_TAG).write_text(_SIGNATURE)
+    partial = cache / "partial" / f"{target.stem}.{uuid.uuid4().hex}.partial"
+    try:
+        with open(partial, "xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())  # otherwise a power cut could leave an empty entry
+        os.replace(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)
+    remove_partial_files(cache, target)
+
+
+def remove_partial_files(cache: Path, finished: Path | None = None) -> None:
+    """Removes the temporary files of killed writers, and of any other writer of `finished`."""
+    for partial in (cache / "partial").glob("*.partial"):
+        with suppress(OSError):  # another process removed it first
+            is_redundant = finished and partial.name.startswith(f"{finished.stem}.")
+            if is_redundant or time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
+                partial.unlink()

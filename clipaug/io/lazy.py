@@ -1,4 +1,4 @@
-"""What every lazy clip offers, slices of one, and a torchcodec decoder as one."""
+"""`LazyClip`, the base of all lazy clips, with slices of one and a wrapper for torchcodec."""
 
 from __future__ import annotations
 
@@ -19,9 +19,14 @@ from clipaug.plan.spec import Spec, with_length
 from clipaug.plan.stage import Region
 from clipaug.plan.text import counted
 
-# Far less than any clock's tick, and far more than the rounding of a time in seconds.
+# Tolerance in seconds: far above a float's rounding error, and far below any video clock's tick.
 _TIME_SLACK = 1e-8
 _STREAMED_FRAMES = 4
+
+_ONE_PROCESS = (
+    "A torchcodec VideoDecoder works only in the process that made it. "
+    "Make it in Dataset.__getitem__, or give clipaug.open the path."
+)
 
 
 class LazyClip(ABC):
@@ -49,10 +54,10 @@ class LazyClip(ABC):
 
     @abstractmethod
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray | torch.Tensor]:
-        """`region` of each of `frames`, which ascend, as (C, H, W) with the same strides."""
+        """Decodes `region` of the ascending `frames`, each as (C, H, W) with the same strides."""
 
     def _stream(self, frames: Sequence[int], region: Region) -> Iterator[np.ndarray | torch.Tensor]:
-        """As `_decode`, with only a few frames held at a time."""
+        """Like `_decode`, but holds only a few frames in memory at a time."""
         for start in range(0, len(frames), _STREAMED_FRAMES):
             yield from self._decode(frames[start : start + _STREAMED_FRAMES], region)
 
@@ -86,17 +91,17 @@ class LazyClip(ABC):
             given = list(indices.tolist() if hasattr(indices, "tolist") else indices)
             if bool in map(type, given):
                 raise TypeError
-            whole = [operator.index(index) for index in given]
+            numbers = [operator.index(index) for index in given]
         except TypeError:
             raise TypeError(
                 f"{self.name}: read takes whole frame numbers, such as [0, 4, 8], not {indices!r}."
             ) from None
         length = len(self)
-        for index in whole:
+        for index in numbers:
             if not -length <= index < length:
                 frames = counted(length, "frame")
                 raise IndexError(f"{self.name}: there is no frame {index} in {frames}.")
-        return [index % length for index in whole]
+        return [index % length for index in numbers]
 
     @overload
     def __getitem__(self, key: SupportsIndex) -> torch.Tensor: ...
@@ -165,8 +170,8 @@ class SubClip(LazyClip):
 
     @property
     def fps(self) -> float | None:
-        whole = self._clip.fps
-        return average_rate(self.timestamps, whole and whole / self._frames.step)
+        source_fps = self._clip.fps
+        return average_rate(self.timestamps, source_fps and source_fps / self._frames.step)
 
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray | torch.Tensor]:
         return self._clip._decode([self._frames[index] for index in frames], region)
@@ -182,7 +187,7 @@ class SubClip(LazyClip):
 
 
 def average_rate(times: np.ndarray | None, stated: float | None) -> float | None:
-    """The stated rate, which is free of the clock's rounding, unless the times contradict it."""
+    """The frame rate. `stated` has no rounding error, so it wins unless `times` contradict it."""
     if times is None or times[-1] <= times[0]:
         return stated
     steps, span = len(times) - 1, float(times[-1] - times[0])
@@ -190,20 +195,20 @@ def average_rate(times: np.ndarray | None, stated: float | None) -> float | None
 
 
 def is_decoder(source: object) -> bool:
-    # Whoever has a decoder has imported torchcodec.
+    # If torchcodec has not been imported, `source` cannot be one of its decoders.
     module = sys.modules.get("torchcodec.decoders")
     return module is not None and isinstance(source, module.VideoDecoder)
 
 
 class TorchcodecClip(LazyClip):
-    """Its length, pixels and rate are what the decoder says they are."""
+    """A torchcodec `VideoDecoder` as a lazy clip, with the decoder's length, pixels and rate."""
 
     name = "<torchcodec VideoDecoder>"
 
     def __init__(self, decoder: Any) -> None:
         self._decoder, self._lock, self._process = decoder, threading.Lock(), os.getpid()
         check_frame_size(self.name, decoder.metadata.height or 0, decoder.metadata.width or 0)
-        # Only a frame shows the device, the order of axes and the decoder's own transforms.
+        # The metadata omits the device, the axis order and any transforms, so decode a frame.
         first = self._frames([0])[0]
         self._is_packed = first.shape[0] != 3
         channels, height, width = (first.permute(2, 0, 1) if self._is_packed else first).shape
@@ -238,9 +243,3 @@ class TorchcodecClip(LazyClip):
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError(_ONE_PROCESS)
-
-
-_ONE_PROCESS = (
-    "A torchcodec VideoDecoder works only in the process that made it. "
-    "Make it in Dataset.__getitem__, or give clipaug.open the path."
-)

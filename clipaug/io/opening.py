@@ -1,4 +1,4 @@
-"""`clipaug.open`: telling what a source is."""
+"""`clipaug.open`, which identifies a source and returns the right kind of lazy clip."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from clipaug.process import imported
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _FFMPEG_NUMBER = re.compile(r"%[0-9]*d")
-_PICTURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|BM|II\*\0|MM\0\*", re.DOTALL)
+_PICTURE_MAGIC = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|BM|II\*\0|MM\0\*", re.DOTALL)
 
 
 def open(
@@ -53,49 +53,51 @@ def open(
     fps = None if fps is None else float(fps)
     if isinstance(source, LazyClip) or is_decoder(source):
         mask = mask and not getattr(source, "is_mask", False)
-        _refuse("an open clip or decoder", mask=mask, fps=fps, stream=stream, upright=not upright)
+        _refuse_options(
+            "an open clip or decoder", mask=mask, fps=fps, stream=stream, upright=not upright
+        )
         return source if isinstance(source, LazyClip) else TorchcodecClip(source)
 
-    name, found = _resolved(source)
+    name, found = _resolve_source(source)
     clip: LazyClip
     if isinstance(found, list):
-        _refuse(f"frames ({name})", stream=stream)
+        _refuse_options(f"frames ({name})", stream=stream)
         clip = FramesClip(
             found, name=name, mask=mask, fps=fps, upright=upright, reduce_to=reduce_to
         )
     elif isinstance(found, str) and found.lower().endswith(".npy"):
-        _refuse(f"an array ({name})", stream=stream)
+        _refuse_options(f"an array ({name})", stream=stream)
         clip = ArrayClip(found, mask=mask, fps=fps)
     else:
-        _refuse(f"a video ({name})", mask=mask, fps=fps)
+        _refuse_options(f"a video ({name})", mask=mask, fps=fps)
         video = imported("clipaug.io.video")
         clip = video.VideoClip(found, stream=stream, upright=upright, threads=int(threads))
     len(clip)  # reads the header, so that a bad source fails here
     return clip
 
 
-def _check_numbers(fps: object, **whole: tuple[object, int]) -> None:
+def _check_numbers(fps: object, **integers: tuple[object, int]) -> None:
     if fps is not None and not (isinstance(fps, numbers.Real) and 0 < float(fps) < math.inf):
         raise ValueError(f"open: fps must be a positive number, not {fps!r}.")
-    for option, (value, least) in whole.items():
+    for option, (value, least) in integers.items():
         is_valid = isinstance(value, numbers.Integral) and int(value) >= least
         if isinstance(value, bool) or not (is_valid or (value is None and option != "threads")):
             raise ValueError(f"open: {option} must be a whole number from {least}, not {value!r}.")
 
 
-def _refuse(what: str, **options: object) -> None:
+def _refuse_options(what: str, **options: object) -> None:
     for option, value in options.items():
         if value is not None and value is not False:
             raise ValueError(f"open: {option}= does not apply to {what}. Leave it out.")
 
 
-def _resolved(source: Any) -> tuple[str, Encoded | list[Encoded]]:
+def _resolve_source(source: Any) -> tuple[str, Encoded | list[Encoded]]:
     """A name for the source, and either its one file or its frames."""
-    encoded = _encoded(source)
+    encoded = _as_encoded(source)
     if encoded is None:
-        return _listed(source)
+        return _resolve_frame_list(source)
     if isinstance(encoded, bytes):
-        return name_of(encoded), [encoded] if _PICTURE.match(encoded) else encoded
+        return name_of(encoded), [encoded] if _PICTURE_MAGIC.match(encoded) else encoded
     if os.path.isdir(encoded):
         return encoded, [*frames_in(encoded)]
     if os.path.lexists(encoded):
@@ -108,14 +110,14 @@ def _resolved(source: Any) -> tuple[str, Encoded | list[Encoded]]:
     raise MissingFile(f"{encoded}: {problem}.")
 
 
-def _listed(source: Any) -> tuple[str, list[Encoded]]:
+def _resolve_frame_list(source: Any) -> tuple[str, list[Encoded]]:
     is_ordered = isinstance(source, Iterable) and not isinstance(source, set | frozenset | dict)
     frames: list[Encoded] = []
-    for each in source if is_ordered else [source]:
-        if (encoded := _encoded(each)) is None:
+    for frame in source if is_ordered else [source]:
+        if (encoded := _as_encoded(frame)) is None:
             raise TypeError(
                 f"open takes a path, bytes, a binary file, a list of those or a torchcodec "
-                f"VideoDecoder, not {type(each).__name__}. Decoded frames need no opening: "
+                f"VideoDecoder, not {type(frame).__name__}. Decoded frames need no opening: "
                 "pass them straight to a pipeline."
             )
         frames.append(encoded)
@@ -124,7 +126,8 @@ def _listed(source: Any) -> tuple[str, list[Encoded]]:
     return f"<{counted(len(frames), 'frame')} from {name_of(frames[0])}>", frames
 
 
-def _encoded(source: Any) -> Encoded | None:
+def _as_encoded(source: Any) -> Encoded | None:
+    """An absolute path or the file's bytes, or None if `source` is not a single file."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
     if isinstance(source, str | os.PathLike):
@@ -138,7 +141,7 @@ def _encoded(source: Any) -> Encoded | None:
         return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
     if not hasattr(source, "read") or isinstance(source, LazyClip):
         return None
-    # One position cannot be shared among threads and processes, so the contents are taken.
+    # Threads and processes cannot share a file object's position, so it is read whole.
     if getattr(source, "seekable", bool)():
         source.seek(0)
     if isinstance(source.read(0), str):

@@ -1,4 +1,4 @@
-"""What results with a table and a chart share, and the extra that charts and widgets need."""
+"""The base class of reports with tables and a chart, and helpers for drawing the charts."""
 
 from __future__ import annotations
 
@@ -18,42 +18,6 @@ if TYPE_CHECKING:
 _DPI = 90
 
 
-def needs(module: str, what: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            f"{what} needs {module.split('.')[0]}. In clipaug's folder, run: "
-            'pip install -e ".[notebook]"'
-        ) from error
-
-
-def _png(figure: Figure) -> bytes:
-    figure.savefig(file := io.BytesIO(), format="png", dpi=_DPI, facecolor="white")
-    return file.getvalue()
-
-
-@cache
-def _showing(base: type) -> Any:
-    """Jupyter shows a plain Figure only once pyplot has been used."""
-    return type("Figure", (base,), {"_repr_png_": _png})
-
-
-def new_figure(width: float, height: float) -> Figure:
-    kind = _showing(needs("matplotlib.figure", "A chart").Figure)
-    figure: Figure = kind(figsize=(width, height), layout="constrained")
-    return figure
-
-
-def bars(axes: Any, labels: Sequence[str], values: Sequence[float], texts: Sequence[str]) -> None:
-    """One for each label, from the top down."""
-    axes.bar_label(axes.barh(range(len(labels)), values), texts, padding=3, fontsize=9)
-    axes.set_yticks(range(len(labels)), labels, fontsize=9, parse_math=False)
-    axes.invert_yaxis()
-    axes.margins(x=0.12)
-    axes.spines[["top", "right"]].set_visible(False)
-
-
 class Table(NamedTuple):
     title: str
     header: Sequence[str]
@@ -65,8 +29,8 @@ class Table(NamedTuple):
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = (
             "  ".join(
-                text.rjust(width) if at in self.numbers else text.ljust(width)
-                for at, (text, width) in enumerate(zip(row, widths, strict=True))
+                text.rjust(width) if position in self.numbers else text.ljust(width)
+                for position, (text, width) in enumerate(zip(row, widths, strict=True))
             ).rstrip()
             for row in rows
         )
@@ -94,3 +58,40 @@ class Report(ABC):
         except ImportError as error:
             chart = html_text(str(error))
         return f'<div style="display:flex;flex-wrap:wrap;gap:0 3em">{tables}</div>{chart}'
+
+
+def needs(module: str, what: str) -> Any:
+    """Imports a module of the notebook extra. The error says that `what` needs it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"{what} needs {module.split('.')[0]}. In clipaug's folder, run: "
+            'pip install -e ".[notebook]"'
+        ) from error
+
+
+def _png(figure: Figure) -> bytes:
+    figure.savefig(file := io.BytesIO(), format="png", dpi=_DPI, facecolor="white")
+    return file.getvalue()
+
+
+@cache
+def _with_png_repr(base: type) -> Any:
+    """A Figure subclass that Jupyter displays. A plain Figure shows only once pyplot is in use."""
+    return type("Figure", (base,), {"_repr_png_": _png})
+
+
+def new_figure(width: float, height: float) -> Figure:
+    figure_class = _with_png_repr(needs("matplotlib.figure", "A chart").Figure)
+    figure: Figure = figure_class(figsize=(width, height), layout="constrained")
+    return figure
+
+
+def bars(axes: Any, labels: Sequence[str], values: Sequence[float], texts: Sequence[str]) -> None:
+    """Draws a horizontal bar for each label, from the top down, with `texts` at their ends."""
+    axes.bar_label(axes.barh(range(len(labels)), values), texts, padding=3, fontsize=9)
+    axes.set_yticks(range(len(labels)), labels, fontsize=9, parse_math=False)
+    axes.invert_yaxis()
+    axes.margins(x=0.12)
+    axes.spines[["top", "right"]].set_visible(False)

@@ -33,98 +33,9 @@ from clipaug.process import set_thread_share
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.containers import Compose
 
-
-def settle(device: torch.device | None) -> None:
-    if device and device.type != "cpu" and torch.accelerator.is_available():
-        torch.accelerator.synchronize(device)
-
-
-class _Clock:
-    def __init__(self, device: torch.device | None) -> None:
-        self.seconds = dict.fromkeys(("read", "decode", "augment", "transfer"), 0.0)
-        self.device = device
-
-    @contextmanager
-    def during(self, phase: str) -> Iterator[None]:
-        """What an inner phase takes is left out."""
-        start, inner = perf_counter(), sum(self.seconds.values())
-        yield
-        settle(self.device)
-        self.seconds[phase] += perf_counter() - start - (sum(self.seconds.values()) - inner)
-
-
-class _TimedClip(SubClip):
-    def __init__(self, clip: LazyClip, clock: _Clock) -> None:
-        super().__init__(clip, range(len(clip)))
-        self._clock = clock
-
-    def _decode(self, frames: Sequence[int], region: Region) -> Sequence[Any]:
-        with self._clock.during("decode"):
-            return super()._decode(frames, region)
-
-
-def _time_batch(loader: ClipLoader, maker: Fetcher, task: Task, clock: _Clock) -> None:
-    setup, device = loader.setup, loader.device
-    with clock.during("augment"):
-        made = maker(task)
-    with clock.during("transfer"):
-        if setup.num_workers and setup.worker_type == "processes":
-            made = pickle.loads(ForkingPickler.dumps(made))
-        if device:
-            made = moved(made.pin_memory() if device.type == "cuda" else made, device)
-    with clock.during("augment"):
-        maker.finish(made)
-
-
-class _TimedDataset:
-    def __init__(self, dataset: Any, clock: _Clock) -> None:
-        self.dataset, self.clock = dataset, clock
-        self.stream = iter(dataset) if is_stream(dataset) else None
-
-    def _timed(self, value: Any) -> Any:
-        return _TimedClip(value, self.clock) if isinstance(value, LazyClip) else value
-
-    def _load(self, index: Any, finish: Any) -> Any:
-        def augment(sample: Any) -> Any:
-            sample = with_leaves(sample, self._timed)
-            with self.clock.during("augment"):
-                return finish(sample)
-
-        with self.clock.during("read"):
-            if self.stream is None:
-                return load(self.dataset, index, augment)
-            if (sample := next(self.stream, self)) is self:
-                self.stream = iter(self.dataset)
-                sample = next(self.stream)
-            return augment(sample)
-
-
-def _indices(loader: ClipLoader) -> Iterator[Any]:
-    if is_stream(loader.dataset):
-        return itertools.count()
-    if loader._sampler is not None:
-        return itertools.cycle(loader._sampler)
-    return map(int, itertools.cycle(permutation(len(loader.dataset), 0, 0)))
-
-
-def seconds_per_clip(loader: ClipLoader, seconds: float) -> dict[str, float]:
-    clock, indices, count = _Clock(loader.device), _indices(loader), 0
-    split = loader.setup.split
-    maker = Fetcher(loader.dataset, loader.transform, loader.collate_fn, split, False)
-    is_sliced = maker.table and loader.transform is None
-    maker.load = _TimedDataset(loader.dataset, clock)._load
-    before, start = set_thread_share(1), perf_counter()
-    try:
-        while not count or perf_counter() - start < seconds:
-            task = Task(0, count, [*itertools.islice(indices, loader.batch_size)])
-            _time_batch(loader, maker, task, clock)
-            count += loader.batch_size
-    finally:
-        set_thread_share(before)
-    if is_sliced:  # which is all reading
-        clock.seconds.update(read=clock.seconds["augment"], augment=0.0)
-    return {phase: total / count for phase, total in clock.seconds.items()}
-
+_SEARCHED = ("num_workers", "worker_type", "threads_per_worker", "split")
+_MOST_WORKERS = 32
+_MOST_SPLITS = 4
 
 _ADVICE = {
     "read": "Use faster storage, or do less in the dataset's __getitem__.",
@@ -144,7 +55,7 @@ class Trial:
 @dataclass(frozen=True, repr=False)
 class Tuning:
     trials: Sequence[Trial]  # the first is what "auto" chooses
-    seconds: Mapping[str, float]  # that one thread spends on a clip, for each phase
+    seconds: Mapping[str, float]  # one thread's time for a clip, by phase
     given: Mapping[str, Any]  # the plain arguments that every trial had
 
     @property
@@ -198,107 +109,6 @@ class Tuning:
         )
 
 
-_SEARCHED = ("num_workers", "worker_type", "threads_per_worker", "split")
-_MOST_WORKERS = 32
-_MOST_SPLITS = 4
-
-
-class _Setting(NamedTuple):
-    num_workers: int
-    worker_type: str
-    threads_per_worker: int
-    split: Split
-    backend: str
-
-    @classmethod
-    def of(cls, setup: Setup, backend: str) -> _Setting:
-        kind = setup.worker_type if setup.num_workers else "threads"
-        return cls(setup.num_workers, kind, setup.threads_per_worker, setup.split, backend)
-
-
-def _by_workers(best: _Setting, situation: Situation, _: Any) -> Iterator[_Setting]:
-    if situation.kind == "device":
-        return
-    most = min(situation.cores, _MOST_WORKERS)
-    yield _Setting.of(choose(situation, 0), best.backend)
-    # One more than the cores pays where workers wait for storage.
-    for count in sorted({1, max(most // 4, 1), max(most // 2, 1), most, most + 1}):
-        # A user's dataset may share a file position, and then gives wrong samples on threads.
-        if count == 1 or situation.kind != "other":
-            yield _Setting.of(choose(situation, count, "threads"), best.backend)
-        # Several processes would each give all of a stream that does not split itself.
-        is_sound = situation.kind != "stream" or count == 1
-        if is_sound and situation.shared_memory >= LEAST_SHARED_MEMORY:
-            yield _Setting.of(choose(situation, count, "processes"), best.backend)
-
-
-def _by_threads(best: _Setting, situation: Situation, transform: Any) -> Iterator[_Setting]:
-    if transform is not None and situation.kind != "device":
-        for count in (1, min(2 * best.threads_per_worker, situation.cores)):
-            yield best._replace(threads_per_worker=count)
-
-
-def _by_split(best: _Setting, situation: Situation, transform: Any) -> Iterator[_Setting]:
-    if not situation.can_split or situation.kind == "device":
-        return
-    yield from (best._replace(split=split) for split in ("auto", None))
-    if not situation.to_cpu and isinstance(transform, Compose):
-        for split in range(min(len(transform.transforms), _MOST_SPLITS)):
-            try:
-                transform.split(split)
-            except ValueError:  # a step that needs the whole batch
-                return
-            yield best._replace(split=split)
-
-
-def _by_backend(best: _Setting, situation: Situation, transform: Any) -> Iterator[_Setting]:
-    pipeline = as_pipeline(transform)
-    if isinstance(pipeline, Compose) and pipeline._pipeline().backend == "auto":
-        yield best._replace(backend="torch")
-
-
-_STAGES = (_by_workers, _by_threads, _by_split, _by_backend)
-
-
-def _sizes(loader: ClipLoader) -> Generator[int]:
-    """Of each batch, for as many epochs as are asked for. A stream's count as full."""
-    length = loader._length()
-    while True:
-        done = 0
-        for _ in loader:
-            size = loader.batch_size if length is None else min(loader.batch_size, length - done)
-            done += size
-            yield size
-        if not done:
-            raise ValueError(
-                "tune: the dataset gives no batch. Check it, batch_size and drop_last."
-            )
-
-
-def _clips_per_second(loader: ClipLoader, seconds: float) -> float:
-    # Workers deliver in rounds, so only whole ones count. The first starts them.
-    turn, clips = max(loader.setup.num_workers, 1), 0
-    with loader, closing(_sizes(loader)) as sizes:
-        sum(itertools.islice(sizes, turn))
-        settle(loader.device)
-        start, rounds = perf_counter(), 0
-        while rounds < 2 or perf_counter() - start < seconds:
-            clips, rounds = clips + sum(itertools.islice(sizes, turn)), rounds + 1
-        settle(loader.device)
-        return clips / (perf_counter() - start)
-
-
-def _trial(base: ClipLoader, given: dict[str, Any], setting: _Setting, seconds: float) -> Trial:
-    options, transform = setting._asdict(), base.transform
-    if options.pop("backend") == "torch" and isinstance(transform, Compose):
-        transform = copy.copy(transform)
-        transform.backend = "torch"
-    if setting.worker_type == "processes":
-        options["persistent_workers"] = True
-    loader = ClipLoader(base.dataset, transform, **{"shard": "off", "seed": 0, **given, **options})
-    return Trial(options, setting.backend, _clips_per_second(loader, seconds))
-
-
 def tune(
     dataset: Any,
     transform: Callable[[Any], Any] | None = None,
@@ -334,15 +144,15 @@ def tune(
         trials: dict[_Setting, Trial] = {}
         with tqdm(desc="Tuning", unit=" trials", leave=False, disable=not verbose or None) as bar:
             for number, stage in enumerate(_STAGES):
-                new = dict.fromkeys([best, *stage(best, situation, transform)]).keys()
-                bar.total = len(new | trials.keys()) + len(_STAGES) - number
-                for setting in [each for each in new if each not in trials]:
-                    if not trials:  # so that the first pays for no cold cache that the others skip
-                        _trial(base, given, setting, seconds / 2)
-                    trials[setting] = _trial(base, given, setting, seconds)
+                candidates = dict.fromkeys([best, *stage(best, situation, transform)]).keys()
+                bar.total = len(candidates | trials.keys()) + len(_STAGES) - number
+                for setting in [candidate for candidate in candidates if candidate not in trials]:
+                    if not trials:  # warm the caches, so that the first trial is not penalised
+                        _run_trial(base, given, setting, seconds / 2)
+                    trials[setting] = _run_trial(base, given, setting, seconds)
                     bar.update()
-                best = max(trials, key=lambda each: trials[each].clips_per_second)
-            phases = seconds_per_clip(base, seconds)
+                best = max(trials, key=lambda tried: trials[tried].clips_per_second)
+            phases = _seconds_per_clip(base, seconds)
 
     given["device"] = base.device and str(base.device)
     plain = {name: value for name, value in given.items() if isinstance(value, int | float | str)}
@@ -350,3 +160,198 @@ def tune(
     if verbose:
         print(result)
     return result
+
+
+class _Setting(NamedTuple):
+    num_workers: int
+    worker_type: str
+    threads_per_worker: int
+    split: Split
+    backend: str
+
+    @classmethod
+    def of(cls, setup: Setup, backend: str) -> _Setting:
+        kind = setup.worker_type if setup.num_workers else "threads"
+        return cls(setup.num_workers, kind, setup.threads_per_worker, setup.split, backend)
+
+
+def _vary_workers(best: _Setting, situation: Situation, _: Any) -> Iterator[_Setting]:
+    if situation.kind == "device":
+        return
+    most = min(situation.cores, _MOST_WORKERS)
+    yield _Setting.of(choose(situation, 0), best.backend)
+    # One more than the cores pays where workers wait for storage.
+    for count in sorted({1, max(most // 4, 1), max(most // 2, 1), most, most + 1}):
+        # A user's dataset may share a file position, and then gives wrong samples on threads.
+        if count == 1 or situation.kind != "other":
+            yield _Setting.of(choose(situation, count, "threads"), best.backend)
+        # Each process would yield the whole of a stream that does not shard itself.
+        is_safe = situation.kind != "stream" or count == 1
+        if is_safe and situation.shared_memory >= LEAST_SHARED_MEMORY:
+            yield _Setting.of(choose(situation, count, "processes"), best.backend)
+
+
+def _vary_threads(best: _Setting, situation: Situation, transform: Any) -> Iterator[_Setting]:
+    if transform is not None and situation.kind != "device":
+        for count in (1, min(2 * best.threads_per_worker, situation.cores)):
+            yield best._replace(threads_per_worker=count)
+
+
+def _vary_split(best: _Setting, situation: Situation, transform: Any) -> Iterator[_Setting]:
+    if not situation.can_split or situation.kind == "device":
+        return
+    yield from (best._replace(split=split) for split in ("auto", None))
+    if not situation.to_cpu and isinstance(transform, Compose):
+        for split in range(min(len(transform.transforms), _MOST_SPLITS)):
+            try:
+                transform.split(split)
+            except ValueError:  # a step that needs the whole batch
+                return
+            yield best._replace(split=split)
+
+
+def _vary_backend(best: _Setting, situation: Situation, transform: Any) -> Iterator[_Setting]:
+    pipeline = as_pipeline(transform)
+    if isinstance(pipeline, Compose) and pipeline._pipeline().backend == "auto":
+        yield best._replace(backend="torch")
+
+
+# The search is greedy: each stage varies one thing about the best setting so far.
+_STAGES = (_vary_workers, _vary_threads, _vary_split, _vary_backend)
+
+
+def _run_trial(base: ClipLoader, given: dict[str, Any], setting: _Setting, seconds: float) -> Trial:
+    options, transform = setting._asdict(), base.transform
+    if options.pop("backend") == "torch" and isinstance(transform, Compose):
+        transform = copy.copy(transform)
+        transform.backend = "torch"
+    if setting.worker_type == "processes":
+        options["persistent_workers"] = True
+    loader = ClipLoader(base.dataset, transform, **{"shard": "off", "seed": 0, **given, **options})
+    return Trial(options, setting.backend, _clips_per_second(loader, seconds))
+
+
+def _clips_per_second(loader: ClipLoader, seconds: float) -> float:
+    # Workers deliver a batch each per round, so whole rounds are timed, after one to warm up.
+    per_round, clips = max(loader.setup.num_workers, 1), 0
+    with loader, closing(_batch_sizes(loader)) as sizes:
+        sum(itertools.islice(sizes, per_round))
+        settle(loader.device)
+        start, rounds = perf_counter(), 0
+        while rounds < 2 or perf_counter() - start < seconds:
+            clips, rounds = clips + sum(itertools.islice(sizes, per_round)), rounds + 1
+        settle(loader.device)
+        return clips / (perf_counter() - start)
+
+
+def _batch_sizes(loader: ClipLoader) -> Generator[int]:
+    """Runs the loader for ever, and yields each batch's size. With no length, all count as full."""
+    length = loader._length()
+    while True:
+        done = 0
+        for _ in loader:
+            size = loader.batch_size if length is None else min(loader.batch_size, length - done)
+            done += size
+            yield size
+        if not done:
+            raise ValueError(
+                "tune: the dataset gives no batch. Check it, batch_size and drop_last."
+            )
+
+
+def settle(device: torch.device | None) -> None:
+    """Waits for the device's queued work, so that a timing includes it."""
+    if device and device.type != "cpu" and torch.accelerator.is_available():
+        torch.accelerator.synchronize(device)
+
+
+def _seconds_per_clip(loader: ClipLoader, seconds: float) -> dict[str, float]:
+    """The seconds that one thread spends on a clip in each phase."""
+    clock, indices, count = _PhaseClock(loader.device), _indices(loader), 0
+    split = loader.setup.split
+    fetcher = Fetcher(loader.dataset, loader.transform, loader.collate_fn, split, False)
+    is_sliced = fetcher.table and loader.transform is None
+    fetcher.load = _TimedDataset(loader.dataset, clock)._load
+    before, start = set_thread_share(1), perf_counter()
+    try:
+        while not count or perf_counter() - start < seconds:
+            task = Task(0, count, [*itertools.islice(indices, loader.batch_size)])
+            _time_batch(loader, fetcher, task, clock)
+            count += loader.batch_size
+    finally:
+        set_thread_share(before)
+    if is_sliced:  # slicing a table is all reading
+        clock.seconds.update(read=clock.seconds["augment"], augment=0.0)
+    return {phase: total / count for phase, total in clock.seconds.items()}
+
+
+def _indices(loader: ClipLoader) -> Iterator[Any]:
+    if is_stream(loader.dataset):
+        return itertools.count()
+    if loader._sampler is not None:
+        return itertools.cycle(loader._sampler)
+    return map(int, itertools.cycle(permutation(len(loader.dataset), 0, 0)))
+
+
+def _time_batch(loader: ClipLoader, fetcher: Fetcher, task: Task, clock: _PhaseClock) -> None:
+    setup, device = loader.setup, loader.device
+    with clock.during("augment"):
+        batch = fetcher(task)
+    with clock.during("transfer"):
+        if setup.num_workers and setup.worker_type == "processes":
+            batch = pickle.loads(ForkingPickler.dumps(batch))
+        if device:
+            batch = moved(batch.pin_memory() if device.type == "cuda" else batch, device)
+    with clock.during("augment"):
+        fetcher.finish(batch)
+
+
+class _PhaseClock:
+    def __init__(self, device: torch.device | None) -> None:
+        self.seconds = dict.fromkeys(("read", "decode", "augment", "transfer"), 0.0)
+        self.device = device
+
+    @contextmanager
+    def during(self, phase: str) -> Iterator[None]:
+        """Adds the block's time to `phase`, less the time of any phases nested in it."""
+        start, inner = perf_counter(), sum(self.seconds.values())
+        yield
+        settle(self.device)
+        self.seconds[phase] += perf_counter() - start - (sum(self.seconds.values()) - inner)
+
+
+class _TimedClip(SubClip):
+    """Counts the time spent decoding a clip as "decode"."""
+
+    def __init__(self, clip: LazyClip, clock: _PhaseClock) -> None:
+        super().__init__(clip, range(len(clip)))
+        self._clock = clock
+
+    def _decode(self, frames: Sequence[int], region: Region) -> Sequence[Any]:
+        with self._clock.during("decode"):
+            return super()._decode(frames, region)
+
+
+class _TimedDataset:
+    """Stands in for a fetcher's `load`, to time reading apart from decoding and augmenting."""
+
+    def __init__(self, dataset: Any, clock: _PhaseClock) -> None:
+        self.dataset, self.clock = dataset, clock
+        self.stream = iter(dataset) if is_stream(dataset) else None
+
+    def _timed(self, value: Any) -> Any:
+        return _TimedClip(value, self.clock) if isinstance(value, LazyClip) else value
+
+    def _load(self, index: Any, finish: Any) -> Any:
+        def augment(sample: Any) -> Any:
+            sample = with_leaves(sample, self._timed)
+            with self.clock.during("augment"):
+                return finish(sample)
+
+        with self.clock.during("read"):
+            if self.stream is None:
+                return load(self.dataset, index, augment)
+            if (sample := next(self.stream, self)) is self:
+                self.stream = iter(self.dataset)
+                sample = next(self.stream)
+            return augment(sample)

@@ -24,23 +24,30 @@ from clipaug.engine.keys import distributed_rank
 from clipaug.plan.random import extend_key, make_key
 from clipaug.transforms.arguments import Arguments
 
-# A state means the same only while `order.py` gives the same order for it.
-STATE_FORMAT = 1
+# Raise this if a saved state would no longer resume with the same order of samples.
+_STATE_FORMAT = 1
 LARGEST = (1 << 63) - 1
+
+Shard = Literal["auto", "pad", "exact", "off"]
+SHARDS = ("auto", "pad", "exact", "off")
+
+_Entry = tuple[Any, int, Any]  # (index, how often it came before, a stream's sample)
 
 
 @dataclass
 class Place:
-    """Its fields are the stored form."""
+    """A position in an epoch. `ClipLoader.state_dict()` saves these fields by name."""
 
     seed: int
     order_seed: int
     epoch: int
-    position: int = 0  # in the epoch's order, before ranks share it out
+    position: int = 0  # samples consumed, by all ranks together
     finished: bool = False
 
 
 class Progress:
+    """A loader's seed, next epoch and position, which it saves and restores."""
+
     def __init__(self, seed: int, all_ranks_agree: bool) -> None:
         self.seed, self.next_epoch = seed, 0
         self._order_seed = seed if all_ranks_agree else None
@@ -51,131 +58,81 @@ class Progress:
         self.next_epoch = Arguments("ClipLoader").integer("epoch", epoch, 0, LARGEST)
         self._reached = None
 
-    def _next_place(self, ranks: int) -> Place:
+    def _next_cursor(self, ranks: int) -> Place:
         if self._loaded and self._loaded.epoch == self.next_epoch:
             return Place(**asdict(self._loaded))
         # Ranks cannot agree on a drawn seed without a collective call, which might never return.
-        unstated = self.seed if ranks == 1 else 0
-        order_seed = unstated if self._order_seed is None else self._order_seed
+        default_seed = self.seed if ranks == 1 else 0
+        order_seed = default_seed if self._order_seed is None else self._order_seed
         return Place(self.seed, order_seed, self.next_epoch)
 
     def begin(self, ranks: int) -> Place:
-        """Where an epoch starts. Its loop keeps that up to date."""
-        self._reached = place = self._next_place(ranks)
-        self._loaded, self.next_epoch = None, place.epoch + 1
-        return place
+        """Starts an epoch, and returns its cursor. The caller advances that as batches go out."""
+        self._reached = cursor = self._next_cursor(ranks)
+        self._loaded, self.next_epoch = None, cursor.epoch + 1
+        return cursor
 
     def state(self, ranks: int, length: int | None) -> dict[str, Any]:
-        place = self._reached or self._next_place(ranks)
-        return {"format": STATE_FORMAT, "length": length, **asdict(place)}
+        cursor = self._reached or self._next_cursor(ranks)
+        return {"format": _STATE_FORMAT, "length": length, **asdict(cursor)}
 
     def load(self, state: Mapping[str, Any], length: int | None) -> None:
         check, names = Arguments("ClipLoader"), [field.name for field in fields(Place)]
         if not isinstance(state, Mapping) or "format" not in state:
             check.refuse("the state", "what state_dict() gave", state)
-        if check.integer("the state's format", state["format"]) > STATE_FORMAT:
+        if check.integer("the state's format", state["format"]) > _STATE_FORMAT:
             raise ValueError(
                 f"ClipLoader: this state has format {state['format']}, and this clipaug reads up "
-                f"to {STATE_FORMAT}. Upgrade clipaug."
+                f"to {_STATE_FORMAT}. Upgrade clipaug."
             )
         if not state.keys() >= {"length", *names}:
             check.refuse("the state", "all that state_dict() gave", state)
         for name in ("epoch", "position"):
             check.integer(f"the state's {name}", state[name], 0, LARGEST)
-        place = Place(**{name: state[name] for name in names})
-        if place.position and not place.finished and state["length"] != length:
+        cursor = Place(**{name: state[name] for name in names})
+        if cursor.position and not cursor.finished and state["length"] != length:
             raise ValueError(
                 f"ClipLoader: this state is from the middle of an epoch over {state['length']} "
                 f"samples, and the dataset has {length}. Load it with the same dataset, or start "
                 "an epoch with set_epoch()."
             )
-        self.seed, self._order_seed = place.seed, place.order_seed
-        self.next_epoch = place.epoch + place.finished
-        self._reached = self._loaded = place
-
-
-def seed_generators(seed: Sequence[int]) -> None:
-    # All three are Mersenne Twisters, which would give the same numbers for the same seed.
-    key = make_key(seed)
-    torch.default_generator.manual_seed(extend_key(key, 0))
-    random.seed(extend_key(key, 1))
-    # Seeded with a list, since an int holds only 32 bits here.
-    np.random.seed(divmod(extend_key(key, 2), 1 << 32))
-
-
-@contextmanager
-def kept_generators() -> Iterator[None]:
-    states = torch.get_rng_state(), random.getstate(), np.random.get_state()
-    try:
-        yield
-    finally:
-        torch.set_rng_state(states[0])
-        random.setstate(states[1])
-        np.random.set_state(states[2])
-
-
-Shard = Literal["auto", "pad", "exact", "off"]
-SHARDS = ("auto", "pad", "exact", "off")
-
-_Entry = tuple[Any, int, Any]  # an index, how often it came before, and a stream's sample
+        self.seed, self._order_seed = cursor.seed, cursor.order_seed
+        self.next_epoch = cursor.epoch + cursor.finished
+        self._reached = self._loaded = cursor
 
 
 class Task(NamedTuple):
-    """One batch to make."""
+    """The samples and seeds of one batch."""
 
     seed: int
     epoch: int
     indices: Any  # a range, an array or a list
-    repeats: Sequence[int] | None = None  # None if all are 0
-    samples: Sequence[Any] | None = None  # those of a stream, which has been read already
+    repeats: Sequence[int] | None = None  # how often each index came before; None if never
+    samples: Sequence[Any] | None = None  # a stream's samples, which are already read
 
     def listed(self) -> list[Any]:
         return self.indices.tolist() if isinstance(self.indices, np.ndarray) else [*self.indices]
 
     def seeds(self) -> list[tuple[int, ...]]:
         pairs = zip(self.listed(), self.repeats or itertools.repeat(0), strict=False)
-        return [(self.seed, self.epoch, _number(index), repeat) for index, repeat in pairs]
+        return [(self.seed, self.epoch, _index_as_int(index), repeat) for index, repeat in pairs]
 
 
-def _number(index: Any) -> int:
-    """A sampler may give any key that its dataset takes."""
+def _index_as_int(index: Any) -> int:
+    """An integer to seed with. A sampler may give any key that its dataset takes."""
     return index if isinstance(index, int) else zlib.crc32(repr(index).encode())
 
 
-def _as_it_is_now(sample: Any) -> Any:
-    """A stream may go on changing a list that it has given, such as a sliding window of frames."""
-    if type(sample) is dict:
-        return {key: _as_it_is_now(value) for key, value in sample.items()}
-    return type(sample)(map(_as_it_is_now, sample)) if type(sample) in (list, tuple) else sample
-
-
-def world_size() -> int:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return torch.distributed.get_world_size()
-    size = os.environ.get("WORLD_SIZE", "")
-    return max(int(size), 1) if size.isdecimal() and "RANK" in os.environ else 1
-
-
-def permutation(length: int, seed: int, epoch: int) -> np.ndarray:
-    """Sorts random bits, whose stream NumPy keeps from release to release, unlike its shuffles."""
-    bits = np.uint64(length.bit_length())
-    keys = np.random.PCG64(make_key((seed, epoch))).random_raw(length)
-    keys <<= bits
-    keys |= np.arange(length, dtype=np.uint64)
-    keys.sort()
-    keys &= np.uint64((1 << length.bit_length()) - 1)
-    return keys.view(np.int64)
-
-
 class EpochSampler(NamedTuple):
-    """How an order is cut into batches. Of each `stride` samples, a rank takes every `ranks`-th."""
+    """Cuts an epoch into batches. Of each `stride` samples, a rank takes every `ranks`-th."""
 
     batch_size: int
     drop_last: bool
     pads: bool
     rank: int = 0
     ranks: int = 1
-    # For an order that is this rank's alone, and may share indices with those of the others.
+    # Set in place of the two above when each rank has an order of its own. Ranks may then meet the
+    # same index, and these keep their seeds apart.
     own_rank: int = 0
     own_ranks: int = 1
 
@@ -192,125 +149,113 @@ class EpochSampler(NamedTuple):
         return self.batch_size * self.ranks
 
     def _end(self, length: int, start: int) -> int:
-        left = max(length - start, 0)
+        """Where the order ends, after dropping the last batch or padding it."""
+        remaining = max(length - start, 0)
         if self.drop_last:
-            return start + left - left % self.stride
-        return start + left + (-left % self.ranks if self.pads else 0)
+            return start + remaining - remaining % self.stride
+        return start + remaining + (-remaining % self.ranks if self.pads else 0)
 
     def count(self, length: int, start: int = 0) -> int:
         return len(range(start + self.rank, self._end(length, start), self.stride))
 
-    def of_range(self, length: int, shuffle: bool, place: Place) -> Iterator[Task]:
-        seed, epoch, end = place.seed, place.epoch, self._end(length, place.position)
-        order = permutation(length, place.order_seed, epoch) if shuffle else range(length)
+    def of_range(self, length: int, shuffle: bool, cursor: Place) -> Iterator[Task]:
+        seed, epoch, end = cursor.seed, cursor.epoch, self._end(length, cursor.position)
+        order = permutation(length, cursor.order_seed, epoch) if shuffle else range(length)
         stride, ranks = self.stride, self.ranks
         repeats = [self.own_rank] * self.batch_size if self.own_rank else None
-        for first in range(place.position + self.rank, end, stride):
+        for first in range(cursor.position + self.rank, end, stride):
             stop = min(first + stride, end)
             if stop <= length:
                 yield Task(seed, epoch, order[first:stop:ranks], repeats)
-            else:  # padded from the order's start
-                own = range(first, stop, ranks)
-                indices = [int(order[at % length]) for at in own]
-                yield Task(seed, epoch, indices, [at // length for at in own])
+            else:  # pad by wrapping round to the start of the order
+                positions = range(first, stop, ranks)
+                indices = [int(order[position % length]) for position in positions]
+                yield Task(seed, epoch, indices, [position // length for position in positions])
 
-    def of_sampler(self, sampler: Iterable[Any], place: Place) -> Iterator[Task]:
+    def of_sampler(self, sampler: Iterable[Any], cursor: Place) -> Iterator[Task]:
         with kept_generators():  # torch's samplers draw all that they need at their first index
-            seed_generators((place.order_seed, place.epoch, self.own_rank))
+            seed_generators((cursor.order_seed, cursor.epoch, self.own_rank))
             indices = iter(sampler)
             indices = itertools.chain([*itertools.islice(indices, 1)], indices)
-        plain = (operator.index(each) if hasattr(each, "__index__") else each for each in indices)
-        if type(sampler) is DistributedSampler:  # whose padding is known, so the rank can stay out
+        plain = (
+            operator.index(index) if hasattr(index, "__index__") else index for index in indices
+        )
+        # A DistributedSampler's padding is known, so its seeds need not depend on the rank.
+        if type(sampler) is DistributedSampler:
             length = len(sampler.dataset)  # type: ignore[arg-type]
-            places = zip(plain, itertools.count(sampler.rank, sampler.num_replicas))
-            return self._cut(((index, at // length, None) for index, at in places), place, False)
-        return self._cut(self._with_repeats(plain), place, False)
+            positions = zip(plain, itertools.count(sampler.rank, sampler.num_replicas))
+            return self._tasks(
+                ((index, position // length, None) for index, position in positions), cursor, False
+            )
+        return self._tasks(self._with_repeats(plain), cursor, False)
 
     def _with_repeats(self, indices: Iterable[Any]) -> Iterator[_Entry]:
         seen: Counter[int] = Counter()
         for index in indices:
-            number = _number(index)
+            number = _index_as_int(index)
             yield index, seen[number] * self.own_ranks + self.own_rank, None
             seen[number] += 1
 
     def of_stream(
-        self, stream: Iterable[Any], place: Place, worker: int = 0, workers: int = 1
+        self, stream: Iterable[Any], cursor: Place, worker: int = 0, workers: int = 1
     ) -> Iterator[Task]:
         def entries() -> Iterator[_Entry]:
             index = worker
             try:
                 for sample in stream:
-                    yield index, self.own_rank, _as_it_is_now(sample)
+                    yield index, self.own_rank, _snapshot(sample)
                     index += workers
             except Exception as error:
                 raise with_sample_context(error, [index]) from error
 
-        return self._cut(entries(), place, True)
+        return self._tasks(entries(), cursor, True)
 
-    def _cut(self, entries: Iterator[_Entry], place: Place, is_stream: bool) -> Iterator[Task]:
-        seed, epoch = place.seed, place.epoch
-        entries = itertools.islice(entries, place.position, None)
+    def _tasks(self, entries: Iterator[_Entry], cursor: Place, is_stream: bool) -> Iterator[Task]:
+        seed, epoch = cursor.seed, cursor.epoch
+        entries = itertools.islice(entries, cursor.position, None)
         while group := [*itertools.islice(entries, self.stride)]:
             for extra in range(self._end(len(group), 0) - len(group)):
                 index, _, sample = group[extra]
                 group.append((index, -1 - extra, sample))  # a count that no real repeat has
-            if own := group[self.rank : self._end(len(group), 0) : self.ranks]:
-                indices, repeats, samples = zip(*own, strict=True)
+            if share := group[self.rank : self._end(len(group), 0) : self.ranks]:
+                indices, repeats, samples = zip(*share, strict=True)
                 yield Task(seed, epoch, list(indices), repeats, samples if is_stream else None)
 
 
-def _shown(owner: Any) -> int | None:
-    epoch = getattr(owner, "epoch", getattr(owner, "_epoch", None))
-    return operator.index(epoch) if epoch is not None and hasattr(epoch, "__index__") else None
+def _snapshot(sample: Any) -> Any:
+    """Copies a sample's lists and dicts, which a stream may reuse, as for a sliding window."""
+    if type(sample) is dict:
+        return {key: _snapshot(value) for key, value in sample.items()}
+    return type(sample)(map(_snapshot, sample)) if type(sample) in (list, tuple) else sample
 
 
-def _replaced_by(epoch: int, owner: Any) -> int | None:
-    """Tells `owner` the epoch. Whichever attribute then turns into it held the one before."""
-    before = {name: own for name, own in getattr(owner, "__dict__", {}).items() if type(own) is int}
-    owner.set_epoch(epoch)
-    for name, old in before.items():
-        new = getattr(owner, name, None)
-        if type(new) is int and new == epoch != old:
-            return old
-    return None
+def world_size() -> int:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_world_size()
+    size = os.environ.get("WORLD_SIZE", "")
+    return max(int(size), 1) if size.isdecimal() and "RANK" in os.environ else 1
 
 
-class OwnEpoch:
-    """The loop may have called `owner.set_epoch` itself, and the loader then follows it.
+def permutation(length: int, seed: int, epoch: int) -> np.ndarray:
+    """A shuffled range, from sorting random bits.
 
-    A sampler is always told its epoch, or it could give one order for ever. A stream that keeps
-    no epoch in view is told only what the loop tells the loader.
+    NumPy keeps its bit streams the same from release to release, but not its shuffles.
     """
-
-    def __init__(self, is_sampler: bool) -> None:
-        self._is_sampler, self._known = is_sampler, 0
-
-    def named(self, owner: Any, upcoming: int) -> int | None:
-        """The epoch that the loop has given `owner` since the loader last did."""
-        held = _shown(owner)
-        if held is None and self._is_sampler and hasattr(owner, "set_epoch"):
-            held = _replaced_by(upcoming, owner)
-        return None if held is None or held < 0 or held == self._known else held
-
-    def resume(self, owner: Any, epoch: int) -> None:
-        """What `owner` held before a state was loaded names no epoch."""
-        if (shown := _shown(owner)) is None:
-            self.tell(owner, epoch, is_named=False)
-        else:
-            self._known = shown
-
-    def tell(self, owner: Any, epoch: int, is_named: bool) -> None:
-        is_due = is_named or self._is_sampler or _shown(owner) is not None
-        if is_due and hasattr(owner, "set_epoch"):
-            owner.set_epoch(epoch)
-            self._known = epoch
-        if (shown := _shown(owner)) is not None:
-            self._known = shown
+    bits = np.uint64(length.bit_length())
+    keys = np.random.PCG64(make_key((seed, epoch))).random_raw(length)
+    keys <<= bits
+    keys |= np.arange(length, dtype=np.uint64)
+    keys.sort()
+    keys &= np.uint64((1 << length.bit_length()) - 1)
+    return keys.view(np.int64)
 
 
 @contextmanager
 def checking_order(seed: int) -> Iterator[None]:
-    """Around an epoch. Ranks train in step, so rank 0 has begun by the time another ends."""
+    """Wraps an epoch, and warns at its end if this rank shuffled with another seed than rank 0.
+
+    The check never waits: ranks train in step, so rank 0 has begun by the time another ends.
+    """
     if not (distributed.is_available() and distributed.is_initialized()):
         yield
         return
@@ -325,3 +270,80 @@ def checking_order(seed: int) -> Iterator[None]:
             "samples come twice and some never. Give all ranks one seed; their draws still differ.",
             stacklevel=4,
         )
+
+
+def seed_generators(seed: Sequence[int]) -> None:
+    """Seeds the global generators of torch, Python and NumPy."""
+    # All three are Mersenne Twisters, which would give the same numbers for the same seed.
+    key = make_key(seed)
+    torch.default_generator.manual_seed(extend_key(key, 0))
+    random.seed(extend_key(key, 1))
+    # NumPy takes only 32 bits from an int, so it gets two.
+    np.random.seed(divmod(extend_key(key, 2), 1 << 32))
+
+
+@contextmanager
+def kept_generators() -> Iterator[None]:
+    """Restores the global generators of torch, Python and NumPy on exit."""
+    states = torch.get_rng_state(), random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        torch.set_rng_state(states[0])
+        random.setstate(states[1])
+        np.random.set_state(states[2])
+
+
+class OwnEpoch:
+    """Keeps the loader's epoch in step with that of its `source`: a sampler or a stream.
+
+    If the training loop calls `source.set_epoch` itself, the loader follows. A sampler is always
+    told the epoch, or it could repeat one order for ever. A stream with no visible epoch is told
+    only when the loop calls the loader's `set_epoch`.
+    """
+
+    def __init__(self, is_sampler: bool) -> None:
+        self._is_sampler, self._known = is_sampler, 0
+
+    def named(self, source: Any, upcoming: int) -> int | None:
+        """The epoch that the training loop set on `source` since the loader last did, if any."""
+        epoch = _visible_epoch(source)
+        if epoch is None and self._is_sampler and hasattr(source, "set_epoch"):
+            epoch = _swap_epoch(upcoming, source)
+        return None if epoch is None or epoch < 0 or epoch == self._known else epoch
+
+    def resume(self, source: Any, epoch: int) -> None:
+        """After a state is loaded, keeps the old epoch of `source` from overriding the state's."""
+        if (visible := _visible_epoch(source)) is None:
+            self.tell(source, epoch, is_named=False)
+        else:
+            self._known = visible
+
+    def tell(self, source: Any, epoch: int, is_named: bool) -> None:
+        should_set = is_named or self._is_sampler or _visible_epoch(source) is not None
+        if should_set and hasattr(source, "set_epoch"):
+            source.set_epoch(epoch)
+            self._known = epoch
+        if (visible := _visible_epoch(source)) is not None:
+            self._known = visible
+
+
+def _visible_epoch(source: Any) -> int | None:
+    epoch = getattr(source, "epoch", getattr(source, "_epoch", None))
+    return operator.index(epoch) if epoch is not None and hasattr(epoch, "__index__") else None
+
+
+def _swap_epoch(epoch: int, source: Any) -> int | None:
+    """Calls `source.set_epoch(epoch)`, and returns the epoch that it held before, if that shows.
+
+    The attribute that holds it is found by looking for an int that changes to `epoch`.
+    """
+    before = {
+        name: value for name, value in getattr(source, "__dict__", {}).items() if type(value) is int
+    }
+    source.set_epoch(epoch)
+    for name, old in before.items():
+        new = getattr(source, name, None)
+        if type(new) is int and new == epoch != old:
+            return old
+    return None

@@ -29,10 +29,17 @@ _SMALL_BATCH = 1 << 20
 # Containers often get 64 MB, which holds less than one batch of clips.
 LEAST_SHARED_MEMORY = 1 << 29
 
+# The limit on num_workers, threads_per_worker and split.
+_MOST_COUNT = 256
+
+_CHECK = Arguments("ClipLoader")
+
 
 class Situation(NamedTuple):
+    """The facts about a loader and its machine from which `choose` picks a `Setup`."""
+
     kind: Kind
-    cores: int  # those of this rank
+    cores: int  # this rank's share
     has_transform: bool = True
     can_split: bool = True
     runs_users_code: bool = False
@@ -52,13 +59,77 @@ class Setup(NamedTuple):
 
     def __str__(self) -> str:
         split = "" if self.split is None else f", split={self.split!r}"
-        one = "thread" if self.worker_type == "threads" else "process"
+        singular = "thread" if self.worker_type == "threads" else "process"
         count = self.num_workers
-        workers = counted(count, one, self.worker_type) if count else "no workers"
+        workers = counted(count, singular, self.worker_type) if count else "no workers"
         return f"{workers}, threads_per_worker={self.threads_per_worker}{split}: {self.reason}"
 
 
-def _workers(situation: Situation, cores: int) -> tuple[int, Literal["threads", "processes"], str]:
+def situation_of(
+    dataset: Any, transform: Any, collate_fn: Any, device: torch.device | None, batch_size: int
+) -> Situation:
+    kind, pipeline = kind_of(dataset), as_pipeline(transform)
+    has_lambda = any(isinstance(step, Lambda) for step in pipeline._walk()) if pipeline else False
+    is_function = transform is not None and pipeline is None
+    table = Table.of(dataset)
+    return Situation(
+        kind,
+        cores_of_rank(),
+        has_transform=transform is not None,
+        can_split=pipeline is not None and collate_fn is None,
+        runs_users_code=kind in ("stream", "other")
+        or has_lambda
+        or is_function
+        or collate_fn is not None,
+        to_cpu=device is None or device.type == "cpu",
+        batch_bytes=table.row_bytes * batch_size if table else float("inf"),
+        shared_memory=shared_memory(),
+    )
+
+
+def as_pipeline(transform: Any) -> Transform | None:
+    """`transform` if it is a clipaug pipeline, and otherwise None.
+
+    A subclass that overrides `forward` does not count: it may do anything, and takes no seeds.
+    """
+    is_ours = isinstance(transform, Transform) and type(transform).forward is Transform.forward
+    return transform if is_ours else None
+
+
+def choose(
+    situation: Situation,
+    num_workers: Count = "auto",
+    worker_type: WorkerType = "auto",
+    threads_per_worker: Count = "auto",
+    split: Split = "auto",
+) -> Setup:
+    """Resolves each "auto" argument."""
+    # A loop that drives a GPU needs a core to itself.
+    cores = situation.cores - (not situation.to_cpu and situation.cores > 2)
+    count, kind, reason = _default_workers(situation, min(cores, _MOST_WORKERS))
+    if worker_type not in ("auto", kind):
+        kind, reason = "processes" if kind == "threads" else "threads", "set by worker_type="
+        # Each process would yield the whole of a stream that does not shard itself.
+        count = 1 if situation.kind == "stream" else count and min(cores, _MOST_WORKERS)
+    if num_workers != "auto":
+        count, reason = num_workers, "set by num_workers="
+    if threads_per_worker == "auto":
+        threads_per_worker = share_of_cores(cores, max(count, 1), 1)
+    if split == "auto":
+        # A split costs an extra pass over uint8. It pays if batches are then smaller to send to
+        # another process or a device, or if full-size decoded clips are freed sooner.
+        is_transferred = not situation.to_cpu or (count > 0 and kind == "processes")
+        pays = situation.kind != "device" and (
+            is_transferred or situation.kind not in ("memory", "cache")
+        )
+        split = "auto" if situation.can_split and pays else None
+    return Setup(count, kind, threads_per_worker, split, reason)
+
+
+def _default_workers(
+    situation: Situation, cores: int
+) -> tuple[int, Literal["threads", "processes"], str]:
+    """How many workers to use, of which type, and why."""
     kind, threads = situation.kind, min(cores, _MOST_THREADS)
     if kind == "device":
         return 0, "threads", "the data is on the device already"
@@ -70,7 +141,7 @@ def _workers(situation: Situation, cores: int) -> tuple[int, Literal["threads", 
         count = 1 if situation.to_cpu or not situation.has_transform else threads
         return count, "threads", "the data is in memory"
     if situation.shared_memory < LEAST_SHARED_MEMORY:
-        count = 1 if situation.runs_users_code else cores  # which may not be safe on several
+        count = 1 if situation.runs_users_code else cores  # user code may not be thread-safe
         return count, "threads", "there is too little shared memory for processes"
     if situation.runs_users_code:
         return cores, "processes", "the dataset or transform runs Python code of its own"
@@ -79,42 +150,12 @@ def _workers(situation: Situation, cores: int) -> tuple[int, Literal["threads", 
     return cores, "threads", "reading and augmenting release the GIL"
 
 
-def choose(
-    situation: Situation,
-    num_workers: Count = "auto",
-    worker_type: WorkerType = "auto",
-    threads_per_worker: Count = "auto",
-    split: Split = "auto",
-) -> Setup:
-    # A loop that drives a GPU needs a core to itself.
-    cores = situation.cores - (not situation.to_cpu and situation.cores > 2)
-    count, kind, reason = _workers(situation, min(cores, _MOST_WORKERS))
-    if worker_type not in ("auto", kind):
-        kind, reason = "processes" if kind == "threads" else "threads", "set by worker_type="
-        # A stream that does not split itself among processes would come once from each.
-        count = 1 if situation.kind == "stream" else count and min(cores, _MOST_WORKERS)
-    if num_workers != "auto":
-        count, reason = num_workers, "set by num_workers="
-    if threads_per_worker == "auto":
-        threads_per_worker = share_of_cores(cores, max(count, 1), 1)
-    if split == "auto":
-        # Splitting costs a pass over uint8, unless fewer bytes then cross or are held.
-        crosses = not situation.to_cpu or (count > 0 and kind == "processes")
-        pays = situation.kind != "device" and (crosses or situation.kind not in ("memory", "cache"))
-        split = "auto" if situation.can_split and pays else None
-    return Setup(count, kind, threads_per_worker, split, reason)
-
-
-_CHECK = Arguments("ClipLoader")
-_MOST = 256
-
-
 def checked_count(name: str, value: Any, least: int) -> Count:
     if isinstance(value, str):
         if value != "auto":
-            _CHECK.refuse(name, f'"auto" or an integer from {least} to {_MOST}', value)
+            _CHECK.refuse(name, f'"auto" or an integer from {least} to {_MOST_COUNT}', value)
         return "auto"
-    return _CHECK.integer(name, value, least, _MOST)
+    return _CHECK.integer(name, value, least, _MOST_COUNT)
 
 
 def refuse(problem: str) -> NoReturn:
@@ -135,31 +176,3 @@ def check_data(dataset: Any, sampler: Any, shuffle: bool) -> None:
         refuse("the dataset has no length. Give it a __len__, or pass a sampler.")
     elif shuffle and sampler is not None:
         refuse("a sampler sets the order. Leave out shuffle.")
-
-
-def as_pipeline(transform: Any) -> Transform | None:
-    """A `forward` of its own may do anything, and takes no seeds."""
-    is_ours = isinstance(transform, Transform) and type(transform).forward is Transform.forward
-    return transform if is_ours else None
-
-
-def situation_of(
-    dataset: Any, transform: Any, collate_fn: Any, device: torch.device | None, batch_size: int
-) -> Situation:
-    kind, pipeline = kind_of(dataset), as_pipeline(transform)
-    calls = any(isinstance(step, Lambda) for step in pipeline._walk()) if pipeline else False
-    is_function = transform is not None and pipeline is None
-    table = Table.of(dataset)
-    return Situation(
-        kind,
-        cores_of_rank(),
-        has_transform=transform is not None,
-        can_split=pipeline is not None and collate_fn is None,
-        runs_users_code=kind in ("stream", "other")
-        or calls
-        or is_function
-        or collate_fn is not None,
-        to_cpu=device is None or device.type == "cpu",
-        batch_bytes=table.row_bytes * batch_size if table else float("inf"),
-        shared_memory=shared_memory(),
-    )

@@ -26,27 +26,110 @@ from clipaug.data.loader.setup import Setup
 from clipaug.engine.keys import distributed_rank, inherit_rank
 from clipaug.process import set_thread_share
 
+_Result = Future[Batch | None]
+
+# How long the end of an epoch waits for the reader thread, which a stream may be blocking.
+_READER_GRACE_SECONDS = 1.0
+
+
+class Processes:
+    """Makes batches in a DataLoader's processes, and keeps persistent ones between epochs.
+
+    `options` are passed to the DataLoader.
+    """
+
+    def __init__(self, worker_init_fn: Callable[[int], None] | None, **options: Any) -> None:
+        self.worker_init_fn, self.options = worker_init_fn, options
+        self._idle: list[tuple[Any, Any]] = []  # a DataLoader and its iterator
+
+    def _loader(
+        self, dataset: Any, setup: Setup, pin_memory: bool, **options: Any
+    ) -> DataLoader[Any]:
+        rank, threads = distributed_rank(), setup.threads_per_worker
+        return DataLoader(
+            dataset,
+            batch_size=None,
+            num_workers=setup.num_workers,
+            collate_fn=_identity,
+            pin_memory=pin_memory,
+            worker_init_fn=partial(_start_worker, rank, threads, self.worker_init_fn),
+            generator=torch.Generator(),  # so that it does not draw from the global one
+            **self.options | options,
+        )
+
+    def of_tasks(
+        self, fetcher: Fetcher, tasks: Iterator[Task], setup: Setup, pin_for: torch.device | None
+    ) -> Generator[Batch]:
+        if self._idle and not fetcher.makes_the_same_as(self._idle[0][0].dataset.fetcher):
+            self.close()  # the workers hold an outdated copy of the dataset or transform
+        if self._idle:
+            loader: Any = self._idle.pop()[0]
+        else:
+            loader = self._loader(
+                _TaskDataset(fetcher), setup, bool(pin_for), sampler=_TaskSampler()
+            )
+        loader.sampler.tasks = tasks
+        return self._run(loader, pin_for)
+
+    def of_stream(
+        self,
+        fetcher: Fetcher,
+        epoch_sampler: EpochSampler,
+        cursor: Place,
+        setup: Setup,
+        pin_for: torch.device | None,
+    ) -> Generator[Batch]:
+        stream = _StreamDataset(
+            fetcher, epoch_sampler, Place(cursor.seed, cursor.order_seed, cursor.epoch)
+        )
+        loader = self._loader(stream, setup, bool(pin_for), persistent_workers=False)
+        return self._run(loader, pin_for, skip=cursor.position // epoch_sampler.stride)
+
+    def _run(self, loader: Any, pin_for: torch.device | None, skip: int = 0) -> Generator[Batch]:
+        with torch.cuda.device(pin_for) if pin_for else nullcontext():
+            batches = iter(loader)
+        is_reusable = False
+        try:
+            yield from itertools.islice(batches, skip, None)
+            is_reusable = True
+        except GeneratorExit:
+            is_reusable = True
+            raise
+        finally:
+            if is_reusable and loader.persistent_workers and not self._idle:
+                self._idle.append((loader, batches))
+            else:
+                _shut_down(batches)
+
+    def close(self) -> None:
+        while self._idle:
+            _shut_down(self._idle.pop()[1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_idle": []}
+
 
 class _PickledBatch:
-    """A batch that is pickled already, and arrives unpickled.
+    """A batch that the worker pickles itself. It unpickles as a plain `Batch`.
 
     The queue would pickle it on a thread whose errors are only printed, and the loop would hang.
     """
 
-    def __init__(self, made: Batch) -> None:
-        self.pickled = bytes(ForkingPickler.dumps(made))
+    def __init__(self, batch: Batch) -> None:
+        self.pickled = bytes(ForkingPickler.dumps(batch))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pickle.loads, (self.pickled,)
 
 
 @contextmanager
-def _errors_that_arrive() -> Iterator[None]:
+def _sendable_errors() -> Iterator[None]:
+    """Explains a lack of shared memory, and replaces errors that cannot reach the main process."""
     try:
         yield
     except Exception as error:
         if file := re.search(rf"</(torch_{os.getpid()}_\w+)>", str(error)):
-            Path("/dev/shm", file[1]).unlink(missing_ok=True)  # torch leaves what it cannot fill
+            Path("/dev/shm", file[1]).unlink(missing_ok=True)  # torch leaves the file behind
             raise RuntimeError(
                 "ClipLoader: there is too little shared memory for the workers' batches. Give "
                 "/dev/shm more (docker run --shm-size=8g), lower num_workers or prefetch_factor, "
@@ -57,34 +140,34 @@ def _errors_that_arrive() -> Iterator[None]:
         raise
 
 
-class _Batches(Dataset[_PickledBatch]):
+class _TaskDataset(Dataset[_PickledBatch]):
     def __init__(self, fetcher: Fetcher) -> None:
         self.fetcher = fetcher
 
     def __getitem__(self, task: Task) -> _PickledBatch:
-        with _errors_that_arrive():
+        with _sendable_errors():
             return _PickledBatch(self.fetcher(task))
 
 
-class _Streamed(IterableDataset[_PickledBatch]):
+class _StreamDataset(IterableDataset[_PickledBatch]):
     """Each worker reads its own copy of a stream, as in a DataLoader."""
 
-    def __init__(self, fetcher: Fetcher, epoch_sampler: EpochSampler, place: Place) -> None:
-        self.fetcher, self.epoch_sampler, self.place = fetcher, epoch_sampler, place
+    def __init__(self, fetcher: Fetcher, epoch_sampler: EpochSampler, cursor: Place) -> None:
+        self.fetcher, self.epoch_sampler, self.cursor = fetcher, epoch_sampler, cursor
 
     def __iter__(self) -> Iterator[_PickledBatch]:
-        worker, place = get_worker_info(), self.place
+        worker, cursor = get_worker_info(), self.cursor
         assert worker is not None
         tasks = self.epoch_sampler.of_stream(
-            self.fetcher.dataset, place, worker.id, worker.num_workers
+            self.fetcher.dataset, cursor, worker.id, worker.num_workers
         )
-        seed_generators((place.seed, place.epoch, worker.id, self.epoch_sampler.own_rank, 0))
-        with _errors_that_arrive():
+        seed_generators((cursor.seed, cursor.epoch, worker.id, self.epoch_sampler.own_rank, 0))
+        with _sendable_errors():
             yield from (_PickledBatch(self.fetcher(task)) for task in tasks)
 
 
-class _Feed:
-    """The sampler of a DataLoader that lasts for many epochs. Tasks carry their epoch with them."""
+class _TaskSampler:
+    """Lets one DataLoader serve many epochs: `tasks` is replaced before each."""
 
     tasks: Iterator[Task] = iter(())
 
@@ -92,104 +175,26 @@ class _Feed:
         return self.tasks
 
 
-def _start_worker(rank: int, threads: int, own: Callable[[int], None] | None, number: int) -> None:
+def _start_worker(
+    rank: int, threads: int, worker_init_fn: Callable[[int], None] | None, worker_id: int
+) -> None:
     inherit_rank(rank)
     set_thread_share(threads)
-    if worker := get_worker_info():  # a user's code looks for its own dataset there
+    if worker := get_worker_info():  # user code expects its own dataset there, not our wrapper
         wrapper: Any = worker.dataset
         object.__setattr__(worker, "dataset", wrapper.fetcher.dataset)
-    if own:
-        own(number)
+    if worker_init_fn:
+        worker_init_fn(worker_id)
 
 
-def _as_it_is(parcel: Any) -> Any:
-    return parcel
+def _identity(batch: Any) -> Any:
+    return batch
 
 
-def _end(batches: Any) -> None:
-    """What deleting a DataLoader's iterator does. A traceback may put that off for long."""
+def _shut_down(batches: Any) -> None:
+    """Stops a DataLoader iterator's workers now, since a traceback may keep it alive for long."""
     batches._shutdown_workers()
     batches._task_info.clear()
-
-
-class Processes:
-    """Holds the workers that persist between epochs. `options` are a DataLoader's."""
-
-    def __init__(self, worker_init_fn: Callable[[int], None] | None, **options: Any) -> None:
-        self.worker_init_fn, self.options = worker_init_fn, options
-        self._idle: list[tuple[Any, Any]] = []  # a DataLoader and its iterator
-
-    def _loader(self, dataset: Any, setup: Setup, pins: bool, **options: Any) -> DataLoader[Any]:
-        rank, threads = distributed_rank(), setup.threads_per_worker
-        return DataLoader(
-            dataset,
-            batch_size=None,
-            num_workers=setup.num_workers,
-            collate_fn=_as_it_is,
-            pin_memory=pins,
-            worker_init_fn=partial(_start_worker, rank, threads, self.worker_init_fn),
-            generator=torch.Generator(),  # or it would draw from the global one
-            **self.options | options,
-        )
-
-    def of_tasks(
-        self, fetcher: Fetcher, tasks: Iterator[Task], setup: Setup, pin_for: torch.device | None
-    ) -> Generator[Batch]:
-        if self._idle and not fetcher.makes_the_same_as(self._idle[0][0].dataset.fetcher):
-            self.close()  # the workers hold copies of what has been replaced
-        if self._idle:
-            loader: Any = self._idle.pop()[0]
-        else:
-            loader = self._loader(_Batches(fetcher), setup, bool(pin_for), sampler=_Feed())
-        loader.sampler.tasks = tasks
-        return self._run(loader, pin_for)
-
-    def of_stream(
-        self,
-        fetcher: Fetcher,
-        epoch_sampler: EpochSampler,
-        at: Place,
-        setup: Setup,
-        pin_for: torch.device | None,
-    ) -> Generator[Batch]:
-        stream = _Streamed(fetcher, epoch_sampler, Place(at.seed, at.order_seed, at.epoch))
-        loader = self._loader(stream, setup, bool(pin_for), persistent_workers=False)
-        return self._run(loader, pin_for, skip=at.position // epoch_sampler.stride)
-
-    def _run(self, loader: Any, pin_for: torch.device | None, skip: int = 0) -> Generator[Batch]:
-        with torch.cuda.device(pin_for) if pin_for else nullcontext():
-            batches = iter(loader)
-        is_sound = False
-        try:
-            yield from itertools.islice(batches, skip, None)
-            is_sound = True
-        except GeneratorExit:
-            is_sound = True
-            raise
-        finally:
-            if is_sound and loader.persistent_workers and not self._idle:
-                self._idle.append((loader, batches))
-            else:
-                _end(batches)
-
-    def close(self) -> None:
-        while self._idle:
-            _end(self._idle.pop()[1])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_idle": []}
-
-
-_Result = Future[Batch | None]
-_READER_GRACE_SECONDS = 1.0
-
-
-@contextmanager
-def _reporting_to(result: _Result) -> Iterator[None]:
-    try:
-        yield
-    except BaseException as error:
-        result.set_exception(error)
 
 
 def on_threads(
@@ -200,16 +205,18 @@ def on_threads(
     timeout: float,
     pin_for: torch.device | None,
 ) -> Generator[Batch]:
+    """Makes batches on a pool of threads, and yields them in the order of `tasks`."""
+
     def make(result: _Result, task: Task) -> None:
-        with _reporting_to(result):
+        with _errors_to(result):
             if pin_for is None:
                 return result.set_result(fetcher(task))
-            with torch.cuda.device(pin_for):  # or pinning would start a context on GPU 0
+            with torch.cuda.device(pin_for):  # pinning would otherwise start a context on GPU 0
                 result.set_result(fetcher(task).pin_memory())
 
     def read() -> None:
-        while (result := asked.get()) and not stop.is_set():
-            with _reporting_to(result):
+        while (result := requests.get()) and not stop.is_set():
+            with _errors_to(result):
                 if (task := next(tasks, None)) is None:
                     result.set_result(None)
                 else:
@@ -217,34 +224,42 @@ def on_threads(
 
     def submit() -> _Result:
         result: _Result = Future()
-        asked.put(result)
+        requests.put(result)
         return result
 
     fetcher.stop = stop = threading.Event()
-    asked: SimpleQueue[_Result | None] = SimpleQueue()
+    requests: SimpleQueue[_Result | None] = SimpleQueue()
     pool = ThreadPoolExecutor(
         setup.num_workers, "clipaug-worker", set_thread_share, (setup.threads_per_worker,)
     )
     # A stream is read in order by a thread of its own, so that the training loop does not wait.
-    # It may wait for data for ever, which must not keep the process from ending.
+    # That thread is a daemon, since a stream may block for ever.
     reader = threading.Thread(target=read, name="clipaug-reader", daemon=True)
     reader.start()
     is_stuck = False
     try:
-        waiting = deque(submit() for _ in range(setup.num_workers * prefetch_factor))
+        pending = deque(submit() for _ in range(setup.num_workers * prefetch_factor))
         while True:
-            if timeout and (is_stuck := not wait([waiting[0]], timeout).done):
+            if timeout and (is_stuck := not wait([pending[0]], timeout).done):
                 raise RuntimeError(f"ClipLoader timed out after {timeout:g} seconds.")
-            if (made := waiting.popleft().result()) is None:
+            if (batch := pending.popleft().result()) is None:
                 return
-            waiting.append(submit())
-            yield made
-            del made
+            pending.append(submit())
+            yield batch
+            del batch
     finally:
         stop.set()
-        asked.put(None)
-        # The garbage collector may end an epoch from one of its own threads.
-        joins = not is_stuck and not threading.current_thread().name.startswith("clipaug-")
-        pool.shutdown(wait=joins, cancel_futures=True)
-        if joins:
+        requests.put(None)
+        # The garbage collector may run this on one of our threads, which cannot join itself.
+        should_join = not is_stuck and not threading.current_thread().name.startswith("clipaug-")
+        pool.shutdown(wait=should_join, cancel_futures=True)
+        if should_join:
             reader.join(_READER_GRACE_SECONDS)
+
+
+@contextmanager
+def _errors_to(result: _Result) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        result.set_exception(error)

@@ -1,4 +1,8 @@
-"""A video file as a lazy clip. Importing this package imports PyAV."""
+"""A video file as a lazy clip. Importing this package imports PyAV.
+
+`container` opens and checks the file, `packets` lists its packets, `index` maps them to frames and
+plans each read, and `decoder` drives FFmpeg.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,7 @@ from clipaug.io.files import Encoded, ReadError
 from clipaug.io.lazy import LazyClip
 from clipaug.io.video.container import Source
 from clipaug.io.video.decoder import Decoder, Orientation, close_idle, keep_idle, take_idle
-from clipaug.io.video.index import Index, build_index, pick
+from clipaug.io.video.index import Index, build_index, decode_frames
 from clipaug.plan.spec import Spec
 from clipaug.plan.stage import Region
 
@@ -36,7 +40,7 @@ class VideoClip(LazyClip):
     @property
     def _index(self) -> Index:
         if self._known is None:
-            # Threads would report an error some packets after the one that caused it.
+            # One thread, since a threaded decoder reports an error several packets late.
             with self._decoder(Decoder(self._source._replace(threads=1))) as decoder:
                 self._known = build_index(decoder)
         return self._known
@@ -61,7 +65,7 @@ class VideoClip(LazyClip):
 
     @contextmanager
     def _decoder(self, decoder: Decoder) -> Iterator[Decoder]:
-        """Hands `decoder` on to the next read, or closes it after an error."""
+        """Keeps `decoder` for the next read if the block succeeds, and otherwise closes it."""
         try:
             yield decoder
         except BaseException as error:
@@ -73,7 +77,7 @@ class VideoClip(LazyClip):
             raise
         if self._source.threads == 1:
             keep_idle(id(self), decoder)
-        else:  # threads could be neither used nor freed after a fork
+        else:  # after a fork, FFmpeg's threads could be neither used nor freed
             decoder.close()
 
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:
@@ -82,14 +86,14 @@ class VideoClip(LazyClip):
     def _stream(self, frames: Sequence[int], region: Region) -> Iterator[np.ndarray]:
         index = self._index
         with self._decoder(take_idle(id(self)) or Decoder(self._source)) as decoder:
-            for frame in pick(decoder, index, frames):
+            for frame in decode_frames(decoder, index, frames):
                 yield self._pixels(decoder, frame, region)
 
     def _pixels(self, decoder: Decoder, frame: VideoFrame, region: Region) -> np.ndarray:
         height, width = self._index.size  # a stream that changes size is scaled to its first
         rgb = decoder.reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
         top, bottom, left, right = region
-        # A copy of the region lets the whole frame go.
+        # Copying the region lets the whole frame be freed.
         part = np.ascontiguousarray(self._orientation.view(rgb)[top:bottom, left:right])
         return part.transpose(2, 0, 1)
 

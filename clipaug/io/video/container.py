@@ -30,8 +30,11 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,nut,rm,dv,ivf,gif,yuv4mpegpipe,"
     "h264,hevc,m4v,mpegvideo,obu,av1,mjpeg"
 )
-# FFmpeg counts the padding of its rows too.
+# FFmpeg counts row padding as pixels, so its limit is a little higher than ours.
 PIXEL_LIMIT = {"max_pixels": str(MAX_FRAME_PIXELS + 2**20)}
+
+# The ids of two Matroska elements.
+_SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
 
 
 class Source(NamedTuple):
@@ -51,7 +54,7 @@ def open_stream(source: Source) -> tuple[InputContainer, VideoStream]:
         container = av.open(
             io.BytesIO(encoded) if isinstance(encoded, bytes) else f"file:{encoded}",
             "r",
-            # FFmpeg would decode the first frames to describe the stream, as we do again later.
+            # Keep FFmpeg from decoding frames to probe the stream, since indexing decodes them.
             options={"skip_frame": "all", **PIXEL_LIMIT},
             container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "file"},
             metadata_errors="replace",
@@ -72,23 +75,11 @@ def open_stream(source: Source) -> tuple[InputContainer, VideoStream]:
     return container, stream
 
 
-def demuxed(stream: VideoStream) -> Iterator[av.Packet[VideoStream]]:
-    """The packets that hold something, from where the container stands."""
-    for packet in cast(InputContainer, stream.container).demux(stream):
-        if packet.size:
-            yield packet
-        elif packet.dts is None and packet.pos is None:
-            return  # PyAV's end mark. It may fail past that, if a stream appeared on the way.
-
-
-def format_of(stream: VideoStream) -> str:
-    """Such as "mov", for all of the MP4 family."""
-    return stream.container.format.name.partition(",")[0]
-
-
 def _chosen_stream(container: InputContainer, source: Source) -> VideoStream:
     cover = av.stream.Disposition.attached_pic
-    videos = {each.index: each for each in container.streams.video if not each.disposition & cover}
+    videos = {
+        video.index: video for video in container.streams.video if not video.disposition & cover
+    }
     if not videos:
         raise ReadError(f"{source.name}: has no video stream.")
     if source.stream is None:
@@ -106,69 +97,90 @@ def _chosen_stream(container: InputContainer, source: Source) -> VideoStream:
     return stream
 
 
-class Box(NamedTuple):
+def demux_packets(stream: VideoStream) -> Iterator[av.Packet[VideoStream]]:
+    """The stream's non-empty packets, from the container's current position."""
+    for packet in cast(InputContainer, stream.container).demux(stream):
+        if packet.size:
+            yield packet
+        elif packet.dts is None and packet.pos is None:
+            return  # PyAV's end marker. Reading past it can fail if a new stream has appeared.
+
+
+def format_of(stream: VideoStream) -> str:
+    """The container's format, such as "mov" for all of the MP4 family."""
+    return stream.container.format.name.partition(",")[0]
+
+
+class _Box(NamedTuple):
     kind: bytes
     #: Where its contents start and end in the file.
     start: int
     end: int
 
 
-def mp4_boxes(file: BinaryIO, start: int, end: int) -> Iterator[Box]:
+def _mp4_boxes(file: BinaryIO, start: int, end: int) -> Iterator[_Box]:
     while start + 8 <= end:
         length, kind, long_length = struct.unpack(">I4sQ", bytes_at(file, start, 16))
         header, length = (16, long_length) if length == 1 else (8, length)
         if length < header:
             return
-        yield Box(kind, start + header, start + length)
+        yield _Box(kind, start + header, start + length)
         start += length
 
 
-def _inside(file: BinaryIO, box: Box, *path: bytes) -> list[Box]:
+def _child_boxes(file: BinaryIO, box: _Box, *path: bytes) -> list[_Box]:
+    """The boxes reached from `box` by descending through the kinds in `path`."""
     found = [box]
     for kind in path:
         found = [
             child
             for parent in found
-            for child in mp4_boxes(file, parent.start, parent.end)
+            for child in _mp4_boxes(file, parent.start, parent.end)
             if child.kind == kind and child.end <= parent.end
         ]
     return found
 
 
-def _track_id(file: BinaryIO, track: Box) -> int | None:
-    for header in _inside(file, track, b"tkhd"):
+def _track_id(file: BinaryIO, track: _Box) -> int | None:
+    for header in _child_boxes(file, track, b"tkhd"):
         has_long_dates = bytes_at(file, header.start, 1) == b"\1"
         field = bytes_at(file, header.start + (20 if has_long_dates else 12), 4)
         return int.from_bytes(field, "big")
     return None
 
 
-def showing_delays(file: BinaryIO, size: int, track_id: int, count: int) -> np.ndarray | None:
-    """pts - dts for each of a track's `count` packets, if the header has them all."""
-    whole = Box(b"", 0, size)
-    tracks = [t for t in _inside(file, whole, b"moov", b"trak") if _track_id(file, t) == track_id]
-    if len(tracks) != 1 or _inside(file, whole, b"moov", b"mvex"):  # more follow in fragments
+def composition_offsets(file: BinaryIO, size: int, track_id: int, count: int) -> np.ndarray | None:
+    """pts - dts for each of an MP4 track's `count` packets, or None if the header lacks some."""
+    root = _Box(b"", 0, size)
+    tracks = [
+        track
+        for track in _child_boxes(file, root, b"moov", b"trak")
+        if _track_id(file, track) == track_id
+    ]
+    if len(tracks) != 1 or _child_boxes(file, root, b"moov", b"mvex"):  # more follow in fragments
         return None
-    for table in _inside(file, tracks[0], b"mdia", b"minf", b"stbl", b"ctts"):
+    for table in _child_boxes(file, tracks[0], b"mdia", b"minf", b"stbl", b"ctts"):
         rows = int.from_bytes(bytes_at(file, table.start + 4, 4), "big")
         if not 0 < rows <= count or table.start + 8 + 8 * rows > table.end:
             return None
         runs = np.frombuffer(bytes_at(file, table.start + 8, 8 * rows), ">i4").reshape(-1, 2)
-        lengths, delays = runs.T.astype(np.int64)
+        lengths, offsets = runs.T.astype(np.int64)
         if lengths.min() < 0 or lengths.sum() != count:
             return None
-        return np.repeat(delays - min(delays.min(), 0), lengths)
+        return np.repeat(offsets - min(offsets.min(), 0), lengths)
     return np.zeros(count, np.int64)
 
 
-_SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
-
-
 class _Hole(Exception):
-    """There are zeros at this position, where the next part of the file should start."""
+    """The file has zeros where its next part should start. The argument is the position."""
 
 
-def check_whole(encoded: Encoded, stream: VideoStream) -> None:
+def check_complete(encoded: Encoded, stream: VideoStream) -> None:
+    """Raises `ReadError` if the file is shorter than its container says, or has a hole.
+
+    Each `_*_size` function below returns the size that the file should have. Where a format states
+    none, it returns `size` if the file ends properly, and more if not.
+    """
     stated_size = _STATED_SIZES.get(format_of(stream))
     if stated_size:
         size = checked_size(encoded)
@@ -185,9 +197,9 @@ def check_whole(encoded: Encoded, stream: VideoStream) -> None:
         )
 
 
-def _mp4(file: BinaryIO, size: int) -> int:
-    boxes = list(mp4_boxes(file, 0, size))
-    # Nothing but a fragment leads to the next, so those after a hole would go unnoticed.
+def _mp4_size(file: BinaryIO, size: int) -> int:
+    boxes = list(_mp4_boxes(file, 0, size))
+    # Fragments have no index, so those after a hole would be lost silently.
     in_fragments = len(boxes) > 1 and b"moof" in (boxes[-1].kind, boxes[-2].kind)
     if in_fragments and boxes[-1].end + 8 <= size and not any(bytes_at(file, boxes[-1].end, 8)):
         raise _Hole(boxes[-1].end)
@@ -195,7 +207,7 @@ def _mp4(file: BinaryIO, size: int) -> int:
     return max((box.end for box in boxes if box.kind in (b"mdat", b"moov", b"moof")), default=0)
 
 
-def _avi(file: BinaryIO, size: int) -> int:
+def _avi_size(file: BinaryIO, size: int) -> int:
     end = 0
     while end < size:
         end += end % 2
@@ -206,34 +218,34 @@ def _avi(file: BinaryIO, size: int) -> int:
     return end - 8  # some writers count the header in
 
 
-def _matroska(file: BinaryIO, size: int) -> int:
-    """Steps from each element to the next, down to the blocks. None starts with a zero."""
-    at, end = 0, size
-    while at < end:
-        head = bytes_at(file, at, 16)
+def _matroska_size(file: BinaryIO, size: int) -> int:
+    """Walks the elements down to the blocks. No element starts with a zero byte."""
+    position, end = 0, size
+    while position < end:
+        head = bytes_at(file, position, 16)
         if not head[0]:
-            raise _Hole(at)
+            raise _Hole(position)
         name = head[: 9 - head[0].bit_length()]
         width = min(9 - head[len(name)].bit_length(), 8)
         open_ended = (1 << 7 * width) - 1
         length = int.from_bytes(head[len(name) : len(name) + width], "big") & open_ended
-        at += len(name) + width
+        position += len(name) + width
         if name == _SEGMENT and length != open_ended:
-            end = at + length
+            end = position + length
             if end > size:
                 break
         elif name not in (_SEGMENT, _CLUSTER):
-            at += length
+            position += length
     return end
 
 
-def _asf(file: BinaryIO, size: int) -> int:
-    """A header and then the data, each with its length after a name of 16 bytes."""
+def _asf_size(file: BinaryIO, size: int) -> int:
+    """An ASF file is a header and then the data. Each states its length after a 16-byte id."""
     header = int.from_bytes(bytes_at(file, 16, 8), "little")
     return header + int.from_bytes(bytes_at(file, min(header, size) + 16, 8), "little")
 
 
-def _gif(file: BinaryIO, size: int) -> int:
+def _gif_size(file: BinaryIO, size: int) -> int:
     """The last block ends in a zero. Some writers leave out the ";" after it, or add padding."""
     end = end_of_data(file, size)
     tail = bytes_at(file, max(end - 64, 0), 64)
@@ -244,7 +256,7 @@ def _gif(file: BinaryIO, size: int) -> int:
     return size + 1
 
 
-def _transport_stream(file: BinaryIO, size: int) -> int:
+def _mpegts_size(file: BinaryIO, size: int) -> int:
     head = bytes_at(file, 0, 400)
     for packet, sync in ((188, 0), (192, 4)):
         if head[sync::packet][:3] == b"GGG":
@@ -252,14 +264,14 @@ def _transport_stream(file: BinaryIO, size: int) -> int:
     return size
 
 
-def _flv(file: BinaryIO, size: int) -> int:
+def _flv_size(file: BinaryIO, size: int) -> int:
     """Each tag is followed by its length."""
     length = int.from_bytes(bytes_at(file, size - 4, 4), "big")
     tag = bytes_at(file, max(size - 4 - length, 0), 4)
     return size if int.from_bytes(tag[1:], "big") + 11 == length else size + 1
 
 
-def _ogg(file: BinaryIO, size: int) -> int:
+def _ogg_size(file: BinaryIO, size: int) -> int:
     """The last page says that it ends a stream, and lists the lengths of its parts."""
     start = max(size - 2**16, 0)
     page = start + max(bytes_at(file, start, 2**16).rfind(b"OggS\0"), 0)
@@ -269,12 +281,12 @@ def _ogg(file: BinaryIO, size: int) -> int:
 
 
 _STATED_SIZES = {
-    "asf": _asf,
-    "flv": _flv,
-    "ogg": _ogg,
-    "mov": _mp4,
-    "avi": _avi,
-    "matroska": _matroska,
-    "gif": _gif,
-    "mpegts": _transport_stream,
+    "asf": _asf_size,
+    "flv": _flv_size,
+    "ogg": _ogg_size,
+    "mov": _mp4_size,
+    "avi": _avi_size,
+    "matroska": _matroska_size,
+    "gif": _gif_size,
+    "mpegts": _mpegts_size,
 }

@@ -1,8 +1,4 @@
-"""Open decoders: where each is in its stream, keeping idle ones, and turning frames upright.
-
-Only a few wait in a process, so any number of clips may be held without running out of files.
-Each step is one operation on a dict, so there is no lock for a fork to catch held.
-"""
+"""A seekable FFmpeg decoder, the pool of idle decoders, and a frame's display orientation."""
 
 from __future__ import annotations
 
@@ -16,22 +12,33 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
-from clipaug.io.files import changed
-from clipaug.io.video.container import PIXEL_LIMIT, Source, demuxed, open_stream
+from clipaug.io.files import changed_error
+from clipaug.io.video.container import PIXEL_LIMIT, Source, demux_packets, open_stream
 from clipaug.io.video.packets import UNKNOWN, Packets
 
+# The most frames that H.264 may hold back for reordering.
 _LONGEST_DELAY = 16
+
+# Only a few decoders stay open, so any number of clips can be held without running out of files.
+_MOST_IDLE = 4
+
+# Decoders by the id of their clip, oldest first. Every access is one dict operation, so there is no
+# lock that a fork could copy while it is held.
+_idle: dict[int, Decoder] = {}
 
 
 class Decoder:
-    """Used by one thread at a time. A frame's `pts` is the number of the packet it came from."""
+    """An open stream and its codec, for use by one thread at a time.
+
+    A decoded frame's `pts` is not a time, but the number of the packet that it came from.
+    """
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self.reformatter = VideoReformatter()
-        #: Frames that have left the decoder, and that no read has passed yet.
+        #: Decoded frames that no read has consumed yet.
         self.ready: list[VideoFrame] = []
-        #: The first frame that can still be had without a seek, if any can.
+        #: The first frame that can be read without a seek, or None if any read must seek.
         self.next_frame: int | None = None
         self._open()
 
@@ -49,12 +56,12 @@ class Decoder:
         self.next_packet, self.is_drained = 0, False
 
     def _demux(self) -> None:
-        self._packets = demuxed(self.stream)
+        self._packets = demux_packets(self.stream)
         self._peeked: av.Packet[VideoStream] | None = None
 
     def close(self) -> None:
-        # This waits for FFmpeg's threads with the GIL released. Freeing them would wait with it
-        # held, for ever if one of them is logging to Python.
+        # Flushing waits for FFmpeg's threads with the GIL released. Freeing the codec would wait
+        # with it held, and deadlock if a thread is logging to Python.
         if hasattr(self, "codec"):
             self.codec.flush_buffers()
             self.container.close()
@@ -80,11 +87,14 @@ class Decoder:
         """An H.264 stream need not state its delay, and FFmpeg drops frames while it learns it."""
         if delay is not None:
             self.codec.reorder_depth = max(self.codec.reorder_depth, min(delay, _LONGEST_DELAY))
-        elif "Baseline" not in (self.codec.profile or ""):  # which has no B frames
+        elif "Baseline" not in (self.codec.profile or ""):  # Baseline has no B frames
             self.codec.options = {**self.codec.options, "strict": "strict"}
 
     def _seek(self, number: int, packets: Packets) -> bool:
-        """Containers seek by different clocks, and some roughly, so the landing is checked."""
+        """Tries to seek to packet `number`, and returns whether it got there.
+
+        Containers seek by different clocks, and some only roughly, so the result is checked.
+        """
         position = packets.position[number]
         if position == UNKNOWN or (packets.position == position).sum() > 1:
             return False
@@ -97,7 +107,9 @@ class Decoder:
             except av.FFmpegError:
                 continue
             self._demux()
-            found = next((each for each in self._packets if (each.pos or 0) >= position), None)
+            found = next(
+                (packet for packet in self._packets if (packet.pos or 0) >= position), None
+            )
             if found is not None and (found.pos, found.size) == (position, packets.size[number]):
                 self._peeked = found
                 return True
@@ -108,7 +120,7 @@ class Decoder:
         packet, self._peeked = self._peeked or next(self._packets, None), None
         number = self.next_packet
         if packet is None or packet.size != packets.size[number]:
-            raise changed(self.source.name)
+            raise changed_error(self.source.name)
         if self._can_skip and self._skips == is_wanted:
             self._skips = not is_wanted
             self.codec.skip_frame = "NONREF" if self._skips else "DEFAULT"
@@ -117,23 +129,19 @@ class Decoder:
         return self.codec.decode(packet)
 
     def drain(self) -> list[VideoFrame]:
-        """The frames that are held back for reordering. Only `go_to` may follow."""
+        """Returns the frames held back for reordering. Call `go_to` before decoding more."""
         self.is_drained = True
         return self.codec.decode(None)
 
 
-_MOST_WAITING = 4
-_waiting: dict[int, Decoder] = {}
-
-
 def take_idle(owner: int) -> Decoder | None:
-    return _waiting.pop(owner, None)
+    return _idle.pop(owner, None)
 
 
 def keep_idle(owner: int, decoder: Decoder) -> None:
-    if _waiting.setdefault(owner, decoder) is not decoder:
+    if _idle.setdefault(owner, decoder) is not decoder:
         decoder.close()
-    for oldest in list(_waiting)[:-_MOST_WAITING]:
+    for oldest in list(_idle)[:-_MOST_IDLE]:
         close_idle(oldest)
 
 
@@ -142,18 +150,18 @@ def close_idle(owner: int) -> None:
         decoder.close()
 
 
-def _release_all() -> None:
-    for owner in list(_waiting):
+def _close_all_idle() -> None:
+    for owner in list(_idle):
         close_idle(owner)
 
 
 if hasattr(os, "register_at_fork"):
     # A child would share each file's position with its parent.
-    os.register_at_fork(after_in_child=_release_all)
+    os.register_at_fork(after_in_child=_close_all_idle)
 
 
 class Orientation(NamedTuple):
-    """Swap the axes, then step along each by 1 or -1."""
+    """How to turn a frame upright: optionally swap the axes, then step along each by 1 or -1."""
 
     swaps: bool = False
     y_step: int = 1
@@ -161,7 +169,7 @@ class Orientation(NamedTuple):
 
     @staticmethod
     def of(frame: VideoFrame) -> Orientation:
-        """To the nearest quarter turn."""
+        """Reads the frame's display matrix, rounded to the nearest quarter turn."""
         # `frame.side_data` would tie the frame into a cycle, which only the collector frees.
         matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
         if matrix is None:
@@ -173,5 +181,5 @@ class Orientation(NamedTuple):
         return Orientation(swaps, -1 if down < 0 else 1, -1 if across < 0 else 1)
 
     def view(self, pixels: np.ndarray) -> np.ndarray:
-        """Of (H, W, C) pixels."""
+        """An upright view of (H, W, C) pixels."""
         return (pixels.swapaxes(0, 1) if self.swaps else pixels)[:: self.y_step, :: self.x_step]

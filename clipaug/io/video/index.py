@@ -12,12 +12,15 @@ from av.video.frame import VideoFrame
 
 from clipaug.io.files import ReadError, check_frame_size
 from clipaug.io.lazy import average_rate
-from clipaug.io.video.container import check_whole, format_of
+from clipaug.io.video.container import check_complete, format_of
 from clipaug.io.video.decoder import Decoder, Orientation
 from clipaug.io.video.packets import UNKNOWN, Listing, Packets, list_packets
 
-# How many frames must come out in the order of the file before that order is believed.
+# How many frames are decoded to confirm a display order that the listing only assumes.
 _TRIAL_FRAMES = 32
+
+# A seek empties the decoder, so it pays only when it passes over more packets than this.
+_SEEK_PACKETS = 4
 
 
 class Index(NamedTuple):
@@ -25,20 +28,20 @@ class Index(NamedTuple):
     packet_of_frame: np.ndarray
     #: -1 for a packet that shows no frame.
     frame_of_packet: np.ndarray
-    #: Where decoding can start, and the first frame that is right from there.
+    #: The packets where decoding can start, and the first correct frame from each.
     start_packets: np.ndarray
     start_frames: np.ndarray
     timestamps: np.ndarray
     fps: float | None
-    #: (height, width), before any turn.
+    #: (height, width), before any rotation.
     size: tuple[int, int]
     orientation: Orientation
 
 
 def build_index(decoder: Decoder) -> Index:
-    """Leaves a new `decoder` ready to go on from the first frame, where it can."""
+    """Indexes a new decoder's stream. If it can, it leaves the decoder ready at frame 0."""
     name = decoder.source.name
-    check_whole(decoder.source.encoded, decoder.stream)
+    check_complete(decoder.source.encoded, decoder.stream)
     listing = list_packets(decoder.stream, decoder.source)
     packets = listing.packets
     decoder.go_to(0, packets)
@@ -47,36 +50,36 @@ def build_index(decoder: Decoder) -> Index:
     if first is None:
         raise ReadError(f"{name}: none of its frames can be decoded. It is damaged or too large.")
     check_frame_size(name, first.height, first.width)
-    order = _order(decoder, listing, first, frames)
+    order = _display_order(decoder, listing, first, frames)
 
     frame_of_packet = np.full(len(packets.size), -1)
     frame_of_packet[order] = np.arange(len(order))
-    keys = order[packets.is_key[order]]
-    keys = keys[frame_of_packet[keys] > 0]
+    keyframes = order[packets.is_key[order]]
+    keyframes = keyframes[frame_of_packet[keyframes] > 0]
     stream = decoder.stream
     # A bare stream's "average" is FFmpeg's default of 25, whatever the stream itself says.
-    own = decoder.codec.framerate if format_of(stream) in ("h264", "hevc") else None
-    stated = own or stream.average_rate or stream.guessed_rate
-    times = _timestamps(decoder, packets, order, float(stated or 25))
+    codec_rate = decoder.codec.framerate if format_of(stream) in ("h264", "hevc") else None
+    stated_rate = codec_rate or stream.average_rate or stream.guessed_rate
+    times = _timestamps(decoder, packets, order, float(stated_rate or 25))
     times.flags.writeable = False
     return Index(
         packets,
         order,
         frame_of_packet,
-        np.append(0, keys),
-        np.append(0, frame_of_packet[keys]),
+        np.append(0, keyframes),
+        np.append(0, frame_of_packet[keyframes]),
         times,
-        average_rate(times, float(stated) if stated else None),
+        average_rate(times, float(stated_rate) if stated_rate else None),
         (first.height, first.width),
         Orientation.of(first),
     )
 
 
 def _frames_from_start(decoder: Decoder, packets: Packets) -> Iterator[VideoFrame]:
-    """Each frame waits in `decoder.ready` until the next one is asked for."""
+    """Decodes from the first packet. A yielded frame stays in `decoder.ready` for later reads."""
     first_key = int(packets.is_key.argmax())
-    # With nothing to refer to, other decoders paint on grey until they show the first keyframe.
-    is_sound = first_key == 0 or decoder.kind in ("h264", "hevc")
+    # Before the first keyframe, other codecs give frames that are predicted from plain grey.
+    is_valid = first_key == 0 or decoder.kind in ("h264", "hevc")
     count, has_begun = len(packets.size), False
     for number in range(count + 1):
         decoder.next_frame = None if has_begun or number == count else 0
@@ -88,13 +91,13 @@ def _frames_from_start(decoder: Decoder, packets: Packets) -> Iterator[VideoFram
                 raise
             continue
         for frame in decoder.ready:
-            is_sound = is_sound or frame.pts == first_key
-            if is_sound and frame.pts is not None:
+            is_valid = is_valid or frame.pts == first_key
+            if is_valid and frame.pts is not None:
                 has_begun = True
                 yield frame
 
 
-def _order(
+def _display_order(
     decoder: Decoder, listing: Listing, first: VideoFrame, rest: Iterator[VideoFrame]
 ) -> np.ndarray:
     """The packet of each frame. Where the listing may be wrong, the whole stream is decoded."""
@@ -106,7 +109,7 @@ def _order(
         order = order[np.flatnonzero(order == first.pts)[0] :]
         may_reorder = is_assumed and decoder.codec.has_b_frames
         if may_pair or may_reorder:
-            # A container with no times says nothing of what comes after the trial.
+            # Without timestamps, reordering may start after any trial, so decode everything.
             trial = None if may_reorder and packets.delay is None else _TRIAL_FRAMES
             seen += [frame.pts for frame in islice(rest, trial)]
             decoder.next_frame = None
@@ -118,6 +121,7 @@ def _order(
 
 
 def _timestamps(decoder: Decoder, packets: Packets, order: np.ndarray, rate: float) -> np.ndarray:
+    """Seconds from the first frame: by pts, or else by dts, or else at a steady `rate`."""
     tick = decoder.stream.time_base
     # AVI numbers its packets, and the nth frame is shown at the nth packet's time.
     by_packet = packets.dts[np.sort(order)]
@@ -129,44 +133,42 @@ def _timestamps(decoder: Decoder, packets: Packets, order: np.ndarray, rate: flo
     return np.arange(len(order)) / rate
 
 
-# A seek empties the decoder, so it pays only when it passes over more packets than this.
-_SEEK_PACKETS = 4
+class _LostFrame(Exception):
+    """A frame came out of the decoder damaged, out of order or not at all."""
 
 
-class _Lost(Exception):
-    """A frame did not come out whole, or not in its turn."""
-
-
-def pick(decoder: Decoder, index: Index, frames: Sequence[int]) -> Iterator[VideoFrame]:
-    """Each of `frames`, which ascend."""
+def decode_frames(decoder: Decoder, index: Index, frames: Sequence[int]) -> Iterator[VideoFrame]:
+    """Decodes the ascending `frames`. If seeking loses one, it decodes again from the start."""
     done = 0
     try:
-        runs = _runs(index, frames)
+        runs = _group_into_runs(index, frames)
         for start, run in runs:
-            # Whoever reads frames in a row is likely to ask for the next ones too.
+            # After consecutive frames, the next read is likely to continue from there.
             stays_ready = run is runs[-1][1] and frames[-1] - frames[0] < len(frames)
-            for frame in _run(decoder, index, start, run, stays_ready):
+            for frame in _decode_run(decoder, index, start, run, stays_ready):
                 done += 1
                 yield frame
         return
-    except (_Lost, av.FFmpegError):
+    except (_LostFrame, av.FFmpegError):
         pass
-    # Some files mark keyframes that cannot be decoded alone. A plain decode assumes nothing.
+    # Some files mark keyframes that cannot be decoded alone, so retry with no seeks or skips.
     decoder.next_frame, decoder.source = None, decoder.source._replace(threads=1)
     decoder.reopen()
     try:
-        for frame in _run(decoder, index, 0, frames[done:], stays_ready=False, may_skip=False):
+        for frame in _decode_run(
+            decoder, index, 0, frames[done:], stays_ready=False, may_skip=False
+        ):
             done += 1
             yield frame
-    except (_Lost, av.FFmpegError):
+    except (_LostFrame, av.FFmpegError):
         raise ReadError(
             f"{decoder.source.name}: is damaged or cut short: frame {frames[done]} of "
             f"{len(index.packet_of_frame)} cannot be decoded."
         ) from None
 
 
-def _runs(index: Index, frames: Sequence[int]) -> list[tuple[int, list[int]]]:
-    """The frames that are decoded in one go, each run with its place among the index's starts."""
+def _group_into_runs(index: Index, frames: Sequence[int]) -> list[tuple[int, list[int]]]:
+    """Groups frames into runs with no seek inside, as (index into `start_packets`, frames)."""
     starts = (np.searchsorted(index.start_frames, frames, side="right") - 1).tolist()
     runs: list[tuple[int, list[int]]] = []
     reached = 0
@@ -178,7 +180,7 @@ def _runs(index: Index, frames: Sequence[int]) -> list[tuple[int, list[int]]]:
     return runs
 
 
-def _run(
+def _decode_run(
     decoder: Decoder,
     index: Index,
     start: int,
@@ -186,15 +188,18 @@ def _run(
     stays_ready: bool,
     may_skip: bool = True,
 ) -> Iterator[VideoFrame]:
+    """Decodes one run. With `stays_ready`, the decoder can continue after it without a seek."""
     packets, frame_of_packet = index.packets, index.frame_of_packet
-    start_packet, sound_from = int(index.start_packets[start]), int(index.start_frames[start])
-    at, decoder.next_frame = decoder.next_frame, None
-    goes_on = (
-        at is not None and at <= frames[0] and start_packet <= decoder.next_packet + _SEEK_PACKETS
+    start_packet, first_valid = int(index.start_packets[start]), int(index.start_frames[start])
+    next_frame, decoder.next_frame = decoder.next_frame, None
+    continues = (
+        next_frame is not None
+        and next_frame <= frames[0]
+        and start_packet <= decoder.next_packet + _SEEK_PACKETS
     )
-    if not goes_on:
+    if not continues:
         decoder.go_to(start_packet, packets)
-    must_see_key = not goes_on and start > 0
+    must_see_key = not continues and start > 0
 
     wanted, last, count = set(frames), frames[-1], len(frame_of_packet)
     stop = count if stays_ready else int(index.packet_of_frame[frames].max()) + 1
@@ -202,28 +207,32 @@ def _run(
     while taken < len(frames):
         if not decoder.ready:
             if decoder.is_drained:
-                raise _Lost
+                raise _LostFrame
             if decoder.next_packet >= stop:
                 decoder.ready = decoder.drain()
             else:
-                shows = int(frame_of_packet[decoder.next_packet])
-                is_wanted = shows in wanted or (stays_ready and shows > last) or not may_skip
+                packet_frame = int(frame_of_packet[decoder.next_packet])
+                is_wanted = (
+                    packet_frame in wanted or (stays_ready and packet_frame > last) or not may_skip
+                )
                 try:
                     decoder.ready = decoder.send(packets, is_wanted)
                 except av.FFmpegError:
-                    if shows >= sound_from:  # earlier ones may refer to what was not decoded
+                    if (
+                        packet_frame >= first_valid
+                    ):  # earlier ones may refer to what was not decoded
                         raise
             continue
         frame = decoder.ready.pop(0)
-        shown = -1 if frame.pts is None else int(frame_of_packet[frame.pts])
-        if shown < sound_from or shown == previous:
+        number = -1 if frame.pts is None else int(frame_of_packet[frame.pts])
+        if number < first_valid or number == previous:
             continue
-        if frame.is_corrupt or not previous < shown <= frames[taken]:
-            raise _Lost
-        if must_see_key and not (frame.key_frame and shown == sound_from):
-            raise _Lost
-        previous, must_see_key = shown, False
-        if shown == frames[taken]:
+        if frame.is_corrupt or not previous < number <= frames[taken]:
+            raise _LostFrame
+        if must_see_key and not (frame.key_frame and number == first_valid):
+            raise _LostFrame
+        previous, must_see_key = number, False
+        if number == frames[taken]:
             taken += 1
             yield frame
     if stays_ready:

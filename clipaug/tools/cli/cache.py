@@ -11,21 +11,15 @@ from pathlib import Path
 
 import torch
 
-from clipaug.data.cache import DecodedCache, Filling, Survey
+from clipaug.data.cache import CacheFiller, DecodedCache, FillEstimate
 from clipaug.data.index import VIDEO_SUFFIXES, clips_under
 from clipaug.data.lists import paths_of_list
-from clipaug.io.cache import sweep
+from clipaug.io.cache import remove_partial_files
 from clipaug.plan.spec import MAX_SIDE
 from clipaug.plan.text import counted
 from clipaug.process import usable_cores
 
 _MOST_WORKERS = 256
-
-
-def _count(text: str, most: int) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= most):
-        raise argparse.ArgumentTypeError(f"must be a whole number from 1 to {most}, not {text!r}")
-    return int(text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--to", required=True, type=Path, metavar="FOLDER", help="the cache's folder")
     add(
         "--short-side",
-        type=lambda text: None if text == "full" else _count(text, MAX_SIDE),
+        type=lambda text: None if text == "full" else _parse_count(text, MAX_SIDE),
         default=256,
         metavar="PIXELS",
         help="what larger videos are scaled down to, or 'full' (default: 256)",
@@ -49,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--workers",
-        type=lambda text: _count(text, _MOST_WORKERS),
+        type=lambda text: _parse_count(text, _MOST_WORKERS),
         default=usable_cores(),
         metavar="COUNT",
         help="how many videos are decoded at once (default: one for each core)",
@@ -65,39 +59,46 @@ def run(options: argparse.Namespace) -> int:
     paths = _videos(options)
     free = _free_bytes(cache)
     torch.set_num_threads(1)  # the workers fill the cores
-    filling = Filling(cache, options.workers, lambda error: tqdm.write(str(error), sys.stderr))
+    filler = CacheFiller(cache, options.workers, lambda error: tqdm.write(str(error), sys.stderr))
     with tqdm(desc="Measuring", total=len(paths), unit=" videos", leave=False, disable=None) as bar:
-        survey = filling.survey(paths, bar.update)
-    needed = sum(survey.sizes.values())
+        estimate = filler.estimate(paths, bar.update)
+    needed = sum(estimate.sizes.values())
     print(
-        f"{counted(len(paths), 'video')}: {len(survey.sizes):,} to decode, "
-        f"{len(paths) - len(survey.sizes) - len(filling.bad):,} already cached, "
-        f"{len(filling.bad):,} unreadable.\n"
-        f"This needs {_in_units(needed)} in {cache.folder}, where {_in_units(free)} is free.",
+        f"{counted(len(paths), 'video')}: {len(estimate.sizes):,} to decode, "
+        f"{len(paths) - len(estimate.sizes) - len(filler.bad):,} already cached, "
+        f"{len(filler.bad):,} unreadable.\n"
+        f"This needs {_format_bytes(needed)} in {cache.folder}, "
+        f"where {_format_bytes(free)} is free.",
         flush=True,
     )
     if not options.dry_run:
-        sweep(Path(cache._home))
-    _check_room(survey, cache)
-    if survey.sizes and not options.dry_run:
+        remove_partial_files(Path(cache._home))
+    _check_room(estimate, cache)
+    if estimate.sizes and not options.dry_run:
         with tqdm(desc="Decoding", total=needed, unit="B", unit_scale=True, disable=None) as bar:
-            filling.fill(survey.sizes, bar.update)
-    good = len(paths) - len(filling.bad)
+            filler.fill(estimate.sizes, bar.update)
+    good = len(paths) - len(filler.bad)
     if good and not options.dry_run:
         verb = "is" if good == 1 else "are"
         print(f"{counted(good, 'video')} {verb} cached. Give your dataset reader=ca.{cache!r}.open")
     if not good:
         raise ValueError("none of the videos can be read. If they are listed, check --root.")
-    if filling.bad and not options.skip_bad:
+    if filler.bad and not options.skip_bad:
         raise ValueError(
-            f"{len(filling.bad):,} of {len(paths):,} videos cannot be read, as told above. Mend or "
+            f"{len(filler.bad):,} of {len(paths):,} videos cannot be read, as told above. Mend or "
             "remove them, or pass --skip-bad."
         )
     return 0
 
 
+def _parse_count(text: str, most: int) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= most):
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 to {most}, not {text!r}")
+    return int(text)
+
+
 def _videos(options: argparse.Namespace) -> list[str]:
-    """Each once, however many lists or links name it."""
+    """The videos of all sources, each once, however many lists or links name it."""
     found: dict[str, str] = {}
     for source in options.sources:
         paths = {os.path.realpath(path): path for path in _videos_of(source, options)}
@@ -120,22 +121,22 @@ def _videos_of(source: Path, options: argparse.Namespace) -> Iterator[str]:
 
 def _free_bytes(cache: DecodedCache) -> int:
     folder = Path(cache.folder)
-    nearest = next(each for each in (folder, *folder.parents) if each.exists())
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
     if not nearest.is_dir():
         raise NotADirectoryError(f"{nearest} is a file. Give --to a folder.")
     return shutil.disk_usage(nearest).free
 
 
-def _check_room(survey: Survey, cache: DecodedCache) -> None:
-    lacking = sum(survey.sizes.values()) - survey.replaced - _free_bytes(cache)
+def _check_room(estimate: FillEstimate, cache: DecodedCache) -> None:
+    lacking = sum(estimate.sizes.values()) - estimate.replaced - _free_bytes(cache)
     if lacking > 0:
         raise OSError(
-            f"the disk is {_in_units(lacking)} too small, so nothing was written. Make room, "
+            f"the disk is {_format_bytes(lacking)} too small, so nothing was written. Make room, "
             "or pass another --to or a smaller --short-side."
         )
 
 
-def _in_units(count: int) -> str:
+def _format_bytes(count: int) -> str:
     from tqdm import tqdm
 
     return str(tqdm.format_sizeof(count, "B"))

@@ -20,45 +20,115 @@ from clipaug.engine.toolchain import toolchain_advice
 from clipaug.plan.text import counted
 from clipaug.process import thread_budget, usable_cores
 
+_PACKAGES = "torch", "torchvision", "triton", "numpy", "pillow", "av", "kornia", "torchcodec"
+
+# What --check times.
 _BATCH_SHAPE = 16, 16, 3, 256, 340
 _TIMED_CALLS = 9
 
 
-def _kinetics(library: Any, **options: str) -> Any:
-    steps = [
-        library.RandomResizedCrop(224, scale=(0.3, 1.0)),
-        library.RandomHorizontalFlip(),
-        library.ToDtype(torch.float32, scale=True),
-        library.Normalize((0.45,) * 3, (0.225,) * 3),
-    ]
-    return library.Compose(steps, **options)
-
-
-def _milliseconds(call: Callable[[], object], device: torch.device) -> float:
-    times = []
-    for _ in range(1 + _TIMED_CALLS):  # the first warms up
-        start = time.perf_counter()
-        call()
-        torch.cuda.synchronize(device)
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times[1:])
-
-
-def _timing(device: torch.device) -> str:
-    from torchvision.transforms import v2
-
-    batch = torch.randint(256, _BATCH_SHAPE, dtype=torch.uint8, device=device)
-    ours, theirs = _kinetics(sys.modules["clipaug"], backend="triton"), _kinetics(v2)
-    our_time = _milliseconds(lambda: ours(batch), device)
-    their_time = _milliseconds(lambda: torch.stack([theirs(clip) for clip in batch]), device)
-    return (
-        f"a Kinetics batch of {'x'.join(map(str, _BATCH_SHAPE))} takes {our_time:.2f} ms, and "
-        f"{their_time:.2f} ms in torchvision clip by clip ({their_time / our_time:.1f}x)"
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--check", action="store_true", help="also test the kernels on each GPU, and time a batch"
     )
+    parser.epilog = "Its output belongs in a bug report."
 
 
-def _passes(device: torch.device) -> bool:
-    from clipaug.backends.triton import selfcheck  # which imports Triton
+def run(options: argparse.Namespace) -> int:
+    asked_for("auto")  # refuses a wrong CLIPAUG_BACKEND
+    settings = [f"{key}={value}" for key, value in os.environ.items() if key.startswith("CLIPAUG_")]
+    python = f"Python {platform.python_version()} on {platform.system()}"
+    sections = {
+        "versions": [version(), python, *map(_version_of, _PACKAGES)],
+        "backends": [
+            f"native: {_native_status()}",
+            f"triton: {_triton_status()}",
+            "torch: ready",
+            "pil: ready",
+        ],
+        "devices": _devices(),
+        "threads": ["{}: {}".format(*thread_budget())],
+        "settings": sorted(settings) or ["no CLIPAUG_ variable is set"],
+    }
+    for title, lines in sections.items():
+        print(f"{title:10}" + f"\n{'':10}".join(lines))
+    if options.check:
+        print()
+        _check_gpus()
+    return 0
+
+
+def version() -> str:
+    return f"clipaug {sys.modules['clipaug'].__version__}"
+
+
+def _version_of(package: str) -> str:
+    try:
+        return f"{package} {metadata.version(package)}"
+    except metadata.PackageNotFoundError:
+        return f"{package} is not installed"
+
+
+def _native_status() -> str:
+    if fault := native_fault():
+        return f"{fault}. {native_remedy()}"
+    from clipaug.backends.native import INSTRUCTION_SETS, instruction_set
+
+    return f"ready, with instruction set {instruction_set()} (of {', '.join(INSTRUCTION_SETS)})"
+
+
+def _triton_status() -> str:
+    if not has_triton():
+        return "not installed"
+    if not torch.cuda.is_available():
+        return "installed, but torch finds no CUDA GPU"
+    if advice := toolchain_advice():
+        return f"can run only what its cache holds. {advice}"
+    return "ready"
+
+
+def _architecture(card: Any) -> str:
+    if torch.version.hip:  # ROCm appends features, as in gfx942:sramecc+:xnack-
+        return f"{card.gcnArchName.split(':')[0]}, ROCm {torch.version.hip}"
+    return f"sm_{card.major}{card.minor}"
+
+
+def _devices() -> list[str]:
+    devices = [f"cpu: {platform.machine()}, usable cores: {usable_cores()}"]
+    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
+        card = torch.cuda.get_device_properties(index)
+        memory = f"{card.total_memory / 2**30:.0f} GiB"
+        devices.append(f"cuda:{index}: {card.name}, {memory}, {_architecture(card)}")
+    return devices + ["mps, on the torch backend"] * torch.backends.mps.is_available()
+
+
+def _check_gpus() -> None:
+    """Raises ValueError unless there is a GPU and every GPU passes."""
+    if not torch.cuda.is_available():
+        is_gpu_build = torch.version.cuda or torch.version.hip
+        advice = "Check the driver." if is_gpu_build else "Install a torch built for CUDA or ROCm."
+        raise ValueError(f"--check needs a CUDA GPU, and torch finds none. {advice}")
+    if not has_triton():
+        raise ValueError("--check needs Triton. Install it with `pip install triton`.")
+    failed = []
+    for index in range(torch.cuda.device_count()):
+        device = torch.device("cuda", index)
+        try:
+            if _check_gpu(device):
+                continue
+        except RuntimeError as error:  # this card may be full or busy, so go on to the next
+            print(f"{device}: cannot be used: {error}")
+        failed.append(str(device))
+    if failed:
+        raise ValueError(
+            f"the check failed on {', '.join(failed)}. If a kernel is at fault, please report this "
+            "output. CLIPAUG_BACKEND=torch avoids the kernels."
+        )
+
+
+def _check_gpu(device: torch.device) -> bool:
+    """Checks every kernel on one GPU, prints the results, and returns whether all passed."""
+    from clipaug.backends.triton import selfcheck  # here, since it imports Triton
 
     total, failures = len(VARIANTS), 0
     print(f"{device}: checking {counted(total, 'kernel')}. Each is compiled on its first run.")
@@ -77,98 +147,37 @@ def _passes(device: torch.device) -> bool:
     return True
 
 
-def check_gpus() -> None:
-    """Raises ValueError unless there is a GPU and every GPU passes."""
-    if not torch.cuda.is_available():
-        is_gpu_build = torch.version.cuda or torch.version.hip
-        advice = "Check the driver." if is_gpu_build else "Install a torch built for CUDA or ROCm."
-        raise ValueError(f"--check needs a CUDA GPU, and torch finds none. {advice}")
-    if not has_triton():
-        raise ValueError("--check needs Triton. Install it with `pip install triton`.")
-    failed = []
-    for index in range(torch.cuda.device_count()):
-        device = torch.device("cuda", index)
-        try:
-            if _passes(device):
-                continue
-        except RuntimeError as error:  # a full or busy card says nothing of the others
-            print(f"{device}: cannot be used: {error}")
-        failed.append(str(device))
-    if failed:
-        raise ValueError(
-            f"the check failed on {', '.join(failed)}. If a kernel is at fault, please report this "
-            "output. CLIPAUG_BACKEND=torch avoids the kernels."
-        )
+def _timing(device: torch.device) -> str:
+    from torchvision.transforms import v2
 
-
-_PACKAGES = "torch", "torchvision", "triton", "numpy", "pillow", "av", "kornia", "torchcodec"
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--check", action="store_true", help="also test the kernels on each GPU, and time a batch"
+    batch = torch.randint(256, _BATCH_SHAPE, dtype=torch.uint8, device=device)
+    ours, theirs = (
+        _kinetics_pipeline(sys.modules["clipaug"], backend="triton"),
+        _kinetics_pipeline(v2),
     )
-    parser.epilog = "Its output belongs in a bug report."
+    our_time = _milliseconds(lambda: ours(batch), device)
+    their_time = _milliseconds(lambda: torch.stack([theirs(clip) for clip in batch]), device)
+    return (
+        f"a Kinetics batch of {'x'.join(map(str, _BATCH_SHAPE))} takes {our_time:.2f} ms, and "
+        f"{their_time:.2f} ms in torchvision clip by clip ({their_time / our_time:.1f}x)"
+    )
 
 
-def version() -> str:
-    return f"clipaug {sys.modules['clipaug'].__version__}"
+def _kinetics_pipeline(library: Any, **options: str) -> Any:
+    steps = [
+        library.RandomResizedCrop(224, scale=(0.3, 1.0)),
+        library.RandomHorizontalFlip(),
+        library.ToDtype(torch.float32, scale=True),
+        library.Normalize((0.45,) * 3, (0.225,) * 3),
+    ]
+    return library.Compose(steps, **options)
 
 
-def _version_of(package: str) -> str:
-    try:
-        return f"{package} {metadata.version(package)}"
-    except metadata.PackageNotFoundError:
-        return f"{package} is not installed"
-
-
-def _native() -> str:
-    if fault := native_fault():
-        return f"{fault}. {native_remedy()}"
-    from clipaug.backends.native import INSTRUCTION_SETS, instruction_set
-
-    return f"ready, with instruction set {instruction_set()} (of {', '.join(INSTRUCTION_SETS)})"
-
-
-def _triton() -> str:
-    if not has_triton():
-        return "not installed"
-    if not torch.cuda.is_available():
-        return "installed, but torch finds no CUDA GPU"
-    if advice := toolchain_advice():
-        return f"can run only what its cache holds. {advice}"
-    return "ready"
-
-
-def _architecture(card: Any) -> str:
-    if torch.version.hip:  # whose names carry features, as in gfx942:sramecc+:xnack-
-        return f"{card.gcnArchName.split(':')[0]}, ROCm {torch.version.hip}"
-    return f"sm_{card.major}{card.minor}"
-
-
-def _devices() -> list[str]:
-    devices = [f"cpu: {platform.machine()}, usable cores: {usable_cores()}"]
-    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-        card = torch.cuda.get_device_properties(index)
-        memory = f"{card.total_memory / 2**30:.0f} GiB"
-        devices.append(f"cuda:{index}: {card.name}, {memory}, {_architecture(card)}")
-    return devices + ["mps, on the torch backend"] * torch.backends.mps.is_available()
-
-
-def run(options: argparse.Namespace) -> int:
-    asked_for("auto")  # refuses a wrong CLIPAUG_BACKEND
-    settings = [f"{key}={value}" for key, value in os.environ.items() if key.startswith("CLIPAUG_")]
-    python = f"Python {platform.python_version()} on {platform.system()}"
-    sections = {
-        "versions": [version(), python, *map(_version_of, _PACKAGES)],
-        "backends": [f"native: {_native()}", f"triton: {_triton()}", "torch: ready", "pil: ready"],
-        "devices": _devices(),
-        "threads": ["{}: {}".format(*thread_budget())],
-        "settings": sorted(settings) or ["no CLIPAUG_ variable is set"],
-    }
-    for title, lines in sections.items():
-        print(f"{title:10}" + f"\n{'':10}".join(lines))
-    if options.check:
-        print()
-        check_gpus()
-    return 0
+def _milliseconds(call: Callable[[], object], device: torch.device) -> float:
+    times = []
+    for _ in range(1 + _TIMED_CALLS):  # the first warms up
+        start = time.perf_counter()
+        call()
+        torch.cuda.synchronize(device)
+        times.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(times[1:])

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from clipaug import recipes
-from clipaug.tools.cli.naming import named_pipeline, users_code, usual_pipeline
+from clipaug.tools.cli.naming import default_pipeline, load_pipeline, user_errors
 from clipaug.tools.example import example_sample
 from clipaug.tools.preview import preview
 from clipaug.tools.preview.result import checked_target
 
-_PASSED_ON = "n", "seed", "steps", "outline", "height", "max_frames", "fps"
+_PREVIEW_OPTIONS = "n", "seed", "steps", "outline", "height", "max_frames", "fps"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,9 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="VIDEO",
         help="a video, a picture or a folder of frames (default: a drawn example)",
     )
-    which = parser.add_mutually_exclusive_group().add_argument
-    which("--recipe", choices=names, metavar="NAME", help=f"one of {', '.join(names)}")
-    which(
+    add_exclusive = parser.add_mutually_exclusive_group().add_argument
+    add_exclusive("--recipe", choices=names, metavar="NAME", help=f"one of {', '.join(names)}")
+    add_exclusive(
         "--transform",
         "--pipeline",
         metavar="MODULE:NAME",
@@ -60,7 +60,7 @@ def _pipeline(options: argparse.Namespace) -> Any:
         return getattr(recipes, options.recipe)(not options.eval)
     if options.eval:
         raise ValueError("--eval picks a recipe's form. Name one with --recipe.")
-    return usual_pipeline() if options.transform is None else named_pipeline(options.transform)
+    return default_pipeline() if options.transform is None else load_pipeline(options.transform)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -71,8 +71,10 @@ def run(options: argparse.Namespace) -> int:
         raise FileExistsError(f"{target} exists. Pass --force to replace it, or another --output.")
     pipeline = _pipeline(options)
     clip = example_sample()["video"] if options.video is None else options.video
-    with users_code("the pipeline"):
-        shown = preview(pipeline, clip, **{name: getattr(options, name) for name in _PASSED_ON})
-    shown.save(target)
-    print(*shown.notes, f"Wrote {target}", sep="\n")
+    with user_errors("the pipeline"):
+        result = preview(
+            pipeline, clip, **{name: getattr(options, name) for name in _PREVIEW_OPTIONS}
+        )
+    result.save(target)
+    print(*result.notes, f"Wrote {target}", sep="\n")
     return 0

@@ -9,7 +9,7 @@ from typing import Any
 from clipaug.data.cache import DecodedCache
 from clipaug.data.dataset import VideoDataset
 from clipaug.data.index import VIDEO_SUFFIXES, clips_under
-from clipaug.tools.cli.naming import is_name, named, named_pipeline, usual_pipeline
+from clipaug.tools.cli.naming import default_pipeline, is_object_name, load_object, load_pipeline
 from clipaug.tools.tune import tune
 
 
@@ -34,11 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _dataset(options: argparse.Namespace) -> Any:
-    if is_name(options.source):
-        return named(options.source)
+    if is_object_name(options.source):
+        return load_object(options.source)
     source = Path(options.source)
     reader = DecodedCache(options.cache).open if options.cache else None
-    reading: Any = {"reader": reader, "skip_bad": options.skip_bad}
+    read_options: Any = {"reader": reader, "skip_bad": options.skip_bad}
     if not source.exists():
         raise FileNotFoundError(f"{source}: no such file or folder.")
     if source.is_dir():
@@ -46,18 +46,18 @@ def _dataset(options: argparse.Namespace) -> Any:
     elif source.name.lower().endswith(VIDEO_SUFFIXES):
         paths = [source]
     else:
-        return VideoDataset.from_list(source, options.root, **reading)
+        return VideoDataset.from_list(source, options.root, **read_options)
     if not paths:
         raise ValueError(f"{source} holds no video or frame folder.")
-    # A few videos stand for many, whose epochs would not end all the time.
-    return VideoDataset(paths * max(4096 // len(paths), 1), **reading)
+    # A short list is repeated, so that starting new epochs does not dominate the timing.
+    return VideoDataset(paths * max(4096 // len(paths), 1), **read_options)
 
 
 def run(options: argparse.Namespace) -> int:
     dataset = _dataset(options)
     transform = None
     if options.transform != "none":
-        transform = named_pipeline(options.transform) if options.transform else usual_pipeline()
+        transform = load_pipeline(options.transform) if options.transform else default_pipeline()
     settings = {name: getattr(options, name) for name in ("batch_size", "device", "seconds")}
     try:
         tune(dataset, transform, **settings)
