@@ -69,9 +69,13 @@ def _streaming(kernel: str, taps: int, packed: bool, cubic: bool = False) -> Var
     )
 
 
+def _registers(source: torch.dtype) -> int:
+    return 168 if source.is_floating_point else 128
+
+
 def _warp(source: torch.dtype, taps: int) -> Variant:
     # A thread finds its taps once for all frames. Four warps share the source lines in their cache.
-    lines, registers = (8, 128) if taps < 4 else (4, 255)
+    lines, registers = (8, _registers(source)) if taps < 4 else (4, 255)
     return Variant("warp", source, taps=taps, frames=16, lines=lines, warps=4, registers=registers)
 
 
@@ -88,7 +92,9 @@ STREAM_BLUR = {
     for taps in BLUR_TAPS
 }
 POINTWISE = {
-    (source, rare): Variant("pointwise", source, rare=rare, lines=1, registers=255 if rare else 128)
+    (source, rare): Variant(
+        "pointwise", source, rare=rare, lines=1, registers=255 if rare else _registers(source)
+    )
     for source in SOURCES
     for rare in _BOTH
 }

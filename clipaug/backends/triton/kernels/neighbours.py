@@ -79,7 +79,7 @@ def _blended(plane, offsets, weights, counts, total, SOURCE: tl.constexpr, SM: t
     for tap in tl.static_range(len(offsets)):
         value = load(plane + offsets[tap], 0, SOURCE, SM)
         if SOURCE > UINT16:  # a weight of 0 would not hide a NaN
-            value = tl.where(counts[tap], value, 0.0)
+            value = tl.where(counts & (1 << tap) != 0, value, 0.0)
         total = tl.fma(value, weights[tap], total)
     return rounded(total, SOURCE, SM)
 
@@ -116,12 +116,13 @@ def warp(
     coverage = coverage_y * coverage_x
     damping = tl.where(tl.load(parameters + 9) != 0, coverage, 1.0)
     planes, y_stride, x_stride = source_of(row, channel, SOURCE)
-    offsets, weights, counts, fills = (), (), (), ()
+    offsets, weights, fills = (), (), ()
+    counts = tl.zeros(coverage.shape, tl.int32)  # a bit for each tap, which saves registers
     for ky in tl.static_range(TAPS):
         for kx in tl.static_range(TAPS):
             offsets += (times(ys[ky], y_stride) + times(xs[kx], x_stride),)
             weights += (weights_y[ky] * damping * weights_x[kx],)
-            counts += (counts_y[ky] & counts_x[kx],)
+            counts |= (counts_y[ky] & counts_x[kx]).to(tl.int32) << (ky * TAPS + kx)
     for k in tl.static_range(3):
         fills += ((1 - coverage) * tl.load(parameters + (10 + k) + channel),)
     addresses, frame_stride, _, ending = target_of(words, row, frame, channel, y, x)
