@@ -90,6 +90,7 @@ class Lookup {
 
  private:
   // How many instructions from the start could be tabled. Those that end as floats are left out.
+  // The switch has no default, so that the compiler asks about a new opcode.
   static int usable_length(const Pass& pass) {
     int usable = 0;
     for (int at = 0; at < pass.program.size; ++at) {
@@ -104,7 +105,14 @@ class Lookup {
         case Opcode::Posterize:
         case Opcode::Solarize:
         case Opcode::Invert: usable = at + 1; break;
-        default: break;
+        case Opcode::Truncate:
+        case Opcode::Affine:
+        case Opcode::Fill:
+        case Opcode::Clamp:
+        case Opcode::Power:
+        case Opcode::Lift:
+        case Opcode::Contrast:
+        case Opcode::Stretch: break;
       }
     }
     const bool stores = pass.row.kernel != Kernel::Reduce && pass.row.target.dtype == Dtype::UInt8;

@@ -121,7 +121,9 @@ void run_on_plane(const Instruction& instruction, const Line& line, int channel,
     case Opcode::Table:
       return each(
           [=, table = slot() + 256 * channel](Real x) { return Real(table[whole(x, 255)]); });
-    default: return;
+    case Opcode::Grey:
+    case Opcode::Hue:
+    case Opcode::Pick: return;  // these work across channels
   }
 }
 
