@@ -34,15 +34,15 @@ def _compile(name: str) -> tuple[int, float]:
     batch = torch.empty(workload.gpu_batch, frames, 3, height, width, dtype=torch.uint8)
     pipeline = workload.pipeline(ca, backend="triton")
 
-    def note(schedule: device.Schedule) -> None:
-        variants.update(launch.variant for launch in schedule.launches)
+    def note(packed: device.PackedLaunch) -> None:
+        variants.update(launch.variant for launch in packed.kernels)
 
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.dict(os.environ, TRITON_CACHE_DIR=folder),
         Emulator(90).active(),
         patch.object(selfcheck, "first_use_fault", note),
-        patch.object(device, "run_schedule", note),
+        patch.object(device, "run_kernels", note),
     ):
         for seed in _SEEDS:
             pipeline(batch, seed=seed)

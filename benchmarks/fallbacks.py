@@ -1,6 +1,6 @@
 """Without the extension: against torchvision, and the torch and pil backends against each other.
 
-The rule in engine/choice.py comes from `between_backends`.
+The rule in compiler/selection.py comes from `between_backends`.
 """
 
 from __future__ import annotations
@@ -17,7 +17,6 @@ from benchmarks import peers
 from benchmarks.loader import WORKER_COUNTS, by_workers
 from benchmarks.measuring import print_table, race
 from benchmarks.workloads import Workload, textured_clip
-from clipaug.engine import shortcut
 
 
 def _discard(sample: object) -> int:
@@ -39,8 +38,7 @@ def _against_torchvision(workload: Workload, rounds: int) -> dict[str, str | flo
         "torchvision packed": lambda: theirs(packed),
         "torchvision PIL": lambda: on_pillow(images),
     }
-    shortcut.forget()  # what an earlier table has left there would run on the extension
-    with mock.patch("clipaug.engine.selection.native_fault", return_value="was not built"):
+    with mock.patch("clipaug.compiler.selection.native_fault", return_value="was not built"):
         times = race(ours | others, rounds, seconds=workload.turn_seconds)
     ratio = min(times[name] for name in others) / max(times[name] for name in ours)
     return {"workload": workload.name, "least speed-up": f"{ratio:.1f}x", **times}

@@ -9,7 +9,7 @@ import torch
 
 import clipaug as ca
 from benchmarks.measuring import Contender
-from clipaug.plan.fusing import fuse
+from clipaug.plan.fusion import fuse
 
 
 def bytes_moved(pipeline: ca.Transform, clip: torch.Tensor) -> tuple[int, int]:

@@ -10,16 +10,19 @@ import clipaug as ca
 from benchmarks.measuring import print_table, race
 from benchmarks.workloads import Workload
 from clipaug.backends import triton
-from clipaug.engine.drawn import Drawn
-from clipaug.engine.execution import work_for
+from clipaug.compiler import compile_schedule
+from clipaug.runtime.call import Call
+from clipaug.runtime.clips import remaining_ops
 
 
 def _host_work(pipeline: ca.Transform, batch: torch.Tensor) -> None:
     """The steps of a call, less the upload and the launches."""
-    drawn = Drawn(pipeline._pipeline(), batch, None, None)
-    work = work_for([journey.order() for journey in drawn.journeys(0)], drawn.clips[0].rank)
-    triton.lacks(work)
-    triton.Schedule(work)
+    call = Call(pipeline._pipeline(), batch).draw()
+    ((step,), *_) = compile_schedule(
+        call.clips[0], remaining_ops(call.clips[0], call.plans[0]), "torch"
+    )
+    triton.lacks(step.launch)
+    triton.PackedLaunch(step.launch, call.clips[0].sources).allocate()
 
 
 def _row(workload: Workload, rounds: int) -> dict[str, str | float]:

@@ -11,8 +11,8 @@ import clipaug as ca
 from benchmarks.measuring import print_table
 from benchmarks.workloads import Workload, textured_clip
 from clipaug.backends.table import stage_bytes
-from clipaug.backends.triton.launches import Launch, Schedule
-from clipaug.plan.stage import Kernel, Stage
+from clipaug.backends.triton.launches import KernelLaunch, PackedLaunch
+from clipaug.plan.stage import Kernel, Stage, with_window
 from emulator import H100, Emulator
 from emulator.ptx import WARP
 
@@ -35,22 +35,25 @@ def _bytes_read(stage: Stage, frames: int) -> int:
     return pixels * stage.source_channels * stage.source_dtype.itemsize
 
 
-def _bytes_moved(launch: Launch) -> int:
+def _bytes_moved(launch: KernelLaunch, packed: PackedLaunch) -> int:
     """As if no pass found the one before it in the cache."""
     if not launch.targets:  # it only finishes statistics
         return 0
     total = 0
-    for _, stage, frames, _ in launch.rows:
+    for (_, stage, (frames, *_), _), index in zip(launch.rows, launch.jobs, strict=True):
+        job = packed.launch.jobs[index]
+        if job.window and not stage.x.length:  # the row is shared, and gets its window later
+            stage = with_window(job.shared._replace(stages=[stage]), job.window).stages[0]
         total += _bytes_read(stage, frames)
         if stage.kernel is not Kernel.REDUCE:
             total += stage_bytes(stage, frames)
     return total
 
 
-def _least_bytes(schedule: Schedule) -> int:
-    tracks = [job.track for job in schedule.work.jobs]
-    read = sum(_bytes_read(track.stages[0], len(track.frames)) for track in tracks)
-    return read + schedule.result.nbytes
+def _least_bytes(packed: PackedLaunch) -> int:
+    groups = [job.group for job in packed.launch.jobs]
+    read = sum(_bytes_read(group.stages[0], len(group.frames)) for group in groups)
+    return read + packed.result.nbytes
 
 
 def count(
@@ -69,12 +72,12 @@ def count(
     for seed in seeds:
         with Emulator(90, blocks).active() as emulated:
             pixels = pipeline(batch, seed=seed).numel() // 3
-        (schedule,) = emulated.schedules
-        launches += len(schedule.launches)
-        floor += _least_bytes(schedule) / H100.bytes_per_second
-        for launch, run in zip(schedule.launches, emulated.runs, strict=True):
+        (packed,) = emulated.packed_launches
+        launches += len(packed.kernels)
+        floor += _least_bytes(packed) / H100.bytes_per_second
+        for launch, run in zip(packed.kernels, emulated.runs, strict=True):
             instructions += run.instructions().total() * WARP / pixels
-            bound += max(H100.seconds(run, _bytes_moved(launch)).values())
+            bound += max(H100.seconds(run, _bytes_moved(launch, packed)).values())
     return Counted(*(total / len(seeds) for total in (launches, instructions, bound, floor)))
 
 

@@ -52,8 +52,10 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
 def main(rounds: int) -> None:
     torch.set_num_threads(1)
     clip, rows = textured_clip(8, 32, 32), []
-    for name, build in _BUILDERS.items():
-        times = _race(build, (clip,), rounds, 0.1)
+    cases = [(name, build, (clip,)) for name, build in _BUILDERS.items()]
+    cases.insert(2, ("kinetics, with a label", _BUILDERS["kinetics"], (clip, 3)))
+    for name, build, inputs in cases:
+        times = _race(build, inputs, rounds, 0.1)
         row: dict[str, str | float] = {
             "pipeline": name,
             "speed-up": f"{times['torchvision'] / times['clipaug']:.1f}x",

@@ -75,6 +75,8 @@ def _owned(result: Any, given: torch.Tensor) -> Any:
     """torchvision's crops are views of the input, which a collation would still have to copy."""
     if isinstance(result, tuple):
         return [_owned(each, given) for each in result]
+    if not isinstance(result, torch.Tensor):  # a label
+        return result
     shares = result.untyped_storage().data_ptr() == given.untyped_storage().data_ptr()
     return result.clone(memory_format=torch.contiguous_format) if shares else result.contiguous()
 

@@ -7,14 +7,15 @@ from clipaug.data.cache import DecodedCache
 from clipaug.data.dataset import VideoDataset
 from clipaug.data.huggingface import OnColumn
 from clipaug.data.loader import ClipLoader
-from clipaug.engine.collation import collate
-from clipaug.engine.replay import apply, invert
 from clipaug.io.files import ReadError
 from clipaug.io.lazy import LazyClip
 from clipaug.io.opening import open as open  # not in __all__, where it would hide the builtin
+from clipaug.pickles import add_former_modules
 from clipaug.plan.plan import Plan
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
+from clipaug.runtime.replay import apply, invert
+from clipaug.runtime.tree import collate
 from clipaug.targets.boxes import Boxes
 from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
@@ -27,12 +28,12 @@ from clipaug.tools.profile import profile
 from clipaug.tools.sliders import sliders
 from clipaug.tools.survey import survey
 from clipaug.tools.tune import tune
-from clipaug.transforms.base import Transform
-from clipaug.transforms.callables import Lambda, LinearTransformation
+from clipaug.transforms.base import Lambda, Transform
 from clipaug.transforms.colour import (
     RGB,
     ColorJitter,
     Grayscale,
+    LinearTransformation,
     RandomAutocontrast,
     RandomChannelPermutation,
     RandomEqualize,
@@ -274,4 +275,5 @@ if not TYPE_CHECKING:
         return [*__all__, "__version__", "open"]
 
 
-del TYPE_CHECKING
+add_former_modules()
+del TYPE_CHECKING, add_former_modules

@@ -1,4 +1,4 @@
-"""This process: its environment settings, its share of the machine, and safety across forks."""
+"""This process: its settings, rank and share of the machine, forks, and torch's modes."""
 
 from __future__ import annotations
 
@@ -7,24 +7,31 @@ import math
 import os
 import shutil
 import threading
-from functools import cache
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache, wraps
 from pathlib import Path
 from types import ModuleType
+from typing import Any, TypeVar, cast
 
 import torch
 from torch.utils.data import get_worker_info
 
+from clipaug.compat import untraced
+from clipaug.plan.errors import InputError
 from clipaug.plan.text import counted
 
-# `os.environ` raises and catches two errors for a name that is not set, so its dict is asked first.
-_stored = getattr(os.environ, "_data", None) if os.name == "posix" else None
-_encoded = cache(os.fsencode)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_MOST_THREADS = 256
+_CAN_DISTRIBUTE = torch.distributed.is_available()
+_ACCELERATOR = (torch.accelerator.current_accelerator() or torch.device("cpu")).type
+
+_parent_rank: int | None = None
 
 
 def setting(name: str) -> str:
     """Empty if it is not set."""
-    if _stored is not None and _encoded(name) not in _stored:
-        return ""
     return os.environ.get(name, "")
 
 
@@ -37,9 +44,6 @@ def integer_setting(name: str, least: int) -> int | None:
     return int(text)
 
 
-_MOST_THREADS = 256
-
-
 class _Share(threading.local):
     threads: int | None = None
 
@@ -50,8 +54,8 @@ _share = _Share()
 def cpu_quota(root: Path, membership: str) -> float:
     """The cores that cgroups allow, given the text of /proc/self/cgroup."""
     unified = [line[4:] for line in membership.splitlines() if line.startswith("0::/")]
-    own = Path(unified[0] if unified else "")
-    files = [[root / folder / "cpu.max"] for folder in (own, *own.parents)]
+    group = Path(unified[0] if unified else "")
+    files = [[root / folder / "cpu.max"] for folder in (group, *group.parents)]
     files.append([root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us"])
     cores = math.inf
     for paths in files:
@@ -142,3 +146,59 @@ torch.empty(1, device="cpu")
 def imported(name: str) -> ModuleType:
     with no_fork:
         return importlib.import_module(name)
+
+
+def distributed_rank() -> int:
+    if _CAN_DISTRIBUTE and torch.distributed.is_initialized():
+        return torch.distributed.get_rank()
+    if _parent_rank is not None:
+        return _parent_rank
+    rank = setting("RANK")
+    return int(rank) if rank.isdecimal() else 0
+
+
+def inherit_rank(rank: int) -> None:
+    """For a spawned worker, which has no process group to ask."""
+    global _parent_rank
+    _parent_rank = rank
+
+
+def eager(function: _Function) -> _Function:
+    """Make a function run in the same way under `torch.compile` and autocast as without them.
+
+    Every call draws anew and plans in Python, so tracing it would compile again for each draw.
+    """
+
+    @wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if not (torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled(_ACCELERATOR)):
+            return function(*args, **kwargs)
+        with ExitStack() as stack:
+            for device in filter(torch.is_autocast_enabled, {"cpu", _ACCELERATOR}):
+                stack.enter_context(torch.autocast(device, enabled=False))
+            return function(*args, **kwargs)
+
+    return cast(_Function, untraced(run))
+
+
+def is_capturing(device: torch.device) -> bool:
+    """Whether work on `device` is being recorded into a CUDA graph.
+
+    A replay runs the recorded kernels again, and none of the host's work.
+    """
+    return (
+        device.type == "cuda"
+        and torch.cuda.is_initialized()  # which fake tensors do not need
+        and torch.cuda.is_current_stream_capturing()
+    )
+
+
+def upload(tensor: torch.Tensor, device: torch.device, what: str) -> torch.Tensor:
+    """Copy a temporary CPU tensor to `device` with no sync. `what` names it in the error."""
+    if is_capturing(device):
+        raise InputError(
+            f"a CUDA graph is being captured, and its replays would copy {what} from host memory "
+            "that has been freed. Do this outside the graph, and copy the result to the graph's "
+            "input."
+        )
+    return tensor.to(device, non_blocking=True, copy=True)

@@ -38,7 +38,7 @@ class Emulator:
     Attributes:
         runs: The launches, in order.
         check_runs: The launches of clipaug's first-use check, which are always run in full.
-        schedules: What each of clipaug's calls ran, apart from that check.
+        packed_launches: What each of clipaug's calls ran, apart from that check.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Emulator:
         self.capability, self.sample, self.records = capability, sample, records
         self.runs: list[Run] = []
         self.check_runs: list[Run] = []
-        self.schedules: list[Any] = []
+        self.packed_launches: list[Any] = []
         self._call = _Call()
 
     @contextmanager
@@ -72,10 +72,10 @@ class Emulator:
         finally:
             call.buffers, call.is_check = before
 
-    def _note(self, schedule: Any, buffers: list[Buffer]) -> None:
+    def _note(self, packed: Any, buffers: list[Buffer]) -> None:
         self._call.buffers = buffers
         if self.records and not self._call.is_check:
-            self.schedules.append(schedule)
+            self.packed_launches.append(packed)
 
     def _sampled(self, total: int) -> Array | None:
         """One block at random from each of equal stretches of the grid."""

@@ -3,13 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from clipaug.engine import shortcut
 from tests.support import runners
-
-
-@pytest.fixture(autouse=True)
-def _no_shortcut_from_other_tests():
-    shortcut.forget()
 
 
 @pytest.fixture(params=runners.NAMES)

@@ -6,9 +6,8 @@ import pytest
 import torch
 
 import clipaug as ca
-from clipaug.plan.frames import follow_frame
-from clipaug.plan.fusing import fuse
-from clipaug.plan.ops import AsLayout
+from clipaug.plan.fusion import fuse
+from clipaug.plan.ops import AsLayout, follow_frame
 from tests.support import steps
 from tests.support.chains import random_plan
 from tests.support.clips import MEAN, STD, noise, random_clip, restrided

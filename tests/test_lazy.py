@@ -98,8 +98,8 @@ def test_fps_goes_by_timestamps():
 
 @pytest.fixture
 def everything_is_large(monkeypatch):
-    monkeypatch.setattr("clipaug.engine.shrinking._MOST_HELD_BYTES", 0)
-    monkeypatch.setattr("clipaug.engine.shrinking._PART_BYTES", 8000)
+    monkeypatch.setattr("clipaug.compiler.builder._MOST_DECODED_BYTES", 0)
+    monkeypatch.setattr("clipaug.compiler.builder._PART_BYTES", 8000)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import torch
 import clipaug as ca
 from clipaug import process
 from clipaug.backends.triton import faults
-from clipaug.engine import selection
-from clipaug.engine.choice import Choice, Situation, choose
+from clipaug.compiler import selection
+from clipaug.compiler.selection import Choice, Situation, choose
 from tests.support.clips import as_images, noise
 
 CLIP = noise(2, 3, 12, 12)
@@ -100,20 +100,20 @@ def test_an_installed_copy_is_told_to_get_a_compiler(monkeypatch, tmp_path):
     assert selection.native_remedy().startswith("Install a C++17 compiler")
 
 
-def _fails_to_build(schedule):
+def _fails_to_build(packed):
     raise OSError("no ptxas")
 
 
 @pytest.mark.usefixtures("fresh_caches")
 @pytest.mark.parametrize(
     ("broken", "words"),
-    [(_fails_to_build, "no ptxas"), (lambda schedule: schedule.result.zero_(), "differs")],
+    [(_fails_to_build, "no ptxas"), (lambda packed: packed.result.zero_(), "differs")],
 )
 def test_a_broken_triton_kernel_is_caught(monkeypatch, broken, words):
     pytest.importorskip("triton")
     monkeypatch.setattr(selection, "interpreted", lambda: True)
     monkeypatch.setattr("clipaug.backends.triton.selfcheck._passed", set())
-    monkeypatch.setattr("clipaug.backends.triton.device.run_schedule", broken)
+    monkeypatch.setattr("clipaug.backends.triton.device.run_kernels", broken)
     monkeypatch.setattr(selection, "choose", lambda situation: Choice("triton", "as on a GPU"))
     with pytest.warns(RuntimeWarning, match=words) as warned:
         results = [ca.functional.hflip(CLIP) for _ in range(2)]

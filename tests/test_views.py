@@ -101,8 +101,8 @@ def test_multi_scale_crop():
     crops = {ca.MultiScaleCrop(222).sample(clip, seed=seed)._ops[0] for seed in range(2000)}
     sides = 256, 222, 192, 168  # 224 has snapped to the output size
     pairs = {(sides[a], sides[b]) for a in range(4) for b in range(4) if abs(a - b) <= 1}
-    assert {crop[2:] for crop in crops} == pairs
-    places = {(crop.top / 16, crop.left / 37) for crop in crops if crop[2:] == (192, 192)}
+    assert {crop.fields()[2:] for crop in crops} == pairs
+    places = {(crop.top / 16, crop.left / 37) for crop in crops if crop.fields()[2:] == (192, 192)}
     inner = {(y, x) for y in (1, 3) for x in (1, 3)}
     assert places == inner | {(y, x) for y in (0, 2, 4) for x in (0, 2, 4)}
 

@@ -59,8 +59,8 @@ def test_real_frames_match_torchvision(media, start):
         *flip, _, crop = ca.Compose([pipeline]).sample(clip, seed=index)._ops
         flips.add(bool(flip))
         resized = TF.resize((clip.flip(-1) if flip else clip).float(), [360, 640]).round()
-        assert (levels - TF.crop(resized, *crop)).abs().max() <= 1
-        assert (levels - TF.crop(resized.roll(1, -1), *crop)).abs().max() > 1
+        assert (levels - TF.crop(resized, *crop.fields())).abs().max() <= 1
+        assert (levels - TF.crop(resized.roll(1, -1), *crop.fields())).abs().max() > 1
         assert (finished - TF.normalize(levels / 255, MEAN, STD)).abs().max() <= 1e-4
     assert flips == {False, True}
 

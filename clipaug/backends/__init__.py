@@ -1,1 +1,1 @@
-"""Backends run stages. They know nothing of transforms."""
+"""What runs stages: native, triton, torch and pil, and what they share."""

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from PIL import Image
 
+from clipaug.backends.launch import Launch
 from clipaug.backends.sources import ImageSource, Source
 from clipaug.backends.torch.pointwise import run_program, stored
-from clipaug.backends.work import Work
 from clipaug.plan.axis import Border, Filter
 from clipaug.plan.program import Opcode
 from clipaug.plan.stage import Region, Stage
 
 
-def lacks(work: Work) -> str | None:
-    for job in work.jobs:
-        for stage in job.track.stages:
+def lacks(launch: Launch) -> str | None:
+    for job in launch.jobs:
+        for stage in job.group.stages:
             if stage.kernel or stage.reductions:
                 return "warps, blurs, mixing or statistics"
             if stage.source_dtype is not torch.uint8 or stage.source_channels not in (1, 3):
@@ -27,7 +27,7 @@ def lacks(work: Work) -> str | None:
                 return "resizes other than antialiased bilinear, where Pillow's pixels differ"
             if stage.border > Border.CONSTANT:
                 return "padding other than constant"
-        if not all(map(_stays_in_pillow, job.track.stages[:-1])):
+        if not all(map(_stays_in_pillow, job.group.stages[:-1])):
             return "arithmetic before a later resize or pad"
     return None
 
@@ -44,25 +44,25 @@ def _image(source: Source, frame: int) -> Image.Image:
     return Image.fromarray(pixels.squeeze(2).contiguous().numpy())
 
 
-def _frames(work: Work) -> Iterator[tuple[Image.Image, Stage, int]]:
-    """Each frame before its last stage's program, that stage, and its number in the track."""
-    for job in work.jobs:
-        stages = job.track.stages
+def _frames(launch: Launch, sources: Sequence[Source]) -> Iterator[tuple[Image.Image, Stage, int]]:
+    """Each frame before its last stage's program, that stage, and its number in its group."""
+    for job in launch.jobs:
+        stages = job.group.stages
         trimmed = [stage.trimmed() for stage in stages]
-        for number, frame in enumerate(job.track.frames):
-            image = _image(job.source, frame)
+        for number, frame in enumerate(job.group.frames):
+            image = _image(sources[job.source], frame)
             for stage in trimmed:
                 image = moved(image, stage, fills=_stays_in_pillow(stage))
             yield image, stages[-1], number
 
 
-def run(work: Work) -> torch.Tensor | list[Image.Image]:
-    if work.wants_images and all(_stays_in_pillow(job.track.stages[-1]) for job in work.jobs):
-        return [image for image, _, _ in _frames(work)]
-    output = work.output
+def run(launch: Launch, sources: Sequence[Source]) -> torch.Tensor | list[Image.Image]:
+    if launch.wants_images and all(_stays_in_pillow(job.group.stages[-1]) for job in launch.jobs):
+        return [image for image, _, _ in _frames(launch, sources)]
+    output = launch.output
     result = torch.empty(output.shape, dtype=output.spec.dtype, device="cpu")
     batch = output.as_batch(result)
-    for index, (image, stage, number) in enumerate(_frames(work)):
+    for index, (image, stage, number) in enumerate(_frames(launch, sources)):
         # Pillow splits channels faster than torch gathers them.
         pixels = torch.from_numpy(np.stack([np.asarray(band) for band in image.split()]))[None]
         if not _stays_in_pillow(stage):

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Hashable
+from array import array
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
-from clipaug.backends.sources import Pixels
-from clipaug.backends.work import Work
-from clipaug.plan.axis import Axis
+from clipaug.backends.launch import Launch
+from clipaug.backends.sources import Pixels, Source
+from clipaug.plan.axis import Axis, new
 from clipaug.plan.program import Instruction, Program
 from clipaug.plan.spec import DTYPES
 from clipaug.plan.stage import Kernel, Stage
@@ -29,43 +30,50 @@ FIELDS = (
 )
 ROW = struct.Struct(f"{len(FIELDS)}q")
 
+# The fields that differ between clips which share their stages.
+ADDRESS_FIELDS = [FIELDS.index("source_address"), FIELDS.index("target_address")]
+WINDOW_FIELDS = [FIELDS.index(name) for name in ("y_origin", "x_origin", "y_length", "x_length")]
+(_SOURCE, _TARGET), (_TOP, _LEFT, _HEIGHT, _WIDTH) = ADDRESS_FIELDS, WINDOW_FIELDS
+
 _COUNT = struct.Struct("q")
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
-_ALIGNMENT = 64
+ALIGNMENT = 64
 _WRITING = 1 << 30
 
 
-class Schedule(NamedTuple):
+class Tables(NamedTuple):
+    """A launch as the native backend reads it."""
+
     # Each table has rows that can run at once, with the same kernel and dtypes.
-    tables: list[list[bytes]]
+    tables: list[bytes]
     data: bytes
     # How many 8-byte words the reductions need. A frame's slot is at the row's
     # statistics_at + frame * statistics_stride + slot.
     statistics: int
     # Rows know memory by address alone, so these must be kept until the rows have run.
-    sources: list[Pixels]
-    intermediates: list[torch.Tensor]
+    owners: Sequence[Pixels]
+    intermediates: Sequence[torch.Tensor]
 
 
 _TORCH_ONLY = {Kernel.ELASTIC: "elastic warps", Kernel.JPEG: "JPEG", Kernel.OCCLUDE: "occlusion"}
 
 
-def lacks_kernel(work: Work) -> str | None:
+def lacks_kernel(launch: Launch) -> str | None:
     """What no backend that reads tables can do."""
-    for job in work.jobs:
-        for stage in job.track.stages:
-            if stage.kernel in _TORCH_ONLY:
-                return _TORCH_ONLY[stage.kernel]
+    for stage in launch.distinct_stages():
+        if stage.kernel in _TORCH_ONLY:
+            return _TORCH_ONLY[stage.kernel]
     return None
 
 
-# Most instructions come up in call after call.
+# Most instructions and programs come up in call after call.
 @lru_cache(maxsize=256)
 def _encode_instruction(instruction: Instruction) -> bytes:
     opcode, channels, operands = instruction
     return struct.pack(f"3q{len(operands)}d", opcode, channels, len(operands), *operands)
 
 
+@lru_cache(maxsize=256)
 def _encode_program(program: Program) -> bytes:
     return b"".join([_COUNT.pack(len(program)), *map(_encode_instruction, program)])
 
@@ -85,24 +93,24 @@ class Data:
 
     def __init__(self) -> None:
         self.words = bytearray(8)
-        self._positions: dict[Hashable, int] = {}
+        self._positions: dict[bytes, int] = {b"": 0}
 
     def add(self, encoded: bytes) -> int:
         at = len(self.words) // 8
         self.words += encoded
         return at
 
-    def share(self, item: Any, encode: Callable[[Any], bytes]) -> int:
-        """Clips of a batch often have the same program."""
-        at = self._positions.setdefault(item, end := len(self.words) // 8)
-        if at == end:
-            self.words += encode(item)
+    def share(self, encoded: bytes) -> int:
+        """As `add`, but only once for equal bytes. Clips of a batch often have the same program."""
+        if (at := self._positions.get(encoded)) is None:
+            at = self._positions[encoded] = len(self.words) // 8
+            self.words += encoded + bytes(-len(encoded) % 8)
         return at
 
 
 def stage_bytes(stage: Stage, frames: int) -> int:
     size = frames * stage.channels * stage.y.size * stage.x.size * stage.dtype.itemsize
-    return size + -size % _ALIGNMENT
+    return size + -size % ALIGNMENT
 
 
 def planar_strides(stage: Stage) -> tuple[int, int, int, int]:
@@ -111,40 +119,67 @@ def planar_strides(stage: Stage) -> tuple[int, int, int, int]:
     return stage.channels * plane, plane, stage.x.size, 1
 
 
-def intermediate_bytes(work: Work) -> list[int]:
+def intermediate_bytes(launch: Launch) -> list[int]:
     """Sizes of the buffers that stages hand their results on in. Depths alternate between two."""
     by_depth: dict[int, int] = {}
-    for job in work.jobs:
-        frames, _, stages, _ = job.track
+    for job in launch.jobs:
+        frames, _, stages, _ = job.shared
         for depth in range(len(stages) - 1):
             by_depth[depth] = by_depth.get(depth, 0) + stage_bytes(stages[depth], len(frames))
     sizes = list(by_depth.values())
     return [max(sizes[::2]), max(sizes[1::2])] if len(sizes) > 1 else sizes
 
 
-def schedule(work: Work, result: int, allocate: Callable[[int], torch.Tensor]) -> Schedule:
-    """The tables that write `work`'s output to the address `result`."""
-    intermediates = list(map(allocate, intermediate_bytes(work)))
+def pack(
+    launch: Launch, sources: Sequence[Source], result: int, allocate: Callable[[int], torch.Tensor]
+) -> Tables:
+    """The tables that write `launch`'s output to the address `result`.
+
+    A cached launch of one row keeps that row, and only gets new addresses and a new window.
+    """
+    source, (frames, _, stages, _), _, _, window = launch.jobs[0]
+    if launch.packed is None or len(stages) > 1 or stages[0].reductions:
+        return _packed_anew(launch, sources, result, allocate)
+    address, strides, _, _, offsets, owners = sources[source].memory(frames)
+    layout = strides, tuple(offsets or ())
+    if not (kept := launch.packed.get(layout)):
+        tables = _packed_anew(launch, sources, result, allocate)
+        launch.packed.clear()
+        launch.packed[layout] = array("q", tables.tables[0]), tables.data
+        return tables
+    row = kept[0][:]
+    row[_SOURCE], row[_TARGET] = address, result
+    if window:
+        row[_TOP], row[_LEFT], row[_HEIGHT], row[_WIDTH] = window
+    return new(Tables, ([row.tobytes()], kept[1], 0, owners, ()))
+
+
+def _packed_anew(
+    launch: Launch, sources: Sequence[Source], result: int, allocate: Callable[[int], torch.Tensor]
+) -> Tables:
+    intermediates = list(map(allocate, intermediate_bytes(launch)))
     free: dict[int, int] = {}
     tables: dict[tuple[int, ...], list[bytes]] = {}
     data, statistics = Data(), 0
-    sources: list[Pixels] = []
-    clip_stride, result_strides = work.output.strides[0], work.output.strides[1:]
-    itemsize = work.output.spec.dtype.itemsize
+    kept: dict[int, Pixels] = {}
+    clip_stride, result_strides = launch.output.strides[0], launch.output.strides[1:]
+    itemsize = launch.output.spec.dtype.itemsize
 
-    for source, (frames, first, stages, words), clip, partner in work.jobs:
+    for job in launch.jobs:
+        source, _, clip, partner, _ = job
+        frames, first, stages, words = job.group
         count, offsets_at, partner_offset = len(frames), -1, 0
-        address, strides, height, width, offsets, owners = source.memory(frames)
-        sources += owners
+        address, strides, height, width, offsets, owners = sources[source].memory(frames)
         if offsets is not None:
             offsets_at = data.add(struct.pack(f"{count}q", *offsets))
-        if partner:
-            other = partner.memory(frames)
-            partner_offset = other.address - address
-            sources += other.owners
+        if partner is not None:
+            other = sources[partner].memory(frames)
+            partner_offset, owners = other.address - address, (*owners, *other.owners)
+        for owner in owners:
+            kept[id(owner)] = owner
 
         for depth, stage in enumerate(stages):
-            if stage is stages[-1]:
+            if depth == len(stages) - 1:
                 target = result + (clip * clip_stride + first * result_strides[0]) * itemsize
                 target_strides = result_strides
             else:
@@ -153,16 +188,18 @@ def schedule(work: Work, result: int, allocate: Callable[[int], torch.Tensor]) -
                 target_strides = planar_strides(stage)
 
             for turn, step in enumerate((*stage.reductions, stage)):
-                y, x, filter, border, program, taken, given, old, new, kernel, parameters, _ = step
-                old_code, new_code = DTYPE_CODES[old], DTYPE_CODES[new]
+                y, x, filter, border, program, taken, given, old, dtype, kernel, parameters, _ = (
+                    step
+                )
+                old_code, new_code = DTYPE_CODES[old], DTYPE_CODES[dtype]
                 # A depth's reductions run in order, and then all of its rows that write.
                 key = depth, _WRITING if step is stage else turn, kernel, old_code, new_code
                 row = ROW.pack(
                     address, old_code, *strides,
                     height, width, count, offsets_at, partner_offset,
                     taken, given, kernel, filter, border,
-                    data.share(parameters, _encode_parameters) if parameters else 0,
-                    data.share(program, _encode_program) if program else 0,
+                    data.share(_encode_parameters(parameters)) if parameters else 0,
+                    data.share(_encode_program(program)) if program else 0,
                     statistics, words,
                     *y, *x,
                     target, new_code, *target_strides,
@@ -172,5 +209,5 @@ def schedule(work: Work, result: int, allocate: Callable[[int], torch.Tensor]) -
             offsets_at = -1
         statistics += count * words
 
-    ordered = list(map(tables.__getitem__, sorted(tables)))
-    return Schedule(ordered, bytes(data.words), statistics, sources, intermediates)
+    ordered = [b"".join(tables[key]) for key in sorted(tables)]
+    return Tables(ordered, bytes(data.words), statistics, list(kept.values()), intermediates)

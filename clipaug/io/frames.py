@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from clipaug.compat import copy_rgb
 from clipaug.io import restore_clip
 from clipaug.io.files import Encoded, ReadError, check_frame_size, open_binary, unreadable_error
 from clipaug.io.lazy import LazyClip
@@ -224,12 +225,10 @@ def _rgb_region(image: Image.Image, region: Region) -> np.ndarray:
     """A region as (H, W, 3), in one copy. Cropping and then exporting would take three."""
     top, bottom, left, right = region
     pixels = np.empty((bottom - top, right - left, 4), np.uint8)  # as Pillow keeps RGB
-    target = Image.frombuffer("RGBX", pixels.shape[1::-1], pixels, "raw", "RGBX", 0, 1)
     image.load()
     if image.height < bottom or image.width < right:
         raise ValueError("it is smaller than its header says")
-    # Image.paste would write to a copy of a borrowed buffer.
-    target.im.paste(image.im, (-left, -top, image.width - left, image.height - top))
+    copy_rgb(image, left, top, pixels)
     return pixels[..., :3]
 
 

@@ -20,17 +20,10 @@ class Filter(IntEnum):
     BILINEAR_ANTIALIASED = 5
     BICUBIC_ANTIALIASED = 6
 
-    @property
-    def interpolates(self) -> bool:
-        return self >= Filter.BILINEAR
-
-    @property
-    def antialiased(self) -> bool:
-        return self >= Filter.BILINEAR_ANTIALIASED
-
-    @property
-    def cubic(self) -> bool:
-        return self in (Filter.BICUBIC, Filter.BICUBIC_ANTIALIASED)
+    def __init__(self, value: int) -> None:
+        self.interpolates = self._name_.startswith("BI")
+        self.antialiased = self._name_.endswith("ANTIALIASED")
+        self.cubic = self._name_.startswith("BICUBIC")
 
 
 class Border(IntEnum):

@@ -1,20 +1,21 @@
-"""Walking a pipeline for one clip, to turn its transforms into ops."""
+"""Walking a pipeline for one clip, to turn its transforms into ops.
+
+Each step draws from its own random stream, whose id follows from the step's position in the
+pipeline. So adding a step leaves the draws of the others as they were.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import repeat
 from typing import Any, NamedTuple
 
-from clipaug.plan import drift
-from clipaug.plan.context import Context, SpecInContext
 from clipaug.plan.errors import InputError
-from clipaug.plan.frames import all_ops
 from clipaug.plan.markers import (
     AtStreams,
     Attempts,
-    Call,
+    Callback,
+    Context,
     Drawable,
     ForBatch,
     ForEnds,
@@ -22,235 +23,264 @@ from clipaug.plan.markers import (
     ForKeys,
     ForViews,
     PadTogether,
+    SpecInContext,
 )
-from clipaug.plan.ops import (
-    OP_TYPES,
-    BoxClamping,
-    BoxFormat,
-    Colours,
-    EachFrame,
-    Mix,
-    Op,
-    PatchMask,
-    PickFrames,
-    Sanitize,
-    Views,
-)
-from clipaug.plan.random import CapturedRng, Rng, substreams
+from clipaug.plan.ops import Colours, Crop, EachFrame, Op, PickFrames, Views, all_ops, spec_after
+from clipaug.plan.random import CapturedRng, DriftRng, Rng, substreams
 from clipaug.plan.spec import Spec, with_length
 
 ROOT_STREAM = 0x9AE16A3B2F90404F
 # Far above any real pipeline; a `draw` that returns its own transform would never end.
-_MAX_STEPS = 100_000
+MAX_STEPS = 100_000
 PADS_PARTS = "PadBatch cannot pad views or single frames. Give it a call of its own."
-_ON_WHOLE_CLIPS = {
-    PickFrames: "a step that picks frames",
-    Views: "a step that makes views",
-    PatchMask: "a mask",
-    Mix: "mixing",
-    Sanitize: "sanitising",
-    BoxFormat: "a change of box format",
-    BoxClamping: "a change of clamping mode",
-}
+
+# The steps that are still to be drawn, as a linked list whose tail several clips can share:
+# (a step, the transform that returned it, the key to draw it with or None for the clip's own,
+# its stream id, the steps after it).
+Pending = tuple[Any, Drawable, int | None, int, "Pending | None"]
 
 
-class InnerCalls(NamedTuple):
-    """A barrier inside per-frame steps or views: each of their drawings is at its own point."""
+def pushed(
+    steps: Sequence[Any], author: Drawable, key: int | None, stream: int, rest: Pending | None
+) -> Pending | None:
+    """`rest`, with the list of steps that `author` returned in front."""
+    streams = substreams(stream, index := len(steps))
+    while (index := index - 1) >= 0:
+        rest = steps[index], author, key, streams[index], rest
+    return rest
+
+
+def are_ops(steps: Sequence[Any]) -> bool:
+    for step in steps:  # noqa: SIM110 (`all` takes three times as long)
+        if not isinstance(step, Op):
+            return False
+    return True
+
+
+class NestedBreak(NamedTuple):
+    """A graph break inside per-frame steps or views. Each of those has a drawing of its own."""
 
     drawings: list[Drawing]
     name: str
     of_views: bool
 
 
-# A step, the transform that returned it, a key and a place.
-Pending = tuple[Any, Drawable, int, int]
-# For one call, by place: a step that is not random, the spec it met, its op, and the spec after it.
-Settled = dict[int, tuple[Drawable, Spec, Op, Spec]]
-
-
 class Drawing:
-    """One clip's way through a pipeline. It stops at a barrier, and can be resumed."""
+    """One clip's way through a pipeline. It stops at a graph break, and can be resumed.
+
+    A graph break is a step that cannot be drawn past without pixels, or other clips' sizes.
+    """
 
     __slots__ = (
-        "_batch_key", "_inherited", "_pending", "_rng", "_settled", "_waiting",
-        "authors", "barrier", "context", "done", "ops", "source", "spec",
+        "_inherited", "_waiting", "authors", "batch_key", "context", "done",
+        "graph_break", "key", "ops", "pending", "rng", "source", "spec",
     )  # fmt: skip
 
     def __init__(
         self,
-        steps: list[Pending],
+        pending: Pending | None,
         source: Spec,
+        key: int,
         batch_key: Callable[[], int],
         context: Context | None = None,
-        inherited: tuple[Op, ...] = (),
         rng: Callable[[int], Rng] = Rng,
-        settled: Settled | None = None,
+        inherited: tuple[Op, ...] = (),
     ) -> None:
-        """The next of `steps` is the last. `inherited` led from the sample's clip to `source`.
-
-        The clips of a batch share `settled`, so that what they have in common is drawn once.
-        """
-        self._pending, self._batch_key, self._rng = steps, batch_key, rng
-        self.context, self._inherited, self._settled = context, inherited, settled
-        self.done: list[Op] = []  # what has been run, up to `source`
-        self.resume(source)
+        """`inherited` are the ops that led from the sample's clip to `source`."""
+        self.pending, self.key, self.batch_key, self.rng = pending, key, batch_key, rng
+        self.context, self._inherited = context, inherited
+        self.source = self.spec = source  # before and after `ops`
+        self.done: tuple[Op, ...] = ()  # those that have run, and gave `source`
+        self.ops: list[Op] = []
+        self.authors: list[tuple[Drawable, int]] = []  # of each op: its transform and stream id
+        self.graph_break: Callback | NestedBreak | PadTogether | None = None
 
     @property
-    def has_more(self) -> bool:
-        """Whether any step follows the barrier."""
-        return bool(self._pending)
+    def history(self) -> tuple[Op, ...]:
+        """All of its ops, whether or not they have run."""
+        return (*self.done, *self.ops)
 
-    def resume(self, source: Spec) -> None:
-        """Draw for a clip of `source`, up to the next barrier or the end."""
-        self.source = self.spec = source
-        self.ops: list[Op] = []
-        self.authors: list[tuple[Drawable, int]] = []
-        self._go_on()
-
-    def proceed(self, ops: Sequence[Op]) -> None:
-        """Draw on past a barrier that needed no pixels, and has come to `ops`."""
-        try:
-            self._unfold(list(ops), *self._waiting)
-        except InputError as error:
-            error.add_context(type(self._waiting[0]).__name__)
-            raise
-        self._go_on()
-
-    def _history(self) -> tuple[Op, ...]:
-        return (*self._inherited, *self.done, *self.ops)
-
-    def _seen_spec(self) -> Spec:
-        if self.context is None:
-            return self.spec
-        return SpecInContext(self.spec, self.context, self._history())
-
-    def _go_on(self) -> None:
-        self.barrier: Call | InnerCalls | PadTogether | None = None
-        pending, rng, context, settled = self._pending, self._rng, self.context, self._settled
-        for _ in range(_MAX_STEPS):
-            if not pending or self.barrier:
-                return
-            step, author, key, place = pending.pop()
-            spec = self.spec
-            if settled and (known := settled.get(place)) and known[0] is step and known[1] is spec:
-                _, _, op, after = known
-                self._emit(op, step, place, after)
-                continue
+    def advance(self, until: Pending | None = None) -> Drawing:
+        """Draw the pending steps, up to `until`, a graph break or the end."""
+        for _ in range(MAX_STEPS):
+            if (pending := self.pending) is until or pending is None or self.graph_break:
+                return self
+            step, author, key, stream, self.pending = pending
             try:
-                if is_step := isinstance(step, Drawable):
-                    author = step
-                    own_key = self._batch_key() if step._draws_for_batch else key
-                    step = step.draw(rng(own_key ^ place), self._seen_spec() if context else spec)
-                if type(step) in OP_TYPES:
-                    self._emit(step, author, place)
-                    if settled is not None and is_step and not author._is_random:
-                        settled[place] = author, spec, step, self.spec
+                if isinstance(step, Drawable):
+                    author, state = step, self.key if key is None else key
+                    if step._draws_for_batch:
+                        state = self.batch_key()
+                    spec = self._visible_spec() if self.context else self.spec
+                    step = step.draw(self.rng(state ^ stream), spec)
+                if isinstance(step, Op):
+                    self.extend((step,), (author, stream), step.after(self.spec))
                 elif step is not None:
-                    self._unfold(step, author, key, place)
+                    self._unfold(step, author, key, stream)
             except InputError as error:
                 error.add_context(type(author).__name__)
                 raise
         raise RecursionError(
-            f"{type(author).__name__}: the pipeline has not ended after {_MAX_STEPS:,} steps. "
+            f"{type(author).__name__}: the pipeline has not ended after {MAX_STEPS:,} steps. "
             "Does a draw() return its own transform?"
         )
 
-    def _emit(self, op: Op, author: Drawable, place: int, after: Spec | None = None) -> None:
-        self.spec = after or op.after(self.spec)
-        if type(op) is Colours and self.ops and type(last := self.ops[-1]) is Colours:
-            self.ops[-1] = Colours(last.steps + op.steps)
-        else:
-            self.ops.append(op)
-            self.authors.append((author, place))
+    def resume(self, source: Spec) -> None:
+        """Draw on after a callable, which has given a clip of `source`."""
+        self.source = self.spec = source
+        self.ops, self.authors, self.graph_break = [], [], None
+        self.advance()
 
-    def _unfold(self, step: Any, author: Drawable, key: int, place: int) -> None:
+    def resume_with(self, ops: Sequence[Op]) -> None:
+        """Draw on after a graph break that needed no pixels, and has come to `ops`."""
+        self.pending, self.graph_break = (list(ops), *self._waiting, self.pending), None
+        self.advance()
+
+    def emit(self, op: Op, author: Drawable, stream: int) -> None:
+        self.extend((op,), (author, stream), op.after(self.spec))
+
+    def extend(self, ops: Sequence[Op], author: tuple[Drawable, int], spec: Spec) -> None:
+        """Add ops that give `spec`. Colour steps that follow each other become one op."""
+        drawn, self.spec = self.ops, spec
+        for op in ops:
+            if type(op) is Colours and drawn and type(last := drawn[-1]) is Colours:
+                drawn[-1] = Colours(last.steps + op.steps)
+            else:
+                drawn.append(op)
+                self.authors.append(author)
+
+    def _visible_spec(self) -> Spec:
+        """The spec as a `draw` sees it, with the clip's timestamps and targets."""
+        if self.context is None:
+            return self.spec
+        return SpecInContext(self.spec, self.context, (*self._inherited, *self.history))
+
+    def _unfold(self, step: Any, author: Drawable, key: int | None, stream: int) -> None:
+        """Take in what a `draw` has returned, other than one op."""
         kind = type(step)
         if kind is list or kind is tuple:
-            for own in step:
-                if type(own) not in OP_TYPES:
-                    places = substreams(place, len(step))
-                    self._pending += zip(step[::-1], repeat(author), repeat(key), places[::-1])
-                    return
-            for op in step:
-                self._emit(op, author, place)
-        elif kind is Call or kind is PadTogether:
-            self.barrier, self._waiting = step, (author, key, place)
+            if are_ops(step):
+                self.extend(step, (author, stream), spec_after(self.spec, step))
+            else:
+                self.pending = pushed(step, author, key, stream, self.pending)
+        elif kind is Callback or kind is PadTogether:
+            self.graph_break, self._waiting = step, (author, key, stream)
         elif kind is ForKeys:
             if self.context and any(name in step.keys for name in self.context.path):
-                self._unfold([step.transform], author, key, place)
+                self._unfold([step.transform], author, key, stream)
         elif kind is AtStreams:
-            self._pending += [(own, author, key, at) for own, at in reversed(step.steps)]
+            for inner, inner_stream in reversed(step.steps):
+                self.pending = inner, author, key, inner_stream, self.pending
         elif kind is Attempts:
-            self._draw_attempts(step, author, key, place)
+            self._draw_attempts(step, author, key, stream)
         elif kind is ForBatch:
-            self._unfold([step.transform], author, self._batch_key(), place)
+            self._unfold([step.transform], author, self.batch_key(), stream)
         elif kind is ForFrames:
-            self._draw_frames(step.transform, author, key, place)
+            self._draw_frames(step.transform, author, key, stream)
         elif kind is ForEnds:
-            self._draw_ends(step.transform, author, key, place)
+            self._draw_ends(step.transform, author, key, stream)
         elif kind is ForViews:
-            self._draw_views(step.branches, author, key, place)
+            self._draw_views(step.branches, author, key, stream)
         else:
-            self._unfold([author._adopt(step)], author, key, place)
+            self._unfold([author._adopt(step)], author, key, stream)
 
-    def _inner(self, steps: list[Pending]) -> Drawing:
-        return Drawing(steps, self.spec, self._batch_key, self.context, self._history(), self._rng)
+    def _branch(self, pending: Pending) -> Drawing:
+        history = (*self._inherited, *self.history)
+        given = self.key, self.batch_key, self.context, self.rng, history
+        return Drawing(pending, self.spec, *given).advance()
 
-    def _draw_frame(self, step: Pending, frame: int, rng: Callable[[int], Rng]) -> Drawing:
-        history = (*self._history(), PickFrames((frame,))) if self.context else ()
-        spec = with_length(self.spec, 1)
-        drawing = Drawing([step], spec, self._batch_key, self.context, history, rng)
+    def _draw_frame(self, pending: Pending, frame: int, rng: Callable[[int], Rng]) -> Drawing:
+        history = (*self._inherited, *self.history, PickFrames((frame,))) if self.context else ()
+        given = self.key, self.batch_key, self.context, rng, history
+        drawing = Drawing(pending, with_length(self.spec, 1), *given).advance()
         for op in all_ops(drawing.ops):
-            if what := _ON_WHOLE_CLIPS.get(type(op)):
-                raise InputError(f"{what} needs the whole clip. Move it before or after this step.")
+            if op.not_per_frame:
+                raise InputError(
+                    f"{op.not_per_frame} needs the whole clip. Move it before or after this step."
+                )
         return drawing
 
-    def _draw_attempts(self, step: Attempts, author: Drawable, key: int, place: int) -> None:
-        for own in substreams(place, step.tries):
-            attempt = self._inner([(step.transform, author, key, own)])
-            if attempt.barrier:
-                raise InputError(f"{attempt.barrier.name} cannot be drawn again. Move it outside.")
-            if step.accepts(attempt._seen_spec()):
-                return self._unfold(attempt.ops, author, key, place)
+    def _draw_attempts(
+        self, step: Attempts, author: Drawable, key: int | None, stream: int
+    ) -> None:
+        for substream in substreams(stream, step.tries):
+            attempt = self._branch((step.transform, author, key, substream, None))
+            if stop := attempt.graph_break:
+                raise InputError(f"{stop.name} cannot be drawn again. Move it outside.")
+            if step.accepts(attempt._visible_spec()):
+                return self._unfold(attempt.ops, author, key, stream)
 
-    def _join(self, drawings: list[Drawing], of_views: bool, author: Drawable, place: int) -> None:
+    def _join(self, drawings: list[Drawing], of_views: bool, author: Drawable, stream: int) -> None:
         for drawing in drawings:
-            if isinstance(drawing.barrier, PadTogether):
+            if isinstance(drawing.graph_break, PadTogether):
                 raise InputError(PADS_PARTS)
-            if drawing.barrier:
-                self.barrier = InnerCalls(drawings, drawing.barrier.name, of_views)
+            if drawing.graph_break:
+                self.graph_break = NestedBreak(drawings, drawing.graph_break.name, of_views)
                 return
         chains = tuple(tuple(drawing.ops) for drawing in drawings)
-        self._emit(Views(chains) if of_views else EachFrame(chains), author, place)
+        self.emit(Views(chains) if of_views else EachFrame(chains), author, stream)
 
-    def _draw_frames(self, transform: Drawable, author: Drawable, key: int, place: int) -> None:
+    def _draw_frames(self, step: Drawable, author: Drawable, key: int | None, stream: int) -> None:
         drawings = [
-            self._draw_frame((transform, author, key, own), frame, self._rng)
-            for frame, own in enumerate(substreams(place, self.spec.num_frames))
+            self._draw_frame((step, author, key, substream, None), frame, self.rng)
+            for frame, substream in enumerate(substreams(stream, self.spec.num_frames))
         ]
-        self._join(drawings, False, author, place)
+        self._join(drawings, False, author, stream)
 
-    def _draw_ends(self, transform: Drawable, author: Drawable, key: int, place: int) -> None:
-        step = transform, author, key, substreams(place, 1)[0]
-        count = self.spec.num_frames
-        refusing = CapturedRng if self._rng is CapturedRng else None
+    def _draw_ends(self, step: Drawable, author: Drawable, key: int | None, stream: int) -> None:
+        pending, count = (step, author, key, substreams(stream, 1)[0], None), self.spec.num_frames
+        refusing = CapturedRng if self.rng is CapturedRng else None
         first, last = (
-            self._draw_frame(step, end * (count - 1), refusing or partial(drift.DriftRng, end=end))
+            self._draw_frame(pending, end * (count - 1), refusing or partial(DriftRng, end=end))
             for end in (0, 1)
         )
-        if first.barrier:
-            raise InputError(f"{first.barrier.name} cannot be interpolated. Use PerFrame for it.")
+        if stop := first.graph_break:
+            raise InputError(f"{stop.name} cannot be interpolated. Use PerFrame for it.")
         chains = tuple(
-            drift.frame_ops(first.source, first.ops, last.ops, frame, frame / max(count - 1, 1))
+            _drifted(first.source, first.ops, last.ops, frame, frame / max(count - 1, 1))
             for frame in range(count)
         )
-        self._emit(EachFrame(chains), author, place)
+        self.emit(EachFrame(chains), author, stream)
 
-    def _draw_views(self, branches: Sequence[Any], author: Drawable, key: int, place: int) -> None:
-        later = self._pending.copy()
-        self._pending.clear()
+    def _draw_views(
+        self, branches: Sequence[Any], author: Drawable, key: int | None, stream: int
+    ) -> None:
+        later, self.pending = self.pending, None  # each view draws the later steps itself
         drawings = [
-            self._inner([*later, (branch, author, key, own)])
-            for branch, own in zip(branches, substreams(place, len(branches)), strict=True)
+            self._branch((branch, author, key, substream, later))
+            for branch, substream in zip(branches, substreams(stream, len(branches)), strict=True)
         ]
-        self._join(drawings, True, author, place)
+        self._join(drawings, True, author, stream)
+
+
+def _drifted(
+    spec: Spec, first: Sequence[Op], last: Sequence[Op], frame: int, share: float
+) -> tuple[Op, ...]:
+    """The ops of one frame of `spec`, `share` of the way from one draw to the other."""
+    ops = []
+    for op in _interpolated(tuple(first), tuple(last), share):
+        if type(op) is Crop:  # a corner and a size that both round up could leave the frame
+            top, left = min(op.top, spec.height - op.height), min(op.left, spec.width - op.width)
+            op = op.replace(top=top, left=left)
+        elif type(op) is not EachFrame:
+            op = op.from_frame(frame)
+        spec = op.after(spec)
+        ops.append(op)
+    return tuple(ops)
+
+
+def _interpolated(first: Any, last: Any, share: float) -> Any:
+    kinds = {type(first), type(last)}
+    if kinds <= {int, float}:
+        value = first if first == last else first * (1 - share) + last * share
+        return value if float in kinds else round(value)
+    if len(kinds) == 1 and isinstance(first, Op):
+        return type(first)(*_interpolated(first.fields(), last.fields(), share))
+    if len(kinds) == 1 and isinstance(first, tuple) and len(first) == len(last):
+        return tuple([_interpolated(a, b, share) for a, b in zip(first, last, strict=True)])
+    if len(kinds) > 1 or first != last:
+        raise InputError(
+            "its two draws took different steps, so there is nothing in between. Inside Drift, "
+            "decide what to do with rng.random() or rng.choice(), and how much with rng.uniform()."
+        )
+    return first

@@ -1,24 +1,48 @@
-"""What `draw` may return, besides ops and transforms, to steer the drawing."""
+"""What a transform's `draw` is shown of a clip, and the markers that it may return."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from clipaug.plan.ops import Pad
-from clipaug.plan.random import Rng
+import numpy as np
+
+from clipaug.plan.ops import Op, Pad, PickFrames, source_frames
+from clipaug.plan.random import BatchRng, Rng
 from clipaug.plan.spec import Spec
+
+
+class BatchDraw(NamedTuple):
+    """What one step has drawn for several clips."""
+
+    ops: Sequence[Sequence[Op]]  # for each clip. They have been checked against its spec.
+    spec: Spec  # of every clip that has any, after them
 
 
 class Drawable:
     """What drawing needs of a transform."""
 
-    # Whether its own numbers come from the batch's key. Its parts keep the clip's.
+    # Whether its numbers come from the batch's key. The steps that it returns keep the clip's.
     _draws_for_batch = False
     _is_random = True
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         raise NotImplementedError
+
+    def _draw_batch(self, rng: BatchRng, spec: Spec) -> BatchDraw | None:
+        """What `draw` gives for each of several clips of one spec, worked out in arrays.
+
+        It is optional, and only saves time. None means that `draw` is to be used after all.
+        """
+        return None
+
+    def _has_users_draw(self) -> bool:
+        """Whether drawing it may run code from outside clipaug."""
+        return True
+
+    def _sequence(self) -> Sequence[Any] | None:
+        """Its steps, if it is a plain sequence: every `draw` returns those and nothing else."""
+        return None
 
     def _adopt(self, step: Any) -> Drawable:
         """A transform that stands for a foreign step returned by `draw`."""
@@ -57,7 +81,7 @@ class ForKeys(NamedTuple):
 
 
 class AtStreams(NamedTuple):
-    """Draw each step as if it stood at the place that comes with it."""
+    """Draw each step from the stream id that comes with it."""
 
     steps: Sequence[tuple[Drawable, int]]
 
@@ -70,8 +94,8 @@ class Attempts(NamedTuple):
     accepts: Callable[[Spec], bool]
 
 
-class Call(NamedTuple):
-    """A barrier. Drawing can only go on once `function` has seen pixels."""
+class Callback(NamedTuple):
+    """A graph break. Drawing can go on only once `function` has seen pixels."""
 
     function: Callable[[Any], Any]
     name: str
@@ -80,9 +104,53 @@ class Call(NamedTuple):
 
 
 class PadTogether(NamedTuple):
-    """A barrier. Drawing can only go on once the size of every clip of the batch is known."""
+    """A graph break. Drawing can go on only once the size of every clip of the batch is known."""
 
     multiple: int
     border: Pad  # with no sides yet
     gives_mask: bool
     name: str = "PadBatch"
+
+
+History = tuple[Op, ...]
+
+
+class Context(NamedTuple):
+    """What a draw may know of a clip beyond its size."""
+
+    path: tuple[Any, ...] = ()  # the keys that lead to the clip in its sample
+    timestamps: Callable[[], np.ndarray | None] | None = None
+    targets: Callable[[History], Mapping[Any, Any]] | None = None
+    spatial: str | None = None  # the name of a target that has a place in the picture
+
+
+class SpecInContext(Spec):
+    """The spec of a clip that has been through the ops of `history`."""
+
+    __slots__ = ("_context", "_history")
+    _context: Context
+    _history: History
+
+    def __init__(self, spec: Spec, context: Context, history: History) -> None:
+        super().__init__(spec.num_frames, spec.channels, spec.height, spec.width, spec.dtype)
+        object.__setattr__(self, "_context", context)
+        object.__setattr__(self, "_history", history)
+
+    @property
+    def timestamps(self) -> np.ndarray | None:
+        times = self._context.timestamps() if self._context.timestamps else None
+        if times is None or PickFrames not in map(type, self._history):
+            return times
+        return times[list(source_frames(len(times), self._history))]
+
+    @property
+    def targets(self) -> Mapping[Any, Any]:
+        return self._context.targets(self._history) if self._context.targets else {}
+
+
+def first_frame(spec: Spec) -> Spec:
+    """The spec of the first frame alone, whose targets are cheaper to move than the clip's."""
+    if not isinstance(spec, SpecInContext):
+        return spec
+    pick = PickFrames((0,))
+    return SpecInContext(pick.after(spec), spec._context, (*spec._history, pick))

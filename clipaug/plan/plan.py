@@ -1,24 +1,103 @@
-"""One clip's drawn ops, as immutable data."""
+"""One clip's drawn ops as immutable data, and the part of them that targets follow."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from clipaug.plan.frames import follow_frame, source_frames
-from clipaug.plan.geometry import matrix_of
-from clipaug.plan.ops import OP_TYPES, Blend, EachFrame, Op, PatchMask, Views, spec_after
-from clipaug.plan.spec import Spec
+from clipaug.plan.ops import (
+    Blend,
+    EachFrame,
+    NestedOp,
+    Op,
+    PatchMask,
+    SpatialOp,
+    Views,
+    all_ops,
+    decode_ops,
+    encode_ops,
+    follow_frame,
+    ops_for_targets,
+    per_frame,
+    source_frames,
+    spec_after,
+    view_ops,
+)
+from clipaug.plan.spec import Spec, with_length
 from clipaug.plan.text import html_table
 
-FORMAT_VERSION = 1
+Chain = tuple[SpatialOp, ...]
 
-_OPS_BY_NAME = {kind.__name__: kind for kind in OP_TYPES}
+
+def matrix_of(spec: Spec, ops: Iterable[Op]) -> np.ndarray:
+    """The 3x3 matrix that takes a source point (x, y, 1) through one frame's ops."""
+    matrix = np.eye(3)
+    for op in ops:
+        if type(op) is Blend:
+            raise ValueError("This plan has no matrix: AugMix does not move all points alike.")
+        if isinstance(op, SpatialOp):
+            matrix = op.matrix(spec) @ matrix
+        spec = op.after(spec)
+    return matrix
+
+
+class Geometry(NamedTuple):
+    """The ops of one view, less those that only change colours, over a clip of one channel."""
+
+    source: Spec
+    ops: tuple[Op, ...]
+
+    @staticmethod
+    def of(source: Spec, ops: Iterable[Op]) -> Geometry:
+        plain = Spec(source.num_frames, 1, *source.size, torch.float32)
+        return Geometry(plain, ops_for_targets(ops))
+
+    @property
+    def output(self) -> Spec:
+        return spec_after(self.source, self.ops)
+
+    @property
+    def frames(self) -> Sequence[int]:
+        return source_frames(self.source.num_frames, self.ops)
+
+    def holds(self, *kinds: type) -> bool:
+        return any(isinstance(op, kinds) for op in all_ops(self.ops))
+
+    def by_frame(self) -> list[Chain]:
+        """The spatial ops of each output frame."""
+        count = len(self.frames)
+        if EachFrame not in map(type, self.ops):
+            return [spatial_ops(self.ops)] * count
+        return [spatial_ops(follow_frame(self.ops, frame)[1]) for frame in range(count)]
+
+    def after_picking(self) -> Geometry:
+        """Its spatial ops alone, over a source that already holds the output's frames."""
+        chains = self.by_frame()
+        return Geometry(with_length(self.source, len(chains)), per_frame(chains))
+
+    def inverse(self) -> Geometry:
+        """The geometry that takes each output frame back to where it lay in its source frame."""
+        frame = with_length(self.source, 1)
+        return Geometry(self.output, per_frame([_undo(frame, ops) for ops in self.by_frame()]))
+
+
+def spatial_ops(ops: Iterable[Op]) -> Chain:
+    return tuple(op for op in ops if isinstance(op, SpatialOp))
+
+
+def _undo(spec: Spec, ops: Chain) -> tuple[Op, ...]:
+    backwards: tuple[Op, ...] = ()
+    for op in ops:
+        backwards, spec = (*op.undo(spec), *backwards), op.after(spec)
+    return backwards
+
+
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -61,11 +140,13 @@ class Plan:
     def matrix(self) -> torch.Tensor:
         """(T, 3, 3) float64: for each output frame, source points (x, y, 1) to output points."""
         ops = self._only_view()
-        each = [matrix_of(self.source, follow_frame(ops, t)[1]) for t in range(len(self.frames))]
-        return torch.from_numpy(np.stack(each))
+        matrices = [
+            matrix_of(self.source, follow_frame(ops, t)[1]) for t in range(len(self.frames))
+        ]
+        return torch.from_numpy(np.stack(matrices))
 
     def _stored(self) -> tuple[Any, ...]:
-        return astuple(self.source), _encode(self._ops), self._layout
+        return astuple(self.source), encode_ops(self._ops), self._layout
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_plan, (FORMAT_VERSION, *self._stored(), self._keys)
@@ -90,41 +171,20 @@ class Plan:
         return html_table(self._title(), ("op", "gives"), rows)
 
 
-def view_ops(ops: tuple[Op, ...]) -> list[tuple[Op, ...]]:
-    """For each view, its ops from the source on."""
-    if not ops or type(last := ops[-1]) is not Views:
-        return [ops]
-    return [ops[:-1] + view for chain in last.chains for view in view_ops(chain)]
-
-
-_CHAIN_NAMES = {EachFrame: "frame", Views: "view", Blend: "blended chain"}
 _LONG_FRACTION = re.compile(r"\d+\.\d{5,}(?![\de])")
 
 
-def describe(ops: tuple[Any, ...]) -> list[str]:
+def describe(ops: Iterable[Op]) -> list[str]:
     lines = []
     for op in ops:
-        if name := _CHAIN_NAMES.get(type(op)):
+        if isinstance(op, NestedOp):
             for index, chain in enumerate(op.chains):
-                lines.append(f"{name} {index}: {', '.join(describe(chain)) or 'nothing'}")
+                lines.append(f"{op.chain_name} {index}: {', '.join(describe(chain)) or 'nothing'}")
         else:
             text = f"PatchMask(shape={op.shape})" if type(op) is PatchMask else repr(op)
             text = _LONG_FRACTION.sub(lambda number: f"{float(number[0]):.4g}", text)
             lines.append(text.replace(", mask_fill=None", ""))
     return lines
-
-
-def _encode(ops: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple((type(op).__name__, *_within_chains(type(op), op, _encode)) for op in ops)
-
-
-def _decode(ops: tuple[Any, ...]) -> tuple[Op, ...]:
-    kinds_and_fields = [(_OPS_BY_NAME[op[0]], op[1:]) for op in ops]
-    return tuple(kind(*_within_chains(kind, fields, _decode)) for kind, fields in kinds_and_fields)
-
-
-def _within_chains(kind: type, fields: tuple[Any, ...], convert: Any) -> tuple[Any, ...]:
-    return (tuple(map(convert, fields[0])), *fields[1:]) if kind in _CHAIN_NAMES else fields
 
 
 def check_format(what: str, version: int) -> None:
@@ -139,4 +199,4 @@ def load_plan(version: int, *stored: Any) -> Plan:
     """Pickles refer to this function by its module and name, so it must stay importable."""
     check_format("plan", version)
     source, ops, *settings = stored
-    return Plan(Spec(*source), _decode(ops), *settings)
+    return Plan(Spec(*source), decode_ops(ops), *settings)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import torch
 
+from clipaug.plan.axis import new
 from clipaug.plan.spec import DTYPES, MAX_VALUE, dtype_name
 
 GREY_WEIGHTS = (0.2989, 0.587, 0.114)
@@ -60,6 +61,9 @@ class Opcode(IntEnum):
     TABLE = 17
 
 
+_AFFINE = Opcode.AFFINE
+
+
 class Statistic(IntEnum):
     # Of the only channel.
     MEAN = 0
@@ -98,7 +102,12 @@ def levels(values: tuple[float, ...], dtype: torch.dtype, channels: int) -> tupl
 
 
 def scaling(factor: float, channels: int) -> Instruction:
-    return Instruction(Opcode.AFFINE, channels, (0.0,) * channels + (factor,) * channels)
+    return new(Instruction, (_AFFINE, channels, (0.0,) * channels + (factor,) * channels))
+
+
+@lru_cache(maxsize=256)
+def clamping(top: int, channels: int) -> Instruction:
+    return Instruction(Opcode.CLAMP, channels, (top,))
 
 
 @lru_cache(maxsize=256)

@@ -7,12 +7,23 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NoReturn, TypeVar
 
+import numpy as np
+
 from clipaug.plan.errors import InputError
 
 T = TypeVar("T")
 
+# For fewer clips, NumPy's cost for each operation is more than it saves.
+FEWEST_IN_ARRAYS = 12
+
 _MASK = (1 << 64) - 1
 _GOLDEN = 0x9E3779B97F4A7C15
+# The same constants for arrays.
+_GOLDEN_64, _LAST_SHIFT_64, _SPARE_BITS_64 = np.uint64(_GOLDEN), np.uint64(31), np.uint64(11)
+_ROUNDS_64 = [
+    (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)),
+    (np.uint64(27), np.uint64(0x94D049BB133111EB)),
+]
 
 
 def _scramble(z: int) -> int:
@@ -36,10 +47,20 @@ def make_key(numbers: Sequence[int]) -> int:
     return key
 
 
+def extended_keys(key: int, count: int) -> list[int]:
+    """`extend_key` for each of the numbers 0 to `count` - 1."""
+    if count < FEWEST_IN_ARRAYS:
+        return [extend_key(key, number) for number in range(count)]
+    keys: list[int] = (
+        BatchRng(np.arange(count, dtype=np.uint64) ^ np.uint64(key)).bits(1)[:, 0].tolist()
+    )
+    return keys
+
+
 @lru_cache(maxsize=4096)
-def substreams(place: int, count: int) -> tuple[int, ...]:
-    """Hashes for the positions of `count` steps inside the step at `place`."""
-    return tuple(extend_key(place, index) for index in range(count))
+def substreams(stream: int, count: int) -> tuple[int, ...]:
+    """The stream ids of `count` steps inside the step whose id is `stream`."""
+    return tuple(extend_key(stream, index) for index in range(count))
 
 
 class Rng:
@@ -79,8 +100,8 @@ class Rng:
 
     def dirichlet(self, alpha: Sequence[float]) -> list[float]:
         """Shares that add up to 1, one for each concentration in `alpha`."""
-        logs = [self._log_gamma(each) for each in alpha]
-        weights = [math.exp(each - max(logs)) for each in logs]
+        logs = [self._log_gamma(shape) for shape in alpha]
+        weights = [math.exp(log - max(logs)) for log in logs]
         return [weight / sum(weights) for weight in weights]
 
     def beta(self, a: float, b: float) -> float:
@@ -120,6 +141,75 @@ class Rng:
             other = self._below(last + 1)
             order[last], order[other] = order[other], order[last]
         return order
+
+
+class DriftRng(Rng):
+    """Both ends of a drift make the same decisions, but draw their own amounts."""
+
+    __slots__ = ("_amounts",)
+
+    def __init__(self, state: int, end: int) -> None:
+        super().__init__(state)
+        self._amounts = Rng(extend_key(state, end))
+
+    def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
+        return self._amounts.uniform(low, high)
+
+    def integers(self, low: int, high: int | None = None) -> int:
+        return self._amounts.integers(low, high)
+
+    def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
+        return self._amounts.normal(loc, scale)
+
+
+class BatchRng:
+    """The random numbers of one transform for several clips, as arrays with a row for each clip.
+
+    A clip's nth number is a hash of its state and n, so all of them can be made at once.
+    """
+
+    def __init__(self, states: np.ndarray) -> None:
+        self._states = states[:, None]
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+    def bits(self, count: int) -> np.ndarray:
+        """The 64 bits behind each of the first `count` draws that a clip's `Rng` would make."""
+        z: np.ndarray = self._states + np.arange(1, count + 1, dtype=np.uint64) * _GOLDEN_64
+        for shift, factor in _ROUNDS_64:
+            z ^= z >> shift
+            z *= factor
+        z ^= z >> _LAST_SHIFT_64
+        return z
+
+    def resumed(self, clips: np.ndarray, count: int) -> list[Rng]:
+        """The `Rng` of each of these clips, as it is after `count` draws."""
+        states = self._states[clips, 0] + np.uint64(count * _GOLDEN & _MASK)
+        return list(map(Rng, states.tolist()))
+
+    @staticmethod
+    def random(bits: np.ndarray) -> np.ndarray:
+        """What `Rng.random` makes of these bits. `uniform` is low + (high - low) times that."""
+        values: np.ndarray = (bits >> _SPARE_BITS_64) * 2.0**-53
+        return values
+
+    @staticmethod
+    def below(bits: int, count: int) -> int:
+        """What `Rng.integers(count)` makes of these bits. NumPy has no 128-bit product."""
+        return bits * count >> 64
+
+    @staticmethod
+    def permutations(bits: np.ndarray) -> list[list[int]]:
+        """What `Rng.permutation` makes of each row, which has one number fewer than it orders."""
+        orders, count = [], bits.shape[1] + 1
+        for row in bits.tolist():
+            order, last = list(range(count)), count
+            for number in row:
+                other, last = number * last >> 64, last - 1
+                order[last], order[other] = order[other], order[last]
+            orders.append(order)
+        return orders
 
 
 class CapturedRng(Rng):

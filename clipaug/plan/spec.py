@@ -1,11 +1,11 @@
-"""What is known about a clip without looking at its pixels."""
+"""What is known about a clip without looking at its pixels: its spec and its format."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -84,3 +84,44 @@ def with_channels(spec: Spec, channels: int) -> Spec:
 def full_level(dtype: torch.dtype) -> int:
     """The value of white."""
     return MAX_VALUE.get(dtype, 1)
+
+
+# The first mode of each kind is the default.
+IMAGE_MODES = {
+    (1, torch.uint8): ("L",),
+    (2, torch.uint8): ("LA",),
+    (3, torch.uint8): ("RGB", "YCbCr", "HSV"),
+    (4, torch.uint8): ("RGBA", "CMYK", "RGBX"),
+    (1, torch.uint16): ("I;16",),
+    (1, torch.float32): ("F",),
+}
+
+
+def image_modes(spec: Spec) -> tuple[str, ...]:
+    return IMAGE_MODES.get((spec.channels, spec.dtype), ())
+
+
+class ClipFormat(NamedTuple):
+    """How the caller holds a clip, or is to get it."""
+
+    kind: Literal["tensor", "array", "pil"]
+    stated_layout: str | None = None
+    image_mode: str | None = None
+    wrapper: type[torch.Tensor] | None = None  # a tv_tensors class
+
+    @property
+    def layout(self) -> str:
+        if self.kind == "pil":
+            return "THWC"
+        return self.stated_layout or ("TCHW" if self.kind == "tensor" else "THWC")
+
+    def as_tensor(self) -> ClipFormat:
+        return self if self.kind == "tensor" else ClipFormat("tensor", self.stated_layout)
+
+    def __str__(self) -> str:
+        if self.kind == "pil":
+            return "PIL images"
+        return f"{'an' if self.kind == 'array' else 'a'} {self.kind} in {self.layout}"
+
+
+TENSOR = ClipFormat("tensor")

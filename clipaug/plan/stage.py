@@ -1,4 +1,4 @@
-"""One pass over memory, and the part of its source that it needs."""
+"""Stages, each one pass over memory: the region that one reads, and building them from ops."""
 
 from __future__ import annotations
 
@@ -9,9 +9,12 @@ from typing import NamedTuple
 
 import torch
 
-from clipaug.plan.axis import Axis, Border, Filter
-from clipaug.plan.program import Program
-from clipaug.plan.spec import Spec
+from clipaug.plan.axis import Axis, Border, Filter, new
+from clipaug.plan.program import Instruction, Opcode, Program, Statistic, float_rounding, rounding
+from clipaug.plan.spec import Spec, full_level
+
+# A crop that a plan starts with and then resizes: top, left, height, width.
+Window = tuple[int, int, int, int]
 
 
 class Kernel(IntEnum):
@@ -23,7 +26,7 @@ class Kernel(IntEnum):
     # None. Scales by the stage's filter, if it has one.
     RESAMPLE = 0
     # (the 3x3 matrix from output to source points, damped, a fill for each channel). Samples at
-    # pixel centres by the filter NEAREST_EXACT, BILINEAR or BICUBIC. See ops/warps.py for the edge.
+    # pixel centres by the filter NEAREST_EXACT, BILINEAR or BICUBIC. See ops.WarpOp for the edge.
     WARP = 1
     # (y radius, x radius, the y weights, the x weights), over a reflected border.
     CONVOLVE = 2
@@ -79,12 +82,13 @@ class Stage(NamedTuple):
     @property
     def region(self) -> Region:
         """The part of the source that may be read."""
+        y, x, _, _, _, _, _, _, _, _, _, reductions = self
         (top, bottom), (left, right) = self._spans()
-        own = Region._make(self.y.in_source(top, bottom) + self.x.in_source(left, right))
-        for reduction in self.reductions:
+        region = new(Region, y.in_source(top, bottom) + x.in_source(left, right))
+        for reduction in reductions:
             if reduction[:4] != self[:4]:  # it was cropped or padded since
-                own = Region.around([own, reduction.region])
-        return own
+                region = Region.around([region, reduction.region])
+        return region
 
     @property
     def wide(self) -> bool:
@@ -93,19 +97,20 @@ class Stage(NamedTuple):
 
     def reading(self, region: Region) -> Stage:
         """The same stage over a source that holds only `region`."""
-        if not region.top and not region.left:
+        top, _, left, _ = region
+        if not top and not left:
             return self
-        y, x = self.y.shift(region.top), self.x.shift(region.left)
-        reductions = tuple([each.reading(region) for each in self.reductions])
-        return Stage._make((y, x, *self[2:-1], reductions))
+        y, x, *fields, reductions = self
+        if reductions:
+            reductions = tuple([reduction.reading(region) for reduction in reductions])
+        return new(Stage, (y.shift(top), x.shift(left), *fields, reductions))
 
     def writing(self, region: Region) -> Stage:
         """The same stage, making only `region` of its result."""
-        top, bottom, left, right = region
-        if bottom - top == self.y.size and right - left == self.x.size:
+        (top, bottom, left, right), (y, x) = region, self[:2]
+        if bottom - top == y.size and right - left == x.size:
             return self
-        y, x = self.y.crop(top, bottom - top), self.x.crop(left, right - left)
-        return Stage._make((y, x, *self[2:]))
+        return new(Stage, (y.crop(top, bottom - top), x.crop(left, right - left), *self[2:]))
 
     def trimmed(self) -> Stage:
         return self._replace(
@@ -113,17 +118,17 @@ class Stage(NamedTuple):
         )
 
     def _spans(self) -> tuple[tuple[int, int], tuple[int, int]]:
-        y, x, kernel, border = self.y, self.x, self.kernel, self.border
-        if not (self.filter or border) and y.size == y.length and x.size == x.length:
+        y, x, filter, border, _, _, _, _, _, kernel, _, _ = self
+        if not (filter or border) and y.size == y.length and x.size == x.length:
             return (0, y.length), (0, x.length)
         if not kernel:
-            return y.filter_span(self.filter, border), x.filter_span(self.filter, border)
+            return y.filter_span(filter, border), x.filter_span(filter, border)
         ys: Sequence[float] = y.resized_span(border)
         xs: Sequence[float] = x.resized_span(border)
         reach_y = reach_x = 0.0
-        if kernel is Kernel.WARP:
+        if kernel is _WARP:
             ys, xs = _warped_bounds(self.parameters, ys, xs)
-            reach_y = reach_x = 2 + self.filter.cubic
+            reach_y = reach_x = 2 + filter.cubic
         elif kernel is Kernel.CONVOLVE:
             reach_y, reach_x = self.parameters[:2]
         elif kernel is Kernel.SHARPEN:
@@ -162,5 +167,129 @@ class FrameGroup(NamedTuple):
 
     frames: Sequence[int]
     first: int
-    stages: list[Stage]
+    stages: Sequence[Stage]
     statistics: int = 0  # words for each frame, over all slots
+
+
+# Looking up a member of an enum is slow.
+_WARP, _REDUCE = Kernel.WARP, Kernel.REDUCE
+_NO_FILTER, _NO_BORDER, _RESAMPLE, _ROUND = Filter.NONE, Border.NONE, Kernel.RESAMPLE, Opcode.ROUND
+
+
+def with_window(group: FrameGroup, window: Window) -> FrameGroup:
+    """For stages that resize a window which was left out of them. Only their first axes change."""
+    (top, left, height, width), (frames, first, stages, statistics) = window, group
+    y, x = stages[0][:2]
+    y, x = new(Axis, (top, 1, height, *y[3:])), new(Axis, (left, 1, width, *x[3:]))
+    stages = (new(Stage, (y, x, *stages[0][2:])), *stages[1:])
+    return new(FrameGroup, (frames, first, stages, statistics))
+
+
+class StageBuilder:
+    """Collects ops into stages. An op calls a `before_...` method and then adds to the open stage.
+
+    Each of those starts a new stage if adding to the open one would change the result.
+    """
+
+    def __init__(self, channels: int, height: int, width: int, dtype: torch.dtype) -> None:
+        self.stages: list[Stage] = []
+        self.statistics = 0
+        self.channels, self.dtype = channels, dtype
+        self._open(height, width)
+
+    def _open(self, height: int, width: int) -> None:
+        self.y, self.x = Axis.whole(height), Axis.whole(width)
+        self.kernel, self.filter, self.border = _RESAMPLE, _NO_FILTER, _NO_BORDER
+        self.parameters: tuple[float, ...] = ()
+        self.program: Program = ()
+        self.reductions: tuple[Stage, ...] = ()
+        self.source_channels, self.source_dtype = self.channels, self.dtype
+        self.is_positional = False
+
+    def close(self) -> None:
+        program = self.program
+        # A last rounding to the stored dtype is what the store does anyway.
+        if (
+            program
+            and program[-1].opcode is _ROUND
+            and program[-1:] == rounding(self.dtype, self.channels)
+        ):
+            program = program[:-1]
+        fields = (
+            self.y, self.x, self.filter, self.border, program,
+            self.source_channels, self.channels, self.source_dtype, self.dtype,
+            self.kernel, self.parameters, self.reductions,
+        )  # fmt: skip
+        self.stages.append(new(Stage, fields))
+
+    def restart(self) -> None:
+        self.close()
+        self._open(self.y.size, self.x.size)
+
+    def _computes(self) -> bool:
+        return (
+            bool(self.program or self.filter or self.kernel) or self.dtype is not self.source_dtype
+        )
+
+    def start_kernel(
+        self, kernel: Kernel, filter: Filter, size: tuple[int, int], *parameters: float
+    ) -> None:
+        if self.border or self._computes():
+            self.restart()
+        self.y, self.x = self.y.resize(size[0]), self.x.resize(size[1])
+        self.kernel, self.filter, self.parameters = kernel, filter, parameters
+
+    def before_arithmetic(self) -> None:
+        # A stage has one working precision, and float64 at either end sets it.
+        if self.source_dtype is torch.float64 and self.dtype is not torch.float64:
+            self.restart()
+
+    def before_cast(self, dtype: torch.dtype) -> None:
+        if torch.float64 in (dtype, self.dtype, self.source_dtype) and self._computes():
+            self.restart()
+
+    def before_pad(self) -> None:
+        if self.border or self.kernel or self.is_positional:
+            self.restart()
+        self.before_arithmetic()
+
+    def before_positions(self) -> None:
+        """For instructions that depend on where a pixel is. A border has no place of its own."""
+        if self.border:
+            self.restart()
+        self.before_arithmetic()
+        self.is_positional = True
+
+    def before_statistics(self) -> None:
+        """A reduction repeats the program so far, which is cheap, but never a kernel."""
+        if self.border or self.filter or self.kernel:
+            self.restart()
+        self.before_arithmetic()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.y.size, self.x.size
+
+    def box(self, top: int, left: int, height: int, width: int) -> tuple[int, ...]:
+        """A part of the picture as it is now, in the terms of program.py."""
+        ys, xs = self.y.crop(top, height), self.x.crop(left, width)
+        return *ys.resized_span(_NO_BORDER), *xs.resized_span(_NO_BORDER)
+
+    def round(self, is_whole: bool = False) -> None:
+        """Round to the clip's dtype. Pass `is_whole` if an integer clip has no fractions."""
+        self.program += (float_rounding if is_whole else rounding)(self.dtype, self.channels)
+
+    def add(self, opcode: Opcode, *operands: float) -> None:
+        self.program += (new(Instruction, (opcode, self.channels, operands)),)
+
+    def reduce(self, statistic: Statistic, whole_clip: bool, first: Program = ()) -> int:
+        """Summarises the picture as it is now, after `first`. Returns the slot."""
+        slot, channels = self.statistics, first[-1].channels if first else self.channels
+        self.statistics += statistic.words(channels)
+        fields = (
+            self.y, self.x, self.filter, self.border, self.program + first,
+            self.source_channels, channels, self.source_dtype, self.dtype,
+            _REDUCE, (statistic, whole_clip, slot, full_level(self.dtype)), (),
+        )  # fmt: skip
+        self.reductions += (new(Stage, fields),)
+        return slot

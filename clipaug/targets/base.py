@@ -8,12 +8,12 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
-from torch.utils.data._utils.collate import default_collate_fn_map
 
+from clipaug.compat import register_collation
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import InputError
-from clipaug.plan.geometry import Geometry
 from clipaug.plan.ops import EachFrame, Op, PickFrames
+from clipaug.plan.plan import Geometry
 from clipaug.plan.spec import with_length
 
 Self = TypeVar("Self", bound="Target")
@@ -54,7 +54,7 @@ class Target:
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("clipaug.") and not cls.__name__.startswith("_"):
             cls.__module__ = "clipaug"  # so that pickles do not depend on which file it is in
-            default_collate_fn_map[cls] = lambda items, collate_fn_map: joined(items)
+            register_collation(cls, lambda items, collate_fn_map: joined(items))
 
     def _with(self: Self, **attributes: Any) -> Self:
         """Return a shallow copy with these attributes replaced."""

@@ -1,4 +1,4 @@
-"""Bounding boxes for each frame, with per-box fields such as ids and labels."""
+"""Bounding boxes for each frame: their formats, their motion through ops, and `Boxes`."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ import warnings
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
-from clipaug.plan.geometry import Geometry
-from clipaug.targets import box_motion as motion
+from clipaug.plan.ops import Op
+from clipaug.plan.plan import Geometry
+from clipaug.plan.spec import Spec
 from clipaug.targets.base import (
     Resampler,
     Target,
@@ -26,15 +27,121 @@ from clipaug.targets.base import (
     padded,
     picked,
 )
-from clipaug.targets.points import follow_together, walk, working
+from clipaug.targets.points import clamped, follow_together, forwards, kind_of, walk, working
+
+FORMATS = ("xyxy", "xywh", "cxcywh")
+_POINTS_PER_EDGE = 17  # for an elastic warp, which bends edges
+_NO_TRACK = torch.iinfo(torch.int64).min
+
+
+def to_corners(boxes: torch.Tensor, format: str) -> torch.Tensor:
+    if format == "xyxy":
+        return boxes
+    position, size = boxes[..., :2], boxes[..., 2:]
+    corner = position if format == "xywh" else position - size / 2
+    return torch.cat([corner, corner + size], -1)
+
+
+def from_corners(boxes: torch.Tensor, format: str) -> torch.Tensor:
+    if format == "xyxy":
+        return boxes
+    low, high = boxes[..., :2], boxes[..., 2:]
+    return torch.cat([low if format == "xywh" else (low + high) / 2, high - low], -1)
+
+
+def scaled(boxes: torch.Tensor, by_x: float, by_y: float) -> torch.Tensor:
+    return _interleaved(boxes[..., 0::2] * by_x, boxes[..., 1::2] * by_y)
+
+
+def _interleaved(xs: torch.Tensor, ys: torch.Tensor) -> torch.Tensor:
+    return torch.stack([xs, ys], -1).flatten(-2)
+
+
+def _sides(boxes: torch.Tensor) -> torch.Tensor:
+    return boxes[..., 2:] - boxes[..., :2]
+
+
+class Moving(NamedTuple):
+    """The state of a clip's boxes between two ops."""
+
+    whole: torch.Tensor  # (T, N, 4): the boxes, never cut to the picture
+    seen: torch.Tensor  # the part of each that has stayed in the picture through every op
+    visible: torch.Tensor  # (T, N): that part's share of the area
+    valid: torch.Tensor
+    tracks: torch.Tensor
+    lost: torch.Tensor  # true for boxes that were given as valid and have been dropped
+
+
+def _dropping(boxes: Moving, keeps: torch.Tensor) -> Moving:
+    return boxes._replace(valid=boxes.valid & keeps, lost=boxes.lost | (boxes.valid & ~keeps))
+
+
+def in_picture(boxes: Moving, spec: Spec) -> Moving:
+    """Cut the boxes to a picture of `spec`, and drop those with nothing left."""
+    before = boxes.seen
+    seen = _interleaved(
+        clamped(before[..., 0::2], spec.width), clamped(before[..., 1::2], spec.height)
+    )
+    sides = _sides(seen)
+    has_area = (sides > 0).all(-1)
+    share = torch.where(has_area, sides.prod(-1) / _sides(before).prod(-1), 0)
+    return _dropping(boxes._replace(seen=seen, visible=boxes.visible * share), has_area)
+
+
+def _outline(boxes: torch.Tensor, op: Op) -> tuple[torch.Tensor, torch.Tensor]:
+    """Points on each box's outline, enough to bound the box after `op`."""
+    xs, ys = boxes[..., 0::2], boxes[..., 1::2]
+    if isinstance(op, ops.ProjectiveOp):
+        return torch.cat([xs, xs], -1), torch.cat([ys, ys.flip(-1)], -1)
+    if not isinstance(op, ops.Elastic):
+        return xs, ys
+    along = torch.linspace(0, 1, _POINTS_PER_EDGE, dtype=boxes.dtype, device=boxes.device)
+    (x_run, *x_ends), (y_run, *y_ends) = (
+        [ends[..., :1].lerp(ends[..., 1:], share) for share in (along, along * 0, along * 0 + 1)]
+        for ends in (xs, ys)
+    )
+    return torch.cat([x_run, x_run, *x_ends], -1), torch.cat([*y_ends, y_run, y_run], -1)
+
+
+def _moved(boxes: Moving, op: Op, spec: Spec) -> Moving:
+    x, y = forwards(op, spec, *_outline(torch.stack([boxes.whole, boxes.seen]), op))
+    whole, seen = torch.stack([x.amin(-1), y.amin(-1), x.amax(-1), y.amax(-1)], -1)
+    boxes = boxes._replace(whole=whole, seen=seen)
+    return in_picture(boxes, op.after(spec)) if kind_of(op).may_cut else boxes
+
+
+def _sanitized(boxes: Moving, op: ops.Sanitize) -> Moving:
+    sides = _sides(boxes.seen)
+    keeps = (sides >= op.min_size).all(-1) & (sides.prod(-1) >= op.min_area)
+    boxes = _dropping(boxes, keeps & (boxes.visible >= op.min_visible))
+    if not op.per_track:
+        return boxes
+    return _dropping(boxes, ~torch.isin(boxes.tracks, boxes.tracks.where(boxes.lost, _NO_TRACK)))
+
+
+def _move_boxes(boxes: Moving, op: Op, spec: Spec) -> Moving:
+    """Apply one op to the boxes. `spec` describes the clip before it."""
+    if issubclass(kind_of(op), ops.SpatialOp):
+        return _moved(boxes, op, spec)
+    if type(op) is ops.Sanitize:
+        return _sanitized(boxes, op)
+    if type(op) is ops.KeepCentred:
+        x, y = from_corners(boxes.seen, "cxcywh")[..., :2].unbind(-1)
+        across, down = (
+            (x > op.left) & (x < op.left + op.width),
+            (y > op.top) & (y < op.top + op.height),
+        )
+        return _dropping(boxes, across & down)
+    return boxes._replace(whole=boxes.seen) if type(op) is ops.ClampBoxes else boxes
+
 
 _SPATIAL_FIELDS = re.compile(r"(^|_)(masks|(key)?points|landmarks|b?boxes)$")
 
 
 def format_name(owner: str, format: Any) -> str:
     name = str(format.value if isinstance(format, Enum) else format).lower()
-    if name not in motion.FORMATS:
-        raise ValueError(f"{owner}: format must be one of {motion.FORMATS}, got {format!r}.")
+    if name not in FORMATS:
+        raise ValueError(f"{owner}: format must be one of {FORMATS}, got {format!r}.")
     return name
 
 
@@ -124,7 +231,7 @@ def _check_coordinates(
     if data.device.type != "cpu":  # reading the values would stall a GPU
         return
     boxes = data[valid]
-    wrong = (motion.from_corners(motion.to_corners(boxes, format), "xywh")[:, 2:] < 0).any(1)
+    wrong = (from_corners(to_corners(boxes, format), "xywh")[:, 2:] < 0).any(1)
     if 3 * wrong.sum() > len(wrong):  # a few bad boxes are just dropped later
         raise ValueError(
             f'Boxes: {boxes[wrong][0].tolist()} has a negative size as "{format}". Pass '
@@ -218,15 +325,15 @@ class Boxes(Target):
             raise InputError(f"its shape {self._shape} has an axis too many for one clip.")
         super()._check(frames)
 
-    def _start(self, geometry: Geometry) -> motion.Moving:
-        corners = motion.to_corners(self.data, self.format)
+    def _start(self, geometry: Geometry) -> Moving:
+        corners = to_corners(self.data, self.format)
         if self.normalized:
-            corners = motion.scaled(corners, geometry.source.width, geometry.source.height)
+            corners = scaled(corners, geometry.source.width, geometry.source.height)
         columns = torch.arange(self.valid.shape[1], device=corners.device).expand_as(self.valid)
         tracks = self.fields.get("ids", columns).long()
         whole = torch.ones_like(self.visible)
-        start = motion.Moving(corners, corners, whole, self.valid, tracks, self._lost)
-        start = motion.in_picture(start, geometry.source)
+        start = Moving(corners, corners, whole, self.valid, tracks, self._lost)
+        start = in_picture(start, geometry.source)
         # Unclipped boxes still have the part that an earlier call cut off, so a product would
         # count that loss twice.
         merge = torch.mul if self.clip else torch.minimum
@@ -245,14 +352,14 @@ class Boxes(Target):
             elif type(op) is ops.Sanitize and op.per_track and not self._has_tracks:
                 raise InputError("sanitising per track needs ids= for boxes that come as a list.")
             steps.append(op)
-        end = walk(self._start(geometry), geometry.source, steps, motion.step)
+        end = walk(self._start(geometry), geometry.source, steps, _move_boxes)
         corners = end.seen.where(end.valid[..., None], 0) if clip else end.whole
         if normalized:
             height, width = geometry.output.size
-            corners = motion.scaled(corners, 1 / width, 1 / height)
+            corners = scaled(corners, 1 / width, 1 / height)
         frames = geometry.frames
         return self._with(
-            data=motion.from_corners(corners, format),
+            data=from_corners(corners, format),
             valid=end.valid,
             visible=end.visible,
             _lost=end.lost,

@@ -15,8 +15,8 @@ import torch
 
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
-from clipaug.plan.geometry import Geometry, matrix_of, over_frames
-from clipaug.plan.ops import specs_along
+from clipaug.plan.ops import per_frame, specs_along
+from clipaug.plan.plan import Geometry, matrix_of, spatial_ops
 from clipaug.plan.spec import Spec, with_length
 from clipaug.targets.base import Resampler, Target, as_tensor
 from clipaug.targets.planes import plane_ops
@@ -28,7 +28,6 @@ _MAX_INVALID_SHARE = 1e-3
 _Chain = tuple[ops.Op, ...]
 
 # These ops can make valid flow invalid, so they rule out the fast path, `_scaled`.
-_NEED_VALIDITY = (ops.Pad, ops.Affine, ops.Perspective, ops.Elastic, ops.EachFrame)
 
 
 def _pack_field(vectors: torch.Tensor, valid: torch.Tensor) -> torch.Tensor:
@@ -159,14 +158,14 @@ class Flow(Target):
             return vectors, vectors[:, 0].bool()
         frame, first, last = with_length(geometry.source, 1), frames[0], frames[-1]
         is_run = frames == list(range(first, last + 1)) and last <= len(self.data)
-        if self._is_whole and is_run and not geometry.holds(*_NEED_VALIDITY):
+        if self._is_whole and is_run and not _may_lose_flow(geometry):
             return _scaled(working(self.data[first:last]), frame, chains[0], resample)
         fields = [self._between(*pair) for pair in pairwise(frames)]
         if self.sparse:
             moved = torch.stack([*map(_scattered, fields, [frame] * len(fields), chains)])
         else:
             steps = plane_ops(
-                over_frames([*map(_without_mirrors, chains[:-1])]), True, lambda _: (0,)
+                per_frame([*map(_without_mirrors, chains[:-1])]), True, lambda _: (0,)
             )
             moved = resample([torch.stack(fields)], [steps], "TCHW")[0]
         vectors, valid = _unpack_field(moved)
@@ -193,9 +192,15 @@ def _scaled(
     return moved.where(valid[:, None], 0), valid
 
 
+def _may_lose_flow(geometry: Geometry) -> bool:
+    """Whether some pixel of the result may have no valid vector, though every source pixel has."""
+    spatial = spatial_ops(geometry.ops)
+    return geometry.holds(ops.EachFrame) or any(op.adds_border for op in spatial)
+
+
 def _without_mirrors(chain: _Chain) -> _Chain:
     """Make all padding constant, since a mirrored or repeated border has no true flow."""
-    return tuple(op._replace(mode="constant") if type(op) is ops.Pad else op for op in chain)
+    return tuple(op.replace(mode="constant") if type(op) is ops.Pad else op for op in chain)
 
 
 def _scattered(field: torch.Tensor, frame: Spec, chain: _Chain) -> torch.Tensor:

@@ -11,11 +11,10 @@ import torch
 
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import InputError
-from clipaug.plan.geometry import Geometry
 from clipaug.plan.ops import BoxClamping
+from clipaug.plan.plan import Geometry
 from clipaug.targets.base import Target, depth, tv_tensors, unwrapped
-from clipaug.targets.box_motion import from_corners, to_corners
-from clipaug.targets.boxes import Boxes, format_name
+from clipaug.targets.boxes import Boxes, format_name, from_corners, to_corners
 from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask

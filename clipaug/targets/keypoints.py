@@ -10,7 +10,7 @@ import torch
 
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
-from clipaug.plan.geometry import Geometry
+from clipaug.plan.plan import Geometry
 from clipaug.plan.spec import Spec
 from clipaug.targets.base import (
     Resampler,
@@ -97,7 +97,7 @@ class Keypoints(Target):
         x, y, visible = points
         if type(op) is ops.ClampPoints:
             return _Moving(clamped(x, spec.width - 1), clamped(y, spec.height - 1), visible)
-        if kind_of(op) not in ops.GEOMETRY:
+        if not issubclass(kind_of(op), ops.SpatialOp):
             return points
         points = _in_picture(*forwards(op, spec, x, y), visible, op.after(spec))
         if kind_of(op) is ops.Flip and self.pairs:

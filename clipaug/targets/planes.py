@@ -14,8 +14,8 @@ import torch
 from clipaug.io.lazy import LazyClip
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
-from clipaug.plan.geometry import Geometry
 from clipaug.plan.ops import Op
+from clipaug.plan.plan import Geometry
 from clipaug.plan.spec import DTYPES, dtype_name
 from clipaug.targets.base import Resampler, Target, as_tensor, from_frames
 
@@ -38,14 +38,9 @@ def plane_ops(
     for op in chain:
         if isinstance(op, ops.EachFrame):
             result.append(ops.EachFrame(tuple(plane_ops(sub, blends, fill) for sub in op.chains)))
-        elif isinstance(op, ops.Resize):
-            result.append(ops.Resize(*op[:2], "bilinear" if blends else "nearest-exact", False))
-        elif isinstance(op, ops.Pad):
-            result.append(op._replace(fill=fill(op.mask_fill)))
-        elif isinstance(op, ops.Affine | ops.Perspective | ops.Elastic):
-            filter = "bilinear" if blends else "nearest"
-            result.append(op._replace(interpolation=filter, fill=fill(op.mask_fill), damped=False))
-        elif isinstance(op, ops.Crop | ops.Flip | ops.PickFrames):
+        elif isinstance(op, ops.SpatialOp):
+            result.append(op.for_planes(blends, fill))
+        elif isinstance(op, ops.PickFrames):
             result.append(op)
     return tuple(result)
 

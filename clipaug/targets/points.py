@@ -11,15 +11,13 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from clipaug.backends.capture import is_capturing
 from clipaug.backends.torch.kernels import elastic_shifts
 from clipaug.plan import ops
-from clipaug.plan.geometry import Geometry, op_matrix, scale_and_shift
 from clipaug.plan.ops import EachFrame, Elastic, Op, PickFrames
+from clipaug.plan.plan import Geometry, matrix_of
 from clipaug.plan.spec import Spec, with_length
+from clipaug.process import is_capturing
 from clipaug.targets.base import Resampler, Self, joined, picked
-
-_AXIS_ALIGNED = (ops.Crop, ops.Flip, ops.Resize, ops.Pad)
 
 Points = tuple[torch.Tensor, torch.Tensor]
 _State = TypeVar("_State", bound=Any)  # a NamedTuple of tensors that start with time
@@ -43,7 +41,7 @@ class _BatchedOp(NamedTuple):
         return self.result
 
 
-def kind_of(op: ops.Op | _BatchedOp) -> type:
+def kind_of(op: ops.Op | _BatchedOp) -> Any:
     return op.kind if isinstance(op, _BatchedOp) else type(op)
 
 
@@ -51,16 +49,16 @@ def _batching_key(geometry: Geometry) -> Hashable | None:
     """A key that is equal for geometries that can run as one, or None if this one cannot."""
     key: list[Any] = []
     for op in geometry.ops:
-        if type(op) in _AXIS_ALIGNED:
+        if isinstance(op, ops.AxisAlignedOp):
             key.append(type(op))
-        elif isinstance(op, (*ops.GEOMETRY, ops.EachFrame)) or getattr(op, "per_track", False):
+        elif isinstance(op, ops.SpatialOp | ops.EachFrame) or getattr(op, "per_track", False):
             return None
         elif type(op) is not ops.PickFrames:
             key.append((type(op), repr(op)))
     return len(geometry.frames), *key
 
 
-def _long_route(geometries: Sequence[Geometry], target: Any) -> Geometry:
+def _merged_geometry(geometries: Sequence[Geometry], target: Any) -> Geometry:
     """Merge the geometries of several clips into one, over all their frames laid end to end.
 
     Where an ordinary op or spec holds a number, those of the result hold a column with a row for
@@ -72,8 +70,8 @@ def _long_route(geometries: Sequence[Geometry], target: Any) -> Geometry:
         spec, row = geometry.source, [*map(float, geometry.source.size)]
         for op in geometry.ops:
             before, spec = spec, op.after(spec)
-            if type(op) in _AXIS_ALIGNED:
-                row += *scale_and_shift(op, before), *spec.size
+            if isinstance(op, ops.AxisAlignedOp):
+                row += *op.scale_and_shift(before), *spec.size
         rows.append(row)
     frames = len(geometries[0].frames)
     table = torch.tensor(rows, dtype=like.dtype, device="cpu").repeat_interleave(frames, 0)
@@ -85,7 +83,7 @@ def _long_route(geometries: Sequence[Geometry], target: Any) -> Geometry:
     source = next_spec()
     steps: list[Any] = []
     for op in geometries[0].ops:
-        if type(op) in _AXIS_ALIGNED:
+        if isinstance(op, ops.AxisAlignedOp):
             steps.append(_BatchedOp._make((type(op), *islice(columns, 4), next_spec())))
         elif type(op) is not ops.PickFrames:
             steps.append(op)
@@ -105,7 +103,7 @@ def _follow_group(
         ]
         if not isinstance(stacked := joined(timed), list):
             concatenated = stacked._map(lambda tensor: tensor.flatten(0, 1))
-            moved = concatenated._follow(_long_route(geometries, concatenated), resample)
+            moved = concatenated._follow(_merged_geometry(geometries, concatenated), resample)
             moved = moved._map(lambda tensor: tensor.unflatten(0, stacked.data.shape[:2]))
             return [moved._member(index) for index in range(len(items))]
     return [
@@ -184,7 +182,7 @@ def forwards(op: Op | _BatchedOp, spec: Spec, x: torch.Tensor, y: torch.Tensor) 
     if isinstance(op, _BatchedOp):
         return x * op.scale_x + op.shift_x, y * op.scale_y + op.shift_y
     if not isinstance(op, Elastic):
-        return _by_matrix(op_matrix(op, spec), x, y)
+        return _by_matrix(matrix_of(spec, [op]), x, y)
     field, across, down = _shifts(op, spec, x), x, y
     for _ in range(_ELASTIC_ROUNDS):
         shift = sampled(field, across, down, "border")
@@ -195,7 +193,7 @@ def forwards(op: Op | _BatchedOp, spec: Spec, x: torch.Tensor, y: torch.Tensor) 
 def backwards(op: Op, spec: Spec, x: torch.Tensor, y: torch.Tensor) -> Points:
     """Map points from the output of `op` back to its input, a clip of `spec`."""
     if not isinstance(op, Elastic):
-        return _by_matrix(np.linalg.inv(op_matrix(op, spec)), x, y)
+        return _by_matrix(np.linalg.inv(matrix_of(spec, [op])), x, y)
     shift = sampled(_shifts(op, spec, x), x, y, "border")
     return x + shift[0], y + shift[1]
 

@@ -12,7 +12,7 @@ import torch
 
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
-from clipaug.plan.geometry import Geometry
+from clipaug.plan.plan import Geometry
 from clipaug.targets.base import (
     Pairs,
     Resampler,

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from clipaug.plan.geometry import Geometry
 from clipaug.plan.ops import BoxFormat, Op
+from clipaug.plan.plan import Geometry
 from clipaug.plan.spec import Spec
 from clipaug.targets.base import Resampler, Target
 from clipaug.targets.boxes import Boxes

@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
 
 import torch
 
-from clipaug.backends.sources import DenseSource, Source
-from clipaug.backends.work import Job, Work
-from clipaug.engine.drawn import Drawn
-from clipaug.engine.execution import Order, work_for
-from clipaug.engine.forms import form_after
-from clipaug.engine.keys import Seed
-from clipaug.engine.lazy import LazySource
-from clipaug.engine.selection import select
-from clipaug.engine.structures import name
-from clipaug.plan.plan import describe, view_ops
+from clipaug.backends.launch import Job
+from clipaug.backends.sources import ClipBatch, LazySource
+from clipaug.compiler.schedule import Accumulate, Decode, Gather, Run, Schedule
+from clipaug.plan.errors import InputError
+from clipaug.plan.ops import Op, view_ops
+from clipaug.plan.plan import describe
 from clipaug.plan.program import Statistic
-from clipaug.plan.spec import dtype_name
-from clipaug.plan.stage import Stage
-from clipaug.plan.text import html_table
+from clipaug.plan.spec import Spec, dtype_name
+from clipaug.plan.stage import Region, Stage
+from clipaug.plan.text import counted, html_table
 from clipaug.process import thread_budget
-from clipaug.tools.passes import is_blend, kernel_words, pieces_of
+from clipaug.runtime.call import Call
+from clipaug.runtime.executor import Executor, Runner
+from clipaug.runtime.pipeline import Seed
+from clipaug.runtime.tree import name
 from clipaug.tools.steps import given_pipeline, given_sample
 from clipaug.transforms.base import Transform
 
-_MOST_LINES = 16
+_MOST_LINES = 48
 _WIDTH = 90
 
 
@@ -54,69 +53,77 @@ class Explanation:
 def explain(
     pipeline: Any, *inputs: Any, seed: Seed | None = None, seeds: Sequence[Seed] | None = None
 ) -> Explanation:
-    """The stages, the region read, and the backend and threads that a call would use here.
+    """The pieces and stages that a call would run here, with their backend and threads.
 
     A random pipeline is shown for one draw: that of `seed`, or of seed 0.
     """
     transform = given_pipeline("explain", pipeline)
-    settings = transform._pipeline()
-    if seed is None and seeds is None:
-        seed = 0
-    with Drawn(settings, given_sample(*inputs), seed, seeds) as drawn:
-        order, barrier = drawn.journeys(0)[0].order(), drawn.drawings[0][0].barrier
-        views = view_ops(tuple(order.ops))
-        # A blend's chains are listed among the ops only.
-        parts = pieces_of(order._replace(ops=views[0]), _stand_in)
-        works = [work_for([piece], 4) for piece in parts if not is_blend(piece)]
-        backend, reason = select(works[-1], settings.backend)
-        stages = []
-        for number, work in enumerate(works, 1):
-            if len(works) > 1:
-                stages.append("piece {}, on {}: {}".format(number, *select(work, settings.backend)))
-            stages += _stage_lines(work)
+    with Call(transform._pipeline(), given_sample(*inputs)) as call:
+        drawing = (
+            call.draw(0 if seed is None and seeds is None else seed, seeds).plans[0].drawings[0]
+        )
+        ops, graph_break = tuple(drawing.ops), drawing.graph_break
+        executor = _first_executor(call, ops)
 
-    sources, forms, rank = drawn.clips[0]
+    runs = [step for step in executor.schedule.steps if type(step) is Run]
+    (backend, reason), (sources, formats, ndim) = runs[-1].choice, call.clips[0]
     threads, threads_reason = _threads(backend)
-    batch = f"; the first of {len(sources)} clips is shown" if rank == 5 else ""
-    form = "a lazy clip" if isinstance(sources[0], LazySource) else forms[0]
+    batch = f"; the first of {len(sources)} clips is shown" if ndim == 5 else ""
+    format = "a lazy clip" if isinstance(sources[0], LazySource) else formats[0]
     sections = {
-        "input": [f"{sources[0].spec}, {form}, on {sources[0].device}{batch}"],
+        "input": [f"{sources[0].spec}, {format}, on {sources[0].device}{batch}"],
         "backend": [f"{backend}{_instruction_set(backend)}: {reason}"],
         "threads": [f"{threads}: {threads_reason}"] if sources[0].device.type == "cpu" else [],
-        "ops": describe(tuple(order.ops)) or ["none"],
-        "stages": stages,
+        "ops": describe(ops) or ["none"],
+        "stages": list(_schedule_lines(executor.schedule)),
+        "kernels": list(executor.prepare().gpu_kernels()),
     }
-    if len(views) > 1:
-        sections["views"] = [f"{len(views)}; stages and output are those of the first"]
-    if len(drawn.clips) > 1:
-        paths = ", ".join(name(lead.path) for lead in drawn.leads)
+    if (views := len(view_ops(ops))) > 1:
+        sections["views"] = [f"{views}; the output is that of the first"]
+    if len(call.clips) > 1:
+        paths = ", ".join(name(clip.path) for clip in call.sample.clips)
         sections["clips"] = [f"{paths}; the first is shown"]
-    sections["targets"] = _target_lines(drawn, transform)
-    if barrier:
-        sections["then"] = [f"{barrier.name} runs on each clip. Later steps are drawn after it."]
+    sections["targets"] = _target_lines(call, transform)
+    if graph_break:
+        sections["then"] = [
+            f"{graph_break.name} runs on each clip. Later steps are drawn after it."
+        ]
     else:
-        sections["output"] = [f"{order.spec}, {form_after(forms[0], views[0])}"]
+        first = next(step for step in runs if step.format)
+        sections["output"] = [f"{first.launch.output.spec}, {first.format}"]
     return Explanation(backend, reason, threads, sections)
 
 
-def _target_lines(drawn: Drawn, transform: Transform) -> list[str]:
-    own = [
-        (target.own_path, target.parts[0].target) for target in drawn.targets if 0 in target.parts
-    ]
-    lines = [f"{name(path)}: {target!r}" for path, target in own]
+class _Compiled(Exception):
+    """Carries a call's first executor out of it."""
+
+
+class _StoppingRunner(Runner):
+    def run(self, clips: ClipBatch, plans: Sequence[Sequence[Op]]) -> NoReturn:
+        raise _Compiled(self.executor(clips, plans))
+
+
+def _first_executor(call: Call, ops: Sequence[Op]) -> Executor:
+    """Takes the call's own way, up to the moment before it would touch a pixel."""
+    runner, (sources, formats, ndim) = _StoppingRunner(call.pipeline.backend), call.clips[0]
+    try:
+        call.run_clips(runner)
+    except _Compiled as stop:
+        executor: Executor = stop.args[0]
+    except InputError:  # the call would fail, but the `ops` of its first clip can still be shown
+        executor = runner.executor(ClipBatch(sources[:1], formats[:1], ndim), [ops])
+    return executor
+
+
+def _target_lines(call: Call, transform: Transform) -> list[str]:
+    targets = [target for target in call.targets if 0 in target.parts]
+    lines = [f"{name(target.item_path)}: {target.parts[0].target!r}" for target in targets]
     watchers = {type(step).__name__ for step in transform._walk() if step._looks_at_targets}
-    if own and watchers:
+    if targets and watchers:
         lines.append(
             f"{', '.join(sorted(watchers))} looks at them, and so waits for a GPU that holds them"
         )
     return lines
-
-
-def _stand_in(piece: Order) -> Source:
-    """It stands for the piece's result, and takes no memory."""
-    needs_gradient = any(tensor.requires_grad for tensor in piece.source.tensors())
-    result = torch.empty(1, 1, 1, 1, device=piece.source.device, requires_grad=needs_gradient)
-    return DenseSource(result, piece.spec)
 
 
 def _threads(backend: str) -> tuple[int, str]:
@@ -153,30 +160,59 @@ def _folded(line: str) -> list[str]:
     return parts
 
 
-def _stage_lines(work: Work) -> list[str]:
-    jobs = [job for job in work.jobs if job.clip == 0]
-    lines = []
+def _schedule_lines(schedule: Schedule) -> Iterator[str]:
+    """The steps that the first clip goes through. Users know a launch as a piece."""
+    specs, runs = schedule.specs, [step for step in schedule.steps if type(step) is Run]
+    origins, number, for_others = {0: "the clip"}, 0, 0  # of the buffers that are the first clip's
+    for step in schedule.steps:
+        if type(step) is Decode and step.source == 0:
+            origins[step.target] = "what was decoded"
+            yield f"decode: {_region_read(step.frames, step.region, specs[0])}"
+        elif type(step) is Accumulate and step.total in origins:
+            origins[step.target] = "the blend"
+            yield f"blend: add {origins[step.part]} to {origins[step.total]}"
+        elif type(step) is Gather and step.frames[0][0] in origins:
+            origins[step.target] = "their frames"
+        elif type(step) is Run:
+            if (source := step.launch.jobs[0].source) not in origins:
+                for_others += 1
+                continue
+            number += 1
+            if not step.format:
+                origins[step.target] = f"piece {number}"
+            if len(runs) > 1:
+                backend, reason = step.choice
+                why = "" if step.choice == runs[-1].choice else f": {reason}"
+                yield f"piece {number}, on {backend}, from {origins[source]}{why}"
+            yield from _stage_lines([job for job in step.launch.jobs if job.clip == 0], specs)
+    if for_others:
+        yield f"{counted(for_others, 'more piece')} for the other clips"
+
+
+def _stage_lines(jobs: Sequence[Job], specs: Sequence[Spec]) -> Iterator[str]:
     for job in jobs:
-        frame = f"frame {job.track.first}, " if len(jobs) > 1 else ""
-        for number, stage in enumerate(job.track.stages, 1):
-            read = _region_read(job) if number == 1 else f"read stage {number - 1}"
-            lines.append(f"{frame}{number}: {'; '.join([read, *_steps(stage)])}")
-    return lines
+        source, group = job.source, job.group
+        frame = f"frame {group.first}, " if len(jobs) > 1 else ""
+        for number, stage in enumerate(group.stages, 1):
+            read = f"read stage {number - 1}"
+            if number == 1:
+                read = _region_read(group.frames, stage.region, specs[source])
+            yield f"{frame}{number}: {'; '.join([read, *_stage_words(stage)])}"
 
 
-def _region_read(job: Job) -> str:
-    top, bottom, left, right = job.track.stages[0].region
-    share = (bottom - top) * (right - left) / (job.source.spec.height * job.source.spec.width)
-    frames = f"{len(set(job.track.frames))} of {job.source.spec.num_frames} frames"
-    return f"read {frames}, rows {top}:{bottom}, columns {left}:{right} ({share:.0%} of each)"
+def _region_read(frames: Sequence[int], region: Region, source: Spec) -> str:
+    top, bottom, left, right = region
+    share = (bottom - top) * (right - left) / (source.height * source.width)
+    count = f"{len(set(frames))} of {source.num_frames} frames"
+    return f"read {count}, rows {top}:{bottom}, columns {left}:{right} ({share:.0%} of each)"
 
 
-def _steps(stage: Stage) -> list[str]:
-    steps = [
-        f"measure {Statistic(int(each.parameters[0])).name.lower()}" for each in stage.reductions
-    ]
+def _stage_words(stage: Stage) -> list[str]:
+    statistics = [Statistic(int(reduction.parameters[0])) for reduction in stage.reductions]
+    steps = [f"measure {statistic.name.lower()}" for statistic in statistics]
     if stage.kernel or stage.filter:
-        steps.append(kernel_words(stage))
+        names = [stage.kernel.name, stage.filter.name] if stage.filter else [stage.kernel.name]
+        steps.append(" ".join(names).lower().replace("_", " "))
     for way, axis in (("horizontally", stage.x), ("vertically", stage.y)):
         if axis.direction != axis.step:
             steps.append(f"flip {way}")

@@ -8,16 +8,15 @@ from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from clipaug.engine.drawn import Pipeline
 from clipaug.io.opening import open as open_clip
-from clipaug.plan.markers import Call, Drawable
-from clipaug.plan.ops import OP_TYPES, Colours, Op
+from clipaug.plan.markers import Callback, Drawable
+from clipaug.plan.ops import Colours, NestedOp, Op
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
-from clipaug.transforms.adopting import adopt
+from clipaug.runtime.pipeline import Pipeline
+from clipaug.runtime.sample import as_sample
 from clipaug.transforms.arguments import Arguments
-from clipaug.transforms.base import Transform, as_sample
-from clipaug.transforms.callables import Lambda
+from clipaug.transforms.base import Lambda, Transform, adopt
 from clipaug.transforms.containers import Compose
 
 
@@ -83,7 +82,9 @@ def named_steps(pipeline: Transform) -> dict[int, Step]:
 class Trace:
     """`pipeline` draws what `transform` does, with `on_call`'s answer in each callable's place."""
 
-    def __init__(self, transform: Transform, on_call: Callable[[Step, Call], Call | Op]) -> None:
+    def __init__(
+        self, transform: Transform, on_call: Callable[[Step, Callback], Callback | Op]
+    ) -> None:
         self.steps, self._on_call = named_steps(transform), on_call
         self.pipeline: Pipeline = transform._pipeline()._replace(
             root=self.marked(transform, transform, self.steps[id(transform)])
@@ -92,7 +93,9 @@ class Trace:
 
     def clear(self) -> None:
         """Forgets the ops drawn so far."""
-        self._by_id: dict[int, tuple[Step, Any]] = {}  # holding each keeps its id its own
+        self._by_id: dict[
+            int, tuple[Step, Any]
+        ] = {}  # each part is held, so that no other can get its id
         self._by_kind: dict[str, Step] = {}
 
     def authors(self, op: Op) -> list[tuple[Step, str]]:
@@ -114,24 +117,24 @@ class Trace:
         """What `author` drew, as copies whose origin is known. Steps may share their ops."""
         kind = type(drawn)
         if kind is Colours:
-            return Colours(tuple(self._noted((*own,), step) for own in map(list, drawn.steps)))
-        if kind in OP_TYPES:
-            if hasattr(drawn, "chains"):
-                drawn = drawn._replace(chains=self.marked(drawn.chains, author, step))
-            return self._noted(kind(*drawn), step)
-        if kind is Call:
+            return Colours(tuple(self._noted((*part,), step) for part in map(list, drawn.steps)))
+        if isinstance(drawn, NestedOp):
+            return self._noted(drawn.replace(chains=self.marked(drawn.chains, author, step)), step)
+        if isinstance(drawn, Op):
+            return self._noted(drawn.replace(), step)
+        if kind is Callback:
             answer = self._on_call(step, drawn)
-            return answer if type(answer) is Call else self.marked(answer, author, step)
+            return answer if type(answer) is Callback else self.marked(answer, author, step)
         if kind is list or kind is tuple:
-            return kind(self.marked(each, author, step) for each in drawn)
+            return kind(self.marked(item, author, step) for item in drawn)
         if isinstance(drawn, tuple):  # a marker
             names = [name for name in ("transform", "branches", "border") if hasattr(drawn, name)]
             inner = {name: self.marked(getattr(drawn, name), author, step) for name in names}
             return drawn._replace(**inner)  # type: ignore[attr-defined]
         if not callable(drawn):
             return drawn
-        own = drawn if isinstance(drawn, Drawable) else author._adopt(drawn)
-        return _called(type(own).__name__)(own, self.steps.get(id(drawn), step), self)
+        transform = drawn if isinstance(drawn, Drawable) else author._adopt(drawn)
+        return _called(type(transform).__name__)(transform, self.steps.get(id(drawn), step), self)
 
 
 def _kind(part: Any) -> str:
@@ -150,7 +153,7 @@ class _Traced(Drawable):
         return self.trace.marked(self.transform.draw(rng, spec), self.transform, self.step)
 
     def _adopt(self, step: Any) -> Drawable:
-        return self.transform._adopt(step)
+        return step if isinstance(step, _Traced) else self.transform._adopt(step)
 
 
 @cache

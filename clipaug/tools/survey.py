@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clipaug.engine.call import draw_plans
 from clipaug.plan import ops
-from clipaug.plan.frames import all_ops, follow_frame
-from clipaug.plan.geometry import matrix_of
-from clipaug.plan.markers import Call
-from clipaug.plan.plan import Plan
+from clipaug.plan.markers import Callback
+from clipaug.plan.ops import all_ops, follow_frame
+from clipaug.plan.plan import Plan, matrix_of
 from clipaug.plan.spec import Spec
+from clipaug.runtime.call import Call
 from clipaug.tools.reports import Report, Table, bars, new_figure
 from clipaug.tools.steps import Step, Trace, given_pipeline, given_sample, seeds_for
 
@@ -102,9 +101,10 @@ def survey(pipeline: Any, *inputs: Any, n: int = 1000, seed: int = 0) -> Survey:
     splitters = {trace.steps.get(id(step)) for step in transform._walk() if step._makes_tuple}
     shapes: list[tuple[float, float, float, float]] = []
     frames, counts = Counter[int](), Counter[tuple[Step, str]]()
-    for own_seed in seeds_for("survey", n, seed, _MOST_DRAWS):
+    for draw_seed in seeds_for("survey", n, seed, _MOST_DRAWS):
         trace.clear()
-        plans = draw_plans(trace.pipeline, sample, own_seed, None)
+        with Call(trace.pipeline, sample) as call:
+            plans = call.draw(draw_seed).public_plans()
         plans = next(iter(plans.values())) if isinstance(plans, dict) else plans
         plans = plans if isinstance(plans, list) else [plans]
         for plan in plans:
@@ -127,7 +127,7 @@ def _acts(trace: Trace, plan: Plan, splitters: set[Step | None]) -> Iterator[tup
         yield from acts | shared | {(step, "") for step, _ in acts | shared}
 
 
-def _passed_over(step: Step, call: Call) -> Call | ops.Op:
+def _passed_over(step: Step, call: Callback) -> Callback | ops.Op:
     """A callable that moves nothing is counted by way of an op that moves nothing."""
     return ops.Solarize(0.0) if call.pixels_only else call
 
@@ -146,9 +146,11 @@ def _by_name(trace: Trace, counts: Counter[tuple[Step, str]]) -> dict[str, int]:
 
 def _part_shown(view: Plan) -> tuple[float, float, float, float]:
     """Area, aspect and centre of the result's outline on the source."""
-    own = follow_frame(view._ops, len(view.frames) // 2)[1]
+    chain = follow_frame(view._ops, len(view.frames) // 2)[1]
     # These two leave the outline about where it was.
-    matrix = matrix_of(view.source, [op for op in own if type(op) not in (ops.Elastic, ops.Blend)])
+    matrix = matrix_of(
+        view.source, [op for op in chain if type(op) not in (ops.Elastic, ops.Blend)]
+    )
     (height, width), source = view.output_size, view.source
     corners = np.linalg.solve(matrix, [[0, width, width, 0], [0, 0, height, height], [1] * 4])
     xs, ys = corners[:2] / corners[2]

@@ -1,40 +1,42 @@
-"""The base of every transform."""
+"""`Transform`, and making one of any other step: a function, or torchvision's or kornia's."""
 
 from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from multiprocessing.context import get_spawning_popen
-from typing import Any, ClassVar, Literal, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
+import numpy as np
+import torch
+from PIL import Image
 from torch import nn
 
-from clipaug.engine import call
-from clipaug.engine.drawn import Pipeline
-from clipaug.engine.eager import eager
-from clipaug.engine.keys import Seed, distributed_rank, inherit_rank
-from clipaug.plan.markers import Drawable
+from clipaug.compat import custom_labels_getter
+from clipaug.plan.errors import InputError
+from clipaug.plan.markers import BatchDraw, Callback
+from clipaug.plan.ops import Op
 from clipaug.plan.plan import FORMAT_VERSION, check_format
-from clipaug.plan.random import Rng
-from clipaug.plan.spec import Spec
+from clipaug.plan.random import BatchRng, Rng, noise_key
+from clipaug.plan.spec import Spec, full_level
+from clipaug.process import distributed_rank, eager, inherit_rank, no_fork
+from clipaug.runtime.call import Call
+from clipaug.runtime.pipeline import Seed, Step
+from clipaug.runtime.sample import as_sample
+from clipaug.runtime.split import InWorker, OnDevice
 from clipaug.transforms.arguments import Arguments, source_text
 
 
-class Transform(nn.Module, Drawable):
+class Transform(nn.Module, Step):
     """A step of a pipeline. Subclass it and write `draw` to make your own.
 
     Call it on a clip, a batch or a sample that holds one. `seed` is an int or a tuple of ints;
     a batch also takes `seeds`, one for each clip. With neither, the draw comes from torch's
     global generator.
     """
-
-    _mixes: ClassVar[bool] = False
-    _needs_batch: ClassVar[bool] = False
-    _picks_frames: ClassVar[bool] = False
-    _makes_tuple: ClassVar[bool] = False
-    _sets_layout: ClassVar[bool] = False
-    _looks_at_targets: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -53,7 +55,8 @@ class Transform(nn.Module, Drawable):
     def forward(
         self, *inputs: Any, seed: Seed | None = None, seeds: Sequence[Seed] | None = None
     ) -> Any:
-        return call.run(self._pipeline(), as_sample(inputs), seed, seeds)
+        with Call(self._pipeline(), as_sample(inputs)) as call:
+            return call.draw(seed, seeds).run()
 
     @eager
     def sample(
@@ -63,7 +66,8 @@ class Transform(nn.Module, Drawable):
 
         A sample with several clips gives a dict of those, by the clips' keys.
         """
-        return call.draw_plans(self._pipeline(), as_sample(inputs), seed, seeds)
+        with Call(self._pipeline(), as_sample(inputs)) as call:
+            return call.draw(seed, seeds).public_plans()
 
     @eager
     def split(
@@ -75,61 +79,10 @@ class Transform(nn.Module, Drawable):
         bytes. The second runs the rest where the batch lies. A number for `at` puts that many of
         a `Compose`'s steps in the worker instead.
         """
-        # Imported late, because the halves need the transforms that derive from this class.
-        from clipaug.transforms.halves import InWorker, OnDevice
-
         steps = None if at == "auto" else Arguments("split").integer('at, if not "auto",', at, 0)
         return InWorker(self, steps), OnDevice(self, steps)
 
-    def _parts(self) -> Sequence[Any]:
-        """The steps that it holds."""
-        return ()
-
-    def _settings(self) -> dict[str, Any]:
-        """What it states for the whole pipeline."""
-        return {}
-
-    def _only(self) -> Sequence[Any]:
-        """The keys of the clips that it is for, if it is not for all."""
-        return ()
-
-    def _walk(self) -> list[Transform]:
-        """It and all steps inside it, in order."""
-        steps = [self]
-        for part in self._parts():
-            steps += (part if isinstance(part, Transform) else self._adopt(part))._walk()
-        return steps
-
-    def _pipeline(self, walked: Sequence[Transform] = ()) -> Pipeline:
-        """`walked` spares a caller who has `_walk()` a second one."""
-        settings: dict[str, Any] = {}
-        keys: dict[Any, Any] = {}
-        only: list[Any] = []
-        is_random, mixer, picks_frames, layout_was_set = False, None, False, False
-        for step in walked or self._walk():
-            kind = type(step)  # a module's own attributes are slower to read than its class's
-            is_random = is_random or step._is_random
-            mixer = kind.__name__ if kind._mixes else mixer
-            picks_frames |= kind._picks_frames
-            layout_was_set |= kind._sets_layout
-            only += kind._only(step)
-            for name, value in kind._settings(step).items():
-                if name == "layout" and layout_was_set:
-                    continue  # it describes what ToLayout made, not the pipeline's input
-                if name == "keys":
-                    keys = {**value, **keys}  # the outermost says what a key is
-                elif settings.setdefault(name, value) != value:
-                    raise ValueError(
-                        f"{type(self).__name__}: a pipeline has one {name}, but this one states "
-                        f"{settings[name]!r} and {value!r}. Keep only the outermost."
-                    )
-        stated = settings.get("backend", "auto"), settings.get("layout"), keys or None
-        return Pipeline(type(self).__name__, self, *stated, is_random, mixer, picks_frames, only)
-
     def _adopt(self, step: Any) -> Transform:
-        # Imported late, because adopting needs the transforms that derive from this class.
-        from clipaug.transforms.adopting import adopt
-
         return adopt(step, type(self).__name__)
 
     def _arguments(self) -> list[str]:
@@ -186,6 +139,15 @@ class Sometimes(Transform):
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return self._draw_action(rng, spec) if rng.random() < self.p else None
 
+    def _draw_acting_clips(self, rng: BatchRng, spec: Spec) -> BatchDraw:
+        """A `_draw_batch` for transforms whose action is one op that keeps the spec."""
+        drawn: list[tuple[Op, ...]] = [()] * len(rng)
+        acting = np.flatnonzero(rng.random(rng.bits(1)) < self.p)
+        for clip, clip_rng in zip(acting.tolist(), rng.resumed(acting, 1), strict=True):
+            drawn[clip] = (op := self._draw_action(clip_rng, spec),)
+            op.after(spec)  # which checks it
+        return BatchDraw(drawn, spec)
+
 
 def exported_transform(name: str) -> type[Transform] | None:
     kind = vars(sys.modules["clipaug"]).get(name)
@@ -199,5 +161,153 @@ def blank_transform(name: str) -> Transform:
     return kind.__new__(kind)
 
 
-def as_sample(inputs: tuple[Any, ...]) -> Any:
-    return inputs[0] if len(inputs) == 1 else inputs
+def _comes_from(step: object, package: str) -> bool:
+    return any(kind.__module__.startswith(f"{package}.") for kind in type(step).__mro__)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """torchvision and kornia draw from torch's global generators, which are put back after."""
+    generators = [torch.default_generator]
+    if device.type == "cuda":
+        generators.append(torch.cuda.default_generators[device.index])
+    with no_fork:
+        states = [generator.get_state() for generator in generators]
+        try:
+            for generator in generators:
+                generator.manual_seed(seed)
+            yield
+        finally:
+            for generator, state in zip(generators, states, strict=True):
+                generator.set_state(state)
+
+
+def _call_torchvision(step: Callable[..., Any], seed: int, clip: torch.Tensor) -> Any:
+    with seeded(seed, clip.device):
+        return step(clip)
+
+
+def _call_kornia(step: Callable[..., Any], seed: int, clip: torch.Tensor) -> torch.Tensor:
+    """Frame by frame from one seed. kornia's own `same_on_batch` misses some of its draws."""
+    top, frames = full_level(clip.dtype), []
+    for frame in clip.reshape(-1, 1, *clip.shape[-3:]):
+        with seeded(seed, clip.device):
+            result = step(frame.to(torch.promote_types(clip.dtype, torch.float32)) / top)
+        if not clip.is_floating_point():
+            # Looking at a GPU clip would stall it.
+            if result.device.type == "cpu" and (result - 0.5).abs().mean() > 0.6:
+                raise InputError(
+                    f"{type(step).__name__} gives values far outside 0..1, which an integer clip "
+                    "cannot hold. Put ToDtype(torch.float32, scale=True) before it."
+                )
+            result = (result * top).round().clamp(0, top)
+        frames.append(result.to(clip.dtype).reshape(result.shape[-3:]))
+    return torch.stack(frames) if clip.ndim == 4 else frames[0]
+
+
+class Lambda(Transform):
+    """Callback `lambd` on each clip, in the kind and layout that it has at this point.
+
+    With `types`, it gets only clips of those types, or each PIL frame if that is among them.
+    `pixels_only` promises that it moves nothing in the picture.
+    """
+
+    _calls_function = True
+
+    def __init__(self, lambd: Callable[..., Any], *types: type, pixels_only: bool = False) -> None:
+        super().__init__()
+        check = Arguments(self)
+        if not callable(lambd):
+            check.refuse("lambd", "callable", lambd, TypeError)
+        if not all(isinstance(kind, type) for kind in types):
+            check.refuse("types", "classes", types, TypeError)
+        self.lambd, self.types = lambd, types
+        self.pixels_only = check.flag("pixels_only", pixels_only)
+        self._is_random = isinstance(lambd, Transform) or self._library_call() is not None
+
+    def _library_call(self) -> Callable[..., Any] | None:
+        if _comes_from(self.lambd, "kornia"):
+            return _call_kornia
+        return _call_torchvision if _comes_from(self.lambd, "torchvision") else None
+
+    def _call(self, clip: Any) -> Any:
+        if isinstance(clip, self.types or object):
+            return self.lambd(clip)
+        if isinstance(clip, list) and issubclass(Image.Image, self.types):
+            return [self.lambd(image) for image in clip]
+        return clip
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        name = f"Lambda({getattr(self.lambd, '__name__', type(self.lambd).__name__)})"
+        # kornia sorts its augmentations by whether they move anything.
+        kinds = [kind.__name__ for kind in type(self.lambd).__mro__]
+        pixels_only = self.pixels_only or "IntensityAugmentationBase2D" in kinds
+        if library_call := self._library_call():
+            return Callback(
+                partial(library_call, self.lambd, noise_key(rng)), name, True, pixels_only
+            )
+        if isinstance(self.lambd, Transform):
+            return Callback(partial(self.lambd, seed=noise_key(rng)), name, True, pixels_only)
+        return Callback(self._call, name, pixels_only=pixels_only)
+
+    def _arguments(self) -> list[str]:
+        function = getattr(self.lambd, "__name__", None) or repr(self.lambd)
+        names = [function, *(kind.__name__ for kind in self.types)]
+        return [*names, "pixels_only=True"] if self.pixels_only else names
+
+
+def adopt(step: Any, holder: str) -> Transform:
+    if isinstance(step, Transform):
+        # A `forward` of its own may do anything, so it has to be called.
+        return step if type(step).forward is Transform.forward else Lambda(step)
+    if isinstance(step, type):
+        raise TypeError(
+            f"{holder}: got the class {step.__name__}, not a transform. Write {step.__name__}(...)."
+        )
+    if not callable(step):
+        raise TypeError(f"{holder}: a step must be a transform or a callable, got {step!r}.")
+    if problem := _why_not_a_step(step):
+        raise TypeError(f"{holder}: {problem}")
+    return _from_torchvision(step) or Lambda(step)
+
+
+def _why_not_a_step(step: Any) -> str | None:
+    """Callables that are easily taken for steps, and would fail on a clip in their own words."""
+    if inspect.isfunction(step) and str(step.__module__).startswith("clipaug.recipes."):
+        return f"got a function that makes a pipeline. Call it: ca.recipes.{step.__name__}()."
+    if type(step).__name__ == "VideoSequential" and _comes_from(step, "kornia"):
+        return (
+            "kornia's VideoSequential takes only batches. Put its steps straight into a "
+            "ca.Compose, which gives each one draw for the whole clip."
+        )
+    if _comes_from(step, "albumentations"):
+        return (
+            "albumentations takes arrays by keyword. While the clip is a THWC array, call it as "
+            'ca.Lambda(lambda clip: step(images=clip)["images"]).'
+        )
+    return None
+
+
+def _from_torchvision(step: Any) -> Transform | None:
+    """Only torchvision's own classes are converted: a subclass may do anything."""
+    name, module = type(step).__name__, type(step).__module__
+    ours = exported_transform(name)
+    if ours is None or not module.startswith("torchvision.transforms."):
+        return None
+    if ours is Lambda:
+        return Lambda(step.lambd, *getattr(step, "types", ()))
+    names = inspect.signature(ours.__init__).parameters
+    arguments = {key: getattr(step, key) for key in names if hasattr(step, key)}
+    if name == "RandomCrop" and ".v2." in module and step.padding:
+        left, right, top, bottom = step.padding
+        arguments["padding"] = left, top, right, bottom
+    elif name == "RandomErasing" and step.value is None:
+        arguments["value"] = "random"
+    elif name == "RandomIoUCrop":
+        arguments["sampler_options"] = step.options
+    elif name in ("MixUp", "CutMix") and (getter := custom_labels_getter(step)):
+        arguments["labels_getter"] = getter
+    try:
+        return ours(**arguments)
+    except (ValueError, TypeError):  # an option that only torchvision has, such as Lanczos
+        return None

@@ -1,4 +1,4 @@
-"""Brightness, contrast, saturation, hue, gamma, channels, and remapping levels."""
+"""Changing values: brightness, contrast, saturation, hue, gamma, channels and levels."""
 
 from __future__ import annotations
 
@@ -6,15 +6,21 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
-from clipaug.plan.ops.checks import check_grey_or_rgb
-from clipaug.plan.random import Rng
+from clipaug.plan.markers import BatchDraw, Callback
+from clipaug.plan.ops import check_grey_or_rgb
+from clipaug.plan.random import BatchRng, Rng
 from clipaug.plan.spec import Spec, dtype_name, full_level
 from clipaug.transforms.arguments import Arguments, Statistics
 from clipaug.transforms.base import Sometimes, Transform
 
 Spread = float | Sequence[float] | None
+
+
+_JITTERED = ("brightness", "contrast", "saturation", "hue")
 
 
 def adjustment(name: str, amount: float, statistics: Statistics = "frame") -> tuple[Any, ...]:
@@ -66,9 +72,24 @@ class ColorJitter(Transform):
         return steps
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
-        names = ("brightness", "contrast", "saturation", "hue")
-        steps = self._draw_steps(rng, [names[at] for at in rng.permutation(4)])
+        steps = self._draw_steps(rng, [_JITTERED[at] for at in rng.permutation(4)])
         return ops.Colours(tuple(steps)) if steps else None
+
+    def _draw_batch(self, rng: BatchRng, spec: Spec) -> BatchDraw | None:
+        bounds, statistics = [getattr(self, name) for name in _JITTERED], self.statistics
+        if not any(bounds):
+            return None
+        bits, drawn = rng.bits(3 + 4), []  # three numbers for the order, and then the amounts
+        shares = rng.random(bits[:, 3:]).tolist()
+        for order, amounts in zip(rng.permutations(bits[:, :3]), shares, strict=True):
+            steps: list[tuple[Any, ...]] = []
+            for at in order:
+                if bounds[at]:
+                    low, high = bounds[at]
+                    amount = low + (high - low) * amounts[len(steps)]
+                    steps.append(adjustment(_JITTERED[at], amount, statistics))
+            drawn.append((ops.Colours(tuple(steps)),))
+        return BatchDraw(drawn, drawn[0][0].after(spec))
 
 
 class RandomPhotometricDistort(ColorJitter):
@@ -120,6 +141,8 @@ class RandomGrayscale(Sometimes):
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return to_grey(spec, spec.channels)
+
+    _draw_batch = Sometimes._draw_acting_clips
 
 
 class RGB(Transform):
@@ -217,3 +240,30 @@ class RandomEqualize(_ByStatistics):
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return ops.Equalize(self.statistics == "clip")
+
+
+class LinearTransformation(Transform):
+    """Flatten each frame, subtract `mean_vector` and multiply by `transformation_matrix`."""
+
+    _is_random = False
+
+    def __init__(self, transformation_matrix: torch.Tensor, mean_vector: torch.Tensor) -> None:
+        super().__init__()
+        check, shape = Arguments(self), tuple(getattr(transformation_matrix, "shape", ()))
+        if len(shape) != 2 or shape[0] != shape[1]:
+            check.refuse("transformation_matrix", "a square tensor", shape)
+        if (given := tuple(getattr(mean_vector, "shape", ()))) != shape[:1]:
+            check.refuse("mean_vector", f"a tensor of shape {shape[:1]}", given)
+        self.transformation_matrix = torch.as_tensor(transformation_matrix)
+        self.mean_vector = torch.as_tensor(mean_vector)
+
+    def _call(self, clip: torch.Tensor) -> torch.Tensor:
+        centred = clip.flatten(-3) - self.mean_vector.to(clip.device)
+        return (centred @ self.transformation_matrix.to(centred)).view(clip.shape)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        if spec.channels * spec.height * spec.width != len(self.mean_vector):
+            raise InputError(
+                f"the matrix is for frames of {len(self.mean_vector)} values, got a clip of {spec}."
+            )
+        return Callback(self._call, "LinearTransformation", needs_tensor=True, pixels_only=True)

@@ -7,11 +7,11 @@ from typing import Any
 
 from torch import nn
 
-from clipaug.engine.choice import BACKENDS, BackendName
-from clipaug.engine.samples import checked_keys
+from clipaug.compiler.selection import BACKENDS, BackendName
 from clipaug.plan.markers import ForBatch, ForEnds, ForFrames, ForKeys
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import LAYOUTS, Spec
+from clipaug.runtime.sample import checked_keys
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
 
@@ -68,6 +68,9 @@ class Compose(_Steps):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return self.transforms
+
+    def _sequence(self) -> Sequence[Any] | None:
+        return self.transforms if type(self).draw is Compose.draw else None
 
 
 class _RandomSteps(_Steps):

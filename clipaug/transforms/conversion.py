@@ -8,9 +8,8 @@ from typing import Any
 import torch
 
 from clipaug.plan import ops
-from clipaug.plan.ops.conversion import IMAGE_MODES
 from clipaug.plan.random import Rng
-from clipaug.plan.spec import DTYPES, LAYOUTS, Spec
+from clipaug.plan.spec import DTYPES, IMAGE_MODES, LAYOUTS, Spec
 from clipaug.transforms.arguments import Arguments, for_clip, for_masks
 from clipaug.transforms.base import Transform
 

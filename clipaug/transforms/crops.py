@@ -6,10 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
+import numpy as np
+
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
-from clipaug.plan.markers import PadTogether
-from clipaug.plan.random import Rng, log_uniform
+from clipaug.plan.markers import BatchDraw, PadTogether
+from clipaug.plan.random import BatchRng, Rng, log_uniform
 from clipaug.plan.spec import MAX_PIXELS, MAX_SIDE, Spec
 from clipaug.transforms.arguments import (
     Arguments,
@@ -21,6 +23,8 @@ from clipaug.transforms.arguments import (
 )
 from clipaug.transforms.base import Transform
 from clipaug.transforms.resizing import Resampling
+
+_ATTEMPTS = 10  # of RandomResizedCrop, as in torchvision
 
 PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 Padding = int | Sequence[int]
@@ -277,13 +281,43 @@ class RandomResizedCrop(Resampling):
     def _region(self, rng: Rng, spec: Spec) -> ops.Crop:
         height, width = spec.height, spec.width
         (least, most), (narrowest, widest) = self.scale, self.ratio
-        for _ in range(10):
+        for _ in range(_ATTEMPTS):
             area = height * width * rng.uniform(least, most)
             ratio = log_uniform(rng, narrowest, widest)
             h, w = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < h <= height and 0 < w <= width:
                 return random_place(rng, spec, h, w)
-        # No draw fitted: the largest central region of an allowed shape.
+        return self._central_region(spec)
+
+    def _draw_batch(self, rng: BatchRng, spec: Spec) -> BatchDraw | None:
+        height, width = spec.size
+        (least, most), (narrowest, widest) = self.scale, self.ratio
+        # Each attempt takes two numbers, and the two after the first that fits give the corner.
+        bits = rng.bits(2 * _ATTEMPTS + 2)
+        shares = rng.random(bits)
+        areas = height * width * (least + (most - least) * shares[:, :-2:2])
+        ratios = narrowest * (widest / narrowest) ** shares[:, 1:-2:2]
+        sides = np.sqrt([areas / ratios, areas * ratios])
+        heights, widths = rounded = np.rint(sides)
+        # NumPy's power may differ from Python's in the last bit, which could tip a rounding.
+        if not abs(sides - rounded).max() < 0.5 - 1e-9:
+            return None
+        fits = (heights * widths > 0) & (heights <= height) & (widths <= width)
+        clips, first = np.arange(len(rng)), fits.argmax(1)
+        sizes, at = rounded[:, clips, first].astype(np.int64).tolist(), 2 * first + 2
+        corners = bits[clips, at].tolist(), bits[clips, at + 1].tolist()
+        resize, below = self._resize(*self.size), rng.below
+        drawn = [
+            (ops.Crop(below(y, height - h + 1), below(x, width - w + 1), h, w), resize)
+            if 0 < h <= height and 0 < w <= width
+            else (self._central_region(spec), resize)
+            for h, w, y, x in zip(*sizes, *corners, strict=True)
+        ]
+        return BatchDraw(drawn, resize.after(spec))
+
+    def _central_region(self, spec: Spec) -> ops.Crop:
+        """For when no attempt fits: the largest region of an allowed shape."""
+        (height, width), (narrowest, widest) = spec.size, self.ratio
         h = max(round(width / narrowest), 1) if width / height < narrowest else height
         w = max(round(height * widest), 1) if width / height > widest else width
         return ops.Crop((height - h) // 2, (width - w) // 2, h, w)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from clipaug.plan import ops
-from clipaug.plan.random import Rng, log_uniform, noise_key
+from clipaug.plan.markers import BatchDraw
+from clipaug.plan.random import BatchRng, Rng, log_uniform, noise_key
 from clipaug.plan.spec import MAX_SIDE, Spec
 from clipaug.transforms.arguments import Arguments, is_sequence
 from clipaug.transforms.base import Sometimes, Transform
@@ -38,6 +39,11 @@ class GaussianBlur(Transform):
     def draw(self, rng: Rng, spec: Spec) -> Any:
         sigma = rng.uniform(*self.sigma)
         return ops.Blur(self.kernel_size, (sigma, sigma))
+
+    def _draw_batch(self, rng: BatchRng, spec: Spec) -> BatchDraw:
+        (least, most), taps = self.sigma, self.kernel_size
+        sigmas = (least + (most - least) * rng.random(rng.bits(1)[:, 0])).tolist()
+        return BatchDraw([(ops.Blur(taps, (sigma, sigma)),) for sigma in sigmas], spec)
 
 
 class RandomAdjustSharpness(Sometimes):
@@ -101,9 +107,11 @@ class RandomErasing(Sometimes):
             ratio = log_uniform(rng, *self.ratio)
             height, width = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
             if height < spec.height and width < spec.width:
-                top, left, _, _ = random_place(rng, spec, height, width)
-                return self._erase(rng, spec, (top, left, height, width))
+                box = random_place(rng, spec, height, width)
+                return self._erase(rng, spec, (box.top, box.left, height, width))
         return self._erase(rng, spec, (0, 0, 0, 0))
+
+    _draw_batch = Sometimes._draw_acting_clips
 
     def _erase(self, rng: Rng, spec: Spec, box: tuple[int, int, int, int]) -> ops.Op:
         if self.value != "random":

@@ -10,7 +10,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from clipaug.plan import ops
-from clipaug.plan.random import Rng
+from clipaug.plan.markers import BatchDraw
+from clipaug.plan.random import BatchRng, Rng
 from clipaug.plan.spec import Spec, full_level
 from clipaug.transforms.arguments import (
     Arguments,
@@ -31,6 +32,7 @@ _ENHANCEMENTS = (*_ADJUSTMENTS, "Sharpness")
 _WARPS = ("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate")
 SIGNED = frozenset((*_WARPS, *_ENHANCEMENTS))
 _NONE = (0.0, 0.0)
+_SIGNS = (-1, 1)
 
 
 @lru_cache(maxsize=256)
@@ -83,12 +85,14 @@ class Policy(Warping):
         return []
 
     def _binned(self, rng: Rng, spec: Spec, space: Space, name: str, share: float) -> list[ops.Op]:
+        return self._signed(spec, space, name, share, rng.choice(_SIGNS) if name in SIGNED else 1)
+
+    def _signed(self, spec: Spec, space: Space, name: str, share: float, sign: int) -> list[ops.Op]:
         first, last = space.get(name, _NONE)
         amount = first + (last - first) * share
         if name.startswith("Translate"):
             amount = float(int(amount + 1e-9))
-        if name in SIGNED:
-            amount *= rng.choice((-1, 1))
+        amount *= sign
         return self._action(name, amount, spec, self._sampling() if name in _WARPS else None)
 
 
@@ -119,6 +123,22 @@ class RandAugment(Policy):
         options = "Identity", *space
         names = [rng.choice(options) for _ in range(self.num_ops)]
         return [op for name in names for op in self._binned(rng, spec, space, name, share)]
+
+    def _draw_batch(self, rng: BatchRng, spec: Spec) -> BatchDraw:
+        space, share = _standard_space(spec), self.magnitude / (self.num_magnitude_bins - 1)
+        options, count, drawn = ("Identity", *space), self.num_ops, []
+        actions: dict[tuple[str, int], list[ops.Op]] = {}  # each is made and checked once
+        for bits in rng.bits(2 * count).tolist():  # the names, and then signs for those with one
+            signs, chain = iter(bits[count:]), []
+            for number in bits[:count]:
+                name = options[rng.below(number, len(options))]
+                sign = _SIGNS[rng.below(next(signs), 2)] if name in SIGNED else 1
+                if (action := actions.get((name, sign))) is None:
+                    action = actions[name, sign] = self._signed(spec, space, name, share, sign)
+                    ops.spec_after(spec, action)
+                chain += action
+            drawn.append(chain)
+        return BatchDraw(drawn, spec)
 
 
 class TrivialAugmentWide(Policy):

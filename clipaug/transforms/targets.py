@@ -9,9 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from clipaug.plan import ops
-from clipaug.plan.context import first_frame
 from clipaug.plan.errors import InputError
-from clipaug.plan.markers import Attempts
+from clipaug.plan.markers import Attempts, first_frame
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import MAX_SIDE, Spec
 from clipaug.targets.boxes import Boxes, format_name
@@ -152,7 +151,7 @@ class RandomIoUCrop(Transform):
                 break
             for _ in range(self.trials):
                 if (crop := self._region(rng, spec)) and _best_overlap(boxes, crop) >= least:
-                    return ops.KeepCentred(*crop), crop
+                    return ops.KeepCentred(*crop.fields()), crop
         return None
 
     def _region(self, rng: Rng, spec: Spec) -> ops.Crop | None:

@@ -73,8 +73,8 @@ class ThreeCrop(_Crops):
     def draw(self, rng: Rng, spec: Spec) -> Any:
         *_, last, centre = self._five(spec)
         if last.top > last.left:
-            return ForViews([centre._replace(top=0), centre, centre._replace(top=last.top)])
-        return ForViews([centre._replace(left=0), centre, centre._replace(left=last.left)])
+            return ForViews([centre.replace(top=0), centre, centre.replace(top=last.top)])
+        return ForViews([centre.replace(left=0), centre, centre.replace(left=last.left)])
 
 
 class FiveCrop(_Crops):

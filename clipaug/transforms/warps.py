@@ -42,12 +42,16 @@ class RandomHorizontalFlip(Sometimes):
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return HORIZONTAL
 
+    _draw_batch = Sometimes._draw_acting_clips
+
 
 class RandomVerticalFlip(Sometimes):
     """Swap top and bottom with probability `p`."""
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return VERTICAL
+
+    _draw_batch = Sometimes._draw_acting_clips
 
 
 def fill_fields(fill: Any) -> tuple[tuple[float, ...], bool, float | None]:

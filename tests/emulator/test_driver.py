@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import clipaug as ca
-from clipaug.engine import selection
+from clipaug.compiler import selection
 from emulator import Emulator, PtxError, resources
 
 triton = pytest.importorskip("triton")
@@ -122,7 +122,7 @@ def test_clipaug_is_sampled_but_its_first_use_check_is_not():
     clips = torch.randint(256, (4, 2, 3, 20, 30), dtype=torch.uint8)
     with Emulator(sample=1).active() as emulated:
         result = ca.Compose([ca.Resize(12)], backend="triton")(clips)
-    (schedule,), (run,) = emulated.schedules, emulated.runs
-    assert schedule.result.data_ptr() == result.data_ptr()
+    (packed,), (run,) = emulated.packed_launches, emulated.runs
+    assert packed.result.data_ptr() == result.data_ptr()
     assert run.counts.blocks == 1 < run.scale
     assert all(check.scale == 1 for check in emulated.check_runs)

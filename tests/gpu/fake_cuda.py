@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from clipaug.backends.triton import interpreted
-from clipaug.engine import selection
+from clipaug.compiler import selection
 from emulator import Emulator
 
 NAME = "an emulator, whose times mean nothing"

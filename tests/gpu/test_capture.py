@@ -5,11 +5,10 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import clipaug as ca
-from clipaug.backends import capture
-from clipaug.engine import drawn, selection
-from clipaug.engine.execution import Order, work_for
-from clipaug.engine.forms import TENSOR
-from clipaug.engine.reading import read
+from clipaug import process
+from clipaug.compiler import compile_schedule, selection
+from clipaug.runtime import call
+from clipaug.runtime.clips import read
 from clipaug.targets import points
 from tests.support.catalogue import EXAMPLES, clip_for, sample_for
 from tests.support.clips import MEAN, STD, noise
@@ -25,15 +24,15 @@ def capturing(monkeypatch):
 
 @pytest.fixture
 def _cpu_is_captured(capturing, monkeypatch):
-    for module in (capture, drawn, points):
+    for module in (process, call, points):
         monkeypatch.setattr(module, "is_capturing", lambda device: True)
 
 
 def test_a_capture_concerns_only_cuda_data(capturing, monkeypatch):
-    assert capture.is_capturing(torch.device("cuda"))
+    assert process.is_capturing(torch.device("cuda"))
     assert ca.RandomCrop(8)(CLIP, ca.Mask(CLIP[:, 0]))[0].shape == (4, 3, 8, 8)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
-    assert not capture.is_capturing(torch.device("cuda"))
+    assert not process.is_capturing(torch.device("cuda"))
 
 
 def test_a_draw_for_cuda_data_is_refused_with_the_cause_and_the_fix(capturing, monkeypatch):
@@ -51,7 +50,8 @@ def test_every_step_that_varies_is_refused(transform):
     sample = sample_for(transform, torch.stack([clip_for(transform)] * 3))
 
     def draw(seed):
-        drawings = drawn.Drawn(transform._pipeline(), sample, seed, None).drawings[0]
+        with call.Call(transform._pipeline(), sample) as drawn:
+            drawings = drawn.draw(seed).plans[0].drawings
         return repr([drawing.ops for drawing in drawings])
 
     if len(set(map(draw, range(9)))) > 1:
@@ -88,15 +88,15 @@ def test_boxes_move_with_no_upload(request, monkeypatch):
     sample = torch.stack([CLIP] * 2), ca.Boxes(torch.tensor([2.0, 3, 10, 13]).expand(2, 4, 1, 4))
     wanted = ca.Resize(6)(sample)[1].data
     request.getfixturevalue("_cpu_is_captured")
-    monkeypatch.delattr(points, "_long_route")
+    monkeypatch.delattr(points, "_merged_geometry")
     assert torch.equal(ca.Resize(6)(sample)[1].data, wanted)
 
 
 def test_auto_uses_torch_and_triton_is_refused(capturing, monkeypatch):
     monkeypatch.setattr(selection, "has_triton", lambda: True)
-    source = read(CLIP, None).sources[0]
-    work = work_for([Order(source, (), source.spec, TENSOR)], 4)
-    work = work._replace(device=torch.device("cuda"))
-    assert selection.select(work, "auto") == ("torch", "a CUDA graph is being captured")
+    clips = read(CLIP, None)
+    (step,) = compile_schedule(clips, [()], "auto").steps
+    given = step.launch._replace(device=torch.device("cuda")), clips.sources[0]
+    assert selection.select(*given, "auto") == ("torch", "a CUDA graph is being captured")
     with pytest.raises(ValueError, match=r'CUDA graph.*tables.*backend="auto"'):
-        selection.select(work, "triton")
+        selection.select(*given, "triton")

@@ -8,10 +8,9 @@ import pytest
 import torch
 
 import clipaug as ca
-from clipaug.backends.triton import faults
-from clipaug.engine import selection
-from clipaug.engine.choice import Choice
-from clipaug.engine.toolchain import toolchain_advice
+from clipaug.backends.triton import faults, toolchain_advice
+from clipaug.compiler import selection
+from clipaug.compiler.selection import Choice
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the advice is for Linux")
 

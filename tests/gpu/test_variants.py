@@ -16,8 +16,9 @@ from benchmarks import instructions
 from benchmarks.workloads import WORKLOADS
 from clipaug.backends import triton as backend
 from clipaug.backends.triton import device, selfcheck, variants
-from clipaug.backends.triton.launches import Schedule
+from clipaug.backends.triton.launches import PackedLaunch
 from clipaug.backends.triton.variants import VARIANTS
+from clipaug.plan.program import Opcode
 from emulator import Emulator
 from tests.gpu import build_kernels
 from tests.gpu.pipelines import ON_ONE_CLIP
@@ -49,24 +50,30 @@ def on_triton(*steps):
 @pytest.mark.parametrize("target", variants.SOURCES)
 def test_the_check_of_each_variant_launches_it(target):
     for variant in VARIANTS:
-        launches = Schedule(selfcheck.tiny_work(CPU, variant, target)).launches
+        launches = PackedLaunch(*selfcheck.tiny_launch(CPU, variant, target)).kernels
         assert variant in [launch.variant for launch in launches], str(variant)
+
+
+def test_the_checks_hold_every_instruction():
+    launches = [selfcheck.tiny_launch(CPU, variant, torch.uint8)[0] for variant in VARIANTS]
+    stages = [stage for launch in launches for stage in launch.distinct_stages()]
+    assert {step.opcode for stage in stages for step in stage.program} == set(Opcode)
 
 
 @pytest.mark.parametrize("variant", ONE_OF_EACH_KERNEL, ids=str)
 def test_a_kernel_passes_its_check_and_fails_it_when_left_out(variant, monkeypatch):
     with Emulator().active():
         assert selfcheck.variant_fault(CPU, variant) is None
-        real_run = device.run_schedule
+        real_run = device.run_kernels
 
-        def run_the_others(schedule):
-            schedule.launches = [each for each in schedule.launches if each.variant != variant]
-            for tensor in (schedule.result, *schedule.intermediates):
+        def run_the_others(packed):
+            packed.kernels = [each for each in packed.kernels if each.variant != variant]
+            for tensor in (packed.result, packed.intermediates):
                 tensor.zero_()
-            real_run(schedule)
+            real_run(packed)
 
         with monkeypatch.context() as patches:
-            patches.setattr(device, "run_schedule", run_the_others)
+            patches.setattr(device, "run_kernels", run_the_others)
             assert "differs from torch" in selfcheck.variant_fault(CPU, variant)
 
 
@@ -91,7 +98,7 @@ def test_sizes_draws_and_the_result_dtype_compile_nothing():
             steps = ca.RandomResizedCrop(side), ca.RandomHorizontalFlip(), ca.ToDtype(dtype)
             on_triton(*steps)(noise(seed + 1, frames, 3, 2 * side, max(2 * side, 8)), seed=seed)
     streamed = [run for run in emulated.runs if run.name == "stream_resample"]
-    used = {launch.variant for schedule in emulated.schedules for launch in schedule.launches}
+    used = {launch.variant for packed in emulated.packed_launches for launch in packed.kernels}
     assert len(streamed) >= 7
     assert len({run.kernel for run in emulated.runs}) == len(used) <= 2
 
@@ -106,8 +113,10 @@ def test_a_slow_first_use_is_explained(monkeypatch, caplog, is_slow):
 
     monkeypatch.setattr(selfcheck, "variant_fault", check)
     monkeypatch.setattr(selfcheck, "_SECONDS_IN_SILENCE", 0.2 if is_slow else 600)
+    selfcheck._explain_once.cache_clear()
     with Emulator().active():
         on_triton(ca.Resize(4))(noise(1, 3, 8, 8))
+        on_triton(ca.CenterCrop(4))(noise(1, 3, 8, 8))  # which needs another kernel
     assert caplog.text.count("compiling and checking its GPU kernels") == is_slow
 
 

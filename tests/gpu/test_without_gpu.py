@@ -85,11 +85,11 @@ def launches(monkeypatch):
     """What would have been launched."""
     pytest.importorskip("triton")
     made = []
-    monkeypatch.setattr("clipaug.engine.selection.interpreted", lambda: True)
-    monkeypatch.setattr("clipaug.backends.triton.selfcheck.first_use_fault", lambda schedule: None)
+    monkeypatch.setattr("clipaug.compiler.selection.interpreted", lambda: True)
+    monkeypatch.setattr("clipaug.backends.triton.selfcheck.first_use_fault", lambda packed: None)
     monkeypatch.setattr(
-        "clipaug.backends.triton.device.run_schedule",
-        lambda schedule: made.extend(schedule.launches),
+        "clipaug.backends.triton.device.run_kernels",
+        lambda packed: made.extend(packed.kernels),
     )
     return made
 

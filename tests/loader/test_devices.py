@@ -1,6 +1,7 @@
 """The order of copies, waits and kernels on the way to a GPU, with fakes for its streams."""
 
 import pickle
+import threading
 from contextlib import contextmanager, nullcontext
 from functools import cache
 
@@ -9,8 +10,11 @@ import torch
 from torchvision import tv_tensors
 
 import clipaug as ca
+from clipaug import compiler
+from clipaug.backends.triton.launches import PackedLaunch
 from clipaug.data.loader import batches as moving
 from clipaug.data.loader.batches import Fetcher, pinned, with_tensors
+from emulator import Emulator
 from tests.loader.common import CLIP, Calling, Same, rows, ways
 from tests.loader.test_order import loader, wanted
 
@@ -42,7 +46,7 @@ class FakeCuda:
             return copy
 
         def fake_finish(fetcher, made):
-            self.log.append(("finish", self.current.name, made.batch[0].data))
+            self.log.append(("finish", self.current.name, made.data[0].data))
             return finish(fetcher, made)
 
         patch.setattr(torch.Tensor, "to", fake_to)
@@ -148,3 +152,38 @@ def test_a_target_is_pinned_in_its_own_way(monkeypatch):
     batch = pinned({"video": CLIP, "flow": [flow]})
     assert batch["flow"][0].valid.all()
     assert batch["video"].data_ptr() != CLIP.data_ptr()
+
+
+@pytest.mark.parametrize("split", ["auto", 0])
+def test_the_training_thread_only_launches(split, monkeypatch):
+    """Drawing, compiling and packing the device's half are done by then, on another thread."""
+    FakeCuda(monkeypatch)
+    Emulator(records=False).install(monkeypatch.setattr)
+    aug = ca.Compose([ca.RandomCrop(6), ca.RandomHorizontalFlip(), ca.ToTensor()], backend="triton")
+    options = {"batch_size": 4, "seed": 1, "split": split, "worker_type": "threads"}
+    wanted = list(ca.ClipLoader(Same(), aug, num_workers=0, device="cuda", **options))
+    threads = []
+
+    def note(owner, name):
+        real = getattr(owner, name)
+        monkeypatch.setattr(
+            owner, name, lambda *a: threads.append(threading.current_thread()) or real(*a)
+        )
+
+    note(compiler, "build_schedule")
+    note(PackedLaunch, "__init__")
+    note(ca.RandomCrop, "draw")
+    ours = list(ca.ClipLoader(Same(), aug, num_workers=1, device="cuda", **options))
+    torch.testing.assert_close(ours, wanted, rtol=0, atol=0)
+    assert "clipaug-planner_0" in [thread.name for thread in threads]
+    assert threading.main_thread() not in threads
+
+
+def test_an_error_in_preparing_comes_with_its_batch(monkeypatch):
+    FakeCuda(monkeypatch)
+    clips = Calling(lambda index: (CLIP[..., : 7 if index == 5 else 8], index))
+    options = {"batch_size": 4, "num_workers": 1, "worker_type": "threads", "device": "cuda"}
+    batches = iter(ca.ClipLoader(clips, ca.ToTensor(), **options))
+    assert next(batches)[1].tolist() == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match=r"samples \[4, 5, 6, 7\].*cannot be stacked"):
+        next(batches)

@@ -49,9 +49,9 @@ def test_a_subclass_keeps_its_own_getitem():
 
 
 def test_clips_in_memory_are_read_where_they_lie_in_one_call(monkeypatch):
-    given, run = [], batches.run_to_tensors
+    given, run = [], batches.run_both_halves
     monkeypatch.setattr(
-        batches, "run_to_tensors", lambda *args: given.append(args[1]) or run(*args)
+        batches, "run_both_halves", lambda *args: given.append(args[1]) or run(*args)
     )
     ((clips, _),) = loader(TensorDataset(CLIPS, torch.arange(6)), batch_size=6, num_workers="auto")
     ((views, _),) = given

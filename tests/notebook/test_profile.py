@@ -76,11 +76,13 @@ def test_decoding_is_a_stage(tmp_path):
 
 @pytest.fixture
 def runs(monkeypatch):
-    """The works that backends run."""
-    works = []
+    """The launches that backends run."""
+    launches = []
     for backend in (native, torch_backend):
-        monkeypatch.setattr(backend, "run", lambda w, run=backend.run: works.append(w) or run(w))
-    return works
+        monkeypatch.setattr(
+            backend, "run", lambda w, s, run=backend.run: launches.append(w) or run(w, s)
+        )
+    return launches
 
 
 @pytest.mark.parametrize(
@@ -98,9 +100,9 @@ def runs(monkeypatch):
     ],
 )
 def test_the_stages_are_those_that_a_call_runs(steps, runs, monkeypatch):
-    def stages_of(works):
-        tracks = [job.track for work in works for job in work.jobs]
-        return sorted(repr((len(each.frames), stage)) for each in tracks for stage in each.stages)
+    def stages_of(launches):
+        groups = [job.group for launch in launches for job in launch.jobs]
+        return sorted(repr((len(each.frames), stage)) for each in groups for stage in each.stages)
 
     aug, batch = ca.Compose(steps), torch.stack([CLIP, CLIP])
     aug(batch, seed=0)
@@ -114,7 +116,7 @@ def test_the_stages_are_those_that_a_call_runs(steps, runs, monkeypatch):
     monkeypatch.setattr("clipaug.tools.profile.timed", once)
     ca.profile(aug, batch, n=1)
 
-    assert stages_of(timed) == real
+    assert stages_of(timed[1:]) == real  # the first is the whole call
 
 
 @pytest.mark.parametrize("transform", EXAMPLES, ids=lambda each: type(each).__name__)

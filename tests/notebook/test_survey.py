@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import clipaug as ca
-from clipaug.engine.call import draw_plans
-from clipaug.plan.frames import all_ops
+from clipaug.plan.ops import all_ops
+from clipaug.runtime.call import Call
 from clipaug.tools.steps import Trace
 from tests.support.catalogue import EXAMPLES, clip_for, sample_for
 
@@ -90,7 +90,7 @@ def test_bad_input(tool):
 def test_tracing_changes_no_draw(transform):
     aug, sample = ca.Compose([transform]), sample_for(transform, clip_for(transform)[None])
     trace = Trace(aug, None)
-    (plan,) = draw_plans(trace.pipeline, sample, 3, None)
+    (plan,) = Call(trace.pipeline, sample).draw(3).public_plans()
     assert [plan] == aug.sample(sample, seed=3)
     assert all(trace.authors(op) for op in all_ops(plan._ops) if not hasattr(op, "chains"))
 

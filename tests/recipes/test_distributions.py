@@ -9,7 +9,7 @@ from scipy import stats
 
 import clipaug as ca
 from clipaug.plan import ops
-from clipaug.plan.frames import all_ops
+from clipaug.plan.ops import all_ops
 from tests.support.clips import MEAN, STD
 
 COUNT = 1500
@@ -102,7 +102,7 @@ def test_normalising_and_antialiasing(name, train):
         "raft": ((0.5,), (0.5,)),
     }.get(name, (MEAN, STD))
     plan = getattr(ca.recipes, name)(train).sample(_video(4), seed=0).views[0]
-    assert _of(ops.Normalize, plan) == ([] if name == "cvrl" else [wanted])
+    assert _of(ops.Normalize, plan) == ([] if name == "cvrl" else [ops.Normalize(*wanted)])
     smooths = name.startswith(("sam2", "motip")) or (train and "pretrain" in name)
     assert all(op.antialias == smooths for op in _of(ops.Resize, plan))
 
@@ -122,7 +122,7 @@ def test_normalising_and_antialiasing(name, train):
 )
 def test_evaluation_views(name, short_side, lefts):
     views = getattr(ca.recipes, name)(False).sample(_video(size=(500, 1000))).views
-    assert {op[:2] for op in _all(ops.Resize, views)} == {(short_side, 2 * short_side)}
+    assert {op.fields()[:2] for op in _all(ops.Resize, views)} == {(short_side, 2 * short_side)}
     assert [op.left for op in _all(ops.Crop, views)] == lefts
     assert all(abs(view.frames[0] + view.frames[-1] - 299) <= 1 for view in views)
 
@@ -161,7 +161,7 @@ def test_randaugment_and_erasing(name):
     assert (np.mean(turns), np.std(turns)) == pytest.approx((21, 1.5), abs=0.4)
     _assert_rate([_of(ops.Noise, plan) for plan in plans], 0.25)
     erased = _all(ops.Noise, plans)
-    assert {op[:2] for op in erased} == {(0, 1)}
+    assert {op.fields()[:2] for op in erased} == {(0, 1)}
     _assert_spans([op.box[2] * op.box[3] / 224**2 for op in erased], 0.02, 1 / 3)
 
 
@@ -250,7 +250,7 @@ def test_raft():
     hidden = _all(ops.Occlude, plans)
     _assert_rate([len(op.boxes) == 2 for op in hidden], 0.5)
     assert {box[2] for op in hidden for box in op.boxes if box[0] < 1900} == set(range(50, 100))
-    down, across = np.log2([np.divide(op[:2], 2000) for op in _all(ops.Resize, plans)]).T
+    down, across = np.log2([np.divide(op.fields()[:2], 2000) for op in _all(ops.Resize, plans)]).T
     scaled, stretched = (down != 0) | (across != 0), down != across
     _assert_rate(scaled, 0.8)
     _assert_rate(stretched[scaled], 0.8)

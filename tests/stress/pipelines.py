@@ -7,7 +7,6 @@ import torch
 from torchvision.transforms import v2
 
 import clipaug as ca
-from clipaug.engine import shortcut
 from tests.support.clips import MEAN, STD, as_images, noise
 from tests.support.videos import write_frames, write_video
 
@@ -63,7 +62,6 @@ def package_caches():
 
 
 def empty_caches():
-    shortcut.forget()
     for cache in package_caches().values():
         if cache.cache_parameters()["maxsize"]:  # the others hold facts of the machine
             cache.cache_clear()

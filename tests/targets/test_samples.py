@@ -166,7 +166,7 @@ def test_keeping_objects(target):
     def places(**options):
         step = ca.KeepObjects(ca.RandomCrop(10), **options)
         plans = [step.sample(CLIP, target, seed=seed) for seed in range(40)]
-        return [plan._ops[0][:2] if plan._ops else None for plan in plans]
+        return [plan._ops[0].fields()[:2] if plan._ops else None for plan in plans]
 
     assert set(places()) == {None}  # no crop holds all of them on all frames
     both = {place for place in places(tries=200, frames="first")}

@@ -37,8 +37,10 @@ def sample(number):
 
 @pytest.mark.parametrize("name", TOGETHER | ALONE)
 def test_as_each_clip_alone(name, monkeypatch):
-    groups, long_route = [], point_motion._long_route
-    monkeypatch.setattr(point_motion, "_long_route", lambda *a: groups.append(1) or long_route(*a))
+    groups, long_route = [], point_motion._merged_geometry
+    monkeypatch.setattr(
+        point_motion, "_merged_geometry", lambda *a: groups.append(1) or long_route(*a)
+    )
     aug, samples = ca.Compose((TOGETHER | ALONE)[name]), [*map(sample, range(CLIPS))]
     batch = aug(ca.collate(samples), seed=1)
     assert bool(groups) == (name in TOGETHER)

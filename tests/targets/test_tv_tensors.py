@@ -102,11 +102,13 @@ def test_an_iou_crop_drops_boxes_whose_centre_it_leaves_out():
     boxes, overlapped = ca.Boxes(CORNERS.expand(3, -1, -1)), 0
     for seed in range(40):
         plan = ca.RandomIoUCrop(sampler_options=[0.1]).sample(CLIP, boxes, seed=seed)
-        top, left, height, width = plan._ops[-1]
+        top, left, height, width = plan._ops[-1].fields()
         x, y = ((CORNERS[:, :2] + CORNERS[:, 2:]) / 2).T
         centred = (x > left) & (x < left + width) & (y > top) & (y < top + height)
         assert torch.equal(ca.apply(plan, boxes).valid[0], centred)
-        overlapped += not torch.equal(ca.Crop(*plan._ops[-1])(CLIP, boxes)[1].valid[0], centred)
+        overlapped += not torch.equal(
+            ca.Crop(*plan._ops[-1].fields())(CLIP, boxes)[1].valid[0], centred
+        )
     assert overlapped
 
 

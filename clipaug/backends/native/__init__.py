@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
+
+import numpy as np
 import torch
+from PIL import Image
 
 import clipaug.backends.native._kernels as _kernels
+from clipaug.backends.launch import Launch
 from clipaug.backends.native.memory import as_buffer, empty, fresh
-from clipaug.backends.native.pillow import in_place
-from clipaug.backends.sources import ImageSource
-from clipaug.backends.table import lacks_kernel, schedule
-from clipaug.backends.work import Job, Work
-from clipaug.process import setting
+from clipaug.backends.sources import FrameSource, ImageSource, Source
+from clipaug.backends.table import lacks_kernel, pack
+from clipaug.plan.spec import with_size
+from clipaug.process import setting, thread_budget
 
 INSTRUCTION_SETS = tuple(_kernels.instruction_sets())
+_BYTES_PER_PIXEL = {"L": 1, "RGB": 4, "RGBA": 4}
+# Pillow exports pixels from 11.2 on. It takes no account of padded lines when it does.
+_EXPORTS = hasattr(Image.Image, "__arrow_c_array__") and "PILLOW_ALIGNMENT" not in os.environ
 
 
 def instruction_set() -> str:
@@ -27,17 +35,18 @@ def instruction_set() -> str:
 lacks = lacks_kernel
 
 
-def run(work: Work) -> torch.Tensor:
-    result, buffer = fresh(work.output.shape, work.output.spec.dtype)
-    if any([type(job.source) is ImageSource for job in work.jobs]):
-        work = work._replace(jobs=[_addressable(job) for job in work.jobs])
-    tables, data, words, sources, intermediates = schedule(work, result.data_ptr(), _bytes)
-    between = list(map(as_buffer, intermediates))
-    readable, targets = [*map(as_buffer, sources), *between], [buffer, *between]
-    statistics, chosen = bytearray(8 * words), instruction_set()
+def run(launch: Launch, sources: Sequence[Source]) -> torch.Tensor:
+    result, buffer = fresh(launch.output.shape, launch.output.spec.dtype)
+    if ImageSource in map(type, sources):
+        launch, sources = _over_arrays(launch, sources)
+    tables, data, words, owners, intermediates = pack(launch, sources, result.data_ptr(), _bytes)
+    readable, targets = list(map(as_buffer, owners)), [buffer]
+    for between in map(as_buffer, intermediates):
+        readable.append(between)
+        targets.append(between)
+    statistics, chosen, (threads, _) = bytearray(8 * words), instruction_set(), thread_budget()
     for table in tables:
-        rows = b"".join(table)
-        _kernels.run(rows, data, readable, targets, statistics, chosen, work.threads)
+        _kernels.run(table, data, readable, targets, statistics, chosen, threads)
     return result
 
 
@@ -45,5 +54,35 @@ def _bytes(size: int) -> torch.Tensor:
     return empty((size,), torch.uint8)
 
 
-def _addressable(job: Job) -> Job:
-    return in_place(job, job.source) if isinstance(job.source, ImageSource) else job
+def _over_arrays(launch: Launch, sources: Sequence[Source]) -> tuple[Launch, list[Source]]:
+    """The same launch with PIL images as arrays. Copying them out costs more than resampling.
+
+    The arrays are views of the images where Pillow allows, and else copies of the region needed.
+    """
+    jobs, sources = list(launch.jobs), list(sources)
+    for index, job in enumerate(jobs):
+        if not isinstance(source := sources[job.source], ImageSource):
+            continue
+        frames, _, stages, _ = job.group
+        views = [view for at in frames if (view := _view(source.images[at])) is not None]
+        if region := None if len(views) == len(frames) else stages[0].region:
+            copies = source.tensor(frames, region).numpy()
+            sources.append(FrameSource(list(copies), with_size(source.spec, *copies.shape[2:])))
+        else:
+            sources.append(FrameSource(views, source.spec))
+        jobs[index] = job.reading(len(sources) - 1, range(len(frames)), region)
+    return launch._replace(jobs=jobs, packed=None), sources
+
+
+def _view(image: Image.Image) -> np.ndarray | None:
+    image.load()
+    # A read-only image borrows its memory, and Pillow cannot export that.
+    if not _EXPORTS or image.mode not in _BYTES_PER_PIXEL or image.readonly:
+        return None
+    try:
+        _, exported = image.__arrow_c_array__()
+    except ValueError:  # very large images lie in several blocks
+        return None
+    pixels = _kernels.arrow_bytes(exported)
+    pixels = pixels.reshape(image.height, image.width, _BYTES_PER_PIXEL[image.mode])
+    return pixels[..., : len(image.mode)].transpose(2, 0, 1)

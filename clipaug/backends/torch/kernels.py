@@ -23,7 +23,7 @@ from clipaug.backends.torch.geometry import (
 )
 from clipaug.backends.torch.pointwise import box_slices, noise_bits, uniform_from_bits
 from clipaug.plan.axis import Axis, Border, Filter, fold
-from clipaug.plan.lowering.kernels import gaussian
+from clipaug.plan.ops import gaussian
 from clipaug.plan.stage import Kernel, Stage
 
 _Y, _X = 2, 3

@@ -1,19 +1,38 @@
 """The GPU backend: one upload, then launches that all clips of a batch share.
 
 `passes` picks each stage's kernels from `variants`, `operands` encodes their numbers, and
-`launches` makes a schedule of them. None of those imports Triton, which waits for the first run.
+`launches` packs them. None of those imports Triton, which waits for the first run.
 """
 
 from __future__ import annotations
 
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Sequence
+
 import torch
 
+from clipaug.backends.launch import Launch
+from clipaug.backends.sources import Source
 from clipaug.backends.table import lacks_kernel
-from clipaug.backends.triton.launches import Schedule
+from clipaug.backends.triton.launches import PackedLaunch
 from clipaug.backends.triton.variants import GROUP
-from clipaug.backends.work import Work
 from clipaug.plan.program import Opcode
 from clipaug.process import setting
+
+__all__ = [
+    "KernelFault",
+    "PackedLaunch",
+    "faults",
+    "interpreted",
+    "lacks",
+    "run",
+    "run_packed",
+    "toolchain_advice",
+]
 
 # What a first-use check has found wrong, as the end of a sentence. Such a device uses torch.
 faults: dict[torch.device, str] = {}
@@ -28,23 +47,66 @@ def interpreted() -> bool:
     return setting("TRITON_INTERPRET") == "1"
 
 
-def lacks(work: Work) -> str | None:
-    for job in work.jobs:
-        for stage in job.track.stages:
-            if stage.wide:
-                return "float64"
-            is_split = stage.source_channels > GROUP or stage.channels > GROUP
-            if is_split and any(each.opcode is Opcode.PICK for each in stage.program):
-                return f"reordering more than {GROUP} channels"
-    return lacks_kernel(work)
+def lacks(launch: Launch) -> str | None:
+    for stage in launch.distinct_stages():
+        if stage.wide:
+            return "float64"
+        is_split = stage.source_channels > GROUP or stage.channels > GROUP
+        if is_split and any(step.opcode is Opcode.PICK for step in stage.program):
+            return f"reordering more than {GROUP} channels"
+    return lacks_kernel(launch)
 
 
-def run(work: Work) -> torch.Tensor:
+def run(launch: Launch, sources: Sequence[Source]) -> torch.Tensor:
+    return run_packed(PackedLaunch(launch, sources))
+
+
+def run_packed(packed: PackedLaunch) -> torch.Tensor:
     from clipaug.backends.triton import device, selfcheck
 
-    schedule = Schedule(work)
-    if fault := selfcheck.first_use_fault(schedule):
-        faults[work.device] = fault
+    if fault := selfcheck.first_use_fault(packed):
+        faults[packed.launch.device] = fault
         raise KernelFault(fault)
-    device.run_schedule(schedule)
-    return schedule.result
+    packed.allocate()
+    device.run_kernels(packed)
+    return packed.result
+
+
+def _finds_header(compiler: str, header: str) -> bool:
+    scheme = sysconfig.get_default_scheme().replace("posix_local", "posix_prefix")  # Debian's
+    command = [compiler, "-E", "-x", "c", f"-I{sysconfig.get_path('include', scheme)}", "-"]
+    source = f"#include <{header}>\n".encode()
+    try:
+        return subprocess.run(command, input=source, capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+def toolchain_advice() -> str | None:
+    """What to install so that Triton can build, or None if nothing is missing.
+
+    Triton builds nothing that its cache holds already, so this explains a failure and forbids
+    nothing. It looks for the compiler and the headers where Triton does.
+    """
+    if sys.platform != "linux":  # ports to other systems bring their own compiler
+        return None
+    compiler = os.environ.get("CC", shutil.which("gcc") or shutil.which("clang"))
+    headers = f"python{sysconfig.get_python_version()}-dev"
+    if compiler is None:
+        return (
+            "Triton needs a C compiler and Python.h, and finds neither gcc nor clang. Install "
+            f"them (`apt install build-essential {headers}`), or name a compiler in CC."
+        )
+    if not shutil.which(compiler):
+        return f"Triton needs a C compiler, and CC={compiler!r} is no program. Correct or unset CC."
+    if not _finds_header(compiler, "stdlib.h"):
+        return (
+            f"Triton needs a C compiler, and {compiler} cannot compile with the C library's "
+            "headers. Install them (`apt install build-essential`)."
+        )
+    if not _finds_header(compiler, "Python.h"):
+        return (
+            f"Triton needs Python.h, and {compiler} does not find it. Install Python's headers "
+            f"(`apt install {headers}` or `dnf install python3-devel`)."
+        )
+    return None

@@ -11,7 +11,7 @@ import triton
 
 from clipaug.backends.table import DTYPE_CODES
 from clipaug.backends.triton import kernels
-from clipaug.backends.triton.launches import TOTALS_PER_WORD, Schedule
+from clipaug.backends.triton.launches import TOTALS_PER_WORD, PackedLaunch
 from clipaug.backends.triton.variants import Variant
 
 
@@ -39,18 +39,18 @@ def current_capability() -> int:
     return int(target.arch) if target.backend == "cuda" else 0
 
 
-def run_schedule(schedule: Schedule) -> None:
-    device = schedule.result.device
+def run_kernels(packed: PackedLaunch) -> None:
+    device = packed.result.device
     # Everything goes on the current stream, so torch's allocators reuse none of it too early.
-    words = torch.frombuffer(schedule.words, dtype=torch.int64)
+    words = torch.frombuffer(packed.words, dtype=torch.int64)
     on_gpu = device.type == "cuda"
     # The interpreter computes in NumPy, which would warn of infinities that are meant or unused.
     with torch.cuda.device(device) if on_gpu else np.errstate(all="ignore"):
         if on_gpu:
             words = words.pin_memory().to(device, non_blocking=True)
-        statistics = words.new_empty(schedule.statistics, dtype=torch.float32)
-        totals = words.new_zeros(TOTALS_PER_WORD * schedule.statistics)
+        statistics = words.new_empty(packed.statistics, dtype=torch.float32)
+        totals = words.new_zeros(TOTALS_PER_WORD * packed.statistics)
         capability = current_capability()
-        for variant, _, _, grid, *numbers in schedule.launches:
+        for variant, _, _, _, grid, *numbers in packed.kernels:
             kernel, options = getattr(kernels, variant.kernel), compile_options(variant, capability)
             kernel[grid](words, statistics, totals, *numbers, **options)

@@ -14,13 +14,14 @@ from __future__ import annotations
 
 import struct
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import torch
 
 from clipaug.backends.triton.variants import GROUP
+from clipaug.plan.axis import new
 from clipaug.plan.program import Instruction, Opcode, Program, rounding, scaling
 from clipaug.plan.spec import DTYPES, MAX_VALUE
 
@@ -32,6 +33,10 @@ WEIGHT_ONE = 1 << 14
 # An opcode that the plan lacks: GREY with a factor of 0 and no clamp.
 LUMA = max(Opcode) + 1
 _NO_SLOT = -1
+_INT = struct.Struct("i")
+# Looking up a member of an enum is slow.
+_AFFINE, _CLAMP, _CONTRAST = Opcode.AFFINE, Opcode.CLAMP, Opcode.CONTRAST
+_GREY, _HUE, _ROUND = Opcode.GREY, Opcode.HUE, Opcode.ROUND
 _RARE = frozenset((Opcode.NOISE, Opcode.POWER))
 _COLOUR_STEPS = frozenset((Opcode.CONTRAST, Opcode.GREY, Opcode.HUE))
 # These leave whole levels if they are the last to touch an integer clip.
@@ -41,8 +46,12 @@ _KEEP_LEVELS = frozenset(
 
 
 def encode(integers: Sequence[float] = (), floats: Sequence[float] = ()) -> bytes:
+    return array("i", map(int, integers)).tobytes() + encode_floats(floats)
+
+
+def encode_floats(floats: Sequence[float]) -> bytes:
     # Unlike `struct`, `array` takes what is too large for float32 as infinite.
-    return array("i", map(int, integers)).tobytes() + array("f", floats).tobytes()
+    return array("f", floats).tobytes()
 
 
 def padded(values: Sequence[float]) -> list[float]:
@@ -56,12 +65,17 @@ def _instruction(
     integers: Sequence[float] = (),
     slot: float = _NO_SLOT,
 ) -> bytes:
-    return encode((opcode, HEADER_WORDS + len(integers) + len(floats), slot, *integers), floats)
+    return _head(opcode, len(floats), slot, *integers) + array("f", floats).tobytes()
+
+
+@lru_cache(maxsize=256)
+def _head(opcode: int, floats: int, slot: float, *integers: float) -> bytes:
+    return encode((opcode, HEADER_WORDS + len(integers) + floats, slot, *integers))
 
 
 def _is_scaling(instruction: Instruction) -> bool:
     opcode, channels, operands = instruction
-    if opcode is not Opcode.AFFINE:
+    if opcode is not _AFFINE:
         return False
     return not any(operands[:channels]) and len(set(operands[channels:])) == 1
 
@@ -106,51 +120,52 @@ def _lowered(instruction: Instruction) -> bytes:
             raise NotImplementedError(f"The Triton backend has no {opcode.name} instruction.")
 
 
-def _lowered_body(body: Sequence[Instruction]) -> Iterator[bytes]:
+def _lowered_body(body: Sequence[Instruction]) -> list[bytes]:
     """A GPU clamps to 0..1 at no cost, so a colour step and its clamp are one instruction.
 
     It leaves shares of white, and the instruction after it makes up for that in its factors.
     """
-    unit, at = 1.0, 0
-    while at < len(body):
+    unit, at, end, words = 1.0, 0, len(body), []
+    while at < end:
         opcode, channels, operands = instruction = body[at]
         at, factor = at + 1, operands[-1]
-        is_clamped = at < len(body) and body[at].opcode is Opcode.CLAMP
+        is_clamped = at < end and body[at].opcode is _CLAMP
         if is_clamped and (opcode in _COLOUR_STEPS or _is_scaling(instruction)):
             at, top = at + 1, body[at].operands[0]
-            yield from _colour_step(instruction, unit / top, top)
+            if opcode is _HUE and unit != top:
+                words.append(_lowered(scaling(unit / top, channels)))
+            words.append(_colour_step(instruction, unit / top, top))
             unit = top
             continue
-        if opcode is Opcode.GREY and not factor:
-            yield _instruction(LUMA, (unit,))
-        elif opcode is Opcode.ROUND and (top := MAX_VALUE.get(DTYPES[int(factor)], 0)):
-            is_in_range = at > 1 and body[at - 2] == Instruction(Opcode.CLAMP, channels, (top,))
+        if opcode is _GREY and not factor:
+            words.append(_instruction(LUMA, (unit,)))
+        elif opcode is _ROUND and (top := MAX_VALUE.get(DTYPES[int(factor)], 0)):
+            is_in_range = at > 1 and body[at - 2] == (_CLAMP, channels, (top,))
             if not is_in_range:
-                yield _instruction(Opcode.CLAMP, (top / unit,))
-            yield _instruction(opcode, (unit,), operands)
+                words.append(_instruction(_CLAMP, (top / unit,)))
+            words.append(_instruction(opcode, (unit,), operands))
         else:
             if unit != 1:
-                yield _lowered(scaling(unit, channels))
-            yield _lowered(instruction)
+                words.append(_lowered(scaling(unit, channels)))
+            if lowered := _lowered(instruction):
+                words.append(lowered)
         unit = 1.0
     if unit != 1:
-        yield _lowered(scaling(unit, body[-1].channels))
+        words.append(_lowered(scaling(unit, body[-1].channels)))
+    return words
 
 
-def _colour_step(step: Instruction, scale: float, top: float) -> Iterator[bytes]:
-    """`scale` takes the values that it gets to shares of `top`."""
-    opcode, channels, operands = step
+def _colour_step(step: Instruction, scale: float, top: float) -> bytes:
+    """`scale` takes the values that it gets to shares of `top`. A hue step gets shares already."""
+    opcode, _, operands = step
     factor = operands[-1]
-    if opcode is Opcode.HUE:
-        if scale != 1:
-            yield _lowered(scaling(scale, channels))
-        yield _instruction(opcode, [(6 * factor - hue + 3) % 6 - 3 for hue in (0, 2, -2)])
-    elif opcode is Opcode.GREY:
-        yield _instruction(opcode, ((1 - factor) * scale, factor * scale))
-    elif opcode is Opcode.CONTRAST:
-        yield _instruction(opcode, (factor * scale, (1 - factor) / top), slot=operands[0])
-    else:
-        yield _instruction(Opcode.CONTRAST, (factor * scale, 0))
+    if opcode is _HUE:
+        return _instruction(opcode, [(6 * factor - hue + 3) % 6 - 3 for hue in (0, 2, -2)])
+    if opcode is _GREY:
+        return _instruction(opcode, ((1 - factor) * scale, factor * scale))
+    if opcode is _CONTRAST:
+        return _instruction(opcode, (factor * scale, (1 - factor) / top), (), operands[0])
+    return _instruction(_CONTRAST, (factor * scale, 0))
 
 
 class Encoded(NamedTuple):
@@ -160,12 +175,12 @@ class Encoded(NamedTuple):
     is_rare: bool  # whether it needs the variant with noise and gamma
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def encode_program(program: Program, target: torch.dtype | None) -> Encoded:
     """`target` is the dtype that the results are stored as, or None for a reduction."""
     body = list(program)
     rounds, scale, shifts, factors = False, 1.0, [-0.0] * GROUP, [1.0] * GROUP
-    ends_affine = body and body[-1].opcode is Opcode.AFFINE and body[-1].channels <= GROUP
+    ends_affine = body and body[-1].opcode is _AFFINE and body[-1].channels <= GROUP
     if ends_affine and target and target.is_floating_point:
         _, channels, operands = body.pop()
         shifts, factors = padded(operands[:channels]), padded(operands[channels:])
@@ -176,13 +191,13 @@ def encode_program(program: Program, target: torch.dtype | None) -> Encoded:
     elif target in MAX_VALUE and body and body[-1].opcode not in _KEEP_LEVELS:
         body += rounding(target, body[-1].channels)  # which the plan leaves to the store
 
-    instructions = list(filter(None, _lowered_body(body)))
+    instructions = _lowered_body(body)
     if target in MAX_VALUE and body and (body[-1],) == rounding(target, body[-1].channels):
         # The ending rounds, and takes over that instruction's factor.
         (scale,) = array("f", instructions.pop()[-4:])
-    ending = encode((rounds,), (scale, *shifts, *factors))
-    words = b"".join([ending, encode((len(instructions),)), *instructions])
-    return Encoded(words, bool(body), not _RARE.isdisjoint([step.opcode for step in body]))
+    ending = _INT.pack(rounds) + encode_floats((scale, *shifts, *factors))
+    words = b"".join([ending, _INT.pack(len(instructions)), *instructions])
+    return new(Encoded, (words, bool(body), not _RARE.isdisjoint([step[0] for step in body])))
 
 
 def significant_weights(weights: Sequence[float]) -> Sequence[float]:
@@ -200,4 +215,5 @@ def encode_blur(down: Sequence[float], across: Sequence[float], taps: int) -> by
     total = (2 * sum(integers) - integers[0]) * (2 * sum(down) - down[0])
     floats = [weight / total for weight in down]
     # The zero at the end of the integers stands for all that is further away.
-    return encode(integers + [0] * (size + 1 - len(across)), floats + [0] * (size - len(down)))
+    zeros = bytes(4 * (size + 1 - len(across))), bytes(4 * (size - len(down)))
+    return b"".join([array("i", integers).tobytes(), zeros[0], encode_floats(floats), zeros[1]])

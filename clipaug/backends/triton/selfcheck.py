@@ -9,17 +9,18 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
 from clipaug.backends import torch as torch_backend
-from clipaug.backends.sources import DenseSource
+from clipaug.backends.launch import Job, Launch, Output
+from clipaug.backends.sources import DenseSource, Source
 from clipaug.backends.triton import device as launching
-from clipaug.backends.triton.launches import Schedule
+from clipaug.backends.triton.launches import PackedLaunch
 from clipaug.backends.triton.variants import Variant
-from clipaug.backends.work import Job, Output, Work
 from clipaug.plan import ops
-from clipaug.plan.fusing import fuse
+from clipaug.plan.fusion import fuse
 from clipaug.plan.spec import Spec, full_level
 
 # Of 255. Rounding to the source's dtype and to the target's can each go the other way.
@@ -31,10 +32,10 @@ _JITTER = ("brightness", 0.9), ("contrast", 0.6, False), ("saturation", 1.2), ("
 _passed: set[tuple[torch.device, Variant, torch.dtype]] = set()
 
 
-def first_use_fault(schedule: Schedule) -> str | None:
-    """What is wrong with a variant that `schedule` is the first to use for its target's dtype."""
-    device, launches = schedule.result.device, schedule.launches
-    uses = {(device, launch.variant, dtype) for launch in launches for dtype in launch.targets}
+def first_use_fault(packed: PackedLaunch) -> str | None:
+    """What is wrong with a variant that `packed` is the first to use for its target's dtype."""
+    device, kernels = packed.launch.device, packed.kernels
+    uses = {(device, kernel.variant, dtype) for kernel in kernels for dtype in kernel.targets}
     if uses <= _passed:
         return None
     with _explained_if_slow(device):
@@ -45,13 +46,17 @@ def first_use_fault(schedule: Schedule) -> str | None:
     return None
 
 
+@cache
+def _explain_once(device: torch.device) -> None:
+    logging.getLogger("clipaug").warning(
+        f"clipaug is compiling and checking its GPU kernels for {device}. Each takes a few seconds "
+        "when it is first needed. Triton keeps them on disk for later runs."
+    )
+
+
 @contextmanager
 def _explained_if_slow(device: torch.device) -> Iterator[None]:
-    message = (
-        f"clipaug is compiling and checking its GPU kernels for {device}. Each takes a few "
-        "seconds, once: Triton keeps them on disk for later runs."
-    )
-    timer = threading.Timer(_SECONDS_IN_SILENCE, logging.getLogger("clipaug").warning, [message])
+    timer = threading.Timer(_SECONDS_IN_SILENCE, _explain_once, [device])
     timer.start()
     try:
         yield
@@ -64,22 +69,25 @@ def variant_fault(
 ) -> str | None:
     """What is wrong with a variant that stores `target`, as the end of a sentence, or None."""
     try:
-        schedule = Schedule(tiny_work(device, variant, target))
-        launching.run_schedule(schedule)
-        result = schedule.result.cpu()
+        packed = PackedLaunch(*tiny_launch(device, variant, target))
+        packed.allocate()
+        launching.run_kernels(packed)
+        result = packed.result.cpu()
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # Triton's compiler and driver raise many kinds
         return f"{variant} failed to build or run on {device}: {type(error).__name__}: {error}"
-    wanted = torch_backend.run(tiny_work(torch.device("cpu"), variant, target))
+    wanted = torch_backend.run(*tiny_launch(torch.device("cpu"), variant, target))
     levels = float((result.float() - wanted.float()).abs().max()) * 255 / full_level(target)
     if levels <= _LEVELS_ALLOWED:
         return None
     return f"{variant} differs from torch on {device} by {levels:g} levels."
 
 
-def tiny_work(device: torch.device, variant: Variant, target: torch.dtype) -> Work:
-    """A batch that runs on `variant`, and on no other that real work could do without."""
+def tiny_launch(
+    device: torch.device, variant: Variant, target: torch.dtype
+) -> tuple[Launch, list[Source]]:
+    """A batch that runs on `variant`, and on no other that a real launch could do without."""
     # The second half of a blur reads float32, whatever the clip is.
     dtype = variant.result if variant.source is torch.float32 and variant.result else variant.source
     width = max(_WIDTH, 4 * variant.taps)
@@ -88,17 +96,16 @@ def tiny_work(device: torch.device, variant: Variant, target: torch.dtype) -> Wo
     clips = (levels * (top / 255)).to(dtype).to(device)
     clips = clips.view(2, _FRAMES, _HEIGHT, width, 3).movedim(-1, -3)
     clips = clips if variant.packed else clips.contiguous()
-    source, partner = (DenseSource(clip, spec) for clip in clips)
 
     chains = [[*chain, ops.Cast(target, True)] for chain in _chains(variant, top, width)]
     if target.is_floating_point:
         chains[0].append(ops.Normalize((0.1, 0.2, 0.3), (1.0, 1.1, 1.2)))
     jobs = [
-        Job(source, fuse(spec, chain)[0], clip, partner if variant.kernel == "mix" else None)
+        Job(0, fuse(spec, chain)[0], clip, 1 if variant.kernel == "mix" else None)
         for clip, chain in enumerate(chains)
     ]
     output = Output.of(ops.spec_after(spec, chains[0]), "TCHW", len(jobs), 5)
-    return Work(jobs, output, device, 1, False, False)
+    return Launch(jobs, output, device), DenseSource.of_batch(clips, spec)
 
 
 def _chains(variant: Variant, top: int, width: int) -> list[list[ops.Op]]:

@@ -1,7 +1,7 @@
 """`ClipLoader`, and the path of an epoch's batches from the workers to the device.
 
-An epoch is a chain of iterators: `order` cuts it into tasks, `batches` makes each one (in the
-calling thread, in `threads` or in `processes`), and `devices` moves and finishes them.
+An epoch is a chain of iterators: `order` cuts it into tasks, a `Fetcher` makes each batch, in the
+calling thread or in `workers`, and the batch is then moved to its device and finished there.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from clipaug.data.loader.batches import (
     checked_device,
     moved,
     pinned,
+    preparing,
     uploaded,
 )
 from clipaug.data.loader.datasets import is_stream, length_of
@@ -57,9 +58,9 @@ from clipaug.data.loader.setup import (
     situation_of,
 )
 from clipaug.data.loader.workers import Processes, on_threads
-from clipaug.engine.keys import distributed_rank, drawn_seed
 from clipaug.plan.text import counted
-from clipaug.process import set_thread_share
+from clipaug.process import distributed_rank, set_thread_share
+from clipaug.runtime.pipeline import drawn_seed
 from clipaug.transforms.arguments import Arguments
 
 if TYPE_CHECKING:
@@ -277,25 +278,25 @@ class ClipLoader:
         started = asked = perf_counter()
         if (named := self._own_epoch.named(self._orderer, self.next_epoch)) is not None:
             self._progress.set_epoch(named)  # as loops that were written for a DataLoader say it
-        place, epoch_sampler = self._progress.begin(world_size()), self._epoch_sampler()
-        self._own_epoch.tell(self._orderer, place.epoch, is_named=False)
+        cursor, epoch_sampler = self._progress.begin(world_size()), self._epoch_sampler()
+        self._own_epoch.tell(self._orderer, cursor.epoch, is_named=False)
         length, stride = self._length(), epoch_sampler.stride
-        count = None if length is None else epoch_sampler.count(length, place.position)
+        count = None if length is None else epoch_sampler.count(length, cursor.position)
         self.waiting = waiting = Waiting()
         shares_order = self.shuffle and epoch_sampler.ranks > 1
-        agreement = checking_order(place.order_seed) if shares_order else nullcontext()
-        with agreement, closing(_batches_of(self, epoch_sampler, place)) as batches:
+        agreement = checking_order(cursor.order_seed) if shares_order else nullcontext()
+        with agreement, closing(_batches_of(self, epoch_sampler, cursor)) as batches:
             for batch in batches:
                 now = perf_counter()
                 waiting.batches += 1
                 waiting.waited += now - asked
                 waiting.first, waiting.elapsed = waiting.first or waiting.waited, now - started
-                place.position += stride
-                place.finished = waiting.batches == count
+                cursor.position += stride
+                cursor.finished = waiting.batches == count
                 yield batch
                 del batch
                 asked = perf_counter()
-        place.finished, waiting.elapsed = True, asked - started
+        cursor.finished, waiting.elapsed = True, asked - started
 
     def close(self) -> None:
         """Ends every epoch that is under way, and persistent workers. It can be iterated again."""
@@ -319,7 +320,7 @@ class ClipLoader:
         return f"<ClipLoader of batches of {self.batch_size}, with {self.setup}>"
 
 
-def _batches_of(loader: ClipLoader, epoch_sampler: EpochSampler, place: Place) -> Generator[Any]:
+def _batches_of(loader: ClipLoader, epoch_sampler: EpochSampler, cursor: Place) -> Generator[Any]:
     situation, setup, device = loader._situation(), loader.setup, loader.device
     if device and device.type == "cuda" and device.index is None:
         device = torch.device("cuda", torch.cuda.current_device())
@@ -331,40 +332,41 @@ def _batches_of(loader: ClipLoader, epoch_sampler: EpochSampler, place: Place) -
     seeds = situation.runs_users_code and not shares_generators
     fetcher = Fetcher(loader.dataset, loader.transform, loader.collate_fn, setup.split, seeds)
 
-    with closing(_made(loader, fetcher, epoch_sampler, place, setup, pin_for)) as made:
+    with closing(_fetched(loader, fetcher, epoch_sampler, cursor, setup, pin_for)) as batches:
         if pin_for:
-            yield from map(fetcher.finish, uploaded(made, pin_for))
+            with preparing(fetcher, pin_for) if setup.num_workers else nullcontext() as prepare:
+                yield from map(fetcher.finish, uploaded(batches, pin_for, prepare))
         elif device and (device.type != "cpu" or situation.kind == "device"):
-            yield from (fetcher.finish(moved(each, device)) for each in made)
+            yield from (fetcher.finish(moved(batch, device)) for batch in batches)
         elif loader.pin_memory and situation.kind != "device" and torch.cuda.is_available():
-            yield from map(pinned, map(fetcher.finish, made))
+            yield from map(pinned, map(fetcher.finish, batches))
         else:
-            yield from map(fetcher.finish, made)
+            yield from map(fetcher.finish, batches)
 
 
-def _made(
+def _fetched(
     loader: ClipLoader,
     fetcher: Fetcher,
     epoch_sampler: EpochSampler,
-    place: Place,
+    cursor: Place,
     setup: Setup,
     pin_for: torch.device | None,
 ) -> Generator[Batch]:
     dataset, uses_processes = loader.dataset, setup.num_workers and setup.worker_type == "processes"
     if is_stream(dataset):
         if uses_processes:
-            return loader._processes.of_stream(fetcher, epoch_sampler, place, setup, pin_for)
-        tasks = epoch_sampler.of_stream(dataset, place)
+            return loader._processes.of_stream(fetcher, epoch_sampler, cursor, setup, pin_for)
+        tasks = epoch_sampler.of_stream(dataset, cursor)
     elif loader._sampler is None:
-        tasks = epoch_sampler.of_range(len(dataset), loader.shuffle, place)
+        tasks = epoch_sampler.of_range(len(dataset), loader.shuffle, cursor)
     else:
-        tasks = epoch_sampler.of_sampler(loader._sampler, place)
+        tasks = epoch_sampler.of_sampler(loader._sampler, cursor)
     if uses_processes:
         return loader._processes.of_tasks(fetcher, tasks, setup, pin_for)
     if setup.num_workers:
         return on_threads(fetcher, tasks, setup, loader.prefetch_factor, loader.timeout, pin_for)
     return _in_this_thread(
-        fetcher, tasks, (place.seed, place.epoch, epoch_sampler.own_rank), setup, pin_for
+        fetcher, tasks, (cursor.seed, cursor.epoch, epoch_sampler.own_rank), setup, pin_for
     )
 
 
@@ -383,7 +385,7 @@ def _in_this_thread(
                     seed_generators((*seed, number, 0))
                 if (task := next(tasks, None)) is None:
                     return
-                made = fetcher(task)
+                batch = fetcher(task)
         finally:
             set_thread_share(before)
-        yield made.pin_memory() if pin_for else made
+        yield batch.pin_memory() if pin_for else batch

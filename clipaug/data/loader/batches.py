@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -13,28 +14,27 @@ import torch
 from clipaug.data.loader.datasets import Table, load, reads_batches, with_sample_context
 from clipaug.data.loader.order import Task, seed_generators
 from clipaug.data.loader.setup import Split, as_pipeline
-from clipaug.engine.call import run_to_tensors
-from clipaug.engine.collation import collate
-from clipaug.engine.reading import rank_of
-from clipaug.engine.samples import unpack
-from clipaug.engine.structures import fields_of, with_fields
-from clipaug.engine.unfinished import Unfinished
 from clipaug.io.files import ReadError
 from clipaug.plan.errors import InputError
 from clipaug.plan.text import counted
+from clipaug.runtime.call import Call
+from clipaug.runtime.clips import PartialBatch, ndim_of
+from clipaug.runtime.sample import Sample
+from clipaug.runtime.split import InWorker, OnDevice, run_both_halves
+from clipaug.runtime.tree import collate, fields_of, with_fields
 from clipaug.targets.base import Target, tv_tensors, unwrapped
 from clipaug.transforms.base import Transform
 
 
 def with_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     if fields := fields_of(value):
-        return with_fields(value, {key: with_leaves(own, change) for key, own in fields.items()})
+        return with_fields(value, {key: with_leaves(item, change) for key, item in fields.items()})
     return change(value)
 
 
 def with_tensors(batch: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
     def changed(value: Any) -> Any:
-        if isinstance(value, Target | Unfinished):
+        if isinstance(value, Target | PartialBatch):
             return value._map(change)
         if (module := tv_tensors()) and isinstance(value, module.TVTensor):
             return module.wrap(change(unwrapped(value)), like=value)
@@ -57,11 +57,12 @@ _Step = Callable[..., Any]  # takes a sample, and seed=
 
 
 class Batch(NamedTuple):
-    batch: Any
-    unfinished: Sequence[Any] = ()  # the indices of a batch that awaits the pipeline's second half
+    data: Any
+    unfinished: Sequence[Any] = ()  # its samples' indices, if it awaits the pipeline's second half
+    call: Future[Call | None] | None = None  # that half, if it is being prepared ahead
 
     def pin_memory(self) -> Batch:
-        return self._replace(batch=pinned(self.batch))
+        return self._replace(data=pinned(self.data))
 
 
 def _unchanged(sample: Any, seed: object) -> Any:
@@ -69,7 +70,11 @@ def _unchanged(sample: Any, seed: object) -> Any:
 
 
 class Fetcher:
-    """Turns a task into a batch. `seeds_generators` is for where no other thread uses them."""
+    """Turns a task into a batch.
+
+    With `seeds_generators`, it seeds the global generators for each sample. That is safe only where
+    no other thread uses them.
+    """
 
     def __init__(
         self,
@@ -85,14 +90,18 @@ class Fetcher:
         self.pipeline = as_pipeline(transform)
         self.is_split, self.seeds_generators = split is not None, seeds_generators
         if self.pipeline:
-            self.in_worker, self.on_device = self.pipeline.split("auto" if split is None else split)
+            at = split if isinstance(split, int) else None
+            self.in_worker, self.on_device = (
+                InWorker(self.pipeline, at),
+                OnDevice(self.pipeline, at),
+            )
         # A pipeline's steps and their arguments may be edited in place, which its text shows.
         self._recipe = transform, collate_fn, split, self.pipeline and repr(self.pipeline)
         self.stop: threading.Event | None = None
         self._holds_images: bool | None = None
 
     def makes_the_same_as(self, other: Fetcher) -> bool:
-        """As far as can be seen: a dataset or a function may have changed inside."""
+        """Whether it would make the same batches. A dataset or function may still differ inside."""
         return self.dataset is other.dataset and self._recipe == other._recipe
 
     def __call__(self, task: Task) -> Batch:
@@ -107,26 +116,32 @@ class Fetcher:
         batch = self._collated(task, self._first_half)
         return Batch(batch, () if self._holds_images else task.listed())
 
-    def finish(self, made: Batch) -> Any:
-        if not made.unfinished:
-            return made.batch
+    def prepare(self, batch: Batch, device: torch.device) -> Call | None:
+        """Draw, compile and pack the second half for a batch whose copy may still be under way."""
+        with torch.cuda.device(device):  # or asking after graph capture would start up GPU 0
+            return self.on_device._prepared(batch.data) if batch.unfinished else None
+
+    def finish(self, batch: Batch) -> Any:
+        if not batch.unfinished:
+            return batch.data
         try:
-            return self.on_device(made.batch)
+            call = batch.call and batch.call.result()
+            return self.on_device._finish(call) if call else self.on_device(batch.data)
         except Exception as error:
-            raise with_sample_context(error, made.unfinished) from error
+            raise with_sample_context(error, batch.unfinished) from error
 
     def _at_once(self, task: Task, pipeline: Transform) -> Batch:
         seeds = task.seeds()
         if self.table and self.table.has_clips:
             batch = self.table.batch_of_views(task.indices)
         else:
-            batch = self._each(task, _unchanged)
+            batch = self._load_samples(task, _unchanged)
             if self._is_image(batch[0]):
                 return Batch(self._collated(task._replace(samples=batch), self._whole))
         if self.seeds_generators:
             seed_generators((*seeds[0], len(seeds)))
         try:
-            return Batch(run_to_tensors(pipeline._pipeline(), batch, seeds))
+            return Batch(run_both_halves(pipeline, batch, seeds))
         except Exception as error:
             # One by one, the sample at fault raises, or its dataset puts another in its place.
             batch = self._collated(task, self._first_half)
@@ -148,20 +163,20 @@ class Fetcher:
         if self._holds_images is None and self.pipeline:
             settings = self.pipeline._pipeline()
             try:
-                clips = unpack(sample, settings.layout, settings.keys).clips
+                clips = Sample(sample, settings.layout, settings.keys).clips
             except InputError:  # which the pipeline itself will explain
                 return False
-            self._holds_images = rank_of(clips[0].value) == 3
+            self._holds_images = ndim_of(clips[0].value) == 3
         return bool(self._holds_images)
 
     def _collated(self, task: Task, step: _Step) -> Any:
-        samples = self._each(task, step)
+        samples = self._load_samples(task, step)
         try:
             return (self.collate_fn or collate)(samples)
         except Exception as error:
             raise with_sample_context(error, task.listed()) from error
 
-    def _each(self, task: Task, step: _Step) -> list[Any]:
+    def _load_samples(self, task: Task, step: _Step) -> list[Any]:
         indices, seeds, samples, results = task.listed(), task.seeds(), task.samples, []
         if samples is None and reads_batches(self.dataset):
             samples = self._read_together(indices, seeds)
@@ -207,9 +222,9 @@ def checked_device(device: Any) -> torch.device | None:
     return checked
 
 
-def moved(made: Batch, device: torch.device, non_blocking: bool = False) -> Batch:
-    batch = with_tensors(made.batch, lambda tensor: tensor.to(device, non_blocking=non_blocking))
-    return made._replace(batch=batch)
+def moved(batch: Batch, device: torch.device, non_blocking: bool = False) -> Batch:
+    data = with_tensors(batch.data, lambda tensor: tensor.to(device, non_blocking=non_blocking))
+    return batch._replace(data=data)
 
 
 @cache
@@ -218,19 +233,34 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-def uploaded(batches: Iterator[Batch], device: torch.device) -> Iterator[Batch]:
-    """Copies each pinned batch on a side stream, while the one before it is in use.
+@contextmanager
+def preparing(fetcher: Fetcher, device: torch.device) -> Iterator[Callable[[Batch], Batch]]:
+    """Gives a function that starts to prepare a batch's second half, on a thread of its own."""
+    pool = ThreadPoolExecutor(1, "clipaug-planner")
+    try:
+        yield lambda batch: batch._replace(call=pool.submit(fetcher.prepare, batch, device))
+    finally:
+        # The garbage collector may end an epoch from one of its own threads.
+        joins = not threading.current_thread().name.startswith("clipaug-")
+        pool.shutdown(wait=joins, cancel_futures=True)
+
+
+def uploaded(
+    batches: Iterator[Batch], device: torch.device, prepare: Callable[[Batch], Batch] | None
+) -> Iterator[Batch]:
+    """Copies each pinned batch on a side stream, and prepares it, while the one before is in use.
 
     No buffer is reused here. torch's allocators hold pinned memory until its copy is done, and
     device memory until every stream that was recorded for it has passed the point of its release.
     """
     side = _side_stream(device)
 
-    def upload(made: Batch) -> tuple[Batch, Any]:
+    def upload(batch: Batch) -> tuple[Batch, Any]:
         with torch.cuda.stream(side):
-            return moved(made, device, non_blocking=True), side.record_event()
+            batch, copied = moved(batch, device, non_blocking=True), side.record_event()
+        return prepare(batch) if prepare else batch, copied
 
-    def hand_over(made: Batch, copied: Any) -> Batch:
+    def hand_over(batch: Batch, copied: Any) -> Batch:
         consumer = torch.cuda.current_stream(device)
         consumer.wait_event(copied)
 
@@ -238,8 +268,8 @@ def uploaded(batches: Iterator[Batch], device: torch.device) -> Iterator[Batch]:
             tensor.record_stream(consumer)
             return tensor
 
-        with_tensors(made.batch, record)
-        return made
+        with_tensors(batch.data, record)
+        return batch
 
     uploads = map(upload, batches)
     ahead = next(uploads, None)

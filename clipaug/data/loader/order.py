@@ -20,8 +20,8 @@ import torch.distributed as distributed
 from torch.utils.data import DistributedSampler
 
 from clipaug.data.loader.datasets import with_sample_context
-from clipaug.engine.keys import distributed_rank
 from clipaug.plan.random import extend_key, make_key
+from clipaug.process import distributed_rank
 from clipaug.transforms.arguments import Arguments
 
 # Raise this if a saved state would no longer resume with the same order of samples.

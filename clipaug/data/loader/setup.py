@@ -12,8 +12,7 @@ from clipaug.data.loader.datasets import Kind, Table, is_stream, kind_of, length
 from clipaug.plan.text import counted
 from clipaug.process import cores_of_rank, share_of_cores, shared_memory
 from clipaug.transforms.arguments import Arguments
-from clipaug.transforms.base import Transform
-from clipaug.transforms.callables import Lambda
+from clipaug.transforms.base import Lambda, Transform
 
 WorkerType = Literal["auto", "threads", "processes"]
 WORKER_TYPES = ("auto", "threads", "processes")

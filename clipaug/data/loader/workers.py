@@ -20,11 +20,11 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
 
+from clipaug.compat import stop_workers
 from clipaug.data.loader.batches import Batch, Fetcher
 from clipaug.data.loader.order import EpochSampler, Place, Task, seed_generators
 from clipaug.data.loader.setup import Setup
-from clipaug.engine.keys import distributed_rank, inherit_rank
-from clipaug.process import set_thread_share
+from clipaug.process import distributed_rank, inherit_rank, set_thread_share
 
 _Result = Future[Batch | None]
 
@@ -99,11 +99,11 @@ class Processes:
             if is_reusable and loader.persistent_workers and not self._idle:
                 self._idle.append((loader, batches))
             else:
-                _shut_down(batches)
+                stop_workers(batches)
 
     def close(self) -> None:
         while self._idle:
-            _shut_down(self._idle.pop()[1])
+            stop_workers(self._idle.pop()[1])
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_idle": []}
@@ -189,12 +189,6 @@ def _start_worker(
 
 def _identity(batch: Any) -> Any:
     return batch
-
-
-def _shut_down(batches: Any) -> None:
-    """Stops a DataLoader iterator's workers now, since a traceback may keep it alive for long."""
-    batches._shutdown_workers()
-    batches._task_info.clear()
 
 
 def on_threads(

@@ -1,79 +1,91 @@
-"""The ops that plans are made of.
+"""The ops that plans are made of, in families. `base.Op` lists what each must define."""
 
-Each op's `after` checks that it suits a clip and gives the spec of its result. Results have
-a dtype, so an op's rounding is part of it, whether or not it is fused with the next.
-
-Stored plans hold op names and fields in order: add fields at the end, with a default.
-"""
-
-from typing import get_args
-
-from clipaug.plan.ops.colour import (
-    Autocontrast,
-    Colours,
-    Equalize,
-    Erase,
-    Lift,
-    Noise,
-    Posterize,
-    Solarize,
+from clipaug.plan.ops.base import (
+    OP_TYPES,
+    NestedOp,
+    Op,
+    PixelOp,
+    all_ops,
+    check_grey_or_rgb,
+    decode_ops,
+    encode_ops,
+    format_after,
+    spec_after,
+    specs_along,
 )
-from clipaug.plan.ops.conversion import (
+from clipaug.plan.ops.metadata import (
     AsImages,
     AsLayout,
     AsTensor,
-    Cast,
-    Normalize,
+    BoxClamping,
+    BoxFormat,
+    ClampBoxes,
+    ClampPoints,
+    FormatOp,
+    KeepCentred,
+    MaskDtype,
+    MaskOp,
+    MetadataOp,
     PatchMask,
+    Sanitize,
+    TargetOp,
     ValidArea,
 )
-from clipaug.plan.ops.filters import Blur, Jpeg, Occlude, Sharpen
-from clipaug.plan.ops.geometry import Crop, Flip, Pad, Resize
-from clipaug.plan.ops.structure import (
+from clipaug.plan.ops.nested import (
     Blend,
     EachFrame,
     Mix,
     PickFrames,
     Views,
-    spec_after,
-    specs_along,
+    follow_frame,
+    frames_differ,
+    joined_spec,
+    ops_for_targets,
+    per_frame,
+    source_frames,
+    view_ops,
 )
-from clipaug.plan.ops.targets import (
-    BoxClamping,
-    BoxFormat,
-    ClampBoxes,
-    ClampPoints,
-    KeepCentred,
-    MaskDtype,
-    Sanitize,
+from clipaug.plan.ops.pixels import (
+    Autocontrast,
+    Blur,
+    Cast,
+    Colours,
+    Equalize,
+    Erase,
+    FilterOp,
+    Jpeg,
+    Lift,
+    Noise,
+    Normalize,
+    Occlude,
+    PointwiseOp,
+    Posterize,
+    Sharpen,
+    Solarize,
+    gaussian,
 )
-from clipaug.plan.ops.warps import Affine, Elastic, Perspective
-
-Op = (
-    (Crop | Flip | Resize | Pad)
-    | (Affine | Perspective | Elastic)
-    | (Blur | Sharpen | Jpeg | Occlude)
-    | (Colours | Solarize | Lift | Posterize | Autocontrast | Equalize | Erase | Noise)
-    | (Cast | Normalize | AsTensor | AsImages | AsLayout | PatchMask | ValidArea)
-    | (Sanitize | KeepCentred | BoxFormat | BoxClamping | ClampBoxes | ClampPoints | MaskDtype)
-    | (PickFrames | EachFrame | Views | Blend | Mix)
+from clipaug.plan.ops.spatial import (
+    Affine,
+    AxisAlignedOp,
+    Crop,
+    Elastic,
+    Flip,
+    Pad,
+    Perspective,
+    ProjectiveOp,
+    Resize,
+    SpatialOp,
+    WarpOp,
 )
-OP_TYPES = frozenset(get_args(Op))
-GEOMETRY = (Crop, Flip, Resize, Pad, Affine, Perspective, Elastic)
-ON_TARGETS = (Sanitize, KeepCentred, BoxFormat, BoxClamping, ClampBoxes, ClampPoints, MaskDtype)
-# These hand a mask over beside the result.
-MASKS = (PatchMask, ValidArea)
 
 __all__ = [
-    "GEOMETRY",
-    "MASKS",
-    "ON_TARGETS",
     "OP_TYPES",
     "Affine",
     "AsImages",
     "AsLayout",
     "AsTensor",
     "Autocontrast",
+    "AxisAlignedOp",
     "Blend",
     "Blur",
     "BoxClamping",
@@ -87,12 +99,17 @@ __all__ = [
     "Elastic",
     "Equalize",
     "Erase",
+    "FilterOp",
     "Flip",
+    "FormatOp",
     "Jpeg",
     "KeepCentred",
     "Lift",
     "MaskDtype",
+    "MaskOp",
+    "MetadataOp",
     "Mix",
+    "NestedOp",
     "Noise",
     "Normalize",
     "Occlude",
@@ -101,13 +118,32 @@ __all__ = [
     "PatchMask",
     "Perspective",
     "PickFrames",
+    "PixelOp",
+    "PointwiseOp",
     "Posterize",
+    "ProjectiveOp",
     "Resize",
     "Sanitize",
     "Sharpen",
     "Solarize",
+    "SpatialOp",
+    "TargetOp",
     "ValidArea",
     "Views",
+    "WarpOp",
+    "all_ops",
+    "check_grey_or_rgb",
+    "decode_ops",
+    "encode_ops",
+    "follow_frame",
+    "format_after",
+    "frames_differ",
+    "gaussian",
+    "joined_spec",
+    "ops_for_targets",
+    "per_frame",
+    "source_frames",
     "spec_after",
     "specs_along",
+    "view_ops",
 ]

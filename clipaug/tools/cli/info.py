@@ -14,9 +14,9 @@ from typing import Any
 
 import torch
 
+from clipaug.backends.triton import toolchain_advice
 from clipaug.backends.triton.variants import VARIANTS
-from clipaug.engine.selection import asked_for, has_triton, native_fault, native_remedy
-from clipaug.engine.toolchain import toolchain_advice
+from clipaug.compiler.selection import asked_for, has_triton, native_fault, native_remedy
 from clipaug.plan.text import counted
 from clipaug.process import thread_budget, usable_cores
 

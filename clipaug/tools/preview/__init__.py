@@ -12,23 +12,28 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from clipaug.engine.drawn import Drawn
-from clipaug.engine.structures import Path
 from clipaug.plan import ops
 from clipaug.plan.ops import Op, spec_after
+from clipaug.runtime.call import Call
+from clipaug.runtime.tree import Path
 from clipaug.tools.preview.overlays import Colour, colour_of_draw, draw_outlines, outlines
 from clipaug.tools.preview.panels import Panel, panels_of
 from clipaug.tools.preview.result import Preview
-from clipaug.tools.preview.shots import Shot, Subject, Window, frame_numbers, shots, source_shot
+from clipaug.tools.preview.shots import (
+    Shot,
+    Subject,
+    Window,
+    frame_numbers,
+    source_shot,
+    take_shots,
+)
 from clipaug.tools.steps import given_pipeline, given_sample, seeds_for, step_name
-from clipaug.transforms.adopting import adopt
 from clipaug.transforms.arguments import Arguments
-from clipaug.transforms.base import Transform
-from clipaug.transforms.callables import Lambda
+from clipaug.transforms.base import Lambda, Transform, adopt
 from clipaug.transforms.containers import Compose
 from clipaug.transforms.conversion import Conversion
 
-_UNSEEN = ops.Cast, ops.Normalize, ops.AsTensor, ops.AsImages, ops.AsLayout
+_UNSEEN = ops.Cast, ops.Normalize, ops.FormatOp
 
 
 class _Draw(NamedTuple):
@@ -41,7 +46,7 @@ class Painter:
     def __init__(self, subject: Subject, root: Transform, outline: bool, notes: list[str]) -> None:
         self.subject, self.root, self.outline, self.notes = subject, root, outline, notes
         self.callables = _callables(root)
-        floats = any(clips.specs[0].dtype.is_floating_point for clips in subject.clips)
+        floats = any(clips.sources[0].spec.dtype.is_floating_point for clips in subject.clips)
         self.has_known_range = not (floats or self.callables)
 
     def side_by_side(self, seeds: range) -> list[list[Panel]]:
@@ -55,17 +60,19 @@ class Painter:
         return [source, *panels]
 
     def step_by_step(self, seeds: range) -> list[list[Panel]]:
-        stages = [own for own in _beginnings(self.root) if not isinstance(own[0], Conversion)]
+        stages = [pair for pair in _beginnings(self.root) if not isinstance(pair[0], Conversion)]
         return [self._steps(stages, seed) for seed in seeds]
 
     def _steps(self, stages: Sequence[tuple[Transform, Transform]], seed: int) -> list[Panel]:
         window = self.subject.held_window(seed)
         draws = [self._draw(beginning, seed, window) for _, beginning in stages]
         panels, _ = self._source(f"seed {seed}: source", window, draws[-1:])
-        with self.subject.drawn(Compose([]), seed) as drawn:
-            before = [drawings[0].ops for drawings in drawn.drawings]
+        with self.subject.drawn(Compose([]), seed) as call:
+            before = [plans.drawings[0].ops for plans in call.plans]
         for number, ((step, _), draw) in enumerate(zip(stages, draws, strict=True), 1):
-            seen = [[op for op in shot.history if type(op) not in _UNSEEN] for shot in draw.shots]
+            seen = [
+                [op for op in shot.history if not isinstance(op, _UNSEEN)] for shot in draw.shots
+            ]
             is_idle = seen == before and not _callables(step)
             for panel in self._panels(draw, f"{number}. {_title(step)}", None):
                 panels.append(panel._replace(detail="did nothing") if is_idle else panel)
@@ -74,9 +81,9 @@ class Painter:
 
     def _draw(self, root: Transform, seed: int, window: Window) -> _Draw:
         may_move = not all(step.pixels_only for step in self.callables)
-        with self.subject.drawn(root, seed) as drawn:
-            trusted = _before_callables(drawn) if may_move else {}
-            return _Draw(shots(drawn, window), trusted)
+        with self.subject.drawn(root, seed) as call:
+            trusted = _before_callables(call) if may_move else {}
+            return _Draw(take_shots(call, window), trusted)
 
     def _panels(self, draw: _Draw, title: str, colour: Colour | None) -> list[Panel]:
         panels = panels_of(draw.shots, title, colour, self.has_known_range, self.notes)
@@ -87,13 +94,13 @@ class Painter:
         self, title: str, window: Window, draws: Sequence[_Draw]
     ) -> tuple[list[Panel], list[Colour | None]]:
         """Its panels, and the colour of each draw that has an outline on them."""
-        with self.subject.drawn(Compose([]), 0) as drawn:
-            sources = [source_shot(drawn, index, window) for index in range(len(drawn.clips))]
+        with self.subject.drawn(Compose([]), 0) as call:
+            sources = [source_shot(call, index, window) for index in range(len(call.clips))]
         panels, outlined = self._panels(_Draw(sources, {}), title, None), set()
         for at, source in enumerate(sources) if self.outline else ():
-            own = _outline(panels[at].strips[0], source, window, draws)
-            outlined |= own
-            if 0 in own and not draws[0].trusted:
+            numbers = _outline(panels[at].strips[0], source, window, draws)
+            outlined |= numbers
+            if 0 in numbers and not draws[0].trusted:
                 panels[at] = _in_step(panels[at], source, draws[0])
         return panels, [colour_of_draw(at) if at in outlined else None for at in range(len(draws))]
 
@@ -115,20 +122,20 @@ def _outline(
     """Gives the numbers of the draws that see only a part of the source."""
     numbers, rims = [], []
     for number, draw in enumerate(draws):
-        own = (draw.trusted.get(s.path, s.history) for s in draw.shots if s.path == source.path)
-        for history in own:
+        for shot in (shot for shot in draw.shots if shot.path == source.path):
+            history = draw.trusted.get(shot.path, shot.history)
             frames = window.frames(spec_after(source.spec, history).num_frames, history)
             numbers.append(number)
             rims.append(outlines(source.spec, history, frames, source.frames))
     draw_outlines(pictures, rims, [colour_of_draw(number) for number in numbers])
-    return {number for number, own in zip(numbers, rims, strict=True) if any(own)}
+    return {number for number, rim in zip(numbers, rims, strict=True) if any(rim)}
 
 
-def _before_callables(drawn: Drawn) -> dict[Path, tuple[Op, ...]]:
+def _before_callables(call: Call) -> dict[Path, tuple[Op, ...]]:
     return {
-        clip.path: tuple(drawings[0].ops)
-        for clip, drawings in zip(drawn.unpacked.clips, drawn.drawings, strict=True)
-        if drawings[0].barrier
+        clip.path: tuple(plans.drawings[0].ops)
+        for clip, plans in zip(call.sample.clips, call.plans, strict=True)
+        if plans.drawings[0].graph_break
     }
 
 
@@ -202,7 +209,7 @@ def preview(
             f"The clip has {subject.length:,} frames, so the pipeline was run on "
             f"clip[:{subject.cut}]."
         )
-    if subject.clips[0].rank == 5:
+    if subject.clips[0].ndim == 5:
         notes.append(f"The first of {len(subject.clips[0].sources)} clips is shown.")
     groups = painter.step_by_step(seeds) if steps else painter.side_by_side(seeds)
     return Preview(groups, seeds, notes, height, fps)

@@ -10,12 +10,11 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from clipaug.plan.frames import follow_frame
-from clipaug.plan.ops import GEOMETRY, Op, PatchMask, specs_along
+from clipaug.plan.ops import Op, PatchMask, follow_frame, specs_along
+from clipaug.plan.plan import spatial_ops
 from clipaug.plan.spec import Spec, with_length
 from clipaug.targets.base import Target
-from clipaug.targets.box_motion import scaled, to_corners
-from clipaug.targets.boxes import Boxes
+from clipaug.targets.boxes import Boxes, scaled, to_corners
 from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
@@ -255,7 +254,7 @@ def outlines(
     chains: dict[int, tuple[Op, ...]] = {}
     for frame in frames:
         number, chain = follow_frame(history, frame)
-        chains.setdefault(number, tuple(op for op in chain if isinstance(op, GEOMETRY)))
+        chains.setdefault(number, spatial_ops(chain))
     rims = {chain: _rim(with_length(source, 1), chain) for chain in set(chains.values())}
     return [
         rims[chains[min(chains, key=lambda candidate: abs(candidate - frame))]] for frame in shown

@@ -11,8 +11,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw
 
-from clipaug.plan.frames import follow_frame
-from clipaug.plan.ops import Normalize, Op, PatchMask
+from clipaug.plan.ops import Normalize, Op, PatchMask, follow_frame
 from clipaug.plan.spec import full_level
 from clipaug.targets.flow import Flow
 from clipaug.targets.planes import Map

@@ -13,36 +13,29 @@ from typing import Any, NamedTuple
 
 import torch
 
-from clipaug.backends.sources import Source
-from clipaug.engine.attaching import about
-from clipaug.engine.barriers import complete
-from clipaug.engine.drawn import Drawn, Pipeline
-from clipaug.engine.execution import Order
-from clipaug.engine.following import check_route, resample
-from clipaug.engine.forms import Form
-from clipaug.engine.lazy import LazySource
-from clipaug.engine.pieces import execute
-from clipaug.engine.reading import rank_of, read
-from clipaug.engine.samples import unpack
-from clipaug.engine.structures import Path, is_pictures, leaves
+from clipaug.backends.sources import ClipBatch, LazySource, Source
 from clipaug.plan import ops
-from clipaug.plan.cuts import picking_early
 from clipaug.plan.drawing import ROOT_STREAM, Drawing
 from clipaug.plan.errors import InputError
-from clipaug.plan.frames import all_ops, source_frames
-from clipaug.plan.geometry import Geometry
+from clipaug.plan.fusion import pick_frames_early
 from clipaug.plan.markers import AtStreams, Drawable
-from clipaug.plan.ops import Op, PickFrames, spec_after
-from clipaug.plan.plan import view_ops
+from clipaug.plan.ops import Op, PickFrames, all_ops, source_frames, spec_after, view_ops
+from clipaug.plan.plan import Geometry
 from clipaug.plan.random import Rng
-from clipaug.plan.spec import Spec
+from clipaug.plan.spec import TENSOR, Spec
+from clipaug.runtime.attach import about
+from clipaug.runtime.call import Call
+from clipaug.runtime.clips import ndim_of, read
+from clipaug.runtime.executor import Runner
+from clipaug.runtime.follow import check_can_follow, resample
+from clipaug.runtime.pipeline import Pipeline
+from clipaug.runtime.sample import Sample
+from clipaug.runtime.tree import Path, Tree, is_pictures
 from clipaug.targets.base import Target
 from clipaug.targets.rows import Label
-from clipaug.transforms.base import Transform
-from clipaug.transforms.callables import seeded
+from clipaug.transforms.base import Transform, seeded
 from clipaug.transforms.containers import FrameScope
 
-_CHANNELS_LAST = Form("tensor", "THWC")
 # A picture's width over its height, past which it is made lower.
 _WIDEST = 3
 
@@ -82,46 +75,52 @@ class Shot(NamedTuple):
     targets: list[Target]  # as they lie in `pixels`
 
 
-class _Waiting:
-    """Stands for the result of a batch's last ops."""
+class _Deferred:
+    """Stands for the result of a batch's last ops, which have not run."""
 
-    def __init__(self, orders: Sequence[Order], rank: int = 4, backend: str = "auto") -> None:
-        mixes = any(type(op) is ops.Mix for op in all_ops(orders[0].ops))
-        self.orders = orders if mixes else orders[:1]
-
-
-def _as_it_is(source: Source) -> _Waiting:
-    return _Waiting([Order(source, (), source.spec, _CHANNELS_LAST)])
+    def __init__(self, clips: ClipBatch, plans: Sequence[Sequence[Op]]) -> None:
+        self.clips, self.plans = clips, plans
 
 
-def shots(drawn: Drawn, window: Window) -> list[Shot]:
+class _DeferringRunner(Runner):
+    """Keeps the first clip of a batch, and the others only if it is to be mixed with them."""
+
+    def finish(self, clips: ClipBatch, plans: Sequence[Sequence[Op]]) -> _Deferred:
+        count = len(plans) if ops.Mix in map(type, all_ops(plans[0])) else 1
+        return _Deferred(ClipBatch(clips.sources[:count], clips.formats[:count], 5), plans[:count])
+
+    def collate(self, results: list[Any], ndim: int) -> Any:
+        return results[0]
+
+
+def _unchanged(source: Source) -> _Deferred:
+    return _Deferred(ClipBatch([source], [TENSOR], 5), [()])
+
+
+def take_shots(call: Call, window: Window) -> list[Shot]:
     """For a batch, those of its first clip."""
-    found = []
-    for index, clips in enumerate(drawn.clips):
-        journeys = drawn.journeys(index, _Waiting)
-        result = complete(journeys, clips.rank, drawn.pipeline.backend)
-        if any(journey.finished for journey in journeys):
-            result = journeys[0].result(min(clips.rank, 4), drawn.pipeline.backend)
-        histories = view_ops(journeys[0].history())
+    found, has_callables = [], any(plans.has_graph_break for plans in call.plans)
+    for index, result in enumerate(call.run_clips(_DeferringRunner(call.pipeline.backend))):
+        histories = view_ops(call.plans[index].drawings[0].history)
+        layout = ops.format_after(call.clips[index].formats[0], histories[0]).stated_layout
         views = [
             view
-            for waiting in _clips_in(result, journeys[0].form, drawn.has_barrier)
-            for view in _views(waiting, window, histories[0])
+            for deferred in _clips_in(result, layout, has_callables)
+            for view in _views(deferred, window, histories[0])
         ]
         for number, (spec, pixels) in enumerate(views):
             history = histories[min(number, len(histories) - 1)]
-            found.append(_shot(drawn, index, history, spec, pixels, window, histories[0]))
+            found.append(_shot(call, index, history, spec, pixels, window, histories[0]))
     return found
 
 
-def source_shot(drawn: Drawn, index: int, window: Window) -> Shot:
-    source = drawn.clips[index].sources[0]
-    ((spec, pixels),) = _views(_as_it_is(source), window, ())
-    return _shot(drawn, index, (), spec, pixels, window, ())
+def source_shot(call: Call, index: int, window: Window) -> Shot:
+    ((spec, pixels),) = _views(_unchanged(call.clips[index].sources[0]), window, ())
+    return _shot(call, index, (), spec, pixels, window, ())
 
 
 def _shot(
-    drawn: Drawn,
+    call: Call,
     index: int,
     history: tuple[Op, ...],
     spec: Spec,
@@ -129,31 +128,32 @@ def _shot(
     window: Window,
     picks: Sequence[Op],
 ) -> Shot:
-    source, rank = drawn.clips[index].specs[0], drawn.clips[index].rank
-    route, targets = Geometry.of(source, (*history, *window.shrinking(spec, picks))), []
-    for target in drawn.targets:
+    source, ndim = call.clips[index].sources[0].spec, call.clips[index].ndim
+    geometry, targets = Geometry.of(source, (*history, *window.shrinking(spec, picks))), []
+    for target in call.targets:
         part = target.parts.get(0)
-        if part is None or index not in target.leads:
+        if part is None or index not in target.references:
             continue
         with about(target.path):
-            check_route(part.target, route)
+            check_can_follow(part.target, geometry)
             if part.target._is_spatial or isinstance(part.target, Label):
-                timed, way, _ = part.timed(route, rank)
-                targets.append(timed._follow(way, resample).to("cpu"))
-    path, frames = drawn.unpacked.clips[index].path, window.frames(spec.num_frames, picks)
+                timed, timed_geometry, _ = part.timed(geometry, ndim)
+                targets.append(timed._follow(timed_geometry, resample).to("cpu"))
+    path, frames = call.sample.clips[index].path, window.frames(spec.num_frames, picks)
     return Shot(path, source, history, spec, frames, pixels, targets)
 
 
-def _clips_in(result: Any, form: Form, has_callables: bool) -> list[_Waiting]:
+def _clips_in(result: Any, layout: str | None, has_callables: bool) -> list[_Deferred]:
     found = []
-    for _, value in leaves(result):
-        if isinstance(value, _Waiting):
-            last = value.orders[0]
-            may_be_permuted = has_callables and not last.ops and last.spec.channels > 4
-            moved = _as_clip(execute([last], 4, "auto"), last.form) if may_be_permuted else []
-            found += moved or [value]
-        elif is_pictures(value) and (rank_of(value) or 0) >= 3:
-            found += _as_clip(value, form)
+    for _, value, _ in Tree(result).leaves:
+        if isinstance(value, _Deferred):
+            clips, plans = value.clips, value.plans
+            # A last callable may have permuted the axes, so that frames were read as channels.
+            is_suspect = has_callables and not plans[0] and clips.sources[0].spec.channels > 4
+            as_given = Runner("auto").run(clips._replace(ndim=4), plans) if is_suspect else None
+            found += (is_suspect and _as_clip(as_given, clips.formats[0].stated_layout)) or [value]
+        elif is_pictures(value) and (ndim_of(value) or 0) >= 3:
+            found += _as_clip(value, layout)
     if not found:
         raise InputError(
             f"what its last step gives ({type(result).__name__}) holds no clip to show. Preview "
@@ -162,43 +162,43 @@ def _clips_in(result: Any, form: Form, has_callables: bool) -> list[_Waiting]:
     return found
 
 
-def _as_clip(value: Any, form: Form) -> list[_Waiting]:
+def _as_clip(value: Any, stated_layout: str | None) -> list[_Deferred]:
     """What a last callable gave, in whichever layout makes it a picture."""
-    for layout in (form.stated_layout, "TCHW", "CTHW", "THWC"):
+    for layout in (stated_layout, "TCHW", "CTHW", "THWC"):
         try:
             source = read(value, layout, check_axes=False).sources[0]
         except InputError:  # such as a patch mask
             return []
         if source.spec.channels <= 4:
-            return [_as_it_is(source)]
+            return [_unchanged(source)]
     return []
 
 
 def _views(
-    waiting: _Waiting, window: Window, history: Sequence[Op]
+    deferred: _Deferred, window: Window, history: Sequence[Op]
 ) -> Iterator[tuple[Spec, torch.Tensor]]:
     """The real spec and the small pixels of each view."""
-    first = waiting.orders[0]
-    orders = []
-    for order in waiting.orders:
-        shown = _ending_small(order.ops, order.source.spec, window, history)
-        spec = spec_after(order.source.spec, shown)
-        orders.append(order._replace(ops=shown, spec=spec, form=_CHANNELS_LAST))
-    result = execute(orders, 5, "auto")
+    sources, plans = deferred.clips.sources, deferred.plans
+    shown = [
+        _ending_small(plan, source.spec, window, history)
+        for plan, source in zip(plans, sources, strict=True)
+    ]
+    result = Runner("auto").run(ClipBatch(sources, [TENSOR] * len(sources), 5), shown)
     batches = result if type(result) is tuple else (result,)
-    for view, batch in zip(view_ops(tuple(first.ops)), batches, strict=True):
-        yield spec_after(first.source.spec, view), batch[0].cpu()
+    for view, batch in zip(view_ops(plans[0]), batches, strict=True):
+        yield spec_after(sources[0].spec, view), batch[0].cpu()
 
 
 def _ending_small(
     chain: Sequence[Op], spec: Spec, window: Window, history: Sequence[Op]
 ) -> tuple[Op, ...]:
-    own = tuple(op for op in chain if type(op) not in ops.MASKS)
-    if own and type(last := own[-1]) is ops.Views:
-        spec = spec_after(spec, own[:-1])
+    """The chain less its masks, with the ops that make each view a small picture."""
+    kept = tuple(op for op in chain if not isinstance(op, ops.MaskOp))
+    if kept and type(last := kept[-1]) is ops.Views:
+        spec = spec_after(spec, kept[:-1])
         views = tuple(_ending_small(view, spec, window, history) for view in last.chains)
-        return (*own[:-1], ops.Views(views))
-    return (*own, *window.shrinking(spec_after(spec, own), history), ops.AsLayout("THWC"))
+        return (*kept[:-1], ops.Views(views))
+    return (*kept, *window.shrinking(spec_after(spec, kept), history), ops.AsLayout("THWC"))
 
 
 def frame_numbers(shot: Shot) -> list[int] | None:
@@ -230,21 +230,21 @@ class Subject:
     """A sample to draw for. `cut` is how many frames a pipeline gets of it, if not all."""
 
     def __init__(self, transform: Transform, sample: Any, window: Window, seeds: range) -> None:
-        self.sample = sample
+        self.sample, self._root = sample, transform
         self.pipeline: Pipeline = transform._pipeline()
         self.window, self.cut = window, 0
         self._holders: dict[int, LazySource] = {}
         try:
-            clips = unpack(self.sample, self.pipeline.layout, self.pipeline.keys).clips
+            clips = Sample(self.sample, self.pipeline.layout, self.pipeline.keys).clips
             self.clips = [read(clip.value, self.pipeline.layout) for clip in clips]
         except InputError as error:
             raise ValueError(f"preview: {error}") from None
-        if self.pipeline.mixer and self.clips[0].rank != 5:
+        if self.pipeline.mixer and self.clips[0].ndim != 5:
             raise ValueError(
                 f"preview: {self.pipeline.mixer} mixes the clips of a batch, and got a single one. "
                 "Preview a batch, such as [clip, other_clip], or the steps before the mixing."
             )
-        self.length = max(spec.num_frames for own in self.clips for spec in own.specs)
+        self.length = max(s.spec.num_frames for clips in self.clips for s in clips.sources)
         most = _MOST_READ * window.max_frames
         if self.length > most and self._reads_more(transform, seeds, most):
             self.cut = most if self.pipeline.picks_frames else window.max_frames
@@ -253,26 +253,26 @@ class Subject:
         draws_each_frame = any(isinstance(step, FrameScope) for step in transform._walk())
         if draws_each_frame and not self.pipeline.picks_frames:
             return True
-        return any(
-            _frames_read(drawing, self.window) > most
-            for seed in seeds
-            for drawings in Drawn(self.pipeline, self.sample, seed, None).drawings
-            for drawing in drawings
-        )
+        for seed in seeds:
+            with self.drawn(self._root, seed) as call:
+                drawings = [drawing for plans in call.plans for drawing in plans.drawings]
+            if any(_frames_read(drawing, self.window) > most for drawing in drawings):
+                return True
+        return False
 
     @contextmanager
-    def drawn(self, root: Drawable, seed: int) -> Iterator[Drawn]:
+    def drawn(self, root: Drawable, seed: int) -> Iterator[Call]:
         """Callables that draw from torch's generator get `seed` too, and it is put back after."""
         pipeline = self.pipeline._replace(root=_OnFirstFrames(root, self.cut) if self.cut else root)
         try:
             with (
                 torch.no_grad(),
                 seeded(seed % 2**63, torch.device("cpu")),
-                Drawn(pipeline, self.sample, seed, None) as drawn,
+                Call(pipeline, self.sample) as call,
             ):
                 for index, source in self._holders.items():
-                    drawn.clips[index].sources[0] = source
-                yield drawn
+                    call.clips[index].sources[0] = source
+                yield call.draw(seed)
         except ValueError as error:
             if self.cut:
                 error.args = (
@@ -290,8 +290,8 @@ class Subject:
     def _window_on_source(self, seed: int) -> Window:
         if self.length <= self.window.max_frames:
             return self.window
-        with self.drawn(self.pipeline.root, seed) as drawn:
-            drawing = drawn.drawings[0][0]
+        with self.drawn(self._root, seed) as call:
+            drawing = call.plans[0].drawings[0]
         frames = source_frames(drawing.source.num_frames, view_ops(tuple(drawing.ops))[-1])
         return self.window._replace(preferred=sorted(set(frames[: self.window.max_frames])))
 
@@ -310,7 +310,7 @@ def _frames_read(drawing: Drawing, window: Window) -> int:
     """Callables and statistics of a whole clip need all the frames that reach them."""
     counts = []
     for view in view_ops(tuple(drawing.ops)):
-        shown = () if drawing.barrier else window.shrinking(spec_after(drawing.source, view))
-        picks = takewhile(lambda op: type(op) is PickFrames, picking_early([*view, *shown]))
+        shown = () if drawing.graph_break else window.shrinking(spec_after(drawing.source, view))
+        picks = takewhile(lambda op: type(op) is PickFrames, pick_frames_early([*view, *shown]))
         counts.append(len(set(source_frames(drawing.source.num_frames, list(picks)))))
     return max(counts)

@@ -39,7 +39,7 @@ class Sliders:
         self._preview, self._code, self._message = widgets.HTML(), widgets.HTML(), Message()
         self._show(seed)
 
-        spec = Subject(transform, clip, Window(1, 1), range(0)).clips[0].specs[0]
+        spec = Subject(transform, clip, Window(1, 1), range(0)).clips[0].sources[0].spec
         names, white, self._steps = named_steps(transform), full_level(spec.dtype), []
         for step in self._root.walk():
             white, title = _white_after(step.original, white), _title(step, names)

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from clipaug.transforms.arguments import source_text
-from clipaug.transforms.base import Transform, exported_transform
-from clipaug.transforms.callables import Lambda
+from clipaug.transforms.base import Lambda, Transform, exported_transform
 
 
 class _Scale(NamedTuple):

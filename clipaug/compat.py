@@ -1,0 +1,75 @@
+"""The only place that uses private parts of torch, torchvision and Pillow.
+
+None has a public equivalent that is fast enough. Each is guarded, so that a release which changes
+it costs some speed and breaks no call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+_CHANGED = (AttributeError, ImportError, TypeError)
+
+
+def untraced(function: Any) -> Any:
+    """As `torch.compiler.disable`, which would import the compiler and Triton for every user."""
+    try:
+        frames: Any = torch._C._dynamo.eval_frame
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    except _CHANGED:
+        return torch.compiler.disable(function)
+    function._torchdynamo_disable = True
+    return function
+
+
+def register_collation(kind: type, function: Callable[..., Any]) -> None:
+    """Teach torch's `default_collate` a type. `ca.collate` does not need this."""
+    with suppress(*_CHANGED):
+        from torch.utils.data._utils.collate import default_collate_fn_map
+
+        default_collate_fn_map[kind] = function
+
+
+def shared_bytes(size: int) -> torch.Tensor:
+    """An empty uint8 tensor in shared memory. `share_memory_` would copy it there."""
+    try:
+        return torch.empty(0, dtype=torch.uint8).set_(torch.UntypedStorage._new_shared(size))
+    except _CHANGED:
+        data = torch.empty(size, dtype=torch.uint8)
+        data.share_memory_()
+        return data
+
+
+def stop_workers(iterator: Any) -> None:
+    """Do now what deleting a DataLoader's iterator does. A traceback may put that off for long."""
+    with suppress(*_CHANGED):
+        iterator._shutdown_workers()
+        iterator._task_info.clear()
+
+
+def custom_labels_getter(mixing: Any) -> Any:
+    """The function that a user gave to torchvision's MixUp or CutMix, or None."""
+    getter = getattr(mixing, "_labels_getter", None)
+    return None if getattr(getter, "__module__", "").startswith("torchvision") else getter
+
+
+def copy_rgb(image: Image.Image, left: int, top: int, target: np.ndarray) -> None:
+    """Copy a region of an RGB image to `target`, a contiguous (H, W, 4) array of uint8.
+
+    With Pillow's spare fourth byte this takes one copy, where `np.asarray` takes four.
+    """
+    height, width, _ = target.shape
+    image.load()
+    try:
+        canvas = Image.frombuffer("RGBX", (width, height), target, "raw", "RGBX", 0, 1)
+        # `Image.paste` would first copy a canvas that borrows its memory.
+        canvas.im.paste(image.im, (-left, -top, image.width - left, image.height - top))
+    except _CHANGED:
+        target[..., :3] = np.asarray(image.crop((left, top, left + width, top + height)))

@@ -1,1 +1,0 @@
-"""One call: unpack the input, draw, choose a backend, run the stages, repack."""

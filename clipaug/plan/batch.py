@@ -1,0 +1,211 @@
+"""Drawing for all clips of a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from clipaug.plan.drawing import ROOT_STREAM, Drawing, Pending, are_ops, pushed
+from clipaug.plan.errors import InputError
+from clipaug.plan.markers import BatchDraw, Context, Drawable, PadTogether
+from clipaug.plan.ops import Mix, Op, SpatialOp, ValidArea, all_ops, spec_after
+from clipaug.plan.random import FEWEST_IN_ARRAYS, BatchRng, Rng
+from clipaug.plan.spec import Spec
+
+_GRAPH_BREAK = attrgetter("graph_break")
+
+
+class Keys(NamedTuple):
+    """What a call's random numbers follow from."""
+
+    clips: list[int]
+    batch: Callable[[], int]  # few pipelines ask for it, so it is made on demand
+
+
+class PlanBatch:
+    """The ops of each clip of a batch, as far as they are drawn. One clip is a batch of one."""
+
+    __slots__ = ("drawings",)
+
+    def __init__(self, drawings: list[Drawing]) -> None:
+        self.drawings = drawings
+
+    @classmethod
+    def draw(
+        cls,
+        root: Drawable,
+        specs: Sequence[Spec],
+        keys: Keys,
+        contexts: Sequence[Context] = (),
+        rng: type[Rng] = Rng,
+    ) -> PlanBatch:
+        """Draw `root` for each clip, up to the first graph break that needs pixels."""
+        pending, drawings = (root, root, None, ROOT_STREAM, None), []
+        for index, spec in enumerate(specs):
+            context = contexts[index] if contexts else None
+            drawings.append(Drawing(pending, spec, keys.clips[index], keys.batch, context, rng))
+        # A step may look at its clip's context, so clips that have one share no draw.
+        if len(drawings) > 1 and not contexts and rng is Rng:
+            _draw_in_step(drawings, pending)
+        for drawing in drawings:
+            if drawing.pending:
+                drawing.advance()
+        batch = cls(drawings)
+        if drawings[0].graph_break or drawings[-1].graph_break:
+            batch.pad_together()
+        return batch
+
+    @classmethod
+    def of(cls, specs: Sequence[Spec], plans: Iterable[Sequence[Op]]) -> PlanBatch:
+        """From ops that were drawn earlier. It checks that they suit these clips."""
+        drawings = [Drawing(None, spec, 0, int) for spec in specs]
+        for drawing, ops in zip(drawings, plans, strict=False):
+            drawing.ops, drawing.spec = list(ops), spec_after(drawing.source, ops)
+        return cls(drawings)
+
+    @property
+    def has_graph_break(self) -> bool:
+        return any(map(_GRAPH_BREAK, self.drawings))
+
+    def pad_together(self) -> None:
+        """Draw past each `PadBatch` at which all clips are waiting."""
+        drawings = self.drawings
+        while {type(drawing.graph_break) for drawing in drawings} - {type(None)} == {PadTogether}:
+            if not all(drawing.graph_break for drawing in drawings):
+                raise InputError(
+                    "PadBatch was drawn for only some clips. Draw it with ca.PerBatch."
+                )
+            sizes = [drawing.spec.size for drawing in drawings]
+            largest = [max(sides) for sides in zip(*sizes, strict=True)]
+            for drawing in drawings:
+                assert isinstance(drawing.graph_break, PadTogether)
+                _pad(drawing, drawing.graph_break, largest)
+
+    def why_unlike(self, index: int) -> str:
+        """Advice for a batch whose clip `index` does not end like clip 0."""
+        first, other = self.drawings[0], self.drawings[index]
+        if first.spec.num_frames != other.spec.num_frames:
+            return "Pass clips of one length, or bring them to one with RandomTemporalCrop."
+        paths = _specs_by_step(first), _specs_by_step(other)
+        agreed = {(stream, spec) for stream, _, spec in paths[0]}
+        agreed &= {(stream, spec) for stream, _, spec in paths[1]}
+        if not agreed and first.source.size == other.source.size:
+            return "Pass clips of one dtype and channel count, or convert them with ToDtype or RGB."
+        if not agreed:
+            return (
+                "They came in different, and no step makes them alike. End the pipeline with a "
+                "fixed size, such as Resize((height, width)) or CenterCrop, or with ca.PadBatch."
+            )
+        taken_by_both = {step[0] for step in paths[0]} & {step[0] for step in paths[1]}
+        suspects = []
+        for path in paths:
+            last = max(at for at, (stream, _, spec) in enumerate(path) if (stream, spec) in agreed)
+            changes = [step for step in path[last:] if step[2] != path[last][2]]
+            if changes:
+                stream, name, _ = changes[0]
+                suspects.append((stream in taken_by_both, name))
+        if not suspects:
+            return "Bring them to one size before they are mixed."
+        # A step that only one of the clips took is likelier than one that both took.
+        return (
+            f"{min(suspects)[1]} drew differently for them. Draw once for the batch with "
+            "ca.PerBatch(...) around it, or follow it with ca.PadBatch or a step to a fixed size."
+        )
+
+
+def _draw_in_step(drawings: list[Drawing], pending: Pending | None) -> None:
+    """Take clips that have the same pending steps through them, one step at a time.
+
+    A step is drawn once for all clips that reach it with the same spec, if it is not random or can
+    draw in arrays. Any other step is drawn for each clip by itself. What is left at the end is
+    each drawing's `pending`.
+    """
+    while pending and drawings:
+        step, _, _, stream, rest = pending
+        if isinstance(step, Drawable) and (steps := step._sequence()) is not None:
+            pending = pushed(steps, step, None, stream, rest)
+            continue
+        # A user's `draw` may use a global generator, and so depend on the order of clips and steps.
+        if isinstance(step, Drawable) and step._has_users_draw():
+            break
+        stopped = set()
+        for group in _grouped_by_spec(drawings):
+            if not _draw_group(step, stream, group):
+                for drawing in group:
+                    drawing.pending = pending
+                    drawing.advance(until=rest)
+                    if drawing.graph_break or drawing.pending is not rest:  # views take the rest
+                        stopped.add(drawing)
+        if stopped:
+            drawings = [drawing for drawing in drawings if drawing not in stopped]
+        pending = rest
+    for drawing in drawings:
+        drawing.pending = pending
+
+
+def _grouped_by_spec(drawings: list[Drawing]) -> Iterable[list[Drawing]]:
+    groups: dict[int, list[Drawing]] = {}
+    if len({id(drawing.spec) for drawing in drawings}) == 1:  # equal specs are mostly one object
+        return (drawings,)
+    for drawing in drawings:
+        groups.setdefault(id(drawing.spec), []).append(drawing)
+    return groups.values()
+
+
+def _draw_group(step: object, stream: int, group: list[Drawing]) -> bool:
+    """Draw a step for clips of one spec at once. Gives False if that cannot be done."""
+    if not isinstance(step, Drawable) or len(group) == 1:
+        return False
+    spec, drawn = group[0].spec, None
+    try:
+        if not step._is_random:
+            result = step.draw(Rng(0), spec)
+            ops = result if type(result) in (list, tuple) else () if result is None else (result,)
+            drawn = BatchDraw([ops] * len(group), spec_after(spec, ops)) if are_ops(ops) else None
+        # A subclass may draw otherwise, so `_draw_batch` is not inherited.
+        elif len(group) >= FEWEST_IN_ARRAYS and "_draw_batch" in vars(type(step)):
+            keys = np.array([drawing.key for drawing in group], np.uint64)
+            drawn = step._draw_batch(BatchRng(keys ^ np.uint64(stream)), spec)
+    except InputError as error:
+        error.add_context(type(step).__name__)
+        raise
+    if drawn is None:
+        return False
+    author = step, stream
+    for drawing, ops in zip(group, drawn.ops, strict=True):
+        if ops:
+            drawing.extend(ops, author, drawn.spec)
+    return True
+
+
+def _pad(drawing: Drawing, step: PadTogether, largest: Sequence[int]) -> None:
+    height, width = (-(-side // step.multiple) * step.multiple for side in largest)
+    size = drawing.spec.size
+    ops: list[Op] = []
+    if size != (height, width):
+        ops.append(step.border.replace(right=width - size[1], bottom=height - size[0]))
+    if step.gives_mask:
+        ops.append(ValidArea((height, width), size))
+    later = len(drawing.ops) + len(ops)
+    drawing.resume_with(ops)
+    if step.gives_mask and any(
+        isinstance(op, SpatialOp | Mix) for op in all_ops(drawing.ops[later:])
+    ):
+        raise InputError(
+            "a step after PadBatch moves or mixes pixels, which its mask would not follow. Put "
+            "PadBatch after it, or pass mask=False."
+        )
+
+
+def _specs_by_step(drawing: Drawing) -> list[tuple[int, str, Spec]]:
+    """(stream id, transform, the spec after it) for each step, starting with the source."""
+    path = [(0, "", drawing.source)]
+    for op, (author, stream) in zip(drawing.ops, drawing.authors, strict=False):
+        spec = op.after(path[-1][2])
+        if path[-1][0] == stream:
+            path.pop()
+        path.append((stream, type(author).__name__, spec))
+    return path

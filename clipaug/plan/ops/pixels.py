@@ -1,0 +1,366 @@
+"""Ops that change the values of pixels: each by itself, or by its neighbours."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+
+from clipaug.plan import program
+from clipaug.plan.axis import Filter, new
+from clipaug.plan.errors import InputError, WrongChannels
+from clipaug.plan.ops.base import Op, PixelOp, check_grey_or_rgb, check_levels, check_per_channel
+from clipaug.plan.program import Instruction, Opcode, Statistic
+from clipaug.plan.spec import ClipFormat, Spec, dtype_name, full_level, with_channels, with_dtype
+from clipaug.plan.stage import Kernel, StageBuilder
+
+Box = tuple[int, int, int, int]  # top, left, height, width
+
+_OPCODES = {
+    "contrast": Opcode.CONTRAST, "saturation": Opcode.GREY, "hue": Opcode.HUE, "gamma": Opcode.POWER
+}  # fmt: skip
+_KEEP_LEVELS = frozenset(("pick", "invert"))  # these colour steps make no fractions
+_MEAN = Statistic.MEAN
+_TO_GREY = (Instruction(Opcode.GREY, 3, (0.0,)), Instruction(Opcode.PICK, 1, (0,)))
+# Past this many sigmas a Gaussian's weights vanish beside the middle one in float32.
+_GAUSSIAN_REACH = 5.8
+
+
+class PointwiseOp(PixelOp, family=True):
+    """Becomes instructions of a stage's program, so it costs no pass of its own."""
+
+    torch_only = False
+
+
+class FilterOp(PixelOp, family=True):
+    """Reads a pixel's neighbours within its frame, so it is a stage's kernel."""
+
+    reads_whole_clip = depends_on_frame = False
+
+
+class Cast(PointwiseOp):
+    dtype: torch.dtype
+    scale: bool
+
+    assumes_unit_range = reads_whole_clip = depends_on_frame = False
+
+    def after(self, spec: Spec) -> Spec:
+        return with_dtype(spec, self.dtype)
+
+    def lower(self, stage: StageBuilder) -> None:
+        if self.dtype is not stage.dtype:
+            stage.before_cast(self.dtype)
+            stage.program += program.casting(stage.dtype, self.dtype, self.scale, stage.channels)
+            stage.dtype = self.dtype
+
+    def format_after(self, format: ClipFormat) -> ClipFormat:
+        return format.as_tensor()
+
+
+class Normalize(PointwiseOp):
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    assumes_unit_range = reads_whole_clip = depends_on_frame = False
+
+    def after(self, spec: Spec) -> Spec:
+        if not spec.dtype.is_floating_point:
+            raise InputError(
+                f"needs a float clip, got {dtype_name(spec.dtype)}. "
+                "Put ToDtype(torch.float32, scale=True) before it."
+            )
+        check_per_channel("mean", self.mean, spec)
+        check_per_channel("std", self.std, spec)
+        return spec
+
+    def lower(self, stage: StageBuilder) -> None:
+        stage.before_arithmetic()
+        stage.program += program.normalizing(self.mean, self.std, stage.dtype, stage.channels)
+
+
+class Colours(PointwiseOp):
+    """A run of colour steps, computed in float with their clamps and rounded once.
+
+    A step is ("brightness", factor), ("contrast", factor, whole_clip), ("saturation", factor),
+    ("hue", turns), ("gamma", gamma, gain), ("invert",), ("grey",), or ("pick", channels), which
+    keeps the channels with those indices.
+    """
+
+    steps: tuple[tuple[Any, ...], ...]
+
+    depends_on_frame = False
+
+    @property
+    def assumes_unit_range(self) -> bool:
+        return any(step[0] not in ("pick", "grey") for step in self.steps)
+
+    @property
+    def reads_whole_clip(self) -> bool:
+        return any(step[0] == "contrast" and step[2] for step in self.steps)
+
+    def after(self, spec: Spec) -> Spec:
+        channels = spec.channels
+        for step in self.steps:
+            if step[0] == "pick":
+                if max(step[1]) >= channels:
+                    raise WrongChannels(f"a clip of {channels} channels lacks {step[1]}.", (3,))
+                channels = len(step[1])
+            elif channels != 3 and step[0] not in ("gamma", "invert"):
+                check_grey_or_rgb(channels)
+        return spec if channels == spec.channels else with_channels(spec, channels)
+
+    def lower(self, stage: StageBuilder) -> None:
+        names = {step[0] for step in self.steps}
+        if "contrast" in names:
+            stage.before_statistics()
+        stage.before_arithmetic()
+        top = full_level(stage.dtype)
+        for step in self.steps:
+            name, channels = step[0], stage.channels
+            if name == "pick":
+                stage.channels = len(step[1])
+                stage.add(Opcode.PICK, *step[1])
+            elif name == "invert":
+                stage.add(Opcode.INVERT, top)
+            elif channels == 1 and name in ("grey", "saturation", "hue"):
+                continue
+            elif name == "grey":
+                stage.add(Opcode.GREY, 0.0)
+            else:
+                adjusting = self._adjusting(stage, step, top)  # which may add a reduction first
+                stage.program += adjusting, program.clamping(top, channels)
+        stage.round(names <= _KEEP_LEVELS)
+
+    @staticmethod
+    def _adjusting(stage: StageBuilder, step: tuple[Any, ...], top: int) -> Instruction:
+        name, operands, channels = step[0], step[1:], stage.channels
+        if name == "brightness":
+            return program.scaling(operands[0], channels)
+        if name == "contrast":
+            slot = stage.reduce(_MEAN, bool(operands[1]), _TO_GREY if channels == 3 else ())
+            operands = slot, operands[0]
+        elif name == "gamma":
+            operands += (top,)
+        return new(Instruction, (_OPCODES[name], channels, operands))
+
+
+class Solarize(PointwiseOp):
+    """Invert values from `threshold` up."""
+
+    threshold: float
+
+    assumes_unit_range = True
+    reads_whole_clip = depends_on_frame = False
+
+    def after(self, spec: Spec) -> Spec:
+        return spec
+
+    def lower(self, stage: StageBuilder) -> None:
+        stage.before_arithmetic()
+        stage.add(Opcode.SOLARIZE, self.threshold, full_level(stage.dtype))
+        stage.round(is_whole=True)
+
+
+class Lift(PointwiseOp):
+    """Add `amount` to values under `threshold`."""
+
+    threshold: float
+    amount: float
+
+    assumes_unit_range = True
+    reads_whole_clip = depends_on_frame = False
+
+    def after(self, spec: Spec) -> Spec:
+        return spec
+
+    def lower(self, stage: StageBuilder) -> None:
+        stage.before_arithmetic()
+        stage.add(Opcode.LIFT, self.threshold, self.amount, full_level(stage.dtype))
+        stage.round()
+
+
+class Posterize(PointwiseOp):
+    bits: int
+
+    assumes_unit_range = True
+    reads_whole_clip = depends_on_frame = False
+
+    def after(self, spec: Spec) -> Spec:
+        return spec
+
+    def lower(self, stage: StageBuilder) -> None:
+        stage.before_arithmetic()
+        span = 1 if stage.dtype.is_floating_point else full_level(stage.dtype) + 1
+        stage.add(Opcode.POSTERIZE, span / 2**self.bits, 2**self.bits - 1)
+
+
+class _ByStatistics(PointwiseOp, family=True):
+    whole_clip: bool
+
+    assumes_unit_range, depends_on_frame = True, False
+
+    @property
+    def reads_whole_clip(self) -> bool:
+        return self.whole_clip
+
+    def after(self, spec: Spec) -> Spec:
+        check_grey_or_rgb(spec.channels)
+        return spec
+
+
+class Autocontrast(_ByStatistics):
+    whole_clip: bool
+
+    def lower(self, stage: StageBuilder) -> None:
+        stage.before_statistics()
+        stage.add(Opcode.STRETCH, stage.reduce(Statistic.RANGE, self.whole_clip))
+        stage.add(Opcode.CLAMP, full_level(stage.dtype))
+        stage.round()
+
+
+class Equalize(_ByStatistics):
+    """On 256 levels, whatever the dtype, as in torchvision."""
+
+    whole_clip: bool
+
+    def lower(self, stage: StageBuilder) -> None:
+        stage.before_statistics()
+        stage.program += program.casting(stage.dtype, torch.uint8, True, stage.channels)
+        stage.add(Opcode.TABLE, stage.reduce(Statistic.HISTOGRAM, self.whole_clip))
+        stage.program += program.casting(torch.uint8, stage.dtype, True, stage.channels)
+
+
+class Erase(PointwiseOp):
+    box: Box
+    values: tuple[float, ...]
+
+    assumes_unit_range = reads_whole_clip = depends_on_frame = False
+
+    def after(self, spec: Spec) -> Spec:
+        check_levels("value", self.values, spec)
+        return spec
+
+    def lower(self, stage: StageBuilder) -> None:
+        stage.before_positions()
+        values = program.levels(self.values, stage.dtype, stage.channels)
+        stage.add(Opcode.ERASE, *stage.box(*self.box), *values)
+        stage.round(is_whole=True)
+
+
+class Noise(PointwiseOp):
+    """Gaussian noise, in shares of the dtype's range. It is added, or replaces what is in `box`.
+
+    Each value is a hash of `key`, its frame's number counted from `frame`, channel and position.
+    """
+
+    mean: float
+    sigma: float
+    clamps: bool
+    key: int
+    box: Box | None = None
+    frame: int = 0
+
+    reads_whole_clip, depends_on_frame = False, True
+
+    @property
+    def assumes_unit_range(self) -> bool:
+        return self.clamps
+
+    def after(self, spec: Spec) -> Spec:
+        return spec
+
+    def lower(self, stage: StageBuilder) -> None:
+        stage.before_positions()
+        top, y, x = full_level(stage.dtype), stage.y, stage.x
+        box = stage.box(*(self.box or (0, 0, *stage.size)))
+        position = y.start, y.step, x.start, x.step, self.key, self.frame
+        amounts = self.mean * top, self.sigma * top
+        stage.add(Opcode.NOISE, *box, *position, self.box is None, *amounts)
+        if self.clamps:
+            stage.add(Opcode.CLAMP, top)
+        stage.round()
+
+    def from_frame(self, frame: int) -> Op:
+        return self.replace(frame=self.frame + frame)
+
+
+def gaussian(taps: int, sigma: float) -> list[float]:
+    radius = min(taps // 2, int(_GAUSSIAN_REACH * sigma))
+    side = [math.exp(-0.5 * (at / sigma) ** 2) for at in range(1, radius + 1)]
+    weights = [*side[::-1], 1.0, *side]
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
+class Blur(FilterOp):
+    """A Gaussian, with a reflected border. Both pairs are (x, y)."""
+
+    taps: tuple[int, int]
+    sigma: tuple[float, float]
+
+    torch_only = assumes_unit_range = False
+
+    def after(self, spec: Spec) -> Spec:
+        return spec
+
+    def lower(self, stage: StageBuilder) -> None:
+        (x_taps, y_taps), (x_sigma, y_sigma) = self.taps, self.sigma
+        across = gaussian(x_taps, x_sigma)
+        down = across if (y_taps, y_sigma) == (x_taps, x_sigma) else gaussian(y_taps, y_sigma)
+        if len(across) > 1 or len(down) > 1:
+            radii = len(down) // 2, len(across) // 2
+            stage.start_kernel(Kernel.CONVOLVE, Filter.NONE, stage.size, *radii, *down, *across)
+
+
+class Sharpen(FilterOp):
+    factor: float
+
+    torch_only, assumes_unit_range = False, True
+
+    def after(self, spec: Spec) -> Spec:
+        check_grey_or_rgb(spec.channels)
+        return spec
+
+    def lower(self, stage: StageBuilder) -> None:
+        if min(stage.size) > 2:
+            stage.start_kernel(Kernel.SHARPEN, Filter.NONE, stage.size, self.factor)
+            if stage.dtype.is_floating_point:  # rounding has clamped an integer
+                stage.add(Opcode.CLAMP, 1)
+
+
+class Jpeg(FilterOp):
+    quality: int
+
+    torch_only, assumes_unit_range = True, False
+
+    def after(self, spec: Spec) -> Spec:
+        if spec.dtype is not torch.uint8:
+            raise InputError(
+                f"needs a uint8 clip, got {dtype_name(spec.dtype)}. Put it before ToDtype."
+            )
+        check_grey_or_rgb(spec.channels)
+        return spec
+
+    def lower(self, stage: StageBuilder) -> None:
+        stage.start_kernel(Kernel.JPEG, Filter.NONE, stage.size, self.quality)
+
+
+def box_edges(box: Box) -> tuple[int, int, int, int]:
+    top, left, height, width = box
+    return top, top + height, left, left + width
+
+
+class Occlude(FilterOp):
+    """Fills boxes with the mean colour that their frame had."""
+
+    boxes: tuple[Box, ...]
+
+    torch_only, assumes_unit_range = True, False
+
+    def after(self, spec: Spec) -> Spec:
+        return spec
+
+    def lower(self, stage: StageBuilder) -> None:
+        edges = [edge for box in self.boxes for edge in box_edges(box)]
+        stage.start_kernel(Kernel.OCCLUDE, Filter.NONE, stage.size, *edges)

@@ -1,0 +1,199 @@
+"""Taking clips past the callables in their pipeline, which need real pixels.
+
+Each round runs the ops drawn so far, calls the function, and draws on from what it has returned.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from clipaug.backends.sources import ClipBatch, DenseSource, FrameSource, Source
+from clipaug.compiler.schedule import MakeMask
+from clipaug.plan.batch import PlanBatch
+from clipaug.plan.drawing import PADS_PARTS, Drawing, NestedBreak
+from clipaug.plan.errors import InputError, NotAClip
+from clipaug.plan.markers import Callback, PadTogether
+from clipaug.plan.ops import (
+    EachFrame,
+    MaskOp,
+    Mix,
+    Op,
+    Views,
+    format_after,
+    joined_spec,
+    spec_after,
+)
+from clipaug.plan.spec import TENSOR, ClipFormat, Spec, with_length
+from clipaug.runtime.clips import check_time_axis, read, with_remainder
+from clipaug.runtime.executor import Runner, make_mask
+
+
+def run_with_graph_breaks(clips: ClipBatch, plans: PlanBatch, runner: Runner) -> Any:
+    """The result of a batch whose drawing has stopped at a graph break."""
+    states = [
+        _ClipState(source, format, drawing, runner)
+        for source, format, drawing in zip(
+            clips.sources, clips.formats, plans.drawings, strict=True
+        )
+    ]
+    clip_ndim = min(clips.ndim, 4)
+    while plans.has_graph_break:
+        for state in states:
+            state.advance(clip_ndim, in_batch=clips.ndim == 5)
+        if any(isinstance(state.drawing.graph_break, Callback | NestedBreak) for state in states):
+            _run_mixing(states, runner)
+        plans.pad_together()
+    if not any(state.finished for state in states):
+        return runner.finish(_batch_of(states, clips.ndim), [state.last_ops() for state in states])
+    return runner.collate([state.result(clip_ndim) for state in states], clips.ndim)
+
+
+def _batch_of(states: Sequence[_ClipState], ndim: int) -> ClipBatch:
+    return ClipBatch([state.source for state in states], [state.format for state in states], ndim)
+
+
+def _run_mixing(states: Sequence[_ClipState], runner: Runner) -> None:
+    """Run the whole batch to the end of its next `Mix`, so that each clip can go on by itself."""
+    kinds = [[type(op) for op in state.drawing.ops] for state in states]
+    if not all(Mix in clip_kinds for clip_kinds in kinds):
+        raise InputError("only some clips of the batch are mixed. Draw that with ca.PerBatch.")
+    clips = _batch_of(states, 5)
+    heads = [state.take(k.index(Mix) + 1) for state, k in zip(states, kinds, strict=True)]
+    for state, source in zip(states, runner.materialise(clips, heads), strict=True):
+        state.source = source
+
+
+class _Finished(NamedTuple):
+    """A result that is complete already: several views, or a last callable's that is no clip."""
+
+    value: Any
+
+
+class _ClipState:
+    """A clip on its way through a pipeline. Its drawing's ops are still to be run on `source`."""
+
+    def __init__(
+        self, source: Source, format: ClipFormat, drawing: Drawing, runner: Runner
+    ) -> None:
+        self.source, self.format, self.drawing, self.runner = source, format, drawing, runner
+        self.finished: _Finished | None = None
+
+    def last_ops(self) -> Sequence[Op]:
+        """What is left to do. Masks that were drawn earlier come out with the end result."""
+        return with_remainder(self.source, [*self._masks(), *self.drawing.ops])
+
+    def _masks(self) -> list[MaskOp]:
+        return [op for op in self.drawing.done if isinstance(op, MaskOp)]
+
+    def take(self, count: int) -> Sequence[Op]:
+        """The next `count` ops to run on `source`, less masks. They then count as done."""
+        taken, self.drawing.ops = self.drawing.ops[:count], self.drawing.ops[count:]
+        self.drawing.done += tuple(taken)
+        self.format = format_after(self.format, taken)
+        return with_remainder(self.source, [op for op in taken if not isinstance(op, MaskOp)])
+
+    def advance(self, ndim: int, in_batch: bool = False) -> None:
+        """Go past its callables. In a batch, wait at one that follows mixing, and at `PadBatch`."""
+        drawing = self.drawing
+        while (stop := drawing.graph_break) and not self.finished:
+            if isinstance(stop, PadTogether) or (in_batch and Mix in map(type, drawing.ops)):
+                return
+            clip, ops = _batch_of([self], ndim), self.take(len(drawing.ops))
+            if isinstance(stop, Callback):
+                self._call(clip, ops, stop)
+            elif stop.of_views:
+                self._finish(self._call_views(clip, ops, stop))
+            else:
+                self._call_frames(clip, ops, stop)
+            if not self.finished:
+                drawing.resume(self.source.spec)
+
+    def result(self, ndim: int) -> Any:
+        self.advance(ndim)
+        if self.drawing.graph_break:
+            raise InputError(PADS_PARTS)
+        if self.finished:
+            return self.finished.value
+        return self.runner.finish(_batch_of([self], ndim), [self.last_ops()])
+
+    def _finish(self, value: Any) -> None:
+        device = self.source.device
+        if masks := [make_mask(MakeMask([op], device, 4, self.format)) for op in self._masks()]:
+            value = (*value, *masks) if type(value) is tuple else (value, *masks)
+        self.finished, self.drawing.graph_break = _Finished(value), None
+
+    def _call(self, clip: ClipBatch, ops: Sequence[Op], callback: Callback) -> None:
+        _check_moves_nothing(callback, self.drawing)
+        run = self.runner.run_to_tensor if callback.needs_tensor else self.runner.run
+        spec, format = spec_after(self.source.spec, ops), self.format
+        value = callback.function(run(clip, [ops]))
+        ndim, has_more = 4 if spec.num_frames > 1 else clip.ndim, bool(self.drawing.pending)
+        layout = (TENSOR if callback.needs_tensor else format).stated_layout
+        try:
+            returned = read(value, layout, check_axes=has_more)
+            if returned.ndim != ndim:
+                raise NotAClip(f"it was given rank {ndim} and returned rank {returned.ndim}.")
+            source = returned.sources[0]
+            if has_more and ndim == 4 and source.spec.channels != spec.channels:
+                check_time_axis(source.spec, returned.formats[0])
+        except InputError as problem:
+            if not has_more:
+                return self._finish(value)
+            raise InputError(
+                f"{callback.name} must return a clip for the steps after it, with its axes in the "
+                f"pipeline's layout (ToLayout and ToImage convert at no cost): {problem}"
+            ) from None
+        self.source, self.format = source, returned.formats[0]
+        _note_change(callback, self.drawing, spec, source.spec)
+        if callback.needs_tensor:
+            self.format = format if source.spec.dtype is spec.dtype else format.as_tensor()
+
+    def _call_views(self, clip: ClipBatch, ops: Sequence[Op], stop: NestedBreak) -> Any:
+        source = self.runner.materialise(clip, [ops])[0] if ops else self.source
+        values: list[Any] = []
+        for drawing in stop.drawings:
+            value = _ClipState(source, self.format, drawing, self.runner).result(clip.ndim)
+            values += value if type(value) is tuple else [value]
+        self.drawing.done += (Views(tuple(drawing.history for drawing in stop.drawings)),)
+        return tuple(values)
+
+    def _call_frames(self, clip: ClipBatch, ops: Sequence[Op], stop: NestedBreak) -> None:
+        pixels = self.runner.run_to_tensor(clip._replace(ndim=4), [ops])
+        spec, frames = with_length(spec_after(self.source.spec, ops), 1), []
+        for frame, drawing in zip(pixels.split(1), stop.drawings, strict=True):
+            state = _ClipState(DenseSource(frame, spec), self.format, drawing, self.runner)
+            state.advance(3)
+            if drawing.graph_break:
+                raise InputError(PADS_PARTS)
+            if state.finished:
+                raise InputError(
+                    f"{stop.name} must return an image for each frame, got "
+                    f"{type(state.finished.value).__name__}."
+                )
+            frames.append(state)
+        self.drawing.done += (EachFrame(tuple(drawing.history for drawing in stop.drawings)),)
+        spec = joined_spec([drawing.spec for drawing in stop.drawings])
+        images = [self.runner.run_to_tensor(_batch_of([f], 3), [f.last_ops()]) for f in frames]
+        self.source = FrameSource(images, spec)
+        self.format = format_after(frames[0].format, frames[0].last_ops())
+
+
+def _check_moves_nothing(callback: Callback, drawing: Drawing) -> None:
+    if drawing.context and drawing.context.spatial and not callback.pixels_only:
+        raise InputError(
+            f"{callback.name} might move pixels, and {drawing.context.spatial} would not follow. "
+            "If it moves nothing, say so with ca.Lambda(..., pixels_only=True)."
+        )
+
+
+def _note_change(callback: Callback, drawing: Drawing, before: Spec, after: Spec) -> None:
+    if not (context := drawing.context):
+        return
+    if before.num_frames != after.num_frames or (context.spatial and before.size != after.size):
+        if context.targets:
+            raise InputError(
+                f"{callback.name} made a clip of {before} into {after}, which the sample's targets "
+                "cannot follow. Use clipaug's own transforms for that."
+            )
+        drawing.context = context._replace(timestamps=None)
