@@ -12,7 +12,8 @@ from benchmarks.measuring import print_table
 from benchmarks.workloads import Workload, textured_clip
 from clipaug.backends.table import stage_bytes
 from clipaug.backends.triton.launches import KernelLaunch, PackedLaunch
-from clipaug.plan.stage import Kernel, Stage, with_window
+from clipaug.plan.stage import Kernel, Stage
+from clipaug.plan.template import with_window
 from emulator import H100, Emulator
 from emulator.ptx import WARP
 
@@ -40,10 +41,10 @@ def _bytes_moved(launch: KernelLaunch, packed: PackedLaunch) -> int:
     if not launch.targets:  # it only finishes statistics
         return 0
     total = 0
-    for (_, stage, (frames, *_), _), index in zip(launch.rows, launch.jobs, strict=True):
-        job = packed.launch.jobs[index]
-        if job.window and not stage.x.length:  # the row is shared, and gets its window later
-            stage = with_window(job.shared._replace(stages=[stage]), job.window).stages[0]
+    for (_, stage, (frames, *_), *_), index in zip(launch.rows, launch.jobs, strict=True):
+        window = packed.launch.jobs[index].group.window
+        if window and not stage.x.length:  # the row is shared, and gets its window later
+            stage = with_window(stage, window)
         total += _bytes_read(stage, frames)
         if stage.kernel is not Kernel.REDUCE:
             total += stage_bytes(stage, frames)

@@ -8,7 +8,11 @@ import torch
 
 import clipaug as ca
 from clipaug import compiler
+from clipaug.plan import fusion
+from clipaug.plan.ops import NestedOp, PickFrames, specs_along
 from clipaug.plan.spec import DTYPES
+from clipaug.plan.stage import StageBuilder
+from clipaug.plan.template import Recurring
 from tests.support.catalogue import EXAMPLES, clip_for, sample_for
 from tests.support.clips import MEAN, STD, noise, restrided
 
@@ -17,14 +21,15 @@ from tests.support.clips import MEAN, STD, noise, restrided
 def builds(monkeypatch):
     """The schedules that were built, and not found in the cache."""
     built, build = [], compiler.build_schedule
-    monkeypatch.setattr(compiler, "_cached", {})
+    monkeypatch.setattr(compiler, "_schedules", Recurring(100))
     monkeypatch.setattr(compiler, "build_schedule", lambda *given: built.append(1) or build(*given))
     return built
 
 
 def assert_as_if_uncached(transform, clip, seed):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(compiler, "_cached", {})
+        patch.setattr(compiler, "_schedules", Recurring(100))
+        patch.setattr(fusion, "_templates", Recurring(100))
         wanted = transform(clip, seed=seed)
     torch.testing.assert_close(transform(clip, seed=seed), wanted, rtol=0, atol=0)
 
@@ -60,7 +65,7 @@ def test_resized_crops_of_any_size_share_a_schedule(interpolation, builds):
     assert (6, 6) in sizes  # which is not resized at all
     for seed in range(100):
         aug({"video": clip, "label": seed}, seed=seed)
-    assert len(builds) <= 2 + sizes.count((6, 6))
+    assert len(builds) <= 2 * 2 + sizes.count((6, 6))  # a flip or none, each kept the second time
     for seed in range(100):
         assert_as_if_uncached(aug, clip, seed)
 
@@ -116,10 +121,10 @@ def test_errors_warnings_gradients_and_overrides_are_not_passed_by(monkeypatch):
 
 
 def test_what_is_kept_is_bounded(monkeypatch, builds):
-    monkeypatch.setattr(compiler, "_MOST_CACHED", 10)
-    for side in list(range(1, 40)) * 3:
+    monkeypatch.setattr(compiler, "_schedules", Recurring(10))
+    for side in sorted([*range(1, 40)] * 3):
         ca.Pad(side)(noise(1, 1, 2, side))
-    assert 0 < len(compiler._cached) <= 10
+    assert 0 < len(compiler._schedules.kept) <= 10
 
 
 class Counted(ca.RandomResizedCrop):
@@ -184,6 +189,48 @@ def test_clips_that_share_their_stages_keep_their_own_windows_and_statistics(run
     batch = noise(12, 2, 3, 20, 44)
     wanted = torch.stack([runner(steps, clip, seed=seed) for seed, clip in enumerate(batch)])
     assert torch.equal(runner(steps, batch, seeds=range(12)), wanted)
+
+
+_WITH_AMOUNTS = [
+    [ca.ColorJitter(0.4, 0.4, 0.4, 0.5), ca.RandomGrayscale(), ca.RandomGamma(gain=0.9, p=1)],
+    [ca.RandomResizedCrop(9), ca.ColorJitter(contrast=0.9), ca.GaussianBlur((9, 5)), ca.ToTensor()],
+    [ca.Grayscale(), ca.ColorJitter(0.4, saturation=0.4, hue=0.1), ca.GaussianBlur(31, (5, 5.1))],
+    [ca.GaussianBlur(5, (1.1, 1.2)), ca.PerFrame(ca.ColorJitter(0.5)), ca.CenterCrop(5)],
+    [ca.ColorJitter(0.5), ca.RandomTemporalCrop(1), ca.PerFrame(ca.ColorJitter(hue=0.5))],
+]
+
+
+@pytest.mark.parametrize("steps", _WITH_AMOUNTS)
+def test_clips_that_share_their_stages_keep_their_own_amounts(runner, steps):
+    batch, seeds = noise(12, 2, 3, 12, 20), range(12)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Recurring, "admits", lambda self, key: False)
+        patch.setattr(fusion, "_templates", Recurring(100))
+        patch.setattr(compiler, "_schedules", Recurring(100))
+        wanted = torch.stack([runner(steps, batch[seed], seed=seed) for seed in seeds])
+    for _ in range(2):
+        assert torch.equal(runner(steps, batch, seeds=seeds), wanted)
+    for seed in [*range(4)] * 2:
+        assert torch.equal(runner(steps, batch[seed], seed=seed), wanted[seed])
+
+
+def test_clips_of_any_size_and_memory_share_a_resize(runner):
+    steps = [ca.Resize((7, 9)), ca.RandomHorizontalFlip(), ca.ToTensor()]
+    sizes = [(7, 9), (3, 2), (8, 4), (20, 22), (21, 24), (12, 40), (9, 160)] * 2
+    clips = [restrided(random.Random(n), noise(2, 3, *size)) for n, size in enumerate(sizes)]
+    wanted = [runner(steps, clip.contiguous(), seed=seed) for seed, clip in enumerate(clips)]
+    assert torch.equal(runner(steps, clips, seeds=range(len(clips))), torch.stack(wanted))
+
+
+@pytest.mark.parametrize("transform", [t for t in EXAMPLES if not isinstance(t, _ALONE)], ids=repr)
+def test_ops_of_one_structure_have_the_same_stages(transform):
+    clip, found = clip_for(transform), {}
+    for plan in transform.sample(sample_for(transform, clip.expand(60, *clip.shape)), seed=0):
+        for spec, op in zip(specs_along(plan.source, plan._ops), plan._ops, strict=False):
+            if not isinstance(op, NestedOp | PickFrames):
+                op.lower(builder := StageBuilder(spec.channels, *spec.size, spec.dtype))
+                builder.close()
+                assert found.setdefault((spec, op.structure), builder.stages) == builder.stages
 
 
 class Returning(ca.Transform):

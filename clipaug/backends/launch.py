@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -11,27 +12,30 @@ from PIL import Image
 
 from clipaug.backends.sources import Source
 from clipaug.plan.spec import Spec
-from clipaug.plan.stage import FrameGroup, Region, Stage, Window, with_window
+from clipaug.plan.stage import Region, Stage
+from clipaug.plan.template import FrameGroup
+
+_TEMPLATE = attrgetter("group.template")
 
 
 class Job(NamedTuple):
     """Frames of one source, their stages, and the clip of the result that they belong to."""
 
     source: int  # among the sources that the backend is given
-    shared: FrameGroup  # without the window, so that many jobs can have the same stages
+    group: FrameGroup
     clip: int
     partner: int | None = None  # the source to mix with. It has the same strides.
-    window: Window | None = None
-
-    @property
-    def group(self) -> FrameGroup:
-        return with_window(self.shared, self.window) if self.window else self.shared
 
     def reading(self, source: int, frames: Sequence[int], region: Region | None = None) -> Job:
         """The same job over another source, which may hold only `region` of the present one."""
-        _, first, (stage, *later), statistics = self.group
-        stages = (stage.reading(region) if region else stage, *later)
-        return Job(source, FrameGroup(frames, first, stages, statistics), self.clip, self.partner)
+        group = self.group._replace(frames=frames)
+        if region and (window := group.window):
+            top, left, height, width = window
+            group = group._replace(window=(top - region.top, left - region.left, height, width))
+        elif region:
+            stage, *later = group.template.stages
+            group = group.with_stages(frames, (stage.reading(region), *later))
+        return Job(source, group, self.clip, self.partner)
 
 
 class Output(NamedTuple):
@@ -73,13 +77,14 @@ class Launch(NamedTuple):
     device: torch.device
     needs_gradient: bool = False
     wants_images: bool = False
-    # If it is cached to run again, on other clips and windows: room for what a backend has packed.
+    # If it is cached, to run on other clips and draws: room for what a backend has packed.
     packed: dict[Hashable, Any] | None = None
 
     def distinct_stages(self) -> list[Stage]:
-        """Each stage once, without its window."""
-        lists = {id(job.shared.stages): job.shared.stages for job in self.jobs}
-        return [stage for stages in lists.values() for stage in stages]
+        """The stages of each template, once."""
+        templates = list(map(_TEMPLATE, self.jobs))
+        distinct = dict(zip(map(id, templates), templates, strict=True)).values()
+        return [stage for template in distinct for stage in template.stages]
 
 
 class Backend(Protocol):

@@ -18,7 +18,7 @@ from clipaug.plan.stage import Region, Stage
 
 def lacks(launch: Launch) -> str | None:
     for job in launch.jobs:
-        for stage in job.group.stages:
+        for stage in job.group.template.stages:
             if stage.kernel or stage.reductions:
                 return "warps, blurs, mixing or statistics"
             if stage.source_dtype is not torch.uint8 or stage.source_channels not in (1, 3):
@@ -27,7 +27,7 @@ def lacks(launch: Launch) -> str | None:
                 return "resizes other than antialiased bilinear, where Pillow's pixels differ"
             if stage.border > Border.CONSTANT:
                 return "padding other than constant"
-        if not all(map(_stays_in_pillow, job.group.stages[:-1])):
+        if not all(map(_stays_in_pillow, job.group.template.stages[:-1])):
             return "arithmetic before a later resize or pad"
     return None
 

@@ -13,6 +13,7 @@ import torch
 from clipaug.backends.launch import Launch
 from clipaug.backends.sources import Pixels, Source
 from clipaug.plan.axis import Axis, new
+from clipaug.plan.ops import blur_weights
 from clipaug.plan.program import Instruction, Program
 from clipaug.plan.spec import DTYPES
 from clipaug.plan.stage import Kernel, Stage
@@ -30,10 +31,9 @@ FIELDS = (
 )
 ROW = struct.Struct(f"{len(FIELDS)}q")
 
-# The fields that differ between clips which share their stages.
-ADDRESS_FIELDS = [FIELDS.index("source_address"), FIELDS.index("target_address")]
-WINDOW_FIELDS = [FIELDS.index(name) for name in ("y_origin", "x_origin", "y_length", "x_length")]
-(_SOURCE, _TARGET), (_TOP, _LEFT, _HEIGHT, _WIDTH) = ADDRESS_FIELDS, WINDOW_FIELDS
+# The fields that differ between calls which share their stages.
+_SOURCE, _TARGET = FIELDS.index("source_address"), FIELDS.index("target_address")
+_TOP, _LEFT, _HEIGHT, _WIDTH = map(FIELDS.index, ("y_origin", "x_origin", "y_length", "x_length"))
 
 _COUNT = struct.Struct("q")
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
@@ -58,9 +58,9 @@ class Tables(NamedTuple):
 _TORCH_ONLY = {Kernel.ELASTIC: "elastic warps", Kernel.JPEG: "JPEG", Kernel.OCCLUDE: "occlusion"}
 
 
-def lacks_kernel(launch: Launch) -> str | None:
+def lacks_kernel(stages: Sequence[Stage]) -> str | None:
     """What no backend that reads tables can do."""
-    for stage in launch.distinct_stages():
+    for stage in stages:
         if stage.kernel in _TORCH_ONLY:
             return _TORCH_ONLY[stage.kernel]
     return None
@@ -78,7 +78,10 @@ def _encode_program(program: Program) -> bytes:
     return b"".join([_COUNT.pack(len(program)), *map(_encode_instruction, program)])
 
 
-def _encode_parameters(parameters: tuple[float, ...]) -> bytes:
+def _encode_parameters(kernel: Kernel, parameters: tuple[float, ...]) -> bytes:
+    if kernel is Kernel.CONVOLVE:  # the kernel takes the radii and then the weights
+        down, across = blur_weights(parameters)
+        parameters = (*parameters[:2], *down, *across)
     return struct.pack(f"q{len(parameters)}d", len(parameters), *parameters)
 
 
@@ -87,8 +90,7 @@ class Data:
 
     Frame offsets are int64 bytes from the source address. Parameters are a count, then doubles.
     A program is a count, then for each instruction its opcode, channels, operand count and doubles.
-    An empty program and empty parameters are the first word. The Triton backend encodes programs
-    and parameters in its own way, in triton/operands.py.
+    An empty program and empty parameters are the first word.
     """
 
     def __init__(self) -> None:
@@ -123,9 +125,10 @@ def intermediate_bytes(launch: Launch) -> list[int]:
     """Sizes of the buffers that stages hand their results on in. Depths alternate between two."""
     by_depth: dict[int, int] = {}
     for job in launch.jobs:
-        frames, _, stages, _ = job.shared
-        for depth in range(len(stages) - 1):
-            by_depth[depth] = by_depth.get(depth, 0) + stage_bytes(stages[depth], len(frames))
+        if len(stages := job.group.template.stages) > 1:
+            frames = len(job.group.frames)
+            for depth, stage in enumerate(stages[:-1]):
+                by_depth[depth] = by_depth.get(depth, 0) + stage_bytes(stage, frames)
     sizes = list(by_depth.values())
     return [max(sizes[::2]), max(sizes[1::2])] if len(sizes) > 1 else sizes
 
@@ -137,11 +140,11 @@ def pack(
 
     A cached launch of one row keeps that row, and only gets new addresses and a new window.
     """
-    source, (frames, _, stages, _), _, _, window = launch.jobs[0]
+    source, (frames, _, (stages, _, _), window, amounts), _, _ = launch.jobs[0]
     if launch.packed is None or len(stages) > 1 or stages[0].reductions:
         return _packed_anew(launch, sources, result, allocate)
     address, strides, _, _, offsets, owners = sources[source].memory(frames)
-    layout = strides, tuple(offsets or ())
+    layout = strides, tuple(offsets or ()), amounts
     if not (kept := launch.packed.get(layout)):
         tables = _packed_anew(launch, sources, result, allocate)
         launch.packed.clear()
@@ -165,9 +168,8 @@ def _packed_anew(
     clip_stride, result_strides = launch.output.strides[0], launch.output.strides[1:]
     itemsize = launch.output.spec.dtype.itemsize
 
-    for job in launch.jobs:
-        source, _, clip, partner, _ = job
-        frames, first, stages, words = job.group
+    for source, group, clip, partner in launch.jobs:
+        (frames, first, (_, words, _), _, _), stages = group, group.stages
         count, offsets_at, partner_offset = len(frames), -1, 0
         address, strides, height, width, offsets, owners = sources[source].memory(frames)
         if offsets is not None:
@@ -198,7 +200,7 @@ def _packed_anew(
                     address, old_code, *strides,
                     height, width, count, offsets_at, partner_offset,
                     taken, given, kernel, filter, border,
-                    data.share(_encode_parameters(parameters)) if parameters else 0,
+                    data.share(_encode_parameters(kernel, parameters)) if parameters else 0,
                     data.share(_encode_program(program)) if program else 0,
                     statistics, words,
                     *y, *x,

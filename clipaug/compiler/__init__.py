@@ -11,14 +11,13 @@ from clipaug.compiler import selection
 from clipaug.compiler.builder import build_schedule
 from clipaug.compiler.schedule import Run, Schedule, Step
 from clipaug.plan.axis import new
-from clipaug.plan.fusion import split_window
+from clipaug.plan.fusion import STRUCTURE, amounts_of, split_window
 from clipaug.plan.ops import Op
-
-_MOST_CACHED = 1024
+from clipaug.plan.template import FrameGroup, Recurring, Window
 
 # Building a schedule costs as much as augmenting a small clip on a CPU. So a single clip's schedule
-# is kept, by all that it depends on except the plan's window. It holds no pixels.
-_cached: dict[Hashable, Schedule] = {}
+# is kept, by all that it depends on except the plan's window and amounts. It holds no pixels.
+_schedules = Recurring[Schedule](2048)
 
 
 def compile_schedule(clips: ClipBatch, plans: Sequence[Sequence[Op]], backend: str) -> Schedule:
@@ -28,31 +27,38 @@ def compile_schedule(clips: ClipBatch, plans: Sequence[Sequence[Op]], backend: s
         return build_schedule(clips, plans, backend)
     window, ops = split_window(plans[0])
     clip = type(source), id(source.spec), source.device, clips.formats[0], clips.ndim
-    key = clip, backend, selection.environment(), not window, *ops
+    key = clip, backend, selection.environment(), not window, *map(STRUCTURE, ops)
     try:
-        schedule = _cached.get(key)
+        schedule, amounts = _schedules.kept.get(key), amounts_of(ops)
     except TypeError:  # a user has set a transform's attribute to a list, which has no hash
         return build_schedule(clips, plans, backend)
     if not schedule:
         schedule = build_schedule(clips, plans, backend)
-        _keep(key, schedule, window is not None)
-    elif window:
+        if _schedules.admits(key):
+            _keep(key, schedule, window, amounts)
+    elif window or amounts:
         run = cast(Run, schedule.steps[0])
-        launch = run.launch
-        launch = new(Launch, ([new(Job, (*launch.jobs[0][:-1], window))], *launch[1:]))
-        schedule = new(Schedule, ([new(Run, (launch, *run[1:]))], *schedule[1:]))
+        (job,), *launch = run.launch
+        frames, first, template, whole_frame, _ = job.group
+        group = new(FrameGroup, (frames, first, template, window or whole_frame, amounts))
+        jobs = [new(Job, (job.source, group, 0, job.partner))]
+        run = new(Run, (new(Launch, (jobs, *launch)), *run[1:]))
+        schedule = new(Schedule, ([run], *schedule[1:]))
     return schedule
 
 
-def _keep(key: Hashable, schedule: Schedule, has_window: bool) -> None:
+def _keep(
+    key: Hashable, schedule: Schedule, window: Window | None, amounts: Sequence[float]
+) -> None:
     """Only native launches are kept, since nothing about them depends on the moment of the call."""
     steps: list[Step] = []
     for step in schedule.steps:
         if type(step) is not Run or step.choice.backend != "native" or len(step.launch.jobs) > 1:
             return
+        if amounts and step.launch.jobs[0].group.amounts != amounts:  # some are of nested ops
+            return
         steps.append(step._replace(launch=step.launch._replace(packed={})))
-    if has_window and (len(steps) > 1 or schedule.gives_tuple):  # how it is cut may depend on that
-        return
-    if len(_cached) >= _MOST_CACHED:
-        _cached.clear()
-    _cached[key] = schedule._replace(steps=steps)  # which holds the spec, so no other gets its id
+    if (window or amounts) and (len(steps) > 1 or schedule.gives_tuple):
+        return  # how it is cut may depend on them
+    # It holds the spec, so no other gets that id.
+    _schedules.kept[key] = schedule._replace(steps=steps)

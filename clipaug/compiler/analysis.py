@@ -62,7 +62,7 @@ def _first_blend(ops: Sequence[Op]) -> int:
 def _cost(source: Spec, ops: Sequence[Op]) -> int:
     total = 0
     for group in fuse(source, ops):
-        for stage in group.stages:
+        for stage in group.windowed_stages:
             top, bottom, left, right = stage.region
             read = (bottom - top) * (right - left) * stage.source_channels
             written = stage.y.size * stage.x.size * stage.channels

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from functools import cache
+from functools import lru_cache
 from itertools import chain, takewhile
 from typing import Any
 
@@ -28,7 +28,7 @@ from clipaug.plan.axis import new
 from clipaug.plan.errors import InputError, Unstackable
 from clipaug.plan.fusion import (
     fuse,
-    fuse_apart,
+    fuse_chain,
     partition,
     pick_frames_early,
     split_window,
@@ -54,6 +54,7 @@ from clipaug.plan.ops import (
 )
 from clipaug.plan.spec import TENSOR, ClipFormat, Spec, spec_of, with_dtype, with_length, with_size
 from clipaug.plan.stage import Region
+from clipaug.plan.template import FrameGroup
 from clipaug.process import physical_memory
 
 # A call that decodes less than this holds all of it at once. A larger one works in parts.
@@ -69,6 +70,7 @@ def build_schedule(clips: ClipBatch, plans: Sequence[Sequence[Op]], backend: str
         for source, ops in enumerate(plans):
             builder.steps += range_warnings(source, clips.sources[source].spec.dtype, ops)
     lazy = [at for at, source in enumerate(clips.sources) if type(source) is LazySource]
+    builder.may_cut |= bool(lazy)  # shrinking picks frames
     for at in lazy:
         requests[at] = builder.shrink(requests[at], _MOST_DECODED_BYTES // len(requests))
     builder.results(requests, clips.formats)
@@ -78,7 +80,7 @@ def build_schedule(clips: ClipBatch, plans: Sequence[Sequence[Op]], backend: str
     return Schedule(builder.steps, specs, builder.gives_tuple, backend)
 
 
-@cache
+@lru_cache(maxsize=256)
 def _possible_in(kinds: frozenset[Any]) -> tuple[bool, ...]:
     """Whether plans of these kinds of op may give a tuple, reformat, mix, need cutting, or warn.
 
@@ -258,20 +260,8 @@ class _Builder:
         blend: Blend | None = None,
     ) -> list[Request]:
         """Fuse one segment of each clip. With `formats` it makes a result, and without, buffers."""
-        buffers, jobs, ends, needs_gradient = self.buffers, [], [], False
-        known: dict[Hashable, Any] = {}  # clips that were drawn together hold the very same ops
-        for clip, (source, ops, partner) in enumerate(requests):
-            buffer, (window, ops) = buffers[source], split_window(ops)
-            if not (fused := known.get(key := (id(buffer.spec), not window, *map(id, ops)))):
-                # A batch of many different plans will not draw any of them again soon.
-                groups = fuse_apart(buffer.spec, ops, window is not None, recurs=len(known) < 4)
-                frames, first, (*_, last), _ = groups[-1][0]
-                end = first + len(frames), last.channels, last.y.size, last.x.size, last.dtype
-                fused = known[key] = groups, end
-            for group, inner in fused[0]:
-                jobs.append(new(Job, (source, group, clip, partner, inner or window)))
-            ends.append(fused[1])
-            needs_gradient |= buffer.requires_grad
+        buffers, (jobs, ends) = self.buffers, self._jobs(requests)
+        needs_gradient = any([buffers[request[0]].requires_grad for request in requests])
         _check_stackable(ends, formats or ())
         spec, format = spec_of(*ends[0]), formats[0] if formats else None
         # An image may have been repeated into a clip.
@@ -288,6 +278,32 @@ class _Builder:
             return []
         return [Request(self._new_buffer(spec, request.source, True), ()) for request in requests]
 
+    def _jobs(self, requests: Sequence[Request]) -> tuple[list[Job], list[Any]]:
+        """Also the fields of the spec that each clip ends with."""
+        buffers, jobs, ends = self.buffers, [], []
+        # Clips that were drawn together often hold the very same ops after their window.
+        known: dict[Hashable, Any] = {}
+        for clip, (source, ops, partner) in enumerate(requests):
+            spec, (window, rest) = buffers[source].spec, split_window(ops)
+            if window and known and (same := known.get((id(spec), *map(id, rest)))):
+                frames, template, end = same
+                group = new(FrameGroup, (frames, 0, template, window, ()))
+                jobs.append(new(Job, (source, group, clip, partner)))
+            else:
+                if self.may_cut:
+                    groups = fuse(spec, ops)
+                else:
+                    groups = [fuse_chain(spec, ops, range(spec.num_frames))]
+                for group in groups:
+                    jobs.append(new(Job, (source, group, clip, partner)))
+                frames, first, template, _, amounts = group
+                last = template.stages[-1]
+                end = first + len(frames), last.channels, last.y.size, last.x.size, last.dtype
+                if window and not first and not amounts:
+                    known[(id(spec), *map(id, rest))] = frames, template, end
+            ends.append(end)
+        return jobs, ends
+
     def shrink(self, request: Request, most_bytes: int) -> Request:
         """Scale a large lazy clip down as it is decoded, if its ops at least halve its size."""
         lazy, ops = self.buffers[request.source], pick_frames_early(request.ops)
@@ -299,7 +315,7 @@ class _Builder:
             return request
         sizes = [spec.nbytes for spec in specs_along(frame, takewhile(_can_run_in_parts, ops))]
         cut = sizes.index(min(sizes))
-        top, bottom, left, right = fuse(frame, ops[:cut])[0].stages[0].region
+        top, bottom, left, right = fuse(frame, ops[:cut])[0].region
         frame_bytes = with_size(frame, bottom - top, right - left).nbytes
         if len(distinct) * frame_bytes <= most_bytes or 2 * sizes[cut] > frame_bytes:
             return request
@@ -324,14 +340,14 @@ class _Builder:
             return
         groups = [jobs[index].group for _, jobs, index in readers]
         frames = sorted({frame for group in groups for frame in group.frames})
-        region = Region.around([group.stages[0].region for group in groups])
+        region = Region.around([group.region for group in groups])
         size = region.bottom - region.top, region.right - region.left
         target = self._new_buffer(
             with_size(with_length(self.buffers[source].spec, len(frames)), *size), source
         )
         numbers = {frame: number for number, frame in enumerate(frames)}
         for _, jobs, index in readers:
-            renumbered = [numbers[frame] for frame in jobs[index].shared.frames]
+            renumbered = [numbers[frame] for frame in jobs[index].group.frames]
             jobs[index] = jobs[index].reading(target, renumbered, region)
         self.steps.insert(readers[0][0], Decode(source, frames, region, target, stream))
 

@@ -134,7 +134,7 @@ def with_toolchain_advice(fault: str) -> str:
 
 
 def _situation(launch: Launch, source: Source) -> Situation:
-    device, stages = launch.device.type, launch.jobs[0].shared.stages
+    device, stages = launch.device.type, launch.jobs[0].group.template.stages
     pil_in, has_native = type(source) is ImageSource, device == "cpu" and native_fault() is None
     computes = not pil_in or any(stage.filter or stage.program for stage in stages)
     fields = (

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from operator import attrgetter
-from typing import NamedTuple
+from itertools import chain
+from operator import add, attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clipaug.plan.drawing import ROOT_STREAM, Drawing, Pending, are_ops, pushed
+from clipaug.plan.drawing import ROOT_STREAM, Author, Drawing, Pending, are_ops, joined, pushed
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import BatchDraw, Context, Drawable, PadTogether
-from clipaug.plan.ops import Mix, Op, SpatialOp, ValidArea, all_ops, spec_after
+from clipaug.plan.ops import Colours, Mix, Op, SpatialOp, ValidArea, all_ops, spec_after
 from clipaug.plan.random import FEWEST_IN_ARRAYS, BatchRng, Rng
 from clipaug.plan.spec import Spec
 
-_GRAPH_BREAK = attrgetter("graph_break")
+_OPS, _HISTORY, _GRAPH_BREAK = map(attrgetter, ("ops", "history", "graph_break"))
 
 
 class Keys(NamedTuple):
@@ -26,12 +27,22 @@ class Keys(NamedTuple):
 
 
 class PlanBatch:
-    """The ops of each clip of a batch, as far as they are drawn. One clip is a batch of one."""
+    """The ops of each clip of a batch, as far as they are drawn. One clip is a batch of one.
 
-    __slots__ = ("drawings",)
+    While every step can be drawn for all clips at once, it only keeps what each step gave. A
+    `Drawing` for each clip is made when that ends, or when one is asked for.
+    """
 
-    def __init__(self, drawings: list[Drawing]) -> None:
-        self.drawings = drawings
+    def __init__(
+        self,
+        specs: Sequence[Spec],
+        keys: Keys,
+        contexts: Sequence[Context] = (),
+        rng: type[Rng] = Rng,
+    ) -> None:
+        self._specs, self._keys, self._contexts, self._rng = specs, keys, contexts, rng
+        self._drawn: list[tuple[Author, BatchDraw]] = []
+        self._drawings: list[Drawing] = []
 
     @classmethod
     def draw(
@@ -43,17 +54,19 @@ class PlanBatch:
         rng: type[Rng] = Rng,
     ) -> PlanBatch:
         """Draw `root` for each clip, up to the first graph break that needs pixels."""
-        pending, drawings = (root, root, None, ROOT_STREAM, None), []
-        for index, spec in enumerate(specs):
-            context = contexts[index] if contexts else None
-            drawings.append(Drawing(pending, spec, keys.clips[index], keys.batch, context, rng))
+        batch = cls(specs, keys, contexts, rng)
+        pending: Pending | None = root, root, None, ROOT_STREAM, None
         # A step may look at its clip's context, so clips that have one share no draw.
-        if len(drawings) > 1 and not contexts and rng is Rng:
-            _draw_in_step(drawings, pending)
+        if len(specs) > 1 and not contexts and rng is Rng:
+            if not (pending := batch._draw_together(pending)):
+                return batch
+            _draw_in_groups(drawings := batch.drawings, pending)
+        else:
+            for drawing in (drawings := batch.drawings):
+                drawing.pending = pending
         for drawing in drawings:
             if drawing.pending:
                 drawing.advance()
-        batch = cls(drawings)
         if drawings[0].graph_break or drawings[-1].graph_break:
             batch.pad_together()
         return batch
@@ -61,14 +74,54 @@ class PlanBatch:
     @classmethod
     def of(cls, specs: Sequence[Spec], plans: Iterable[Sequence[Op]]) -> PlanBatch:
         """From ops that were drawn earlier. It checks that they suit these clips."""
-        drawings = [Drawing(None, spec, 0, int) for spec in specs]
-        for drawing, ops in zip(drawings, plans, strict=False):
+        batch = cls(specs, Keys([0] * len(specs), int))
+        for drawing, ops in zip(batch.drawings, plans, strict=False):
             drawing.ops, drawing.spec = list(ops), spec_after(drawing.source, ops)
-        return cls(drawings)
+        return batch
+
+    def _draw_together(self, pending: Pending | None) -> Pending | None:
+        """Draw steps for the whole batch for as long as that can be done. Gives those left."""
+        spec, keys = self._specs[0], np.array(self._keys.clips, np.uint64)
+        if self._specs.count(spec) < len(keys):
+            return pending
+        while pending := _opened(pending):
+            step, _, _, stream, rest = pending
+            if _needs_own_turn(step) or not (drawn := _draw_for_all(step, stream, spec, keys)):
+                break
+            self._drawn.append(((step, stream), drawn))
+            spec, pending = drawn.spec, rest
+        return pending
+
+    @property
+    def drawings(self) -> list[Drawing]:
+        if not (drawings := self._drawings):
+            (keys, batch_key), contexts, rng = self._keys, self._contexts, self._rng
+            for index, spec in enumerate(self._specs):
+                context = contexts[index] if contexts else None
+                drawings.append(Drawing(None, spec, keys[index], batch_key, context, rng))
+            for author, drawn in self._drawn:
+                _hand_out(drawings, author, drawn)
+        return drawings
+
+    @property
+    def ops(self) -> list[Sequence[Op]]:
+        """Each clip's ops that are drawn and have not run."""
+        if self._drawings:
+            return list(map(_OPS, self._drawings))
+        plans: list[Any] = [()] * len(self._specs)
+        for _, drawn in self._drawn:
+            has_colours = Colours in map(type, chain.from_iterable(drawn.ops))
+            plans = list(map(joined if has_colours else add, plans, drawn.ops))
+        return plans
+
+    @property
+    def histories(self) -> list[tuple[Op, ...]]:
+        """Each clip's ops, whether or not they have run."""
+        return list(map(_HISTORY, self._drawings) if self._drawings else map(tuple, self.ops))
 
     @property
     def has_graph_break(self) -> bool:
-        return any(map(_GRAPH_BREAK, self.drawings))
+        return any(map(_GRAPH_BREAK, self._drawings))
 
     def pad_together(self) -> None:
         """Draw past each `PadBatch` at which all clips are waiting."""
@@ -116,29 +169,40 @@ class PlanBatch:
         )
 
 
-def _draw_in_step(drawings: list[Drawing], pending: Pending | None) -> None:
+def _opened(pending: Pending | None) -> Pending | None:
+    """The same steps, with the first replaced by its own for as long as it is a plain sequence."""
+    while pending:
+        step, _, _, stream, rest = pending
+        if not isinstance(step, Drawable) or (steps := step._sequence()) is None:
+            break
+        pending = pushed(steps, step, None, stream, rest)
+    return pending
+
+
+def _needs_own_turn(step: object) -> bool:
+    """A user's `draw` may use a global generator, and so depend on the order of clips and steps."""
+    return isinstance(step, Drawable) and step._has_users_draw()
+
+
+def _draw_in_groups(drawings: list[Drawing], pending: Pending | None) -> None:
     """Take clips that have the same pending steps through them, one step at a time.
 
-    A step is drawn once for all clips that reach it with the same spec, if it is not random or can
-    draw in arrays. Any other step is drawn for each clip by itself. What is left at the end is
-    each drawing's `pending`.
+    A step is drawn at once for the clips that reach it with the same spec, if it can be, and else
+    for each clip by itself. What is left at the end is each drawing's `pending`.
     """
-    while pending and drawings:
-        step, _, _, stream, rest = pending
-        if isinstance(step, Drawable) and (steps := step._sequence()) is not None:
-            pending = pushed(steps, step, None, stream, rest)
-            continue
-        # A user's `draw` may use a global generator, and so depend on the order of clips and steps.
-        if isinstance(step, Drawable) and step._has_users_draw():
-            break
-        stopped = set()
+    while drawings and (pending := _opened(pending)) and not _needs_own_turn(pending[0]):
+        (step, _, _, stream, rest), stopped = pending, set()
         for group in _grouped_by_spec(drawings):
-            if not _draw_group(step, stream, group):
-                for drawing in group:
-                    drawing.pending = pending
-                    drawing.advance(until=rest)
-                    if drawing.graph_break or drawing.pending is not rest:  # views take the rest
-                        stopped.add(drawing)
+            if len(group) > 1:
+                keys = np.array([drawing.key for drawing in group], np.uint64)
+                if drawn := _draw_for_all(step, stream, group[0].spec, keys):
+                    _hand_out(group, (step, stream), drawn)
+                    continue
+            for drawing in group:
+                drawing.pending = pending
+                drawing.advance(until=rest)
+                if drawing.graph_break or drawing.pending is not rest:  # views take the rest
+                    stopped.add(drawing)
         if stopped:
             drawings = [drawing for drawing in drawings if drawing not in stopped]
         pending = rest
@@ -155,30 +219,29 @@ def _grouped_by_spec(drawings: list[Drawing]) -> Iterable[list[Drawing]]:
     return groups.values()
 
 
-def _draw_group(step: object, stream: int, group: list[Drawing]) -> bool:
-    """Draw a step for clips of one spec at once. Gives False if that cannot be done."""
-    if not isinstance(step, Drawable) or len(group) == 1:
-        return False
-    spec, drawn = group[0].spec, None
+def _draw_for_all(step: object, stream: int, spec: Spec, keys: np.ndarray) -> BatchDraw | None:
+    """Draw a step at once for clips of one spec, if it is not random or can draw in arrays."""
+    if not isinstance(step, Drawable):
+        return None
     try:
         if not step._is_random:
             result = step.draw(Rng(0), spec)
             ops = result if type(result) in (list, tuple) else () if result is None else (result,)
-            drawn = BatchDraw([ops] * len(group), spec_after(spec, ops)) if are_ops(ops) else None
+            if are_ops(ops):
+                return BatchDraw([tuple(ops)] * len(keys), spec_after(spec, ops))
         # A subclass may draw otherwise, so `_draw_batch` is not inherited.
-        elif len(group) >= FEWEST_IN_ARRAYS and "_draw_batch" in vars(type(step)):
-            keys = np.array([drawing.key for drawing in group], np.uint64)
-            drawn = step._draw_batch(BatchRng(keys ^ np.uint64(stream)), spec)
+        elif len(keys) >= FEWEST_IN_ARRAYS and "_draw_batch" in vars(type(step)):
+            return step._draw_batch(BatchRng(keys ^ np.uint64(stream)), spec)
     except InputError as error:
         error.add_context(type(step).__name__)
         raise
-    if drawn is None:
-        return False
-    author = step, stream
-    for drawing, ops in zip(group, drawn.ops, strict=True):
+    return None
+
+
+def _hand_out(drawings: list[Drawing], author: Author, drawn: BatchDraw) -> None:
+    for drawing, ops in zip(drawings, drawn.ops, strict=True):
         if ops:
             drawing.extend(ops, author, drawn.spec)
-    return True
 
 
 def _pad(drawing: Drawing, step: PadTogether, largest: Sequence[int]) -> None:

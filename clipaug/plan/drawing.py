@@ -38,6 +38,8 @@ PADS_PARTS = "PadBatch cannot pad views or single frames. Give it a call of its 
 # (a step, the transform that returned it, the key to draw it with or None for the clip's own,
 # its stream id, the steps after it).
 Pending = tuple[Any, Drawable, int | None, int, "Pending | None"]
+# The transform that drew an op, and its stream id.
+Author = tuple[Drawable, int]
 
 
 def pushed(
@@ -55,6 +57,16 @@ def are_ops(steps: Sequence[Any]) -> bool:
         if not isinstance(step, Op):
             return False
     return True
+
+
+def joined(plan: tuple[Op, ...], ops: Sequence[Op]) -> tuple[Op, ...]:
+    """Colour steps that follow each other become one op."""
+    for op in ops:
+        if type(op) is Colours and plan and type(last := plan[-1]) is Colours:
+            plan = (*plan[:-1], Colours(last.steps + op.steps))
+        else:
+            plan += (op,)
+    return plan
 
 
 class NestedBreak(NamedTuple):
@@ -92,7 +104,7 @@ class Drawing:
         self.source = self.spec = source  # before and after `ops`
         self.done: tuple[Op, ...] = ()  # those that have run, and gave `source`
         self.ops: list[Op] = []
-        self.authors: list[tuple[Drawable, int]] = []  # of each op: its transform and stream id
+        self.authors: list[Author] = []  # of each op
         self.graph_break: Callback | NestedBreak | PadTogether | None = None
 
     @property
@@ -139,8 +151,8 @@ class Drawing:
     def emit(self, op: Op, author: Drawable, stream: int) -> None:
         self.extend((op,), (author, stream), op.after(self.spec))
 
-    def extend(self, ops: Sequence[Op], author: tuple[Drawable, int], spec: Spec) -> None:
-        """Add ops that give `spec`. Colour steps that follow each other become one op."""
+    def extend(self, ops: Sequence[Op], author: Author, spec: Spec) -> None:
+        """Add ops that give `spec`, as `joined` does."""
         drawn, self.spec = self.ops, spec
         for op in ops:
             if type(op) is Colours and drawn and type(last := drawn[-1]) is Colours:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Hashable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -12,7 +12,6 @@ from clipaug.plan.axis import Axis, Border, Filter, new
 from clipaug.plan.ops import (
     Blend,
     Crop,
-    EachFrame,
     Elastic,
     Op,
     PickFrames,
@@ -23,10 +22,13 @@ from clipaug.plan.ops import (
     source_frames,
 )
 from clipaug.plan.spec import Spec
-from clipaug.plan.stage import FrameGroup, Stage, StageBuilder, Window, with_window
+from clipaug.plan.stage import StageBuilder
+from clipaug.plan.template import FrameGroup, Recurring, Template, Window
 
 _NO_FILTER, _NO_BORDER = Filter.NONE, Border.NONE
-_ON_FRAMES = frozenset((EachFrame, PickFrames))
+STRUCTURE, _AMOUNTS = attrgetter("structure"), attrgetter("amounts")
+# Enough for a colour jitter in each order, a flip, grey, and a blur of each radius.
+_templates = Recurring[Template](2048)
 
 
 def treats_frames_alike(op: Op) -> bool:
@@ -68,10 +70,7 @@ def partition(ops: Sequence[Op]) -> list[Sequence[Op]]:
 
 
 def split_window(ops: Sequence[Op]) -> tuple[Window | None, Sequence[Op]]:
-    """A first crop that is resized next, if there is one, and the other ops.
-
-    Most draws of a pipeline differ only in that crop. So it is kept out of whatever is cached.
-    """
+    """A first crop that is resized next, if there is one, and the other ops."""
     if len(ops) > 1 and type(crop := ops[0]) is Crop and type(resize := ops[1]) is Resize:
         height, width = crop.height, crop.width
         if height != resize.height or width != resize.width:
@@ -79,50 +78,57 @@ def split_window(ops: Sequence[Op]) -> tuple[Window | None, Sequence[Op]]:
     return None, ops
 
 
+def amounts_of(ops: Sequence[Op]) -> tuple[float, ...]:
+    return sum(map(_AMOUNTS, ops), ())
+
+
 def fuse(source: Spec, ops: Sequence[Op]) -> list[FrameGroup]:
     """The stages of one segment. All frames share them, unless the segment tells frames apart."""
-    window, rest = split_window(ops)
-    fused = fuse_apart(source, rest, window is not None)
+    frames = source_frames(source.num_frames, ops)
+    if not frames_differ(ops):
+        return [fuse_chain(source, [op for op in ops if type(op) is not PickFrames], frames)]
+    followed = [follow_frame(ops, frame) for frame in range(len(frames))]
     return [
-        with_window(group, crop) if (crop := inner or window) else group for group, inner in fused
+        fuse_chain(source, chain, range(frame, frame + 1), first)
+        for first, (frame, chain) in enumerate(followed)
     ]
 
 
-def fuse_apart(
-    source: Spec, ops: Sequence[Op], has_window: bool, recurs: bool = True
-) -> list[tuple[FrameGroup, Window | None]]:
-    """As `fuse`, for what `split_window` has left. A frame group may come with its own window.
-
-    Unless the plan `recurs`, its stages are not worth a place in the cache.
-    """
-    frames, chains = source_frames(source.num_frames, ops), [ops]
-    groups = [frames]
-    if not _ON_FRAMES.isdisjoint(map(type, ops)):
-        chains = [[op for op in ops if type(op) is not PickFrames]]
-        if frames_differ(ops):
-            followed = [follow_frame(ops, frame) for frame in range(len(frames))]
-            groups = [range(frame, frame + 1) for frame, _ in followed]
-            chains = [chain for _, chain in followed]
-    fused = []
-    for first, chain in enumerate(chains):
-        window, chain = (None, chain) if has_window else split_window(chain)
-        size = (0, 0) if has_window or window else (source.height, source.width)
-        given: Any = source.channels, *size, source.dtype, *chain
-        try:
-            stages = _cached_stages(*given) if recurs else _stages(*given)
-        except TypeError:  # a user has set a transform's attribute to a list, which has no hash
-            stages = _stages(*given)
-        fused.append((new(FrameGroup, (groups[first], first, *stages)), window))
-    return fused
+def fuse_chain(
+    source: Spec, ops: Sequence[Op], frames: Sequence[int], first: int = 0
+) -> FrameGroup:
+    """For ops that neither pick frames nor tell them apart."""
+    (window, ops), height, width = split_window(ops), source.height, source.width
+    if not window and ops and type(resize := ops[0]) is Resize:
+        window = (0, 0, height, width) if (height, width) != (resize.height, resize.width) else None
+    if window:  # so clips of any size share the template
+        height = width = 0
+    frame = source.channels, height, width, source.dtype
+    try:
+        template = _templates.kept.get(key := (*frame, *map(STRUCTURE, ops)))
+    except TypeError:  # a user has set a transform's attribute to a list, which has no hash
+        template = _template(*frame, ops, None)
+    if template is None:
+        recurs = _templates.admits(key)
+        template = _template(*frame, ops, {} if recurs else None)
+        if recurs:
+            _templates.kept[key] = template
+    return new(FrameGroup, (frames, first, template, window, amounts_of(ops)))
 
 
-def _stages(
-    channels: int, height: int, width: int, dtype: torch.dtype, *ops: Op
-) -> tuple[tuple[Stage, ...], int]:
-    """The stages, each cut to what the next one reads, and their words of statistics a frame."""
+def _template(
+    channels: int,
+    height: int,
+    width: int,
+    dtype: torch.dtype,
+    ops: Sequence[Op],
+    packed: dict[Hashable, Any] | None,
+) -> Template:
+    """Each stage is cut to what the next one reads."""
     builder = StageBuilder(channels, height, width, dtype)
     for op in ops:
         op.lower(builder)
+        builder.earlier_amounts += len(op.amounts)
     builder.close()
     stages = builder.stages
     for index in range(len(stages) - 1, 0, -1):
@@ -137,7 +143,4 @@ def _stages(
         needed = stage.region
         stages[index] = stage.reading(needed)
         stages[index - 1] = earlier.writing(needed)
-    return tuple(stages), builder.statistics
-
-
-_cached_stages = lru_cache(maxsize=1024)(_stages)
+    return new(Template, (stages, builder.statistics, packed))

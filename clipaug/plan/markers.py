@@ -15,8 +15,8 @@ from clipaug.plan.spec import Spec
 class BatchDraw(NamedTuple):
     """What one step has drawn for several clips."""
 
-    ops: Sequence[Sequence[Op]]  # for each clip. They have been checked against its spec.
-    spec: Spec  # of every clip that has any, after them
+    ops: Sequence[tuple[Op, ...]]  # for each clip. They have been checked against its spec.
+    spec: Spec  # of every clip, after them
 
 
 class Drawable:

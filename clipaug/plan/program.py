@@ -9,9 +9,10 @@ and flips do not renumber. A slot is the place of a reduction's result among a f
 
 from __future__ import annotations
 
+import math
 from enum import IntEnum
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -77,10 +78,17 @@ class Statistic(IntEnum):
         return (1, 2, 256)[self] * channels
 
 
+class Amount(NamedTuple):
+    """Stands for a number that was drawn, in stages that many draws share. See `Op.amounts`."""
+
+    at: int  # among the amounts of all ops that were fused
+    most: float = math.inf  # if the op's structure sets a limit
+
+
 class Instruction(NamedTuple):
     opcode: Opcode
     channels: int  # of its result
-    operands: tuple[float, ...]
+    operands: tuple[Any, ...]  # floats, and in a template also amounts
 
     def __str__(self) -> str:
         if self.opcode is Opcode.ROUND:
@@ -101,7 +109,7 @@ def levels(values: tuple[float, ...], dtype: torch.dtype, channels: int) -> tupl
     return values if dtype.is_floating_point else tuple(float(int(value)) for value in values)
 
 
-def scaling(factor: float, channels: int) -> Instruction:
+def scaling(factor: float | Amount, channels: int) -> Instruction:
     return new(Instruction, (_AFFINE, channels, (0.0,) * channels + (factor,) * channels))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NoReturn, TypeVar
 
 import numpy as np
@@ -18,12 +18,10 @@ FEWEST_IN_ARRAYS = 12
 
 _MASK = (1 << 64) - 1
 _GOLDEN = 0x9E3779B97F4A7C15
-# The same constants for arrays.
-_GOLDEN_64, _LAST_SHIFT_64, _SPARE_BITS_64 = np.uint64(_GOLDEN), np.uint64(31), np.uint64(11)
-_ROUNDS_64 = [
-    (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)),
-    (np.uint64(27), np.uint64(0x94D049BB133111EB)),
-]
+# The same constants for arrays. NumPy takes an array of no axes faster than a scalar.
+_64 = partial(np.array, dtype=np.uint64)
+_LAST_SHIFT_64, _SPARE_BITS_64 = _64(31), _64(11)
+_ROUNDS_64 = [(_64(30), _64(0xBF58476D1CE4E5B9)), (_64(27), _64(0x94D049BB133111EB))]
 
 
 def _scramble(z: int) -> int:
@@ -162,6 +160,12 @@ class DriftRng(Rng):
         return self._amounts.normal(loc, scale)
 
 
+@lru_cache(maxsize=64)
+def _steps(count: int) -> np.ndarray:
+    """How far a state has moved at each of its first `count` draws."""
+    return np.array([_GOLDEN * draws & _MASK for draws in range(1, count + 1)], np.uint64)
+
+
 class BatchRng:
     """The random numbers of one transform for several clips, as arrays with a row for each clip.
 
@@ -176,7 +180,7 @@ class BatchRng:
 
     def bits(self, count: int) -> np.ndarray:
         """The 64 bits behind each of the first `count` draws that a clip's `Rng` would make."""
-        z: np.ndarray = self._states + np.arange(1, count + 1, dtype=np.uint64) * _GOLDEN_64
+        z: np.ndarray = self._states + _steps(count)
         for shift, factor in _ROUNDS_64:
             z ^= z >> shift
             z *= factor

@@ -65,6 +65,11 @@ class Spec:
 spec_of = lru_cache(maxsize=4096, typed=True)(Spec)
 
 
+def interned(spec: Spec) -> Spec:
+    """The equal spec that `spec_of` gives. Caches know specs by their ids."""
+    return spec_of(spec.num_frames, spec.channels, spec.height, spec.width, spec.dtype)
+
+
 def with_size(spec: Spec, height: int, width: int) -> Spec:
     return spec_of(spec.num_frames, spec.channels, height, width, spec.dtype)
 

@@ -5,16 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from clipaug.plan.axis import Axis, Border, Filter, new
-from clipaug.plan.program import Instruction, Opcode, Program, Statistic, float_rounding, rounding
+from clipaug.plan.program import (
+    Amount,
+    Instruction,
+    Opcode,
+    Program,
+    Statistic,
+    float_rounding,
+    rounding,
+)
 from clipaug.plan.spec import Spec, full_level
-
-# A crop that a plan starts with and then resizes: top, left, height, width.
-Window = tuple[int, int, int, int]
 
 
 class Kernel(IntEnum):
@@ -28,7 +33,7 @@ class Kernel(IntEnum):
     # (the 3x3 matrix from output to source points, damped, a fill for each channel). Samples at
     # pixel centres by the filter NEAREST_EXACT, BILINEAR or BICUBIC. See ops.WarpOp for the edge.
     WARP = 1
-    # (y radius, x radius, the y weights, the x weights), over a reflected border.
+    # (y radius, x radius, y sigma, x sigma): a Gaussian, over a reflected border.
     CONVOLVE = 2
     # (factor): x + (1 - factor) * (smooth - x), where smooth = (the 3x3 sum + 4 * x) / 13.
     # The outermost pixels stay.
@@ -75,7 +80,7 @@ class Stage(NamedTuple):
     source_dtype: torch.dtype
     dtype: torch.dtype
     kernel: Kernel = Kernel.RESAMPLE
-    parameters: tuple[float, ...] = ()
+    parameters: tuple[Any, ...] = ()  # floats, and in a template also amounts
     # REDUCE stages over the same source. They run first, in order, for the program's slots.
     reductions: tuple[Stage, ...] = ()
 
@@ -162,27 +167,9 @@ def _warped_bounds(
     return (min(down), max(down)), (min(across), max(across))
 
 
-class FrameGroup(NamedTuple):
-    """Source frames that go through the same stages, and land from output frame `first` on."""
-
-    frames: Sequence[int]
-    first: int
-    stages: Sequence[Stage]
-    statistics: int = 0  # words for each frame, over all slots
-
-
 # Looking up a member of an enum is slow.
 _WARP, _REDUCE = Kernel.WARP, Kernel.REDUCE
 _NO_FILTER, _NO_BORDER, _RESAMPLE, _ROUND = Filter.NONE, Border.NONE, Kernel.RESAMPLE, Opcode.ROUND
-
-
-def with_window(group: FrameGroup, window: Window) -> FrameGroup:
-    """For stages that resize a window which was left out of them. Only their first axes change."""
-    (top, left, height, width), (frames, first, stages, statistics) = window, group
-    y, x = stages[0][:2]
-    y, x = new(Axis, (top, 1, height, *y[3:])), new(Axis, (left, 1, width, *x[3:]))
-    stages = (new(Stage, (y, x, *stages[0][2:])), *stages[1:])
-    return new(FrameGroup, (frames, first, stages, statistics))
 
 
 class StageBuilder:
@@ -194,13 +181,14 @@ class StageBuilder:
     def __init__(self, channels: int, height: int, width: int, dtype: torch.dtype) -> None:
         self.stages: list[Stage] = []
         self.statistics = 0
+        self.earlier_amounts = 0  # of the ops before the one that is being lowered
         self.channels, self.dtype = channels, dtype
         self._open(height, width)
 
     def _open(self, height: int, width: int) -> None:
         self.y, self.x = Axis.whole(height), Axis.whole(width)
         self.kernel, self.filter, self.border = _RESAMPLE, _NO_FILTER, _NO_BORDER
-        self.parameters: tuple[float, ...] = ()
+        self.parameters: tuple[Any, ...] = ()
         self.program: Program = ()
         self.reductions: tuple[Stage, ...] = ()
         self.source_channels, self.source_dtype = self.channels, self.dtype
@@ -232,7 +220,7 @@ class StageBuilder:
         )
 
     def start_kernel(
-        self, kernel: Kernel, filter: Filter, size: tuple[int, int], *parameters: float
+        self, kernel: Kernel, filter: Filter, size: tuple[int, int], *parameters: float | Amount
     ) -> None:
         if self.border or self._computes():
             self.restart()
@@ -274,6 +262,10 @@ class StageBuilder:
         """A part of the picture as it is now, in the terms of program.py."""
         ys, xs = self.y.crop(top, height), self.x.crop(left, width)
         return *ys.resized_span(_NO_BORDER), *xs.resized_span(_NO_BORDER)
+
+    def amount(self, number: int, most: float = math.inf) -> Amount:
+        """What stands for one of the op's `amounts`."""
+        return new(Amount, (self.earlier_amounts + number, most))
 
     def round(self, is_whole: bool = False) -> None:
         """Round to the clip's dtype. Pass `is_whole` if an integer clip has no fractions."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,7 @@ class Call:
         if not (self.targets or self.pipeline.mixer or self._concerns_other_values()):
             return sample.unflatten(results, {})
         references = self.references or references_of(sample, self.clips)
-        histories = [[drawing.history for drawing in plans.drawings] for plans in self.plans]
+        histories = [plans.histories for plans in self.plans]
         moved = move_targets(sample, references, self.targets, histories, self.pipeline)
         return with_mixed_labels(sample.unflatten(results, moved), histories[0])
 
@@ -129,9 +130,8 @@ class Call:
                     return True
                 has_others = True
         for plans in self.plans if has_others else ():
-            for drawing in plans.drawings:
-                if not _MAY_CONCERN_OTHERS.isdisjoint(map(type, drawing.history)):
-                    return True
+            if not _MAY_CONCERN_OTHERS.isdisjoint(map(type, chain.from_iterable(plans.histories))):
+                return True
         return False
 
     def run_clips(self, runner: Runner) -> list[Any]:

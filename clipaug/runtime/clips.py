@@ -35,6 +35,7 @@ from clipaug.plan.spec import (
     ClipFormat,
     Spec,
     dtype_name,
+    interned,
     spec_of,
     with_length,
 )
@@ -89,7 +90,9 @@ class PartialBatch:
         return {**vars(self), "rests": rests}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        rests = [Remainder(spec, decode_ops(ops), *more) for spec, ops, *more in state["rests"]]
+        rests = [
+            Remainder(interned(spec), decode_ops(ops), *more) for spec, ops, *more in state["rests"]
+        ]
         vars(self).update(state, rests=rests)
 
     def __repr__(self) -> str:
@@ -133,8 +136,7 @@ def with_remainder(source: Source, ops: Sequence[Op]) -> Sequence[Op]:
 
 def remaining_ops(clips: ClipBatch, plans: PlanBatch) -> list[Sequence[Op]]:
     """All that is still to be run on each clip."""
-    ops: list[Sequence[Op]] = [drawing.ops for drawing in plans.drawings]
-    is_partial = type(clips.sources[0]) is PartialSource
+    ops, is_partial = plans.ops, type(clips.sources[0]) is PartialSource
     return list(map(with_remainder, clips.sources, ops)) if is_partial else ops
 
 

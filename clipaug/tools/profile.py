@@ -22,7 +22,8 @@ from clipaug.plan.fusion import fuse
 from clipaug.plan.markers import Callback
 from clipaug.plan.ops import Op, follow_frame
 from clipaug.plan.spec import Spec, with_length
-from clipaug.plan.stage import FrameGroup, Stage
+from clipaug.plan.stage import Stage
+from clipaug.plan.template import FrameGroup
 from clipaug.runtime.call import Call
 from clipaug.runtime.executor import Executor, Runner
 from clipaug.tools.reports import Report, Table, bars, new_figure
@@ -214,7 +215,7 @@ class _TimingRunner(Runner):
         jobs = [
             Job(
                 2 * at,
-                group._replace(first=0, stages=group.stages[:1]),
+                group.with_stages(group.frames, group.windowed_stages[:1])._replace(first=0),
                 at,
                 2 * at + 1 if partner else None,
             )
@@ -228,7 +229,7 @@ class _TimingRunner(Runner):
         self.timings.append(Timing(name, lead, steps, backend, seconds))
         for clip, (_, _, group, by_stage) in zip(result, alike, strict=True):
             if len(by_stage) > 1:
-                rest = group._replace(frames=range(spec.num_frames), stages=group.stages[1:])
+                rest = group.with_stages(range(spec.num_frames), group.template.stages[1:])
                 yield _Waiting(DenseSource(clip, spec), None, rest, by_stage[1:])
 
 
@@ -243,7 +244,7 @@ def _ops_by_stage(source: Spec, segment: Sequence[Op], frame: int) -> list[list[
     chain, source = follow_frame(segment, frame)[1], with_length(source, 1)
     by_stage: list[list[Op]] = [[op for op in segment if type(op) is ops.PickFrames]]
     for count, op in enumerate(chain, 1):
-        stages = len(fuse(source, chain[:count])[0].stages)
+        stages = len(fuse(source, chain[:count])[0].template.stages)
         by_stage += [[] for _ in range(stages - len(by_stage))]
         by_stage[-1].append(op)
     return by_stage

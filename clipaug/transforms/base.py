@@ -18,7 +18,7 @@ from torch import nn
 from clipaug.compat import custom_labels_getter
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import BatchDraw, Callback
-from clipaug.plan.ops import Op
+from clipaug.plan.ops import Op, spec_after
 from clipaug.plan.plan import FORMAT_VERSION, check_format
 from clipaug.plan.random import BatchRng, Rng, noise_key
 from clipaug.plan.spec import Spec, full_level
@@ -147,6 +147,12 @@ class Sometimes(Transform):
             drawn[clip] = (op := self._draw_action(clip_rng, spec),)
             op.after(spec)  # which checks it
         return BatchDraw(drawn, spec)
+
+    def _draw_fixed_action(self, rng: BatchRng, spec: Spec) -> BatchDraw:
+        """The same, if the action also draws no number."""
+        acts = (rng.random(rng.bits(1)[:, 0]) < self.p).tolist()
+        action = (self._draw_action(Rng(0), spec),) if any(acts) else ()
+        return BatchDraw([action if act else () for act in acts], spec_after(spec, action))
 
 
 def exported_transform(name: str) -> type[Transform] | None:

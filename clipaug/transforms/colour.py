@@ -142,7 +142,7 @@ class RandomGrayscale(Sometimes):
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return to_grey(spec, spec.channels)
 
-    _draw_batch = Sometimes._draw_acting_clips
+    _draw_batch = Sometimes._draw_fixed_action
 
 
 class RGB(Transform):

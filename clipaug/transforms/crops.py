@@ -296,22 +296,22 @@ class RandomResizedCrop(Resampling):
         bits = rng.bits(2 * _ATTEMPTS + 2)
         shares = rng.random(bits)
         areas = height * width * (least + (most - least) * shares[:, :-2:2])
-        ratios = narrowest * (widest / narrowest) ** shares[:, 1:-2:2]
-        sides = np.sqrt([areas / ratios, areas * ratios])
+        roots = narrowest**0.5 * np.exp(math.log(widest / narrowest) / 2 * shares[:, 1:-2:2])
+        sides = np.sqrt(areas) * (1 / roots, roots)
         heights, widths = rounded = np.rint(sides)
-        # NumPy's power may differ from Python's in the last bit, which could tip a rounding.
-        if not abs(sides - rounded).max() < 0.5 - 1e-9:
+        # These may differ from `_region`'s in the last bits, which could tip a rounding.
+        if not abs(sides - rounded).max() < 0.5 - 1e-6:
             return None
         fits = (heights * widths > 0) & (heights <= height) & (widths <= width)
         clips, first = np.arange(len(rng)), fits.argmax(1)
-        sizes, at = rounded[:, clips, first].astype(np.int64).tolist(), 2 * first + 2
-        corners = bits[clips, at].tolist(), bits[clips, at + 1].tolist()
+        sizes = rounded[:, clips, first].astype(np.int64).tolist()
+        corners = bits.reshape(len(rng), -1, 2)[clips, first + 1].tolist()
         resize, below = self._resize(*self.size), rng.below
         drawn = [
             (ops.Crop(below(y, height - h + 1), below(x, width - w + 1), h, w), resize)
             if 0 < h <= height and 0 < w <= width
             else (self._central_region(spec), resize)
-            for h, w, y, x in zip(*sizes, *corners, strict=True)
+            for h, w, (y, x) in zip(*sizes, corners, strict=True)
         ]
         return BatchDraw(drawn, resize.after(spec))
 

@@ -137,7 +137,7 @@ class RandAugment(Policy):
                     action = actions[name, sign] = self._signed(spec, space, name, share, sign)
                     ops.spec_after(spec, action)
                 chain += action
-            drawn.append(chain)
+            drawn.append(tuple(chain))
         return BatchDraw(drawn, spec)
 
 

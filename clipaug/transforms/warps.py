@@ -42,7 +42,7 @@ class RandomHorizontalFlip(Sometimes):
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return HORIZONTAL
 
-    _draw_batch = Sometimes._draw_acting_clips
+    _draw_batch = Sometimes._draw_fixed_action
 
 
 class RandomVerticalFlip(Sometimes):
@@ -51,7 +51,7 @@ class RandomVerticalFlip(Sometimes):
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return VERTICAL
 
-    _draw_batch = Sometimes._draw_acting_clips
+    _draw_batch = Sometimes._draw_fixed_action
 
 
 def fill_fields(fill: Any) -> tuple[tuple[float, ...], bool, float | None]:

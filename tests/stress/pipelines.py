@@ -7,6 +7,8 @@ import torch
 from torchvision.transforms import v2
 
 import clipaug as ca
+from clipaug import compiler
+from clipaug.plan import fusion
 from tests.support.clips import MEAN, STD, as_images, noise
 from tests.support.videos import write_frames, write_video
 
@@ -62,6 +64,8 @@ def package_caches():
 
 
 def empty_caches():
+    fusion._templates.kept.clear()
+    compiler._schedules.kept.clear()
     for cache in package_caches().values():
         if cache.cache_parameters()["maxsize"]:  # the others hold facts of the machine
             cache.cache_clear()

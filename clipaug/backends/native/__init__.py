@@ -32,7 +32,8 @@ def instruction_set() -> str:
     return forced or INSTRUCTION_SETS[0]
 
 
-lacks = lacks_kernel
+def lacks(launch: Launch) -> str | None:
+    return lacks_kernel(launch.distinct_stages())
 
 
 def run(launch: Launch, sources: Sequence[Source]) -> torch.Tensor:
@@ -63,9 +64,9 @@ def _over_arrays(launch: Launch, sources: Sequence[Source]) -> tuple[Launch, lis
     for index, job in enumerate(jobs):
         if not isinstance(source := sources[job.source], ImageSource):
             continue
-        frames, _, stages, _ = job.group
+        frames = job.group.frames
         views = [view for at in frames if (view := _view(source.images[at])) is not None]
-        if region := None if len(views) == len(frames) else stages[0].region:
+        if region := None if len(views) == len(frames) else job.group.region:
             copies = source.tensor(frames, region).numpy()
             sources.append(FrameSource(list(copies), with_size(source.spec, *copies.shape[2:])))
         else:

@@ -26,7 +26,10 @@ def run(launch: Launch, sources: Sequence[Source]) -> torch.Tensor:
     if launch.needs_gradient:
         # One cat has one backward step. Each write into a shared result would copy its gradient.
         joined = torch.cat(
-            [_run_frames(job, sources, range(len(job.group.frames))) for job in launch.jobs]
+            [
+                _run_frames(job, job.group.stages, sources, range(len(job.group.frames)))
+                for job in launch.jobs
+            ]
         )
         batch: torch.Tensor = joined.to(output.spec.dtype).unflatten(0, (output.clips, -1))
         ordered = batch.permute(0, *(1 + "TCHW".index(axis) for axis in output.layout))
@@ -35,19 +38,18 @@ def run(launch: Launch, sources: Sequence[Source]) -> torch.Tensor:
     result = torch.empty(output.shape, dtype=output.spec.dtype, device=launch.device)
     batch = output.as_batch(result)
     for job in launch.jobs:
-        landing = batch[job.clip, job.group.first :]
+        landing, stages = batch[job.clip, job.group.first :], job.group.stages
         for part in _chunks(job, launch):
             into = landing[part.start : part.stop]
-            into.copy_(
-                _run_frames(job, sources, part, into)
-            )  # nothing is copied if it was made there
+            # Nothing is copied if it was made there.
+            into.copy_(_run_frames(job, stages, sources, part, into))
     return result
 
 
 def _chunks(job: Job, launch: Launch) -> Iterator[range]:
     numbers, spec = range(len(job.group.frames)), launch.output.spec
     step = len(numbers)
-    if launch.device.type == "cpu" and not any(map(_is_done_once, job.group.stages)):
+    if launch.device.type == "cpu" and not any(map(_is_done_once, job.group.template.stages)):
         values = _VALUES_PER_THREAD * torch.get_num_threads()
         step = max(values // (spec.channels * spec.height * spec.width), 1)
     return (numbers[start : start + step] for start in range(0, len(numbers), step))
@@ -61,13 +63,17 @@ def _is_done_once(stage: Stage) -> bool:
 
 
 def _run_frames(
-    job: Job, sources: Sequence[Source], part: range, into: torch.Tensor | None = None
+    job: Job,
+    stages: Sequence[Stage],
+    sources: Sequence[Source],
+    part: range,
+    into: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """Some frames as (T, C, H, W), in values that a plain cast takes to the output's dtype.
 
     They may be made in `into`.
     """
-    first, *later = job.group.stages
+    first, *later = stages
     frames = job.group.frames[part.start : part.stop]
     source = sources[job.source]
     region = needed_region(first, Region.whole(source.spec), source.device)

@@ -23,7 +23,7 @@ from clipaug.backends.torch.geometry import (
 )
 from clipaug.backends.torch.pointwise import box_slices, noise_bits, uniform_from_bits
 from clipaug.plan.axis import Axis, Border, Filter, fold
-from clipaug.plan.ops import gaussian
+from clipaug.plan.ops import blur_weights, gaussian
 from clipaug.plan.stage import Kernel, Stage
 
 _Y, _X = 2, 3
@@ -121,10 +121,10 @@ def _filtered(clip: torch.Tensor, dim: int, axis: Axis, weights: Sequence[float]
 
 
 def _convolve(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
-    weights, taps_down = stage.parameters[2:], 2 * int(stage.parameters[0]) + 1
+    down, across = blur_weights(stage.parameters)
     clip = clip.to(working_dtype(stage), memory_format=torch.contiguous_format)
-    clip = _filtered(clip, _Y, stage.y, weights[:taps_down])
-    return rounded(_filtered(clip, _X, stage.x, weights[taps_down:]), stage.source_dtype)
+    clip = _filtered(clip, _Y, stage.y, down)
+    return rounded(_filtered(clip, _X, stage.x, across), stage.source_dtype)
 
 
 def _sharpen(clip: torch.Tensor, stage: Stage) -> torch.Tensor:

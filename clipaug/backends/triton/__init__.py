@@ -48,13 +48,13 @@ def interpreted() -> bool:
 
 
 def lacks(launch: Launch) -> str | None:
-    for stage in launch.distinct_stages():
+    for stage in (stages := launch.distinct_stages()):
         if stage.wide:
             return "float64"
         is_split = stage.source_channels > GROUP or stage.channels > GROUP
         if is_split and any(step.opcode is Opcode.PICK for step in stage.program):
             return f"reordering more than {GROUP} channels"
-    return lacks_kernel(launch)
+    return lacks_kernel(stages)
 
 
 def run(launch: Launch, sources: Sequence[Source]) -> torch.Tensor:

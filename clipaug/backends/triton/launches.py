@@ -1,31 +1,26 @@
 """Packing a batch's passes into kernel launches: the words that they read, and their memory.
 
-Clips that share their stages share the work of packing. Their rows are made once, with stand-ins
-for what differs between clips: addresses, the place of the statistics, and the window. Those are
-then filled in for the whole batch, in arrays.
+A template's rows and operands are made once, without what differs between clips: addresses, the
+source's strides and size, the window and the amounts. Those are filled in for the whole batch, in
+arrays.
 """
 
 from __future__ import annotations
 
+import struct
 from array import array
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from clipaug.backends.launch import Job, Launch
-from clipaug.backends.sources import Memory, Pixels, Source
-from clipaug.backends.table import (
-    ADDRESS_FIELDS,
-    ALIGNMENT,
-    DTYPE_CODES,
-    FIELDS,
-    ROW,
-    WINDOW_FIELDS,
-    Data,
-)
-from clipaug.backends.triton.passes import is_whole_words, passes_of, window_taps
+from clipaug.backends.launch import Launch
+from clipaug.backends.sources import Pixels, Source
+from clipaug.backends.table import ALIGNMENT, DTYPE_CODES, FIELDS, ROW
+from clipaug.backends.triton.holes import HOLE, fill_holes
+from clipaug.backends.triton.passes import Pass, is_whole_words, passes_of, readable, resample_taps
 from clipaug.backends.triton.variants import COLUMNS, FINISH_STATISTICS, GROUP, RUN, Variant
 from clipaug.plan.axis import new
 from clipaug.plan.stage import Kernel, Stage
@@ -33,11 +28,39 @@ from clipaug.plan.stage import Kernel, Stage
 # A mean, which has one statistics word, needs the most.
 TOTALS_PER_WORD = 3
 
-# An address in a row starts as an offset from one of its job's three bases, named in the top bits.
-_OFFSET_BITS = 60
-_SOURCE, _RESULT, _INTERMEDIATES = (base << _OFFSET_BITS for base in range(3))
-_STATISTICS = FIELDS.index("statistics_at")
+# What each job has of its own. Those that are named like a field are added to that field.
+_SOURCE_FIELDS = (
+    "source_address", "source_frame_stride", "source_channel_stride", "source_y_stride",
+    "source_x_stride", "source_height", "source_width", "offsets_at", "partner_offset",
+)  # fmt: skip
+_WINDOW_FIELDS = ("y_origin", "x_origin", "y_length", "x_length")
+_NUMBERS = (
+    "zero", "result", "intermediates", "statistics_at", "operands", "amounts",
+    *_SOURCE_FIELDS, *_WINDOW_FIELDS,
+)  # fmt: skip
+_JOB = struct.Struct(f"{len(_NUMBERS)}q")
+_RESULT, _INTERMEDIATES, _OPERANDS, _AMOUNTS = map(
+    _NUMBERS.index, ("result", "intermediates", "operands", "amounts")
+)
 _NO_WINDOW = (0, 0, 0, 0)
+
+
+def _addends(reads_source: bool, is_first: bool, is_last: bool) -> list[int]:
+    """For each field of a row, which of its job's numbers is added to it."""
+    own = "statistics_at", *_SOURCE_FIELDS * reads_source, *_WINDOW_FIELDS * is_first
+    added = {
+        "source_address": "intermediates",
+        "target_address": "result" if is_last else "intermediates",
+        "parameters_at": "operands",
+        "program_at": "operands",
+        **{name: name for name in own},
+    }
+    return [_NUMBERS.index(added.get(field, "zero")) for field in FIELDS]
+
+
+_ADDENDS = np.array([_addends(*role) for role in product((False, True), repeat=3)])
+# How many chains a template keeps. They differ in the source's memory order, length and so on.
+_MOST_CHAINS = 16
 
 _REDUCE = Kernel.REDUCE
 _MOST_ROWS = 65535  # CUDA's limit on a grid's last axis
@@ -51,12 +74,15 @@ class Row(NamedTuple):
     stage: Stage
     shape: tuple[int, int, int, int, torch.dtype]  # frames, channels, height, width, and dtype
     fields: bytes
+    role: int  # its line of _ADDENDS
 
 
 class _Chain(NamedTuple):
     """The rows of a job, in the order that they run."""
 
     rows: list[Row]
+    operands: bytes  # their programs and parameters
+    holes: bytes  # in those
     intermediate_bytes: int
 
 
@@ -82,137 +108,103 @@ class PackedLaunch:
 
     result: torch.Tensor
     intermediates: torch.Tensor
+    _numbers: np.ndarray  # of each job
 
     def __init__(self, launch: Launch, sources: Sequence[Source]) -> None:
         self.launch, self.statistics, self._intermediate_bytes = launch, 0, 0
         # Rows know memory by address alone, so this must be kept until the rows have run.
         self.owners: dict[int, Pixels] = {}
-        self._data = Data()
-        chains, numbers = self._chains(sources)
-        self._first_row = len(self._data.words) // 8
+        self.words = bytearray()
+        chains = self._add_jobs(sources)
+        self._first_row = len(self.words) // 8
         self.kernels: list[KernelLaunch] = []
+        self._roles: list[int] = []
+        self._jobs: list[int] = []
         for rows, jobs in _grouped(chains):
             self._add_kernel(rows[0].variant, rows, jobs)
-            reducing = [at for at, row in enumerate(rows) if row.stage.kernel is _REDUCE]
-            if reducing:
-                rows, jobs = [rows[at] for at in reducing], [jobs[at] for at in reducing]
-                self._add_kernel(FINISH_STATISTICS, rows, jobs)
-        self.words = self._data.words
-
-        self._numbers = np.frombuffer(array("q", numbers), np.int64).reshape(len(chains), -1)
-        row_jobs = [job for kernel in self.kernels for job in kernel.jobs]
-        self._row_jobs, table = np.array(row_jobs), self._table()
-        if self.statistics:
-            table[:, _STATISTICS] += self._numbers[self._row_jobs, 3]
-        # Going backwards, each job ends up with its first row, which is the one that has a window.
-        first_rows = dict(zip(reversed(row_jobs), reversed(range(len(row_jobs))), strict=True))
-        table[[[first_rows[job]] for job in range(len(chains))], WINDOW_FIELDS] += self._numbers[
-            :, 4:
-        ]
-
-    def _table(self) -> np.ndarray:
-        """A view of all rows, with a column for each of FIELDS."""
-        return np.frombuffer(self.words, np.int64)[self._first_row :].reshape(-1, len(FIELDS))
+            if self.statistics and rows[0].variant.kernel == "pointwise":
+                reducing = [at for at, row in enumerate(rows) if row.stage.kernel is _REDUCE]
+                if reducing:
+                    rows, jobs = [rows[at] for at in reducing], [jobs[at] for at in reducing]
+                    self._add_kernel(FINISH_STATISTICS, rows, jobs)
 
     def allocate(self) -> None:
-        """Take the memory to write to, on the current stream, and put all addresses in the rows."""
-        output, device, table = self.launch.output, self.launch.device, self._table()
+        """Take the memory to write to, on the current stream, and complete the rows."""
+        output, device, numbers = self.launch.output, self.launch.device, self._numbers
         self.result = torch.empty(output.shape, dtype=output.spec.dtype, device=device)
-        self.intermediates = self.result.new_empty(self._intermediate_bytes, dtype=torch.uint8)
-        starts = 0, self.result.data_ptr() - _RESULT, self.intermediates.data_ptr() - _INTERMEDIATES
-        bases, addresses = self._numbers[:, :3] + starts, table[:, ADDRESS_FIELDS]
-        table[:, ADDRESS_FIELDS] = (
-            addresses + bases[self._row_jobs[:, None], addresses >> _OFFSET_BITS]
-        )
+        self.intermediates = torch.empty(self._intermediate_bytes, dtype=torch.uint8, device=device)
+        numbers[:, _RESULT] += self.result.data_ptr()
+        numbers[:, _INTERMEDIATES] += self.intermediates.data_ptr()
+        places = _ADDENDS.take(self._roles, 0)
+        places += np.array(self._jobs)[:, None] * len(_NUMBERS)
+        table = np.frombuffer(self.words, np.int64, offset=8 * self._first_row)
+        table += numbers.take(places.ravel())
 
-    def _chains(self, sources: Sequence[Source]) -> tuple[list[list[Row]], list[int]]:
-        """Each job's rows, and its numbers: the three bases, its statistics, and its window."""
-        output, owners, statistics, intermediates = self.launch.output, self.owners, 0, 0
+    def _add_jobs(self, sources: Sequence[Source]) -> list[list[Row]]:
+        """Add each job's operands to the words, and note its numbers. Gives each job's rows."""
+        output, owners, words = self.launch.output, self.owners, self.words
         clip_bytes, frame_bytes = (n * output.spec.dtype.itemsize for n in output.strides[:2])
-        shared: dict[Hashable, _Chain] = {}
+        statistics, intermediates, target = 0, 0, output.strides[1:]
         in_words: dict[int, bool] = {}
-        chains: list[list[Row]] = []
-        numbers: list[int] = []
-        for job in self.launch.jobs:
-            source, (frames, first, stages, words), clip, partner, window = job
-            address, strides, height, width, offsets, kept = memory = sources[source].memory(frames)
-            is_whole = True
-            for owner in kept:
+        placed: dict[int, int] = {}  # where the operands of a chain with no holes are
+        chains: list[_Chain] = []
+        numbers: list[bytes] = []
+        all_amounts: list[float] = []
+        for source, group, clip, partner in self.launch.jobs:
+            frames, first, (stages, slots, kept), window, amounts = group
+            address, strides, height, width, offsets, pixels = sources[source].memory(frames)
+            is_whole, count, offsets_at, partner_offset = True, len(frames), -1, 0
+            for owner in pixels:
                 if (key := id(owner)) not in in_words:
                     owners[key], in_words[key] = owner, is_whole_words(owner)
                 is_whole &= in_words[key]
-            taps = window_taps(stages[0], window[3], strides, width) if window and is_whole else 0
-            if offsets is not None or partner is not None or (window and not taps):
-                chain, window = self._chain(job, job.group.stages, sources, memory, is_whole), None
-            else:
-                likeness = id(stages), len(frames), strides, height, width, is_whole, taps
-                if likeness not in shared:
-                    shared[likeness] = self._chain(job, stages, sources, memory, is_whole, taps)
-                chain = shared[likeness]
-            chains.append(chain.rows)
-            numbers += address, clip * clip_bytes + first * frame_bytes, intermediates, statistics
-            numbers += window or _NO_WINDOW
-            intermediates += chain.intermediate_bytes
-            statistics += words * len(frames)
-        self.statistics, self._intermediate_bytes = statistics, intermediates
-        return chains, numbers
+            if offsets is not None:
+                offsets_at = len(words) // 8
+                words += array("q", offsets)
+            if partner is not None:
+                other = sources[partner].memory(frames)
+                partner_offset = other.address - address
+                owners |= {id(owner): owner for owner in other.owners}
 
-    def _chain(
-        self,
-        job: Job,
-        stages: Sequence[Stage],
-        sources: Sequence[Source],
-        memory: Memory,
-        is_whole: bool,
-        taps: int = 0,
-    ) -> _Chain:
-        data, (frames, _, _, words) = self._data, job.shared
-        _, strides, height, width, offsets, _ = memory
-        count, address, offsets_at, partner_offset = len(frames), _SOURCE, -1, 0
-        if offsets is not None:
-            offsets_at = data.add(array("q", offsets).tobytes())
-        if job.partner is not None:
-            partner = sources[job.partner].memory(frames)
-            partner_offset = partner.address - memory.address
-            self.owners |= {id(owner): owner for owner in partner.owners}
-        passes = passes_of(stages, memory, is_whole, taps)
+            stage, taps = stages[0], None
+            streamed = readable(strides, stage.source_channels, width, is_whole)
+            if window:
+                taps = resample_taps(stage.source_dtype, stage.filter, window[3], stage.x.resized)
+                if taps > streamed[0]:  # it takes a copy, whose size depends on the window
+                    stages, kept, window, taps = group.windowed_stages, None, None, None
+            likeness = streamed, taps, count, target
+            if not (kept and (chain := kept.get(likeness))):
+                chain = _chain(passes_of(stages, streamed, taps), count, slots, target)
+                if kept is not None:
+                    if len(kept) >= _MOST_CHAINS:
+                        kept.clear()
+                    kept[likeness] = chain
+            chains.append(chain)
 
-        # Passes hand their results on in two buffers, in turn.
-        sizes, turn = [0, 0], 0
-        for _, (y, x, _, _, _, _, channels, _, dtype, kernel, _, _), _, _ in passes[:-1]:
-            if kernel is not _REDUCE:
-                size = count * channels * y[-1] * x[-1] * dtype.itemsize
-                sizes[turn], turn = max(sizes[turn], size + -size % ALIGNMENT), 1 - turn
-        buffer, next_buffer = _INTERMEDIATES, _INTERMEDIATES + sizes[0]
-
-        rows: list[Row] = []
-        for variant, stage, program, parameters in passes:
-            y, x, filter, border, _, taken, given, old, dtype, kernel, _, _ = stage
-            lines, columns = y[-1], x[-1]
-            if len(rows) == len(passes) - 1:
-                target, target_strides = _RESULT, self.launch.output.strides[1:]
-            else:
-                target, target_strides = (
-                    buffer,
-                    (given * lines * columns, lines * columns, columns, 1),
+            _, operands, holes, between = chain
+            if holes or (operands_at := placed.get(id(chain))) is None:
+                operands_at = placed[id(chain)] = len(words) // 8
+                words += operands
+            numbers.append(
+                _JOB.pack(
+                    0, clip * clip_bytes + first * frame_bytes, intermediates, statistics,
+                    operands_at, len(all_amounts),
+                    address, *strides, height, width, offsets_at, partner_offset,
+                    *window or _NO_WINDOW,
                 )
-            fields = ROW.pack(
-                address, DTYPE_CODES[old], *strides,
-                height, width, count, offsets_at, partner_offset,
-                taken, given, kernel, filter, border,
-                data.share(parameters), data.share(program),
-                0, words,
-                *y, *x,
-                target, DTYPE_CODES[dtype], *target_strides,
             )  # fmt: skip
-            rows.append(new(Row, (variant, stage, (count, given, lines, columns, dtype), fields)))
-            if kernel is not _REDUCE:
-                address, strides, height, width = target, target_strides, lines, columns
-                offsets_at, buffer, next_buffer = -1, next_buffer, buffer
-        return new(_Chain, (rows, sizes[0] + sizes[1]))
+            all_amounts += amounts
+            intermediates += between
+            statistics += slots * count
+        self.statistics, self._intermediate_bytes = statistics, intermediates
+        self._numbers = np.frombuffer(bytearray().join(numbers), np.int64).reshape(len(chains), -1)
+        if all_amounts:
+            starts = 2 * self._numbers[:, _OPERANDS], self._numbers[:, _AMOUNTS]
+            fill_holes(words, [chain.holes for chain in chains], *starts, all_amounts)
+        return [chain.rows for chain in chains]
 
     def _add_kernel(self, variant: Variant, rows: Sequence[Row], jobs: Sequence[int]) -> None:
-        _, _, shapes, fields = zip(*rows, strict=True)
+        _, _, shapes, fields, roles = zip(*rows, strict=True)
         *sides, dtypes = zip(*(distinct := set(shapes)), strict=True)
         (frames, channels, height, width), targets = map(max, sides), frozenset(dtypes)
         groups, across = -(-channels // GROUP), -(-width // COLUMNS)
@@ -223,10 +215,58 @@ class PackedLaunch:
         columns = across * -(-frames // variant.frames)
         lines = variant.lines or _walk_length(variant, height, columns * groups * len(rows))
         down = -(-height // lines)
-        grid, rows_at = (columns * down, groups, len(rows)), self._data.add(b"".join(fields))
+        grid, rows_at = (columns * down, groups, len(rows)), len(self.words) // 8
+        self.words += b"".join(fields)
+        self._roles += roles
+        self._jobs += jobs
         self.kernels.append(
             KernelLaunch(variant, rows, jobs, targets, grid, rows_at, across, down, lines)
         )
+
+
+def _chain(passes: Sequence[Pass], count: int, slots: int, result: Sequence[int]) -> _Chain:
+    """For `count` frames with `slots` words of statistics each, and a result of these strides."""
+    # Passes hand their results on in two buffers, in turn.
+    sizes, turn = [0, 0], 0
+    for _, (y, x, _, _, _, _, channels, _, dtype, kernel, _, _), _, _, _ in passes[:-1]:
+        if kernel is not _REDUCE:
+            size = count * channels * y[-1] * x[-1] * dtype.itemsize
+            sizes[turn], turn = max(sizes[turn], size + -size % ALIGNMENT), 1 - turn
+    buffer, next_buffer = 0, sizes[0]
+
+    rows: list[Row] = []
+    operands, holes, reads_source = b"", b"", True
+    # The source's are left to each job.
+    address = height = width = offsets_at = 0
+    strides: Sequence[int] = (0, 0, 0, 0)
+    for variant, stage, (program, in_program, _, _), parameters, in_parameters in passes:
+        y, x, filter, border, _, taken, given, old, dtype, kernel, _, _ = stage
+        program_at, lines, columns = len(operands) // 8, y[-1], x[-1]
+        parameters_at = program_at + len(program) // 8
+        operands += program + parameters + bytes(len(parameters) % 8)
+        for formula, at, *rest in in_program:
+            holes += HOLE.pack(formula, 2 * program_at + at, *rest)
+        if in_parameters:
+            formula, at, *rest = in_parameters
+            holes += HOLE.pack(formula, 2 * parameters_at + at, *rest)
+        if is_last := len(rows) == len(passes) - 1:
+            target, target_strides = 0, result
+        else:
+            target, target_strides = buffer, (given * lines * columns, lines * columns, columns, 1)
+        fields = ROW.pack(
+            address, DTYPE_CODES[old], *strides,
+            height, width, count, offsets_at, 0,
+            taken, given, kernel, filter, border, parameters_at, program_at,
+            0, slots,
+            *y, *x,
+            target, DTYPE_CODES[dtype], *target_strides,
+        )  # fmt: skip
+        role = 4 * reads_source + 2 * (not rows) + is_last
+        rows.append(new(Row, (variant, stage, (count, given, lines, columns, dtype), fields, role)))
+        if kernel is not _REDUCE:
+            address, strides, height, width = target, target_strides, lines, columns
+            offsets_at, reads_source, buffer, next_buffer = -1, False, next_buffer, buffer
+    return new(_Chain, (rows, operands, holes, sizes[0] + sizes[1]))
 
 
 def _grouped(chains: list[list[Row]]) -> Iterator[tuple[list[Row], list[int]]]:

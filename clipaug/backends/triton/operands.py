@@ -8,6 +8,8 @@ For an integer dtype it is just `x * scale`, rounded.
 
 An instruction is its opcode, its length in words, a slot of the statistics or -1, and operands.
 Several of the plan's opcodes become a more general one, which keeps the interpreter small.
+
+What depends on an amount is left as a hole, for holes.py to fill.
 """
 
 from __future__ import annotations
@@ -20,25 +22,23 @@ from typing import NamedTuple
 
 import torch
 
+from clipaug.backends.triton.holes import LINEAR, TURN, Hole
 from clipaug.backends.triton.variants import GROUP
 from clipaug.plan.axis import new
-from clipaug.plan.program import Instruction, Opcode, Program, rounding, scaling
+from clipaug.plan.program import Amount, Instruction, Opcode, Program, rounding, scaling
 from clipaug.plan.spec import DTYPES, MAX_VALUE
 
 # The flag, the scale, three shifts and three factors.
 ENDING_WORDS = 8
 HEADER_WORDS = 3
-# What a weight of 1 becomes where bytes are filtered in integers. It leaves room in an int16.
-WEIGHT_ONE = 1 << 14
 # An opcode that the plan lacks: GREY with a factor of 0 and no clamp.
 LUMA = max(Opcode) + 1
 _NO_SLOT = -1
 _INT = struct.Struct("i")
 # Looking up a member of an enum is slow.
 _AFFINE, _CLAMP, _CONTRAST = Opcode.AFFINE, Opcode.CLAMP, Opcode.CONTRAST
-_GREY, _HUE, _ROUND = Opcode.GREY, Opcode.HUE, Opcode.ROUND
+_GREY, _HUE, _POWER, _ROUND = Opcode.GREY, Opcode.HUE, Opcode.POWER, Opcode.ROUND
 _RARE = frozenset((Opcode.NOISE, Opcode.POWER))
-_COLOUR_STEPS = frozenset((Opcode.CONTRAST, Opcode.GREY, Opcode.HUE))
 # These leave whole levels if they are the last to touch an integer clip.
 _KEEP_LEVELS = frozenset(
     (Opcode.FILL, Opcode.ERASE, Opcode.TRUNCATE, Opcode.POSTERIZE, Opcode.SOLARIZE, Opcode.TABLE)
@@ -110,7 +110,7 @@ def _lowered(instruction: Instruction) -> bytes:
         case Opcode.TABLE:
             return _instruction(opcode, integers=(channels,), slot=first)
         case Opcode.POWER:
-            return _instruction(opcode, (first, operands[1] * last, 1 / last))
+            return _instruction(opcode, (0, operands[1] * last, 1 / last))
         case Opcode.NOISE:
             (key,) = struct.unpack("i", struct.pack("I", int(operands[8]) % 2**32))
             return _instruction(opcode, operands[11:], (*operands[:8], key, *operands[9:11]))
@@ -120,24 +120,25 @@ def _lowered(instruction: Instruction) -> bytes:
             raise NotImplementedError(f"The Triton backend has no {opcode.name} instruction.")
 
 
-def _lowered_body(body: Sequence[Instruction]) -> list[bytes]:
+def _lowered_body(body: Sequence[Instruction]) -> tuple[list[bytes], list[Hole]]:
     """A GPU clamps to 0..1 at no cost, so a colour step and its clamp are one instruction.
 
     It leaves shares of white, and the instruction after it makes up for that in its factors.
     """
-    unit, at, end, words = 1.0, 0, len(body), []
+    words: list[bytes] = []
+    holes: list[Hole] = []
+    unit, at, end = 1.0, 0, len(body)
     while at < end:
         opcode, channels, operands = instruction = body[at]
         at, factor = at + 1, operands[-1]
-        is_clamped = at < end and body[at].opcode is _CLAMP
-        if is_clamped and (opcode in _COLOUR_STEPS or _is_scaling(instruction)):
+        if type(factor) is Amount:  # a colour step, which a clamp follows
             at, top = at + 1, body[at].operands[0]
             if opcode is _HUE and unit != top:
                 words.append(_lowered(scaling(unit / top, channels)))
-            words.append(_colour_step(instruction, unit / top, top))
+            words.append(_colour_step(instruction, unit / top, top, _next_operand(words), holes))
             unit = top
             continue
-        if opcode is _GREY and not factor:
+        if opcode is _GREY:
             words.append(_instruction(LUMA, (unit,)))
         elif opcode is _ROUND and (top := MAX_VALUE.get(DTYPES[int(factor)], 0)):
             is_in_range = at > 1 and body[at - 2] == (_CLAMP, channels, (top,))
@@ -147,35 +148,47 @@ def _lowered_body(body: Sequence[Instruction]) -> list[bytes]:
         else:
             if unit != 1:
                 words.append(_lowered(scaling(unit, channels)))
+            if opcode is _POWER:
+                holes.append((LINEAR, _next_operand(words), operands[0].at, 1, 0))
             if lowered := _lowered(instruction):
                 words.append(lowered)
         unit = 1.0
     if unit != 1:
         words.append(_lowered(scaling(unit, body[-1].channels)))
-    return words
+    return words, holes
 
 
-def _colour_step(step: Instruction, scale: float, top: float) -> bytes:
+def _next_operand(instructions: Sequence[bytes]) -> int:
+    """The word of a program at which the operands of an instruction after these start."""
+    return ENDING_WORDS + 1 + sum(map(len, instructions)) // 4 + HEADER_WORDS
+
+
+def _colour_step(step: Instruction, scale: float, top: float, at: int, holes: list[Hole]) -> bytes:
     """`scale` takes the values that it gets to shares of `top`. A hue step gets shares already."""
     opcode, _, operands = step
-    factor = operands[-1]
+    amount = operands[-1].at
     if opcode is _HUE:
-        return _instruction(opcode, [(6 * factor - hue + 3) % 6 - 3 for hue in (0, 2, -2)])
+        holes += [(TURN, at + k, amount, 6, -hue) for k, hue in enumerate((0, 2, -2))]
+        return _instruction(opcode, (0, 0, 0))
     if opcode is _GREY:
-        return _instruction(opcode, ((1 - factor) * scale, factor * scale))
+        holes += (LINEAR, at, amount, -scale, scale), (LINEAR, at + 1, amount, scale, 0)
+        return _instruction(opcode, (0, 0))
+    holes.append((LINEAR, at, amount, scale, 0))
     if opcode is _CONTRAST:
-        return _instruction(opcode, (factor * scale, (1 - factor) / top), (), operands[0])
-    return _instruction(_CONTRAST, (factor * scale, 0))
+        holes.append((LINEAR, at + 1, amount, -1 / top, 1 / top))
+        return _instruction(opcode, (0, 0), (), operands[0])
+    return _instruction(_CONTRAST, (0, 0))
 
 
 class Encoded(NamedTuple):
-    words: bytes
+    words: bytes  # a whole number of 8-byte words
+    holes: Sequence[Hole]
     # Whether there is more to it than the ending, so that only the pointwise kernel can run it.
     has_body: bool
     is_rare: bool  # whether it needs the variant with noise and gamma
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def encode_program(program: Program, target: torch.dtype | None) -> Encoded:
     """`target` is the dtype that the results are stored as, or None for a reduction."""
     body = list(program)
@@ -191,29 +204,11 @@ def encode_program(program: Program, target: torch.dtype | None) -> Encoded:
     elif target in MAX_VALUE and body and body[-1].opcode not in _KEEP_LEVELS:
         body += rounding(target, body[-1].channels)  # which the plan leaves to the store
 
-    instructions = _lowered_body(body)
+    instructions, holes = _lowered_body(body)
     if target in MAX_VALUE and body and (body[-1],) == rounding(target, body[-1].channels):
         # The ending rounds, and takes over that instruction's factor.
         (scale,) = array("f", instructions.pop()[-4:])
     ending = _INT.pack(rounds) + encode_floats((scale, *shifts, *factors))
     words = b"".join([ending, _INT.pack(len(instructions)), *instructions])
-    return new(Encoded, (words, bool(body), not _RARE.isdisjoint([step[0] for step in body])))
-
-
-def significant_weights(weights: Sequence[float]) -> Sequence[float]:
-    """A symmetric filter from its middle on, less the taps that together move a byte by 1/8."""
-    end, dropped = len(weights), 0.0
-    while end > len(weights) // 2 + 1 and (dropped := dropped + 2 * weights[end - 1]) < 1 / 2048:
-        end -= 1
-    return weights[len(weights) // 2 : end]
-
-
-def encode_blur(down: Sequence[float], across: Sequence[float], taps: int) -> bytes:
-    """Halves of filters, filled with zeros: integers across, and floats that normalise down."""
-    size = taps // 2 + 1
-    integers = [round(weight * WEIGHT_ONE) for weight in across]
-    total = (2 * sum(integers) - integers[0]) * (2 * sum(down) - down[0])
-    floats = [weight / total for weight in down]
-    # The zero at the end of the integers stands for all that is further away.
-    zeros = bytes(4 * (size + 1 - len(across))), bytes(4 * (size - len(down)))
-    return b"".join([array("i", integers).tobytes(), zeros[0], encode_floats(floats), zeros[1]])
+    is_rare = not _RARE.isdisjoint([step[0] for step in body])
+    return new(Encoded, (words + bytes(len(words) % 8), holes, bool(body), is_rare))

@@ -16,28 +16,28 @@ from typing import NamedTuple
 
 import torch
 
-from clipaug.backends.sources import Memory
 from clipaug.backends.triton import variants
-from clipaug.backends.triton.operands import (
-    encode,
-    encode_blur,
-    encode_floats,
-    encode_program,
-    padded,
-    significant_weights,
+from clipaug.backends.triton.holes import (
+    BLUR,
+    GAUSSIAN,
+    HALF_FILTER_WORDS,
+    Hole,
+    significant_radius,
 )
+from clipaug.backends.triton.operands import Encoded, encode, encode_floats, encode_program, padded
 from clipaug.backends.triton.variants import Variant
 from clipaug.plan.axis import Axis, Border, Filter, new
+from clipaug.plan.program import Amount
 from clipaug.plan.stage import Kernel, Stage
 
 _WARP_TAPS = {Filter.NEAREST_EXACT: 1, Filter.BILINEAR: 2, Filter.BICUBIC: 4}
 # Looking up a member of an enum is slow.
 _NO_FILTER, _NO_BORDER, _RESAMPLE = Filter.NONE, Border.NONE, Kernel.RESAMPLE
-_NO_PROGRAM = encode_program((), None).words
+_NO_PROGRAM = encode_program((), None)
+_WIDEST_WINDOW = variants.RESAMPLE_TAPS[-1]
 
-
-# A stage's source: its width if it can be streamed in place or else 0, and whether it is packed.
-_Readable = tuple[int, bool]
+# A stage's source: how many of its columns can be streamed in place, and whether it is packed.
+Readable = tuple[int, bool]
 
 
 class Pass(NamedTuple):
@@ -45,44 +45,40 @@ class Pass(NamedTuple):
 
     variant: Variant
     stage: Stage
-    program: bytes = _NO_PROGRAM
+    program: Encoded = _NO_PROGRAM
     parameters: bytes = b""
+    hole: Hole | None = None  # in the parameters
 
 
-def passes_of(stages: Sequence[Stage], memory: Memory, is_whole: bool, taps: int = 0) -> list[Pass]:
-    """The passes of a clip whose pixels lie in `memory`, in order.
+def passes_of(stages: Sequence[Stage], source: Readable, taps: int | None = None) -> list[Pass]:
+    """The passes of a template's stages, in order.
 
-    `is_whole` says whether its storage `is_whole_words`. Pass the `window_taps` if the first stage
-    is still to get its window.
+    If the first stage is still to get its window, pass the `resample_taps` of that.
     """
     passes: list[Pass] = []
-    _, strides, _, width, _, _ = memory
-    is_packed = _is_packed(strides, stages[0].source_channels)
-    source = width if is_whole and (is_packed or strides[3] == 1) else 0, is_packed
     for stage in stages:
         _, x, filter, border, instructions, _, _, dtype, target, kernel, _, reductions = stage
-        program, has_body, is_rare = encode_program(instructions, target)
+        _, _, has_body, is_rare = program = encode_program(instructions, target)
+        pointwise = variants.POINTWISE[dtype, is_rare]
         if not kernel and not filter.interpolates:
             passes += map(_reduction, reductions)
-            passes.append(new(Pass, (variants.POINTWISE[dtype, is_rare], stage, program, b"")))
+            passes.append(new(Pass, (pointwise, stage, program, b"", None)))
         elif has_body or border:
             filtering, rest = _split_after_filter(stage)
             passes += _FILTERING[kernel](filtering, _NO_PROGRAM, source, taps)
-            passes.append(new(Pass, (variants.POINTWISE[dtype, is_rare], rest, program, b"")))
+            passes.append(new(Pass, (pointwise, rest, program, b"", None)))
         else:
             passes += _FILTERING[kernel](stage, program, source, taps)
-        source, taps = (x[-1], False), 0
+        source, taps = (x[-1], False), None
     return passes
 
 
-def window_taps(stage: Stage, length: int, strides: Sequence[int], width: int) -> int:
-    """The taps that stream a window of `length` columns straight from a source, or else 0.
-
-    Windows that get the same number have the same passes.
-    """
-    taps = _resample_taps(stage.source_dtype, stage.filter, length, stage.x.resized)
-    streams = width >= taps and (strides[3] == 1 or _is_packed(strides, stage.source_channels))
-    return taps if streams else 0
+def readable(strides: Sequence[int], channels: int, width: int, is_whole: bool) -> Readable:
+    """`is_whole` says whether its storage `is_whole_words`."""
+    is_packed = strides[3] == 3 and strides[1] == 1 and channels == 3
+    if not is_whole or not (is_packed or strides[3] == 1):
+        return 0, False
+    return width if width < _WIDEST_WINDOW else _WIDEST_WINDOW, is_packed
 
 
 def is_whole_words(pixels: object) -> bool:
@@ -93,14 +89,10 @@ def is_whole_words(pixels: object) -> bool:
     return not (storage.data_ptr() | storage.nbytes()) % 4
 
 
-def _is_packed(strides: Sequence[int], channels: int) -> bool:
-    return channels == 3 and strides[1] == 1 and strides[3] == 3
-
-
 def _reduction(stage: Stage) -> Pass:
-    program, _, is_rare = encode_program(stage.program, None)
-    variant = variants.POINTWISE[stage.source_dtype, is_rare]
-    return new(Pass, (variant, stage, program, _reduction_parameters(stage.parameters)))
+    program = encode_program(stage.program, None)
+    variant = variants.POINTWISE[stage.source_dtype, program.is_rare]
+    return new(Pass, (variant, stage, program, _reduction_parameters(stage.parameters), None))
 
 
 @lru_cache(maxsize=256)
@@ -122,34 +114,36 @@ def _split_after_filter(stage: Stage) -> tuple[Stage, Stage]:
     return new(Stage, filtering), new(Stage, rest)
 
 
-def _warping(stage: Stage, program: bytes, source: _Readable, taps: int) -> list[Pass]:
+def _warping(stage: Stage, program: Encoded, source: Readable, taps: int | None) -> list[Pass]:
     variant = variants.WARP[stage.source_dtype, _WARP_TAPS[stage.filter]]
     numbers = stage.parameters
     parameters = encode_floats((*numbers[:10], *padded(numbers[10:])))
-    return [new(Pass, (variant, stage, program, parameters))]
+    return [new(Pass, (variant, stage, program, parameters, None))]
 
 
-def _sharpening(stage: Stage, program: bytes, source: _Readable, taps: int) -> list[Pass]:
+def _sharpening(stage: Stage, program: Encoded, source: Readable, taps: int | None) -> list[Pass]:
     parameters = encode_floats((1 - stage.parameters[0],))
     return [Pass(variants.SHARPEN[stage.source_dtype], stage, program, parameters)]
 
 
-def _mixing(stage: Stage, program: bytes, source: _Readable, taps: int) -> list[Pass]:
+def _mixing(stage: Stage, program: Encoded, source: Readable, taps: int | None) -> list[Pass]:
     weight, *box = stage.parameters
     parameters = encode([*box, weight != 0], [weight, 1 - weight])
     return [Pass(variants.MIX[stage.source_dtype], stage, program, parameters)]
 
 
-def _resampling(stage: Stage, program: bytes, source: _Readable, taps: int) -> list[Pass]:
+def _resampling(stage: Stage, program: Encoded, source: Readable, taps: int | None) -> list[Pass]:
     dtype, filter, x = stage.source_dtype, stage.filter, stage.x
-    if not (taps := taps or _resample_taps(dtype, filter, x.length, x.resized)):
+    if not (taps := resample_taps(dtype, filter, x.length, x.resized) if taps is None else taps):
         return [Pass(variants.RESAMPLE[dtype], stage, program)]
     before, stage, packed = _made_streamable(stage, taps, source)
     variant = variants.STREAM_RESAMPLE[taps, packed, filter.cubic]
-    return [*before, new(Pass, (variant, stage, program, b""))]
+    return [*before, new(Pass, (variant, stage, program, b"", None))]
 
 
-def _resample_taps(dtype: torch.dtype, filter: Filter, length: int, resized: int) -> int:
+@lru_cache(maxsize=4096)
+def resample_taps(dtype: torch.dtype, filter: Filter, length: int, resized: int) -> int:
+    """Those of the variant that streams `length` columns into `resized`, or 0 if there is none."""
     if not filter.interpolates:
         return 0
     needed = 4 if filter.cubic else 2
@@ -158,31 +152,30 @@ def _resample_taps(dtype: torch.dtype, filter: Filter, length: int, resized: int
     return _streamed_taps(dtype, needed, variants.RESAMPLE_TAPS)
 
 
-def _blurring(stage: Stage, program: bytes, source: _Readable, taps: int) -> list[Pass]:
-    numbers = stage.parameters
-    y_radius, x_radius = int(numbers[0]), int(numbers[1])
-    y_weights, x_weights = numbers[2 : 2 * y_radius + 3], numbers[2 * y_radius + 3 :]
-    down = significant_weights(y_weights)
-    across = down if x_weights == y_weights else significant_weights(x_weights)
-    taps = _streamed_taps(
-        stage.source_dtype, 2 * max(len(down), len(across)) - 1, variants.BLUR_TAPS
-    )
+def _blurring(stage: Stage, program: Encoded, source: Readable, taps: int | None) -> list[Pass]:
+    y_radius, x_radius, y_sigma, x_sigma = stage.parameters
+    down = significant_radius(y_radius, y_sigma.most)
+    across = significant_radius(x_radius, x_sigma.most)
+    taps = _streamed_taps(stage.source_dtype, 2 * max(down, across) + 1, variants.BLUR_TAPS)
     # The streaming kernel reflects only once at each edge.
-    if taps and len(down) <= stage.y.length and len(across) <= stage.x.length:
+    if taps and down < stage.y.length and across < stage.x.length:
         before, stage, packed = _made_streamable(stage, taps, source)
-        variant, parameters = variants.STREAM_BLUR[taps, packed], encode_blur(down, across, taps)
-        return [*before, new(Pass, (variant, stage, program, parameters))]
+        variant, hole = variants.STREAM_BLUR[taps, packed], (BLUR, 0, y_sigma.at, down, across)
+        return [*before, new(Pass, (variant, stage, program, bytes(8 * HALF_FILTER_WORDS), hole))]
 
     low, high = stage.y.resized_span(Border.NONE)
     y, rest_y = _cut(stage.y, max(low - y_radius, 0), min(high + y_radius, stage.y.length))
     dtype, between = stage.source_dtype, torch.float32
     first = stage._replace(y=y, dtype=between)
     second = stage._replace(y=rest_y, x=Axis.whole(stage.x.size), source_dtype=between)
-    along_x, along_y = encode((0, x_radius), x_weights), encode((1, y_radius), y_weights)
     return [
-        Pass(variants.CONVOLVE[dtype, between], first, _NO_PROGRAM, along_x),
-        Pass(variants.CONVOLVE[between, dtype], second, program, along_y),
+        Pass(variants.CONVOLVE[dtype, between], first, _NO_PROGRAM, *_half(0, x_radius, x_sigma)),
+        Pass(variants.CONVOLVE[between, dtype], second, program, *_half(1, y_radius, y_sigma)),
     ]
+
+
+def _half(is_down: int, radius: int, sigma: Amount) -> tuple[bytes, Hole]:
+    return encode((is_down, radius), [0] * (2 * radius + 1)), (GAUSSIAN, 2, sigma.at, radius, 0)
 
 
 _FILTERING = {
@@ -203,7 +196,7 @@ def _streamed_taps(dtype: torch.dtype, needed: int, choices: Sequence[int]) -> i
     return 0
 
 
-def _made_streamable(stage: Stage, taps: int, source: _Readable) -> tuple[list[Pass], Stage, bool]:
+def _made_streamable(stage: Stage, taps: int, source: Readable) -> tuple[list[Pass], Stage, bool]:
     """A copy if the source needs one, the stage that reads the result, and whether that is packed.
 
     The streaming kernels load windows of `taps` neighbouring pixels as aligned 4-byte words.

@@ -62,6 +62,7 @@ from clipaug.plan.ops.pixels import (
     Posterize,
     Sharpen,
     Solarize,
+    blur_weights,
     gaussian,
 )
 from clipaug.plan.ops.spatial import (
@@ -132,6 +133,7 @@ __all__ = [
     "Views",
     "WarpOp",
     "all_ops",
+    "blur_weights",
     "check_grey_or_rgb",
     "decode_ops",
     "encode_ops",

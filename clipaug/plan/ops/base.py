@@ -5,9 +5,10 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any, ClassVar
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from typing_extensions import Self, dataclass_transform
 
@@ -34,6 +35,17 @@ class Op:
     __dataclass_fields__: ClassVar[dict[str, Any]]
     __match_args__: ClassVar[tuple[str, ...]]
 
+    # Ops of one structure share their stages, which hold an `Amount` for each of their `amounts`.
+    # An op may define both, to name drawn numbers that `lower` only passes on. That saves time.
+    if TYPE_CHECKING:
+
+        @property
+        def structure(self) -> Hashable: ...
+        @property
+        def amounts(self) -> tuple[float, ...]: ...
+    else:
+        amounts = ()
+
     def __init_subclass__(cls, family: bool = False) -> None:
         if family:
             return
@@ -41,6 +53,8 @@ class Op:
         if missing := [name for name, _ in members]:
             raise TypeError(f"The op {cls.__name__} must define {', '.join(missing)}.")
         OP_TYPES[cls.__name__] = dataclasses.dataclass(unsafe_hash=True)(cls)
+        if "structure" not in vars(cls):
+            cls.structure = property(attrgetter("__class__", *cls.__match_args__))  # type: ignore
 
     @abstractmethod
     def after(self, spec: Spec) -> Spec:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from clipaug.plan import program
 from clipaug.plan.axis import Filter, new
 from clipaug.plan.errors import InputError, WrongChannels
 from clipaug.plan.ops.base import Op, PixelOp, check_grey_or_rgb, check_levels, check_per_channel
-from clipaug.plan.program import Instruction, Opcode, Statistic
+from clipaug.plan.program import Amount, Instruction, Opcode, Statistic
 from clipaug.plan.spec import ClipFormat, Spec, dtype_name, full_level, with_channels, with_dtype
 from clipaug.plan.stage import Kernel, StageBuilder
 
@@ -20,6 +21,7 @@ Box = tuple[int, int, int, int]  # top, left, height, width
 _OPCODES = {
     "contrast": Opcode.CONTRAST, "saturation": Opcode.GREY, "hue": Opcode.HUE, "gamma": Opcode.POWER
 }  # fmt: skip
+_ADJUSTMENTS = frozenset(("brightness", *_OPCODES))  # the colour steps that have an amount
 _KEEP_LEVELS = frozenset(("pick", "invert"))  # these colour steps make no fractions
 _MEAN = Statistic.MEAN
 _TO_GREY = (Instruction(Opcode.GREY, 3, (0.0,)), Instruction(Opcode.PICK, 1, (0,)))
@@ -99,6 +101,14 @@ class Colours(PointwiseOp):
     def reads_whole_clip(self) -> bool:
         return any(step[0] == "contrast" and step[2] for step in self.steps)
 
+    @property
+    def structure(self) -> Hashable:
+        return tuple([step[::2] if step[0] in _ADJUSTMENTS else step for step in self.steps])
+
+    @property
+    def amounts(self) -> tuple[float, ...]:
+        return tuple([step[1] for step in self.steps if step[0] in _ADJUSTMENTS])
+
     def after(self, spec: Spec) -> Spec:
         channels = spec.channels
         for step in self.steps:
@@ -115,7 +125,7 @@ class Colours(PointwiseOp):
         if "contrast" in names:
             stage.before_statistics()
         stage.before_arithmetic()
-        top = full_level(stage.dtype)
+        top, amounts = full_level(stage.dtype), 0
         for step in self.steps:
             name, channels = step[0], stage.channels
             if name == "pick":
@@ -123,25 +133,29 @@ class Colours(PointwiseOp):
                 stage.add(Opcode.PICK, *step[1])
             elif name == "invert":
                 stage.add(Opcode.INVERT, top)
-            elif channels == 1 and name in ("grey", "saturation", "hue"):
-                continue
             elif name == "grey":
-                stage.add(Opcode.GREY, 0.0)
+                if channels != 1:
+                    stage.add(Opcode.GREY, 0.0)
             else:
-                adjusting = self._adjusting(stage, step, top)  # which may add a reduction first
-                stage.program += adjusting, program.clamping(top, channels)
+                if channels != 1 or name not in ("saturation", "hue"):
+                    # This may add a reduction first.
+                    adjusting = self._adjusting(stage, step, stage.amount(amounts), top)
+                    stage.program += adjusting, program.clamping(top, channels)
+                amounts += 1
         stage.round(names <= _KEEP_LEVELS)
 
     @staticmethod
-    def _adjusting(stage: StageBuilder, step: tuple[Any, ...], top: int) -> Instruction:
-        name, operands, channels = step[0], step[1:], stage.channels
+    def _adjusting(
+        stage: StageBuilder, step: tuple[Any, ...], amount: Amount, top: int
+    ) -> Instruction:
+        name, channels = step[0], stage.channels
         if name == "brightness":
-            return program.scaling(operands[0], channels)
+            return program.scaling(amount, channels)
+        operands: tuple[Any, ...] = (amount,)
         if name == "contrast":
-            slot = stage.reduce(_MEAN, bool(operands[1]), _TO_GREY if channels == 3 else ())
-            operands = slot, operands[0]
+            operands = stage.reduce(_MEAN, bool(step[2]), _TO_GREY if channels == 3 else ()), amount
         elif name == "gamma":
-            operands += (top,)
+            operands = amount, step[2], top
         return new(Instruction, (_OPCODES[name], channels, operands))
 
 
@@ -293,6 +307,14 @@ def gaussian(taps: int, sigma: float) -> list[float]:
     return [weight / total for weight in weights]
 
 
+def blur_weights(parameters: Sequence[Any]) -> tuple[list[float], list[float]]:
+    """Those down and those across, from the parameters of a CONVOLVE stage."""
+    y_radius, x_radius, y_sigma, x_sigma = parameters
+    down = gaussian(2 * y_radius + 1, y_sigma)
+    is_round = y_radius == x_radius and y_sigma == x_sigma
+    return down, down if is_round else gaussian(2 * x_radius + 1, x_sigma)
+
+
 class Blur(FilterOp):
     """A Gaussian, with a reflected border. Both pairs are (x, y)."""
 
@@ -301,16 +323,25 @@ class Blur(FilterOp):
 
     torch_only = assumes_unit_range = False
 
+    @property
+    def structure(self) -> Hashable:
+        x, y = self.sigma
+        return Blur, self.taps, int(_GAUSSIAN_REACH * x), int(_GAUSSIAN_REACH * y)
+
+    @property
+    def amounts(self) -> tuple[float, ...]:
+        return self.sigma[1], self.sigma[0]
+
     def after(self, spec: Spec) -> Spec:
         return spec
 
     def lower(self, stage: StageBuilder) -> None:
-        (x_taps, y_taps), (x_sigma, y_sigma) = self.taps, self.sigma
-        across = gaussian(x_taps, x_sigma)
-        down = across if (y_taps, y_sigma) == (x_taps, x_sigma) else gaussian(y_taps, y_sigma)
-        if len(across) > 1 or len(down) > 1:
-            radii = len(down) // 2, len(across) // 2
-            stage.start_kernel(Kernel.CONVOLVE, Filter.NONE, stage.size, *radii, *down, *across)
+        (x_taps, y_taps), (y_sigma, x_sigma) = self.taps, self.amounts
+        y_reach, x_reach = int(_GAUSSIAN_REACH * y_sigma), int(_GAUSSIAN_REACH * x_sigma)
+        if any(radii := (min(y_taps // 2, y_reach), min(x_taps // 2, x_reach))):
+            down = stage.amount(0, (y_reach + 1) / _GAUSSIAN_REACH)
+            across = stage.amount(1, (x_reach + 1) / _GAUSSIAN_REACH)
+            stage.start_kernel(Kernel.CONVOLVE, Filter.NONE, stage.size, *radii, down, across)
 
 
 class Sharpen(FilterOp):

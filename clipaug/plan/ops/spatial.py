@@ -259,11 +259,11 @@ class ProjectiveOp(WarpOp, family=True):
         return np.linalg.inv(np.reshape(self.inverse(spec), (3, 3)))
 
     def lower(self, stage: StageBuilder) -> None:
-        spec = spec_of(1, stage.channels, stage.y.size, stage.x.size, stage.dtype)
+        given = stage.channels, stage.y.size, stage.x.size, stage.dtype
         try:
-            shift, kernel = _cached_lowering(self, spec)
+            shift, kernel = _cached_lowering(self.structure, *given)
         except TypeError:  # a user has set a transform's attribute to a list, which has no hash
-            shift, kernel = self._lowering(spec)
+            shift, kernel = self._lowering(spec_of(1, *given))
         for op in shift:
             op.lower(stage)
         if kernel:
@@ -296,7 +296,10 @@ class ProjectiveOp(WarpOp, family=True):
 
 
 # Policies such as RandAugment draw the same few warps again and again.
-_cached_lowering = lru_cache(maxsize=256)(ProjectiveOp._lowering)
+@lru_cache(maxsize=256)
+def _cached_lowering(structure: Any, *frame: Any) -> Any:
+    kind, *fields = structure
+    return kind(*fields)._lowering(spec_of(1, *frame))
 
 
 @lru_cache(maxsize=64)

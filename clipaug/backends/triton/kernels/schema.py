@@ -11,7 +11,7 @@ import torch
 import triton.language as tl
 
 from clipaug.backends.table import FIELDS
-from clipaug.backends.triton import launches, operands, variants
+from clipaug.backends.triton import holes, launches, operands, variants
 from clipaug.plan.axis import Axis, Border, Filter
 from clipaug.plan.program import GREY_WEIGHTS, Opcode, Statistic
 from clipaug.plan.spec import DTYPES
@@ -31,7 +31,8 @@ def _members(enum: type[IntEnum], names: str) -> list[Any]:
 
 
 GROUP, COLUMNS, RUN = _constants((variants.GROUP, variants.COLUMNS, variants.RUN))
-TOTALS_PER_WORD, WEIGHT_ONE = _constants((launches.TOTALS_PER_WORD, operands.WEIGHT_ONE))
+TOTALS_PER_WORD, WEIGHT_ONE = _constants((launches.TOTALS_PER_WORD, holes.WEIGHT_ONE))
+HALF_FILTER_WORDS = tl.constexpr(holes.HALF_FILTER_WORDS)
 ENDING_WORDS, HEADER_WORDS = _constants((operands.ENDING_WORDS, operands.HEADER_WORDS))
 
 # Within a row.

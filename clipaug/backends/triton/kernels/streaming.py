@@ -32,6 +32,7 @@ from clipaug.backends.triton.kernels.schema import (
     BILINEAR_ANTIALIASED,
     DIRECTION,
     FILTER,
+    HALF_FILTER_WORDS,
     LENGTH,
     ORIGIN,
     PARAMETERS_AT,
@@ -328,7 +329,7 @@ def stream_blur(
     words, statistics, totals, rows_at, across, down, lines,
     TAPS: tl.constexpr, PACKED: tl.constexpr, FRAMES: tl.constexpr, SM: tl.constexpr,
 ):  # fmt: skip
-    """Holds the sums of the output lines that are under way. Its parameters are `encode_blur`'s."""
+    """Holds the sums of the output lines that are under way. holes.py makes its parameters."""
     row, frame, channel, top, left, exists = find_tile(words, rows_at, across, down, lines, FRAMES)
     if not exists:
         return
@@ -345,9 +346,9 @@ def stream_blur(
         weight += _blur_weight(table, mirrored, RADIUS)
         weights += (tl.where((pixel >= 0) & (pixel <= last), weight, 0),)
         pixel += direction
-    weights, weights_down = _paired(weights, SM), (tl.load(table + (RADIUS + 2)),)
+    weights, weights_down = _paired(weights, SM), (tl.load(table + HALF_FILTER_WORDS),)
     for k in tl.static_range(1, RADIUS + 1):
-        twin = (tl.load(table + (RADIUS + 2 + k)),)
+        twin = (tl.load(table + (HALF_FILTER_WORDS + k)),)
         weights_down = twin + weights_down + twin
 
     low, high, addresses, y_stride, ending = walk_of(words, row, frame, channel, top, lines, x)
