@@ -20,6 +20,7 @@ from torch.utils._pytree import tree_leaves
 
 from clipaug.backends.triton import interpreted
 from clipaug.compiler import selection
+from clipaug.data.loader.batches import Fetcher
 from emulator import Emulator
 
 NAME = "an emulator, whose times mean nothing"
@@ -166,13 +167,18 @@ def fake_cuda(sample: int | None = None) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(Emulator(sample=sample).active())
         launcher = driver.active.launcher_cls
-        real_launch = launcher.__call__
+        real_launch, real_prepare = launcher.__call__, Fetcher.prepare
 
         def launch(*args: Any) -> None:
             with torch._C.DisableTorchFunction():  # the emulator takes CPU tensors
                 real_launch(*args)
 
+        def prepare(*args: Any) -> Any:
+            with card:  # a mode holds only on the thread that has entered it
+                return real_prepare(*args)
+
         for context in (
+            patch.object(Fetcher, "prepare", prepare),
             patch.object(launcher, "__call__", launch),
             patch.object(selection, "interpreted", interpreted),  # undoes the emulator's
             patch.multiple(torch.cuda, **_cuda_functions(card)),
