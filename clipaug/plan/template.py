@@ -80,7 +80,7 @@ class Recurring(Generic[T]):
     """A cache that takes a key only when it comes a second time.
 
     Many pipelines never draw the same structure twice. Keeping theirs would push out the others,
-    and give the garbage collector long-lived objects to walk.
+    and give the garbage collector long-lived objects to walk. After `size` keys it starts afresh.
     """
 
     def __init__(self, size: int) -> None:
@@ -88,12 +88,11 @@ class Recurring(Generic[T]):
         self._size, self._seen = size, set[int]()
 
     def admits(self, key: Hashable) -> bool:
-        """Whether a key that is missing from `kept` should be put there. It makes room if so."""
-        if (digest := hash(key)) not in self._seen:
-            if len(self._seen) >= 4 * self._size:
-                self._seen.clear()
-            self._seen.add(digest)
-            return False
-        if len(self.kept) >= self._size:
+        """Whether a key that is missing from `kept` should be put there."""
+        if (digest := hash(key)) in self._seen:
+            return True
+        if len(self._seen) >= self._size:
+            self._seen.clear()
             self.kept.clear()
-        return True
+        self._seen.add(digest)
+        return False
