@@ -111,3 +111,14 @@ def test_erasing_keeps_its_box_and_refreshes_its_noise():
     assert (erased == erased[0, 0]).all()
     assert not torch.equal(result[0], result[1])
     assert (result[erased].mean(), result[erased].std()) == pytest.approx((0, 1), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    "step", [ca.GaussianNoise(), ca.ColorJitter(0.4), ca.RandomSolarize(0.5, 1)]
+)
+def test_floats_below_zero_get_the_range_warning(step):
+    clip = noise(2, 3, 8, 8, dtype=torch.float32)
+    with pytest.warns(UserWarning, match=r"below 0.*-1\.\.1"):
+        step(2 * clip - 1)
+    with pytest.warns(UserWarning, match="has been normalised"):
+        ca.Compose([ca.Normalize([0], [0.25]), step])(clip)

@@ -25,12 +25,12 @@ from clipaug.plan.spec import Spec, full_level
 
 # Rough costs for one value, in bytes that could be moved in the same time.
 _FILTER_COST, _INSTRUCTION_COST = 6, 1
-# Well past what bicubic overshoot reaches.
-PLAINLY_OUT_OF_RANGE = 2.0
+# Past what the overshoot of an antialiased bicubic resize reaches.
+PLAINLY_NEGATIVE, PLAINLY_OUT_OF_RANGE = -0.3, 2.0
 _NORMALISED = "has been normalised. Put Normalize after the colour steps"
 _PAST_ONE = (
-    "goes well past 1. If it is in 0..255, pass it as uint8 or use "
-    "ToDtype(torch.float32, scale=True). If it is normalised, do that later"
+    "goes well past 1 or below 0. If it is in 0..255, pass it as uint8 or use "
+    "ToDtype(torch.float32, scale=True). If it is normalised or in -1..1, do that later"
 )
 
 
@@ -106,7 +106,8 @@ def _follow_range(ops: Sequence[Op], known: _Range, source: int, warnings: list[
             else:
                 known = _Range(op.dtype, 1 if op.scale else full_level(known.dtype))
         elif type(op) is Normalize:
-            known = _Range(known.dtype, 1, any(op.mean))  # Normalize(0, 255) scales to 0..1
+            is_scaling = not any(op.mean) and min(op.std) >= 1  # as Normalize(0, 255), to 0..1
+            known = _Range(known.dtype, 1, not is_scaling)
         elif isinstance(op, NestedOp):
             known, *_ = [_follow_range(chain, known, source, warnings) for chain in op.chains]
         elif is_float and op.assumes_unit_range:

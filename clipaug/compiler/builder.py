@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, takewhile
+from itertools import chain
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from clipaug.backends.launch import Job, Launch, Output
 from clipaug.backends.sources import ClipBatch, LazySource, Placeholder, Source
 from clipaug.backends.table import intermediate_bytes
 from clipaug.compiler.analysis import range_warnings, sharing_is_cheaper
+from clipaug.compiler.regions import Head, decoded_bytes, decodes, trim_buffers
 from clipaug.compiler.schedule import (
     Accumulate,
     Decode,
@@ -25,14 +26,14 @@ from clipaug.compiler.schedule import (
 )
 from clipaug.compiler.selection import select
 from clipaug.plan.axis import new
-from clipaug.plan.errors import InputError, Unstackable
+from clipaug.plan.errors import InputError, TooLarge, Unstackable
 from clipaug.plan.fusion import (
+    for_frames,
     fuse,
     fuse_chain,
     partition,
     pick_frames_early,
     split_window,
-    treats_frames_alike,
 )
 from clipaug.plan.ops import (
     Blend,
@@ -48,12 +49,10 @@ from clipaug.plan.ops import (
     Views,
     all_ops,
     format_after,
-    source_frames,
     spec_after,
-    specs_along,
+    view_ops,
 )
-from clipaug.plan.spec import TENSOR, ClipFormat, Spec, spec_of, with_dtype, with_length, with_size
-from clipaug.plan.stage import Region
+from clipaug.plan.spec import TENSOR, ClipFormat, Spec, spec_of, with_dtype, with_length
 from clipaug.plan.template import FrameGroup
 from clipaug.process import physical_memory
 
@@ -74,8 +73,10 @@ def build_schedule(clips: ClipBatch, plans: Sequence[Sequence[Op]], backend: str
     for at in lazy:
         requests[at] = builder.shrink(requests[at], _MOST_DECODED_BYTES // len(requests))
     builder.results(requests, clips.formats)
-    for at in lazy:
-        builder.decode(at)
+    if len(builder.steps) > 1:
+        trim_buffers(builder.steps, builder.buffers)
+    if lazy:
+        builder.decode(lazy)
     specs = [buffer.spec for buffer in builder.buffers]
     return Schedule(builder.steps, specs, builder.gives_tuple, backend)
 
@@ -109,6 +110,10 @@ class _Builder:
     def __init__(self, clips: ClipBatch, backend: str, kinds: frozenset[type]) -> None:
         self.buffers: list[Source] = list(clips.sources)
         self.steps: list[Step] = []
+        # For a lazy clip that is decoded in parts: the first step of each part, and if its views
+        # were scaled down one by one, what is left to do for each of those.
+        self._parts: dict[int, list[int]] = {}
+        self._shrunk_views: dict[int, Iterator[Request]] = {}
         self.ndim, self.backend, self.device = clips.ndim, backend, clips.sources[0].device
         possible = _possible_in(kinds)
         self.gives_tuple, self.may_reformat, self.may_mix, self.may_cut, self.may_warn = possible
@@ -138,6 +143,8 @@ class _Builder:
             _check_alike("number of views", counts)
             self._views(self._past_mixing(requests), formats, views)
         else:
+            if shrunk := self._shrunk_views:
+                requests = [next(shrunk[r.source]) if r.source in shrunk else r for r in requests]
             self._launch(self._last_segments(requests), formats)
         if self.gives_tuple:
             _check_alike("masks", [[(type(mask), mask.shape) for mask in ops] for ops in masks])
@@ -150,7 +157,8 @@ class _Builder:
         """The ops before the views run once, unless they cost less fused into each view."""
         first = prefixes[0]
         specs = [spec_after(self.buffers[source].spec, ops) for source, ops, _ in prefixes]
-        if first.ops and sharing_is_cheaper(self.buffers[first.source].spec, first.ops, views[0]):
+        may_share = first.ops and not self._shrunk_views
+        if may_share and sharing_is_cheaper(self.buffers[first.source].spec, first.ops, views[0]):
             if specs.count(specs[0]) == len(specs):
                 prefixes = self._materialise(prefixes)
             elif self.device.type == "cpu":  # on a GPU, a launch for each clip would cost more
@@ -271,7 +279,7 @@ class _Builder:
         wants_images = format is not None and format.kind == "pil"
         launch = new(Launch, (jobs, output, self.device, needs_gradient, wants_images, None))
         if self.device.type == "cpu":
-            _check_fits_in_memory(launch)
+            _check_fits_in_memory(spec, output.nbytes + sum(intermediate_bytes(launch)))
         choice = select(launch, buffers[jobs[0].source], self.backend)
         self.steps.append(new(Run, (launch, choice, format, len(buffers), requests, blend)))
         if format:
@@ -306,61 +314,75 @@ class _Builder:
 
     def shrink(self, request: Request, most_bytes: int) -> Request:
         """Scale a large lazy clip down as it is decoded, if its ops at least halve its size."""
-        lazy, ops = self.buffers[request.source], pick_frames_early(request.ops)
+        (source, ops, _), lazy = request, self.buffers[request.source]
         assert type(lazy) is LazySource
-        picks = list(takewhile(lambda op: type(op) is PickFrames, ops))
-        frames, frame = source_frames(lazy.spec.num_frames, picks), with_length(lazy.spec, 1)
-        distinct, ops = tuple(sorted(set(frames))), ops[len(picks) :]
-        if lazy.is_holding or len(distinct) * frame.nbytes <= most_bytes:
+        if lazy.is_holding or lazy.spec.nbytes <= most_bytes:
             return request
-        sizes = [spec.nbytes for spec in specs_along(frame, takewhile(_can_run_in_parts, ops))]
-        cut = sizes.index(min(sizes))
-        top, bottom, left, right = fuse(frame, ops[:cut])[0].region
-        frame_bytes = with_size(frame, bottom - top, right - left).nbytes
-        if len(distinct) * frame_bytes <= most_bytes or 2 * sizes[cut] > frame_bytes:
+        views = [op for op in ops[-1:] if type(op) is Views]
+        shared = Head.of(lazy.spec, prefix := ops[: len(ops) - len(views)])
+        heads = [shared]
+        if views and Mix not in map(type, prefix):
+            own = [Head.of(lazy.spec, view) for view in view_ops(ops)]
+            keeps_few = sum([len(head.frames) for head in own]) < len(shared.frames)
+            if keeps_few or 2 * shared.nbytes > decoded_bytes(lazy.spec, heads):
+                heads = own
+        decoded, made = decoded_bytes(lazy.spec, heads), sum([head.nbytes for head in heads])
+        if decoded <= most_bytes or 2 * made > decoded:
             return request
-        landed, count = {}, max(_PART_BYTES // frame_bytes, 1)
-        for start in range(0, len(distinct), count):
-            part = distinct[start : start + count]
-            (small,) = self._launch([request._replace(ops=[PickFrames(part), *ops[:cut]])], None)
-            self.decode(request.source, len(self.steps) - 1, distinct)
-            landed.update({frame: (small.source, at) for at, frame in enumerate(part)})
-        return self._gather([landed[frame] for frame in frames])._replace(ops=ops[cut:])
+        if self.device.type == "cpu":  # before many parts are planned in vain
+            result = spec_after(lazy.spec, ops)
+            _check_fits_in_memory(result, made + result.nbytes)
+        shrunk = self._in_parts(source, heads, decoded)
+        if heads[0] is shared:
+            return shrunk[0]._replace(ops=[*shared.rest, *views])
+        self._shrunk_views[source] = iter(shrunk)
+        return request
 
-    def decode(self, source: int, start: int = 0, stream: tuple[int, ...] = ()) -> None:
-        """Decode a lazy clip once for all steps from `start` on, as far as they read it."""
-        readers = [
-            (at, step.launch.jobs, index)
-            for at, step in enumerate(self.steps[start:], start)
-            if type(step) is Run
-            for index, job in enumerate(step.launch.jobs)
-            if job.source == source
+    def _in_parts(self, source: int, heads: Sequence[Head], decoded: int) -> list[Request]:
+        """Run each head on a few frames of a lazy clip at a time. Gives what is left of each."""
+        distinct = sorted(set[int]().union(*(head.frames for head in heads)))
+        count = max(_PART_BYTES * len(distinct) // decoded, 1)
+        # For each head: the frames of its result that each source frame gives, and where they land.
+        uses: list[dict[int, list[int]]] = [{} for _ in heads]
+        landed: list[dict[int, tuple[int, int]]] = [{} for _ in heads]
+        for head, used in zip(heads, uses, strict=True):
+            for place, frame in enumerate(head.frames):
+                used.setdefault(frame, []).append(place)
+        for start in range(0, len(distinct), count):
+            self._parts.setdefault(source, []).append(len(self.steps))
+            for head, used, found in zip(heads, uses, landed, strict=True):
+                same = [used[frame] for frame in distinct[start : start + count] if frame in used]
+                if any(op.depends_on_frame for op in head.ops):
+                    same = [[place] for places in same for place in places]
+                if firsts := [places[0] for places in same]:
+                    pick = PickFrames(tuple([head.frames[place] for place in firsts]))
+                    ops = [pick, *(for_frames(op, firsts) for op in head.ops)]
+                    (small,) = self._materialise([Request(source, ops)])
+                    for at, places in enumerate(same):
+                        found |= dict.fromkeys(places, (small.source, at))
+        return [
+            self._gather([found[place] for place in range(len(found))])._replace(
+                ops=[op for op in head.rest if not isinstance(op, MaskOp)]
+            )
+            for head, found in zip(heads, landed, strict=True)
         ]
-        if not readers:
-            return
-        groups = [jobs[index].group for _, jobs, index in readers]
-        frames = sorted({frame for group in groups for frame in group.frames})
-        region = Region.around([group.region for group in groups])
-        size = region.bottom - region.top, region.right - region.left
-        target = self._new_buffer(
-            with_size(with_length(self.buffers[source].spec, len(frames)), *size), source
-        )
-        numbers = {frame: number for number, frame in enumerate(frames)}
-        for _, jobs, index in readers:
-            renumbered = [numbers[frame] for frame in jobs[index].group.frames]
-            jobs[index] = jobs[index].reading(target, renumbered, region)
-        self.steps.insert(readers[0][0], Decode(source, frames, region, target, stream))
+
+    def decode(self, sources: Sequence[int]) -> None:
+        """Decode each of these lazy clips just before it is first read."""
+        before: dict[int, list[Step]] = {}
+        for source in sources:
+            for at, step in decodes(self.steps, self.buffers, source, self._parts.get(source, [0])):
+                before.setdefault(at, []).append(step)
+        for steps in before.values() if self.device.type == "cpu" else ():
+            specs = [self.buffers[step.target].spec for step in steps if type(step) is Decode]
+            _check_fits_in_memory(specs[0], sum([spec.nbytes for spec in specs]), is_decoded=True)
+        self.steps = [s for at, step in enumerate(self.steps) for s in (*before.get(at, ()), step)]
 
 
 def _next_mix(request: Request) -> int | None:
     """The position of the first `Mix` that has no partner yet."""
     mixes = (at for at, op in enumerate(request.ops) if type(op) is Mix)
     return next((at for at in mixes if at or request.partner is None), None)
-
-
-def _can_run_in_parts(op: Op) -> bool:
-    is_frames = not isinstance(op, Views | MaskOp)
-    return is_frames and treats_frames_alike(op) and len(partition([op])) == 1
 
 
 def _check_stackable(ends: list[Any], formats: Sequence[ClipFormat]) -> None:
@@ -380,11 +402,12 @@ def _check_stackable(ends: list[Any], formats: Sequence[ClipFormat]) -> None:
             )
 
 
-def _check_fits_in_memory(launch: Launch) -> None:
-    needed = launch.output.nbytes + sum(intermediate_bytes(launch))
+def _check_fits_in_memory(spec: Spec, needed: int, is_decoded: bool = False) -> None:
+    """`spec` is that of the clips which need the memory."""
     if needed > physical_memory():
-        raise InputError(
-            f"a result of shape {launch.output.shape} needs {needed / 1e9:,.0f} GB, and this "
-            f"machine has {physical_memory() / 1e9:,.0f} GB. Ask for smaller frames or fewer of "
-            "them."
-        )
+        sizes = f"{needed / 1e9:,.0f} GB, and this machine has {physical_memory() / 1e9:,.0f} GB"
+        if is_decoded:
+            raise InputError(
+                f"decoding {spec} needs {sizes}. Pick frames first, as with RandomTemporalCrop."
+            )
+        raise TooLarge(f"a result of {spec} needs {sizes}. Ask for smaller or fewer frames.")

@@ -65,8 +65,7 @@ class PlanBatch:
             for drawing in (drawings := batch.drawings):
                 drawing.pending = pending
         for drawing in drawings:
-            if drawing.pending:
-                drawing.advance()
+            drawing.advance()
         if drawings[0].graph_break or drawings[-1].graph_break:
             batch.pad_together()
         return batch
@@ -136,6 +135,12 @@ class PlanBatch:
             for drawing in drawings:
                 assert isinstance(drawing.graph_break, PadTogether)
                 _pad(drawing, drawing.graph_break, largest)
+
+    def largest(self) -> tuple[Spec, str]:
+        """The largest clip that a step makes, and its name. With no such step, the input and ""."""
+        steps = [step for drawing in self.drawings for step in _specs_by_step(drawing)]
+        _, name, spec = max(steps, key=lambda step: (bool(step[1]), step[2].nbytes))
+        return spec, name
 
     def why_unlike(self, index: int) -> str:
         """Advice for a batch whose clip `index` does not end like clip 0."""

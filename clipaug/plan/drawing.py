@@ -7,10 +7,12 @@ pipeline. So adding a step leaves the draws of the others as they were.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cache, partial
+from itertools import groupby
+from typing import Any, NamedTuple, cast
 
 from clipaug.plan.errors import InputError
+from clipaug.plan.fusion import can_pick_before, picks_first
 from clipaug.plan.markers import (
     AtStreams,
     Attempts,
@@ -25,13 +27,26 @@ from clipaug.plan.markers import (
     PadTogether,
     SpecInContext,
 )
-from clipaug.plan.ops import Colours, Crop, EachFrame, Op, PickFrames, Views, all_ops, spec_after
-from clipaug.plan.random import CapturedRng, DriftRng, Rng, substreams
+from clipaug.plan.ops import (
+    Colours,
+    Crop,
+    EachFrame,
+    Op,
+    PickFrames,
+    TargetOp,
+    Views,
+    all_ops,
+    spec_after,
+)
+from clipaug.plan.random import CapturedRng, DriftRng, Rng, extend_key, substreams
 from clipaug.plan.spec import Spec, with_length
 
 ROOT_STREAM = 0x9AE16A3B2F90404F
 # Far above any real pipeline; a `draw` that returns its own transform would never end.
 MAX_STEPS = 100_000
+MAX_VIEWS = 10_000
+# Steps inside `PerFrame` and `Drift` are drawn at once for a clip of up to this many frames.
+_FEW_FRAMES = 64
 PADS_PARTS = "PadBatch cannot pad views or single frames. Give it a call of its own."
 
 # The steps that are still to be drawn, as a linked list whose tail several clips can share:
@@ -69,6 +84,19 @@ def joined(plan: tuple[Op, ...], ops: Sequence[Op]) -> tuple[Op, ...]:
     return plan
 
 
+class _Chains(Sequence[Any]):
+    """The ops of each frame, drawn when they are asked for."""
+
+    def __init__(self, draw: Callable[[int], tuple[Op, ...]], count: int) -> None:
+        self._draw, self._frames = cache(draw), range(count)
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __getitem__(self, frame: Any) -> Any:
+        return self._draw(self._frames[frame])
+
+
 class NestedBreak(NamedTuple):
     """A graph break inside per-frame steps or views. Each of those has a drawing of its own."""
 
@@ -84,7 +112,7 @@ class Drawing:
     """
 
     __slots__ = (
-        "_inherited", "_waiting", "authors", "batch_key", "context", "done",
+        "_deferred", "_inherited", "_views", "_waiting", "authors", "batch_key", "context", "done",
         "graph_break", "key", "ops", "pending", "rng", "source", "spec",
     )  # fmt: skip
 
@@ -97,10 +125,16 @@ class Drawing:
         context: Context | None = None,
         rng: Callable[[int], Rng] = Rng,
         inherited: tuple[Op, ...] = (),
+        views: int = 1,
     ) -> None:
-        """`inherited` are the ops that led from the sample's clip to `source`."""
+        """`inherited` are the ops that led from the sample's clip to `source`.
+
+        It is one of `views`, if all views are like it.
+        """
         self.pending, self.key, self.batch_key, self.rng = pending, key, batch_key, rng
-        self.context, self._inherited = context, inherited
+        self.context, self._inherited, self._views = context, inherited, views
+        # The first of `ops` whose frames are not drawn yet, and the spec before it.
+        self._deferred: tuple[int, Spec] | None = None
         self.source = self.spec = source  # before and after `ops`
         self.done: tuple[Op, ...] = ()  # those that have run, and gave `source`
         self.ops: list[Op] = []
@@ -116,6 +150,8 @@ class Drawing:
         """Draw the pending steps, up to `until`, a graph break or the end."""
         for _ in range(MAX_STEPS):
             if (pending := self.pending) is until or pending is None or self.graph_break:
+                if self._deferred and (pending is None or self.graph_break):
+                    self._draw_kept_frames(*self._deferred)
                 return self
             step, author, key, stream, self.pending = pending
             try:
@@ -196,21 +232,29 @@ class Drawing:
         else:
             self._unfold([author._adopt(step)], author, key, stream)
 
-    def _branch(self, pending: Pending) -> Drawing:
+    def _branch(self, pending: Pending, views: int = 1) -> Drawing:
         history = (*self._inherited, *self.history)
-        given = self.key, self.batch_key, self.context, self.rng, history
+        given = self.key, self.batch_key, self.context, self.rng, history, self._views * views
         return Drawing(pending, self.spec, *given).advance()
 
-    def _draw_frame(self, pending: Pending, frame: int, rng: Callable[[int], Rng]) -> Drawing:
-        history = (*self._inherited, *self.history, PickFrames((frame,))) if self.context else ()
-        given = self.key, self.batch_key, self.context, rng, history
-        drawing = Drawing(pending, with_length(self.spec, 1), *given).advance()
-        for op in all_ops(drawing.ops):
+    def _frame_drawer(self) -> Callable[[Pending, int, Callable[[int], Rng]], Drawing]:
+        """It draws for a frame of the clip as it is now, also when it is called later."""
+        earlier, frame_spec = (*self._inherited, *self.history), with_length(self.spec, 1)
+        given = self.key, self.batch_key, self.context
+
+        def draw(pending: Pending, frame: int, rng: Callable[[int], Rng]) -> Drawing:
+            history = (*earlier, PickFrames((frame,))) if given[2] else ()
+            return Drawing(pending, frame_spec, *given, rng, history).advance()._per_frame()
+
+        return draw
+
+    def _per_frame(self) -> Drawing:
+        for op in all_ops(self.ops):
             if op.not_per_frame:
                 raise InputError(
                     f"{op.not_per_frame} needs the whole clip. Move it before or after this step."
                 )
-        return drawing
+        return self
 
     def _draw_attempts(
         self, step: Attempts, author: Drawable, key: int | None, stream: int
@@ -233,33 +277,73 @@ class Drawing:
         self.emit(Views(chains) if of_views else EachFrame(chains), author, stream)
 
     def _draw_frames(self, step: Drawable, author: Drawable, key: int | None, stream: int) -> None:
-        drawings = [
-            self._draw_frame((step, author, key, substream, None), frame, self.rng)
-            for frame, substream in enumerate(substreams(stream, self.spec.num_frames))
-        ]
-        self._join(drawings, False, author, stream)
+        draw, count, rng = self._frame_drawer(), self.spec.num_frames, self.rng
+
+        def drawing(frame: int) -> Drawing:
+            return draw((step, author, key, extend_key(stream, frame), None), frame, rng)
+
+        def chain(frame: int) -> tuple[Op, ...]:
+            if (drawn := drawing(frame)).graph_break:
+                raise InputError(PADS_PARTS)
+            return tuple(drawn.ops)
+
+        if count > _FEW_FRAMES and not step._may_break_graph():
+            self._defer(_Chains(chain, count), author, stream)
+        else:
+            self._join(list(map(drawing, range(count))), False, author, stream)
+
+    def _defer(self, chains: _Chains, author: Drawable, stream: int) -> None:
+        """Add an `EachFrame` whose frames are drawn when it is known which of them are kept."""
+        spec = with_length(spec_after(with_length(self.spec, 1), chains[0]), len(chains))
+        self._deferred = self._deferred or (len(self.ops), self.spec)
+        self.extend((EachFrame(cast(Any, chains)),), (author, stream), spec)
+
+    def _draw_kept_frames(self, start: int, spec: Spec) -> None:
+        """Move later picks in front of what was deferred, and draw for the frames that are left."""
+        ops, authors, self._deferred = self.ops, self.authors, None
+        # A step on targets may look at all frames of a track.
+        runs = groupby(ops[start:], lambda op: can_pick_before(op) and not isinstance(op, TargetOp))
+        for can_move, run in [(can_move, list(run)) for can_move, run in runs]:
+            earlier = authors[start : start + len(run)]
+            for at, op in picks_first(run) if can_move else enumerate(run):
+                if type(op) is EachFrame:
+                    op = EachFrame(tuple(op.chains))
+                ops[start], authors[start], start = op, earlier[at], start + 1
+                try:
+                    spec = op.after(spec)
+                except InputError as error:
+                    error.add_context(type(earlier[at][0]).__name__)
+                    raise
 
     def _draw_ends(self, step: Drawable, author: Drawable, key: int | None, stream: int) -> None:
         pending, count = (step, author, key, substreams(stream, 1)[0], None), self.spec.num_frames
         refusing = CapturedRng if self.rng is CapturedRng else None
         first, last = (
-            self._draw_frame(pending, end * (count - 1), refusing or partial(DriftRng, end=end))
+            self._frame_drawer()(pending, end * (count - 1), refusing or partial(DriftRng, end=end))
             for end in (0, 1)
         )
         if stop := first.graph_break:
             raise InputError(f"{stop.name} cannot be interpolated. Use PerFrame for it.")
-        chains = tuple(
-            _drifted(first.source, first.ops, last.ops, frame, frame / max(count - 1, 1))
-            for frame in range(count)
-        )
-        self.emit(EachFrame(chains), author, stream)
+
+        def chain(frame: int) -> tuple[Op, ...]:
+            return _drifted(first.source, first.ops, last.ops, frame, frame / max(count - 1, 1))
+
+        if count > _FEW_FRAMES:
+            self._defer(_Chains(chain, count), author, stream)
+        else:
+            self.emit(EachFrame(tuple(map(chain, range(count)))), author, stream)
 
     def _draw_views(
         self, branches: Sequence[Any], author: Drawable, key: int | None, stream: int
     ) -> None:
+        if self._views * len(branches) > MAX_VIEWS:
+            raise InputError(
+                f"this would make {self._views * len(branches):,} views of each clip, past the "
+                f"limit of {MAX_VIEWS:,}. Each step that makes views multiplies their number."
+            )
         later, self.pending = self.pending, None  # each view draws the later steps itself
         drawings = [
-            self._branch((branch, author, key, substream, later))
+            self._branch((branch, author, key, substream, later), len(branches))
             for branch, substream in zip(branches, substreams(stream, len(branches)), strict=True)
         ]
         self._join(drawings, True, author, stream)

@@ -28,5 +28,9 @@ class Unstackable(InputError):
         self.index = index
 
 
+class TooLarge(InputError):
+    """A result would not fit in the machine's memory."""
+
+
 class NotAClip(InputError):
     """A value is not a clip, or not one that is supported."""

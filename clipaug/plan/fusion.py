@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
@@ -12,17 +13,19 @@ from clipaug.plan.axis import Axis, Border, Filter, new
 from clipaug.plan.ops import (
     Blend,
     Crop,
-    Elastic,
+    EachFrame,
+    Mix,
     Op,
     PickFrames,
     Resize,
+    Views,
     all_ops,
     follow_frame,
     frames_differ,
     source_frames,
 )
 from clipaug.plan.spec import Spec
-from clipaug.plan.stage import StageBuilder
+from clipaug.plan.stage import Stage, StageBuilder
 from clipaug.plan.template import FrameGroup, Recurring, Template, Window
 
 _NO_FILTER, _NO_BORDER = Filter.NONE, Border.NONE
@@ -31,19 +34,41 @@ STRUCTURE, _AMOUNTS = attrgetter("structure"), attrgetter("amounts")
 _templates = Recurring[Template](2048)
 
 
-def treats_frames_alike(op: Op) -> bool:
-    """Whether picking frames before it gives what picking them after it does."""
-    return not any(inner.depends_on_frame or inner.reads_whole_clip for inner in all_ops([op]))
+def can_pick_before(op: Op) -> bool:
+    """Whether it needs no other frames than those that are kept after it."""
+    if type(op) is EachFrame:
+        return True
+    return type(op) not in (Mix, Views) and not any(o.reads_whole_clip for o in all_ops([op]))
+
+
+def for_frames(op: Op, frames: Sequence[int]) -> Op:
+    """The op that does the same to a clip of only these frames."""
+    if not op.depends_on_frame:
+        return op
+    if type(op) is not EachFrame and list(frames) == list(range(frames[0], frames[-1] + 1)):
+        return op.from_frame(frames[0])
+    return EachFrame(tuple([tuple(follow_frame([op], frame)[1]) for frame in frames]))
+
+
+def picks_first(ops: Sequence[Op]) -> list[tuple[int, Op]]:
+    """Ops that give the same with all picks in front, and where each was. All `can_pick_before`."""
+    picks: list[tuple[int, Op]] = []
+    others: list[tuple[int, Op]] = []
+    kept: Sequence[int] = ()
+    for at in reversed(range(len(ops))):
+        if type(op := ops[at]) is PickFrames:
+            kept = [op.indices[frame] for frame in kept] or op.indices
+            picks.append((at, op))
+        else:
+            others.append((at, for_frames(op, kept) if kept else op))
+    return [*reversed(picks), *reversed(others)]
 
 
 def pick_frames_early(ops: Sequence[Op]) -> list[Op]:
     """The same plan with frames picked as soon as they can be, so no segment makes unused ones."""
     moved: list[Op] = []
-    for op in ops:
-        at = len(moved)
-        while type(op) is PickFrames and at and treats_frames_alike(moved[at - 1]):
-            at -= 1
-        moved.insert(at, op)
+    for can_move, run in groupby(ops, can_pick_before):
+        moved += [op for _, op in picks_first(list(run))] if can_move else run
     return moved
 
 
@@ -61,11 +86,7 @@ def partition(ops: Sequence[Op]) -> list[Sequence[Op]]:
     """
     for at in range(len(ops)):
         if _needs_own_segment(ops, at):
-            end = at + 1
-            # A following crop spares an elastic warp most of its work.
-            while type(ops[at]) is Elastic and Crop in map(type, ops[end : end + 1]):
-                end += 1
-            return [*([ops[:at]] if at else []), ops[at:end], *partition(ops[end:])]
+            return [*([ops[:at]] if at else []), ops[at : at + 1], *partition(ops[at + 1 :])]
     return [ops]
 
 
@@ -124,13 +145,16 @@ def _template(
     ops: Sequence[Op],
     packed: dict[Hashable, Any] | None,
 ) -> Template:
-    """Each stage is cut to what the next one reads."""
     builder = StageBuilder(channels, height, width, dtype)
     for op in ops:
         op.lower(builder)
         builder.earlier_amounts += len(op.amounts)
     builder.close()
-    stages = builder.stages
+    return new(Template, (trimmed(builder.stages), builder.statistics, packed))
+
+
+def trimmed(stages: list[Stage]) -> list[Stage]:
+    """Cut each stage, in place, to what the next one reads."""
     for index in range(len(stages) - 1, 0, -1):
         stage, earlier = stages[index], stages[index - 1]
         if stage[:4] == (
@@ -143,4 +167,4 @@ def _template(
         needed = stage.region
         stages[index] = stage.reading(needed)
         stages[index - 1] = earlier.writing(needed)
-    return new(Template, (stages, builder.statistics, packed))
+    return stages

@@ -40,6 +40,10 @@ class Drawable:
         """Whether drawing it may run code from outside clipaug."""
         return True
 
+    def _may_break_graph(self) -> bool:
+        """Whether some draw of it may hold a callable."""
+        return True
+
     def _sequence(self) -> Sequence[Any] | None:
         """Its steps, if it is a plain sequence: every `draw` returns those and nothing else."""
         return None

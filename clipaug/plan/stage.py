@@ -21,6 +21,8 @@ from clipaug.plan.program import (
 )
 from clipaug.plan.spec import Spec, full_level
 
+JPEG_BLOCK = 16
+
 
 class Kernel(IntEnum):
     """How a stage gets from step 1 of its axes to step 2, and what its parameters are.
@@ -88,7 +90,7 @@ class Stage(NamedTuple):
     def region(self) -> Region:
         """The part of the source that may be read."""
         y, x, _, _, _, _, _, _, _, _, _, reductions = self
-        (top, bottom), (left, right) = self._spans()
+        (top, bottom), (left, right) = self.spans()
         region = new(Region, y.in_source(top, bottom) + x.in_source(left, right))
         for reduction in reductions:
             if reduction[:4] != self[:4]:  # it was cropped or padded since
@@ -122,7 +124,8 @@ class Stage(NamedTuple):
             y=self.y.trimmed(self.filter, self.border), x=self.x.trimmed(self.filter, self.border)
         )
 
-    def _spans(self) -> tuple[tuple[int, int], tuple[int, int]]:
+    def spans(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """The pixels [low, high) of step 1 of each axis that may be read."""
         y, x, filter, border, _, _, _, _, _, kernel, _, _ = self
         if not (filter or border) and y.size == y.length and x.size == x.length:
             return (0, y.length), (0, x.length)
@@ -140,7 +143,9 @@ class Stage(NamedTuple):
             reach_y = reach_x = 1
         elif kernel is Kernel.ELASTIC:
             reach_x, reach_y = (abs(alpha) / 2 + 3 for alpha in self.parameters[:2])
-        elif kernel in (Kernel.JPEG, Kernel.OCCLUDE):
+        elif kernel is Kernel.JPEG:
+            reach_y = reach_x = 2 * JPEG_BLOCK  # its own blocks, and those that chroma blends with
+        elif kernel is Kernel.OCCLUDE:
             reach_y = reach_x = math.inf
         return _within(ys, reach_y, y.length), _within(xs, reach_x, x.length)
 

@@ -11,7 +11,7 @@ import torch
 
 from clipaug.backends.sources import ClipBatch, LazySource
 from clipaug.plan.batch import Keys, PlanBatch
-from clipaug.plan.errors import InputError, Unstackable, WrongChannels
+from clipaug.plan.errors import InputError, TooLarge, Unstackable, WrongChannels
 from clipaug.plan.markers import Context
 from clipaug.plan.ops import Mix, Op, PickFrames, Views
 from clipaug.plan.plan import Plan
@@ -205,11 +205,25 @@ class Call:
         if isinstance(error, InputError):
             error.add_context(self.pipeline.name)
             raise ValueError(f"{error}{self._advice(error)}") from None
+        if isinstance(error, MemoryError):  # which says only "std::bad_alloc" from the native pool
+            raise MemoryError(f"{self.pipeline.name}: out of memory.{self._largest()}") from error
+        if type(error) is RuntimeError and "can't allocate memory" in str(error):  # from torch
+            raise RuntimeError(f"{self.pipeline.name}: {error}.{self._largest()}") from error
+
+    def _largest(self) -> str:
+        """A sentence on the step that gives the largest clip."""
+        if self._current >= len(self.plans):
+            return ""
+        spec, step = self.plans[self._current].largest()
+        size = f"{spec} ({spec.nbytes / 1e6:,.0f} MB a clip)"
+        return f" {step} makes {size}." if step else f" The input is {size}."
 
     def _advice(self, error: InputError) -> str:
         if not self.clips:
             return ""
         given, clips = self.sample.clips[self._current].value, self.clips[self._current]
+        if isinstance(error, TooLarge):
+            return self._largest()
         if isinstance(error, Unstackable):
             if self.pipeline.root is None:  # the steps that are to blame were drawn elsewhere
                 return " End the pipeline with a fixed size or ca.PadBatch."

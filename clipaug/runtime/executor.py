@@ -16,7 +16,7 @@ from clipaug.backends.launch import Output
 from clipaug.backends.sources import ClipBatch, DenseSource, FrameSource, Pixels, Source
 from clipaug.backends.torch.geometry import rounded
 from clipaug.compiler import compile_schedule
-from clipaug.compiler.analysis import PLAINLY_OUT_OF_RANGE
+from clipaug.compiler.analysis import PLAINLY_NEGATIVE, PLAINLY_OUT_OF_RANGE
 from clipaug.compiler.schedule import (
     Accumulate,
     Decode,
@@ -207,7 +207,8 @@ def _seems_out_of_range(source: Source) -> bool:
         return False
     spec = source.spec
     line = Region(spec.height // 2, spec.height // 2 + 1, 0, spec.width)
-    return float(source.tensor(range(spec.num_frames), line).detach().max()) > PLAINLY_OUT_OF_RANGE
+    least, most = source.tensor(range(spec.num_frames), line).detach().aminmax()
+    return bool(least < PLAINLY_NEGATIVE or most > PLAINLY_OUT_OF_RANGE)
 
 
 def _warn_of_clamping(problem: str) -> None:

@@ -71,6 +71,9 @@ class Step(Drawable):
     def _has_users_draw(self) -> bool:
         return any([not step._is_ours() or "draw" in vars(step) for step in self._walk()])
 
+    def _may_break_graph(self) -> bool:
+        return self._has_users_draw() or any([step._calls_function for step in self._walk()])
+
     def _walk(self) -> list[Any]:
         """This step and all steps inside it, in order."""
         steps = [self]

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from clipaug.backends.torch.kernels import elastic_shifts
 from clipaug.plan import ops
+from clipaug.plan.axis import Axis
 from clipaug.plan.ops import EachFrame, Elastic, Op, PickFrames
 from clipaug.plan.plan import Geometry, matrix_of
 from clipaug.plan.spec import Spec, with_length
@@ -174,7 +175,8 @@ def sampled(planes: torch.Tensor, x: torch.Tensor, y: torch.Tensor, outside: str
 
 def _shifts(op: Elastic, spec: Spec, like: torch.Tensor) -> torch.Tensor:
     numbers = *op.alpha, *op.sigma, op.key
-    return torch.stack(elastic_shifts(numbers, spec.size, like.device, like.dtype))
+    axes = list(map(Axis.whole, spec.size))
+    return torch.stack(elastic_shifts(numbers, axes, like.device, like.dtype))
 
 
 def forwards(op: Op | _BatchedOp, spec: Spec, x: torch.Tensor, y: torch.Tensor) -> Points:

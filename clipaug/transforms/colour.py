@@ -246,6 +246,7 @@ class LinearTransformation(Transform):
     """Flatten each frame, subtract `mean_vector` and multiply by `transformation_matrix`."""
 
     _is_random = False
+    _calls_function = True
 
     def __init__(self, transformation_matrix: torch.Tensor, mean_vector: torch.Tensor) -> None:
         super().__init__()

@@ -117,11 +117,7 @@ class SlowFastPathways(Transform):
 
 
 class _Masking(Transform):
-    """The base of transforms that draw a patch mask. They change no pixel.
-
-    The result becomes (clip, mask). The mask is boolean, has the shape (frames / tubelet, height /
-    patch, width / patch) and is true where a patch is hidden.
-    """
+    """The base of transforms that draw a patch mask. They change no pixel."""
 
     _makes_tuple = True
 
@@ -147,7 +143,11 @@ class _Masking(Transform):
 
 
 class TubeMask(_Masking):
-    """VideoMAE's mask: the same random `ratio` of the patches is hidden at every time step."""
+    """VideoMAE's mask: the same random `ratio` of the patches is hidden at every time step.
+
+    The result becomes (clip, mask). The mask is true where a patch is hidden, and has the shape
+    (frames / `tubelet`, height / `patch_size`, width / `patch_size`).
+    """
 
     def __init__(self, ratio: float = 0.9, patch_size: Size = 16, tubelet: int = 2) -> None:
         super().__init__(patch_size, tubelet)
@@ -161,7 +161,7 @@ class BlockMask(_Masking):
     """V-JEPA's mask: `num_blocks` rectangles of one size, which may overlap, through all frames.
 
     A block's share of the area is drawn from `scale`, and its height over width from `ratio`.
-    At least one patch stays visible.
+    At least one patch stays visible. The result and its mask are as for `TubeMask`.
     """
 
     def __init__(

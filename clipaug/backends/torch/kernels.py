@@ -24,7 +24,7 @@ from clipaug.backends.torch.geometry import (
 from clipaug.backends.torch.pointwise import box_slices, noise_bits, uniform_from_bits
 from clipaug.plan.axis import Axis, Border, Filter, fold
 from clipaug.plan.ops import blur_weights, gaussian
-from clipaug.plan.stage import Kernel, Stage
+from clipaug.plan.stage import JPEG_BLOCK, Kernel, Stage
 
 _Y, _X = 2, 3
 _MODES = {Filter.NEAREST_EXACT: "nearest", Filter.BILINEAR: "bilinear", Filter.BICUBIC: "bicubic"}
@@ -35,12 +35,38 @@ def _centres(stage: Stage, device: torch.device) -> tuple[torch.Tensor, torch.Te
     return y[:, None], x[None, :]
 
 
+def _part(clip: torch.Tensor, stage: Stage, ys: Sequence[int], xs: Sequence[int]) -> torch.Tensor:
+    """The pixels [low, high) of what the stage's kernel sees."""
+    y, x = (
+        axis._replace(origin=axis.origin + axis.direction * low, length=high - low)
+        for axis, (low, high) in ((stage.y, ys), (stage.x, xs))
+    )
+    return kernel_input(clip, stage._replace(y=y, x=x))
+
+
+def _planes(clip: torch.Tensor, stage: Stage, dtype: torch.dtype) -> torch.Tensor:
+    """(1, T * C, H, W), with the right values wherever the stage may read.
+
+    `grid_sample` rounds by its input's size, so a crop would change bits. A view whose lines
+    overlap has the full size, and holds little more than the part that is read.
+    """
+    height, width = stage.y.length, stage.x.length
+    (top, bottom), (left, right) = spans = stage.spans()
+    lines, columns = bottom - top, right - left
+    if clip.requires_grad or 2 * lines * columns > height * width:
+        return kernel_input(clip, stage).to(dtype).contiguous().view(1, -1, height, width)
+    part, before = _part(clip, stage, *spans), top * columns + left
+    values = clip.new_zeros(part.numel() + height * columns + width, dtype=dtype)
+    values[before : before + part.numel()].view(part.shape).copy_(part)
+    shape = 1, part.numel() // (lines * columns), height, width
+    return values.as_strided(shape, (0, lines * columns, columns, 1))
+
+
 def _sampled(
     clip: torch.Tensor, stage: Stage, y: torch.Tensor, x: torch.Tensor, edge: Sequence[float]
 ) -> torch.Tensor:
     damped, *fill = edge
-    clip = kernel_input(clip, stage).to(y.dtype).contiguous()
-    frames, channels, height, width = clip.shape
+    (frames, channels, _, _), height, width = clip.shape, stage.y.length, stage.x.length
     grid = torch.stack([x * (2 / width) - 1, y * (2 / height) - 1], dim=-1)[None]
     grid = grid.nan_to_num_(9.0).clamp_(-9, 9)
 
@@ -48,9 +74,9 @@ def _sampled(
         return F.grid_sample(planes, grid, _MODES[stage.filter], align_corners=False)
 
     # Treat all frames as channels of one picture, so that the grid is processed once.
-    result = sample(clip.view(1, -1, height, width)).view(frames, channels, *grid.shape[1:3])
+    result = sample(_planes(clip, stage, y.dtype)).view(frames, channels, *grid.shape[1:3])
     if damped or any(fill):
-        coverage = sample(clip.new_ones(1, 1, height, width))
+        coverage = sample(grid.new_ones(()).expand(1, 1, height, width))
         if damped:
             result.mul_(coverage)
         if any(fill):
@@ -67,33 +93,34 @@ def _warp(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
 
 
 def elastic_shifts(
-    numbers: Sequence[float], size: Sequence[int], device: torch.device, dtype: torch.dtype
+    numbers: Sequence[float], axes: Sequence[Axis], device: torch.device, dtype: torch.dtype
 ) -> list[torch.Tensor]:
-    """The x and y offsets from each pixel to its source, for an `Elastic` op.
+    """The x and y offsets to its source from each pixel that the y and x `axes` show.
 
-    `numbers` holds its two alphas, its two sigmas and its key.
+    `numbers` holds an `Elastic` op's two alphas, its two sigmas and its key.
     """
     alpha, sigma, key = numbers[:2], numbers[2:4], int(numbers[4])
-    axes = [Axis.whole(side) for side in size]
-    bits = noise_bits(key, 0, 1, 2, *(positions(axis, device) for axis in axes))
-    fields = (uniform_from_bits(bits).to(dtype) * 2 - 1).split(1, dim=1)
+    reach, places, windows = (int(8 * max(sigma) + 1) | 1) // 2, [], []
+    for axis in axes:
+        low, high = axis.resized_span(Border.NONE)
+        low, high = max(low - reach, 0), min(high + reach, axis.length)
+        places.append(torch.arange(low, high, device=device))
+        windows.append(axis._replace(origin=-low, direction=1))
+    fields = (uniform_from_bits(noise_bits(key, 0, 1, 2, *places)).to(dtype) * 2 - 1).split(1, 1)
     shifts = []
     for field, strength, field_sigma in zip(fields, alpha, sigma, strict=True):
         # As in torchvision, a field's own sigma sets the number of taps along both axes.
         taps = int(8 * field_sigma + 1) | 1
-        for dim, axis, spread in zip((_Y, _X), axes, sigma[::-1], strict=True):
+        for dim, axis, spread in zip((_Y, _X), windows, sigma[::-1], strict=True):
             field = _filtered(field, dim, axis, gaussian(taps, spread) if spread > 0 else [1.0])
         shifts.append(field[0, 0] * (strength / 2))
     return shifts
 
 
 def _elastic(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
-    size = stage.y.length, stage.x.length
-    shifts = elastic_shifts(stage.parameters[:5], size, clip.device, working_dtype(stage))
-    rows, columns = (positions(axis, clip.device) for axis in stage[:2])
-    across, down = (shift.index_select(0, rows).index_select(1, columns) for shift in shifts)
-    y, x = _centres(stage, clip.device)
-    return _sampled(clip, stage, y + down, x + across, stage.parameters[5:])
+    numbers, (y, x) = stage.parameters, _centres(stage, clip.device)
+    across, down = elastic_shifts(numbers[:5], stage[:2], clip.device, working_dtype(stage))
+    return _sampled(clip, stage, y + down, x + across, numbers[5:])
 
 
 def _with_neighbours(clip: torch.Tensor, dim: int, axis: Axis, radius: int) -> torch.Tensor:
@@ -153,7 +180,12 @@ def mix(clip: torch.Tensor, partner: torch.Tensor, stage: Stage) -> torch.Tensor
 
 def _jpeg_round_trip(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     """The codec runs on the CPU, so a GPU clip makes a round trip."""
-    frames = kernel_input(clip, stage).cpu()
+    # Whole blocks, so that they lie where they would in the whole frame.
+    ys, xs = (
+        (low + -low % JPEG_BLOCK, high if high == axis.length else high - high % JPEG_BLOCK)
+        for axis, (low, high) in zip(stage[:2], stage.spans(), strict=True)
+    )
+    frames = _part(clip, stage, ys, xs).cpu()
     coded = torch.empty(frames.shape, dtype=torch.uint8, device="cpu")
     for planes, result in zip(frames.numpy(), coded.numpy(), strict=True):
         bands, stream = [Image.fromarray(plane) for plane in planes], io.BytesIO()
@@ -162,7 +194,9 @@ def _jpeg_round_trip(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
         decoded = JpegImagePlugin.JpegImageFile(io.BytesIO(stream.getvalue()))
         for plane, band in zip(result, decoded.getbands(), strict=True):
             plane.data.cast("B")[:] = decoded.tobytes("raw", band)
-    return window(coded, stage).to(clip.device)
+    y = stage.y._replace(start=stage.y.start - ys[0])
+    x = stage.x._replace(start=stage.x.start - xs[0])
+    return window(coded, stage._replace(y=y, x=x)).to(clip.device)
 
 
 def _occlude(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
