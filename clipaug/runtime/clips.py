@@ -224,6 +224,8 @@ def _unwrapped(pixels: Pixels, layout: str | None) -> tuple[Pixels, torch.dtype,
             and isinstance(pixels, module.TVTensor)
         ):
             wrapper, pixels = type(pixels), pixels.as_subclass(torch.Tensor)
+            if wrapper is module.Image and pixels.ndim == 3:
+                wrapper = module.Video  # if it gains frames. If not, it comes out as an Image.
         pixels = pixels.resolve_neg() if pixels.is_neg() else pixels  # asking is quicker
         format = new(ClipFormat, ("tensor", layout, None, wrapper))
     else:

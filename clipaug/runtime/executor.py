@@ -162,8 +162,8 @@ class Executor:
 def _in_format(result: torch.Tensor | list[Image.Image], output: Output, format: ClipFormat) -> Any:
     if isinstance(result, torch.Tensor):
         if format.kind == "tensor":
-            if format.wrapper and output.spec.num_frames > 1:
-                return result.as_subclass(tv_tensors().Video)
+            if format.wrapper and result.ndim == 3 and format.wrapper is tv_tensors().Video:
+                return result.as_subclass(tv_tensors().Image)  # a Video needs a time axis
             return result.as_subclass(format.wrapper) if format.wrapper else result
         if format.kind == "array":
             return result.numpy(force=True)
