@@ -32,6 +32,8 @@ from clipaug.targets.points import clamped, follow_together, forwards, kind_of, 
 FORMATS = ("xyxy", "xywh", "cxcywh")
 _POINTS_PER_EDGE = 17  # for an elastic warp, which bends edges
 _NO_TRACK = torch.iinfo(torch.int64).min
+# The ops that cut torchvision's boxes. Any other leaves their overhang as it was given.
+_CUTTING_OPS = ops.Crop, ops.Pad, ops.WarpOp, ops.ClampBoxes, ops.Sanitize
 
 
 def to_corners(boxes: torch.Tensor, format: str) -> torch.Tensor:
@@ -259,6 +261,7 @@ class Boxes(Target):
 
     data: torch.Tensor
     _point_ndim = 3
+    _is_cut_on_entry = True  # if not, `clip` takes effect at the first of `_CUTTING_OPS`
 
     def __init__(
         self,
@@ -341,19 +344,22 @@ class Boxes(Target):
 
     def _follow(self, geometry: Geometry, resample: Resampler) -> Boxes:
         format, normalized, clip = self.format, self.normalized, self.clip
+        is_cut = clip and self._is_cut_on_entry
         steps: list[ops.Op] = []
         for op in geometry.ops:
+            is_cut |= clip and isinstance(op, _CUTTING_OPS)
             if type(op) is ops.BoxFormat:
                 format = op.format
                 normalized = normalized if op.normalized is None else op.normalized
             elif type(op) is ops.BoxClamping:
-                steps += [ops.ClampBoxes()] * clip
+                steps += [ops.ClampBoxes()] * is_cut
                 clip = op.mode is not None
+                is_cut = clip and self._is_cut_on_entry
             elif type(op) is ops.Sanitize and op.per_track and not self._has_tracks:
                 raise InputError("sanitising per track needs ids= for boxes that come as a list.")
             steps.append(op)
         end = walk(self._start(geometry), geometry.source, steps, _move_boxes)
-        corners = end.seen.where(end.valid[..., None], 0) if clip else end.whole
+        corners = end.seen.where(end.valid[..., None], 0) if is_cut else end.whole
         if normalized:
             height, width = geometry.output.size
             corners = scaled(corners, 1 / width, 1 / height)

@@ -42,6 +42,8 @@ class Scene(Mapping[Any, Target]):
         frames = self._source.num_frames
         if still.source.num_frames != frames:
             target = target._map(lambda tensor: tensor.expand(frames, *tensor.shape[1:]))
+        if isinstance(target, Boxes):  # a draw sees torchvision's boxes as it sees ours
+            target = target._with(_is_cut_on_entry=True)
         geometry = Geometry.of(self._source, (*self._history, BoxFormat("xyxy", False)))
         return target._follow(geometry, self._resample)
 

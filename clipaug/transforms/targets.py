@@ -72,7 +72,10 @@ class ConvertBoundingBoxFormat(_OnTargets):
 
 
 class ClampBoundingBoxes(_OnTargets):
-    """Cut boxes that were left overhanging to the picture, unless `clamping_mode` is None."""
+    """Cut boxes that were left overhanging to the picture, unless `clamping_mode` is None.
+
+    `ca.Boxes` overhang only with `clip=False`. Otherwise every call cuts them.
+    """
 
     def __init__(self, clamping_mode: str | None = "auto") -> None:
         super().__init__()
@@ -142,15 +145,16 @@ class RandomIoUCrop(Transform):
         found = targets_of(spec, Boxes).values()
         if not found:
             raise InputError("needs boxes in the sample: ca.Boxes or tv_tensors.BoundingBoxes.")
-        boxes = np.concatenate(
+        corners = np.concatenate(
             [target.data[target.valid].detach().cpu().double().numpy() for target in found]
         )
-        for _ in range(_MOST_OPTIONS_TRIED if len(boxes) else 0):
+        boxes = _BoxesByArea(corners)
+        for _ in range(_MOST_OPTIONS_TRIED if len(corners) else 0):
             least = rng.choice(self.sampler_options or (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0))
             if least >= 1:
                 break
             for _ in range(self.trials):
-                if (crop := self._region(rng, spec)) and _best_overlap(boxes, crop) >= least:
+                if (crop := self._region(rng, spec)) and boxes.overlap(crop, least):
                     return ops.KeepCentred(*crop.fields()), crop
         return None
 
@@ -169,14 +173,29 @@ class RandomIoUCrop(Transform):
         return ops.Crop(top, left, height, width)
 
 
-def _best_overlap(boxes: np.ndarray, crop: ops.Crop) -> float:
-    """The largest IoU of a box whose centre is in the crop, or -1 if there is none."""
-    low, high = (crop.left, crop.top), (crop.left + crop.width, crop.top + crop.height)
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    boxes = boxes[((centres > low) & (centres < high)).all(1)]
-    shared = (np.minimum(boxes[:, 2:], high) - np.maximum(boxes[:, :2], low)).prod(1)
-    union = (boxes[:, 2:] - boxes[:, :2]).prod(1) + crop.height * crop.width - shared
-    return float((shared / union).max(initial=-1))
+class _BoxesByArea:
+    """Boxes sorted by area, since only those of about a crop's area can overlap it by much."""
+
+    def __init__(self, corners: np.ndarray) -> None:
+        areas = (corners[:, 2] - corners[:, 0]) * (corners[:, 3] - corners[:, 1])
+        order = areas.argsort()
+        # A row for each coordinate: NumPy is many times slower along an axis of two.
+        self.areas, self.corners = areas[order], corners.T.take(order, 1)
+        self.centres = (self.corners[:2] + self.corners[2:]) / 2
+
+    def overlap(self, crop: ops.Crop, least: float) -> bool:
+        """Whether a box with its centre in the crop has an IoU of at least `least` with it."""
+        top, left, height, width = crop.fields()
+        right, bottom, area = left + width, top + height, height * width
+        # An IoU is at most the smaller area over the larger. The margin allows for rounding.
+        ratio = least * (1 - 1e-9)
+        first, end = self.areas.searchsorted([area * ratio, area / ratio if ratio else np.inf])
+        x, y = self.centres[:, first:end]
+        inside = first + np.flatnonzero((x > left) & (x < right) & (y > top) & (y < bottom))
+        x0, y0, x1, y1 = self.corners.take(inside, 1)
+        across = np.minimum(x1, right) - np.maximum(x0, left)
+        shared = across * (np.minimum(y1, bottom) - np.maximum(y0, top))
+        return bool((shared / (self.areas[inside] + area - shared) >= least).any())
 
 
 class KeepObjects(FrameScope):
