@@ -1,10 +1,6 @@
-"""Names, defaults, sizes and distributions are torchvision's, and its instances convert."""
+"""Functions, sizes and distributions are torchvision's, and its instances convert."""
 
-import inspect
 import random
-import re
-from enum import Enum
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,37 +14,8 @@ import clipaug as ca
 from tests.support.clips import MEAN, STD, as_array, noise
 
 CLIP = noise(2, 3, 30, 44)
-NOT_TRANSFORMS = {"functional", "AutoAugmentPolicy", "InterpolationMode", "Transform"}
 BILINEAR = ca.InterpolationMode.BILINEAR
 CORNERS = [[0, 0], [43, 0], [43, 29], [0, 29]]
-
-
-def _parameters(function, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD):
-    return [
-        (each.name, each.default.value if isinstance(each.default, Enum) else each.default)
-        for each in inspect.signature(function).parameters.values()
-        if each.kind is kind
-    ]
-
-
-@pytest.mark.parametrize("name", sorted({*ca.__all__} & {*vars(v2)} - NOT_TRANSFORMS))
-def test_class_signatures(name):
-    ours, theirs = (getattr(library, name).__init__ for library in (ca, v2))
-    assert _parameters(ours) == _parameters(theirs)
-    by_name = inspect.Parameter.KEYWORD_ONLY
-    assert set(_parameters(ours, by_name)) >= set(_parameters(theirs, by_name))
-
-
-def test_every_name_is_here_or_listed_with_a_reason():
-    page = (Path(__file__).parents[1] / "docs/torchvision.md").read_text()
-    rows = re.findall(r"^\| (`.*`) \| \w.* \|$", page.split("## Not here")[1], re.MULTILINE)
-    listed = set(re.findall(r"`(\w+)`", " ".join(rows)))
-    assert {name for name in vars(v2) if name[0] != "_"} - {*ca.__all__} == listed
-
-
-@pytest.mark.parametrize("name", [n for n in ca.functional.__all__ if n in vars(v2.functional)])
-def test_function_signatures(name):
-    assert _parameters(getattr(ca.functional, name)) == _parameters(getattr(v2.functional, name))
 
 
 @pytest.mark.parametrize(

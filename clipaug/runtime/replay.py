@@ -25,7 +25,7 @@ Plans = Plan | Sequence[Plan]
 
 
 @contextmanager
-def _with_context(function: str) -> Iterator[None]:
+def with_context(function: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -58,7 +58,7 @@ def apply(
     """
     by_key = plan if isinstance(plan, Mapping) and plan else None
     first = _listed("apply", next(iter(by_key.values())) if by_key else plan)[0]
-    with _with_context("apply"):
+    with with_context("apply"):
         if backend not in BACKENDS:
             raise InputError(f"backend must be one of {BACKENDS}, got {backend!r}.")
         if layout is not None and layout not in LAYOUTS:
@@ -110,7 +110,7 @@ def invert(plan: Plans, targets: Any, *, keys: Kinds | None = None) -> Any:
     says which source frame each is on. What the result did not show gets a mask's fill.
     """
     plans = _listed("invert", plan)
-    with _with_context("invert"):
+    with with_context("invert"):
         forwards = [Geometry.of(item.source, item._only_view()) for item in plans]
         if any(geometry.holds(Blend, Mix) for geometry in forwards):
             raise InputError("a plan that blends or mixes pictures cannot be undone.")

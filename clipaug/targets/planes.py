@@ -54,11 +54,15 @@ def _fits(value: float, dtype: torch.dtype) -> bool:
     return least <= value <= most and value == int(value)
 
 
+def check_fill(value: float, dtype: torch.dtype) -> None:
+    if not _fits(value, dtype):
+        raise InputError(f"a fill of {value} does not fit its dtype, {dtype_name(dtype)}.")
+
+
 @lru_cache(maxsize=256)
 def _in_lanes(value: float, dtype: torch.dtype) -> tuple[float, ...]:
     """Split a fill value of `dtype` into its lanes."""
-    if not _fits(value, dtype):
-        raise InputError(f"a fill of {value} does not fit its dtype, {dtype_name(dtype)}.")
+    check_fill(value, dtype)
     if dtype is torch.bfloat16:  # NumPy lacks it, but it is the upper half of a float32
         return (int(np.float32(value).view(np.uint32)) >> 16,)
     lanes = np.array([value], dtype_name(dtype)).view(dtype_name(_LANES[dtype.itemsize]))

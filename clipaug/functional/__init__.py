@@ -1,21 +1,33 @@
 """One-op forms of the transforms, with torchvision's names and arguments.
 
-They take every input that a transform takes. Steps fuse only inside one `Compose`, so a chain
-of these calls makes a pass over memory for each.
+Those for pixels take every input that a transform takes. Steps fuse only inside one `Compose`, so a
+chain of these calls makes a pass over memory for each.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
+from clipaug.functional import tensors
+from clipaug.functional.tensors import (
+    clamp_bounding_boxes,
+    clamp_keypoints,
+    convert_bounding_box_format,
+    sanitize_bounding_boxes,
+)
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
+from clipaug.plan.markers import Callback
 from clipaug.plan.ops import Op
+from clipaug.plan.ops.base import check_levels
 from clipaug.plan.random import Rng
-from clipaug.plan.spec import Spec
+from clipaug.plan.spec import MAX_SIDE, MAX_VALUE, Spec
+from clipaug.runtime.replay import with_context
+from clipaug.targets.base import unwrapped
 from clipaug.transforms import (
     colour,
     containers,
@@ -27,7 +39,14 @@ from clipaug.transforms import (
     views,
     warps,
 )
-from clipaug.transforms.arguments import Arguments, Fill, Interpolation, Size, is_sequence
+from clipaug.transforms.arguments import (
+    Arguments,
+    Fill,
+    Interpolation,
+    Size,
+    is_sequence,
+    mask_fill,
+)
 from clipaug.transforms.base import Transform
 from clipaug.transforms.crops import Pad, Padding, PaddingMode
 
@@ -41,8 +60,13 @@ __all__ = [
     "affine",
     "autocontrast",
     "center_crop",
+    "clamp_bounding_boxes",
+    "clamp_keypoints",
+    "convert_bounding_box_format",
     "crop",
+    "elastic",
     "equalize",
+    "erase",
     "five_crop",
     "gaussian_blur",
     "gaussian_noise",
@@ -61,6 +85,7 @@ __all__ = [
     "resized_crop",
     "rgb_to_grayscale",
     "rotate",
+    "sanitize_bounding_boxes",
     "solarize",
     "ten_crop",
     "to_dtype",
@@ -79,25 +104,26 @@ def __dir__() -> list[str]:
 
 
 class Function(Transform):
-    """A transform that applies one fixed op, and puts `name` in its errors."""
+    """A transform that applies what `step_for` gives for a spec, and puts `name` in its errors."""
 
     _is_random = False
 
-    def __init__(self, name: str, op: Op) -> None:
+    def __init__(self, name: str, step_for: Callable[[Spec], Op | Callback | None]) -> None:
         super().__init__()
-        self.name, self.op = name, op
+        self.name, self.step_for = name, step_for
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         try:
-            self.op.after(spec)
+            if isinstance(step := self.step_for(spec), Op):
+                step.after(spec)
         except InputError as error:
             error.add_context(self.name)
             raise
-        return self.op
+        return step
 
 
 def _run_op(name: str, op: Op, inpt: Any) -> Any:
-    return Function(name, op)(inpt)
+    return Function(name, lambda spec: op)(inpt)
 
 
 def horizontal_flip(inpt: Any) -> Any:
@@ -235,6 +261,94 @@ def perspective(
     return _run_op(
         "perspective", ops.Perspective(checked, *_sampling(check, interpolation, fill)), inpt
     )
+
+
+def elastic(
+    inpt: Any,
+    displacement: torch.Tensor,
+    interpolation: Interpolation = "bilinear",
+    fill: Fill = None,
+) -> Any:
+    """Take each pixel of every frame from a displaced place.
+
+    Args:
+        inpt: What a transform takes, without boxes, masks, points or flow. Or one of torchvision's
+            `Mask`, `BoundingBoxes` and `KeyPoints` alone.
+        displacement: (1, H, W, 2). The (x, y) from each pixel to its source, in halves of the
+            frame's width and height.
+        interpolation: "nearest", "bilinear" or "bicubic". A mask takes the nearest pixel.
+        fill: The value outside the frame, or one for each channel.
+    """
+    check = Arguments("elastic")
+    if not isinstance(displacement, torch.Tensor):
+        check.refuse("displacement", "a tensor", type(displacement), TypeError)
+    mode, fill = check.warp_interpolation(interpolation), check.fill(fill)
+    values, is_given, _ = warps.fill_fields(fill)
+    if any(tensors.is_wrapped(inpt, kind) for kind in ("Mask", "BoundingBoxes", "KeyPoints")):
+        border = mask_fill(fill) if isinstance(fill, dict) else values[0]
+        with with_context("elastic"):
+            return tensors.displaced_target(inpt, displacement, border or 0)
+
+    def step_for(spec: Spec) -> Callback:
+        tensors.check_displacement(displacement, spec.size)
+        check_levels("fill", values, spec)
+        if any(target._is_spatial for target in spec.targets.values()):
+            raise InputError(
+                "the sample's targets would not follow. Use ElasticTransform, or give each of "
+                "torchvision's a call of its own with the same displacement."
+            )
+        warp = partial(tensors.displaced_clip, displacement, mode, values if is_given else None)
+        return Callback(warp, "elastic", needs_tensor=True)
+
+    return Function("elastic", step_for)(inpt)
+
+
+def erase(
+    inpt: Any, i: int, j: int, h: int, w: int, v: torch.Tensor | float, inplace: bool = False
+) -> Any:
+    """Overwrite one box on every frame. Targets stay as they are.
+
+    Args:
+        inpt: What a transform takes.
+        i: The box's top row.
+        j: Its left column.
+        h: Its height. The frame's edge cuts the box.
+        w: Its width.
+        v: A number, or a tensor that broadcasts to the box's (T, C, h, w) in any layout, such as
+            (C, 1, 1) for one colour.
+        inplace: Accepted for torchvision's sake. The input is never changed.
+    """
+    check = Arguments("erase")
+    i, j = (check.integer(name, value, -MAX_SIDE) for name, value in (("i", i), ("j", j)))
+    h, w = check.integer("h", h, 0), check.integer("w", w, 0)
+    if not isinstance(v, torch.Tensor):
+        v = torch.tensor(check.number("v", v), dtype=torch.float64, device="cpu")
+    patch = unwrapped(v)
+    while patch.ndim and len(patch) == 1:
+        patch = patch[0]
+
+    def step_for(spec: Spec) -> Op | Callback | None:
+        rows, columns = range(spec.height)[i : i + h], range(spec.width)[j : j + w]
+        shape = spec.num_frames, spec.channels, len(rows), len(columns)
+        pairs = zip(patch.shape[::-1], shape[::-1], strict=False)
+        if patch.ndim > len(shape) or any(given not in (1, side) for given, side in pairs):
+            raise InputError(
+                f"v has shape {tuple(patch.shape)}, which does not broadcast to the box's "
+                f"(T, C, h, w), {shape}."
+            )
+        if 0 in shape:
+            return None
+        box = rows.start, columns.start, len(rows), len(columns)
+        values = patch
+        if most := MAX_VALUE.get(spec.dtype):  # a plain cast would wrap
+            values = patch.float().nan_to_num().clamp(0, most)
+        is_colour = patch.ndim == 0 or patch.shape[1:] == (1, 1)
+        if is_colour and patch.is_cpu and not patch.requires_grad:
+            return ops.Erase(box, tuple(values.to(spec.dtype).flatten().tolist()))
+        paste = partial(tensors.pasted, values, *box)
+        return Callback(paste, "erase", needs_tensor=True, pixels_only=True)
+
+    return Function("erase", step_for)(inpt)
 
 
 def adjust_brightness(inpt: Any, brightness_factor: float) -> Any:

@@ -1,0 +1,227 @@
+"""The functional forms that are plain tensor code: those for boxes and points, and for a given
+field or patch, which no op can hold.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.nn import functional as F
+
+from clipaug.backends.torch.geometry import rounded
+from clipaug.plan.errors import InputError
+from clipaug.targets.base import tv_tensors, unwrapped
+from clipaug.targets.boxes import format_name, from_corners, to_corners
+from clipaug.targets.planes import check_fill
+from clipaug.targets.points import working
+from clipaug.transforms.arguments import Arguments
+
+_CLAMPING_MODES = ("auto", "soft", "hard", None)
+
+
+def is_wrapped(value: Any, kind: str) -> bool:
+    """Whether it is of the class in `tv_tensors` that has this name."""
+    return bool(module := tv_tensors()) and isinstance(value, getattr(module, kind))
+
+
+def _read(check: Arguments, value: Any, kind: str, **given: Any) -> tuple[Any, ...]:
+    """The bare coordinates, then each setting in `given`: a wrapper's own, or else the caller's."""
+    settings = []
+    is_wrapper, width = is_wrapped(value, kind), 4 if kind == "BoundingBoxes" else 2
+    if not is_wrapper and (not isinstance(value, torch.Tensor) or is_wrapped(value, "TVTensor")):
+        raise TypeError(
+            f"{check.owner}: expected a tensor or tv_tensors.{kind}, got {type(value).__name__}. "
+            "For clipaug's own targets, put the transform of this name in the pipeline."
+        )
+    for name, setting in given.items():
+        if is_wrapper and setting is not None:
+            check.refuse(name, f"left out for tv_tensors.{kind}, which have their own", setting)
+        if not is_wrapper and setting is None:
+            check.refuse(name, "given for a plain tensor", setting)
+        if name == "canvas_size":
+            settings.append(value.canvas_size if is_wrapper else check.size(name, setting))
+        else:
+            settings.append(format_name(check.owner, value.format if is_wrapper else setting))
+    if value.shape[-1:] != (width,):
+        check.refuse("the shape", f"(..., {width})", tuple(value.shape))
+    return unwrapped(value), *settings
+
+
+def _like(given: Any, data: torch.Tensor, **changes: Any) -> Any:
+    """In the dtype and the wrapper of `given`. Integers lose their fraction, as in torchvision."""
+    data = data.to(given.dtype, copy=True)
+    return tv_tensors().wrap(data, like=given, **changes) if is_wrapped(given, "TVTensor") else data
+
+
+def _corners(boxes: torch.Tensor, format: str) -> torch.Tensor:
+    """As floats, and whole ones for integer boxes."""
+    corners = to_corners(working(boxes), format)
+    return corners if boxes.is_floating_point() else corners.trunc()
+
+
+def _clamped(coordinates: torch.Tensor, right: int, bottom: int) -> torch.Tensor:
+    """For a last axis of x, y, x, y and so on."""
+    xs, ys = coordinates[..., 0::2].clamp(0, right), coordinates[..., 1::2].clamp(0, bottom)
+    return torch.stack([xs, ys], -1).flatten(-2)
+
+
+def convert_bounding_box_format(
+    inpt: torch.Tensor, old_format: Any = None, new_format: Any = None, inplace: bool = False
+) -> Any:
+    """Give boxes in another format.
+
+    Args:
+        inpt: A tensor of shape (..., 4), or `tv_tensors.BoundingBoxes`.
+        old_format: "xyxy", "xywh" or "cxcywh", or a `BoundingBoxFormat`. Only for a plain tensor.
+        new_format: The format of the result.
+        inplace: Accepted for torchvision's sake. The input is never changed.
+    """
+    check = Arguments("convert_bounding_box_format")
+    if new_format is None:
+        check.refuse("new_format", "given", new_format, TypeError)
+    boxes, old = _read(check, inpt, "BoundingBoxes", old_format=old_format)
+    if (new := format_name(check.owner, new_format)) == old:
+        return _like(inpt, boxes)
+    result = from_corners(_corners(boxes, old), new)
+    result = result if boxes.is_floating_point() else result.floor()
+    if is_wrapped(inpt, "BoundingBoxes"):
+        return _like(inpt, result, format=tv_tensors().BoundingBoxFormat[new.upper()])
+    return _like(inpt, result)
+
+
+def clamp_bounding_boxes(
+    inpt: torch.Tensor,
+    format: Any = None,
+    canvas_size: Sequence[int] | None = None,
+    clamping_mode: str | None = "auto",
+) -> Any:
+    """Cut boxes to the picture.
+
+    Args:
+        inpt: A tensor of shape (..., 4), or `tv_tensors.BoundingBoxes`.
+        format: "xyxy", "xywh" or "cxcywh", or a `BoundingBoxFormat`. Only for a plain tensor.
+        canvas_size: The picture's (height, width). Only for a plain tensor.
+        clamping_mode: "soft" and "hard" both cut, and None does not. "auto" takes the mode of
+            `BoundingBoxes`.
+    """
+    check = Arguments("clamp_bounding_boxes")
+    boxes, format, size = _read(
+        check, inpt, "BoundingBoxes", format=format, canvas_size=canvas_size
+    )
+    if check.one_of("clamping_mode", clamping_mode, _CLAMPING_MODES) == "auto":
+        if not is_wrapped(inpt, "BoundingBoxes"):
+            check.refuse("clamping_mode", "'soft', 'hard' or None for a plain tensor", "auto")
+        clamping_mode = inpt.clamping_mode  # type: ignore[attr-defined]
+    if clamping_mode is not None:
+        boxes = from_corners(_clamped(to_corners(working(boxes), format), *size[::-1]), format)
+    return _like(inpt, boxes)
+
+
+def clamp_keypoints(inpt: torch.Tensor, canvas_size: Sequence[int] | None = None) -> Any:
+    """Bring points into 0..width - 1 and 0..height - 1.
+
+    Args:
+        inpt: A tensor of shape (..., 2), or `tv_tensors.KeyPoints`.
+        canvas_size: The picture's (height, width). Only for a plain tensor.
+    """
+    check = Arguments("clamp_keypoints")
+    points, (height, width) = _read(check, inpt, "KeyPoints", canvas_size=canvas_size)
+    return _like(inpt, _clamped(working(points), width - 1, height - 1))
+
+
+def sanitize_bounding_boxes(
+    bounding_boxes: torch.Tensor,
+    format: Any = None,
+    canvas_size: Sequence[int] | None = None,
+    min_size: float = 1.0,
+    min_area: float = 1.0,
+) -> tuple[Any, torch.Tensor]:
+    """Return the boxes that are large enough and wholly in the picture, and a mask of their rows.
+
+    Args:
+        bounding_boxes: A tensor of shape (N, 4), or `tv_tensors.BoundingBoxes`.
+        format: "xyxy", "xywh" or "cxcywh", or a `BoundingBoxFormat`. Only for a plain tensor.
+        canvas_size: The picture's (height, width). Only for a plain tensor.
+        min_size: The least height and width that a box may have, in pixels.
+        min_area: The least area that a box may have, in pixels.
+    """
+    check = Arguments("sanitize_bounding_boxes")
+    boxes, format, size = _read(
+        check, bounding_boxes, "BoundingBoxes", format=format, canvas_size=canvas_size
+    )
+    if boxes.ndim != 2:
+        check.refuse("the shape", "(N, 4)", tuple(boxes.shape))
+    corners = _corners(boxes, format)
+    sides = corners[:, 2:] - corners[:, :2]
+    keeps = (corners == _clamped(corners, *size[::-1])).all(1)
+    keeps &= (sides >= check.number("min_size", min_size)).all(1)
+    keeps &= sides.prod(1) >= check.number("min_area", min_area)
+    return _like(bounding_boxes, boxes[keeps]), keeps
+
+
+def pasted(patch: torch.Tensor, top: int, left: int, height: int, width: int, clip: Any) -> Any:
+    """Write `patch` into `clip`, which must be the call's own copy."""
+    clip[..., top : top + height, left : left + width] = patch
+    return clip
+
+
+def check_displacement(displacement: torch.Tensor, size: Sequence[int]) -> None:
+    if displacement.shape != (1, *size, 2):
+        raise InputError(
+            f"displacement must have shape {(1, *size, 2)} for frames of this size, got "
+            f"{tuple(displacement.shape)}."
+        )
+
+
+def _sampled(planes: torch.Tensor, displacement: torch.Tensor, mode: str) -> torch.Tensor:
+    """Each pixel of (..., H, W) from its displaced place, with zeros outside the frame."""
+    ys, xs = (
+        torch.linspace(1 / side - 1, 1 - 1 / side, side, dtype=planes.dtype, device=planes.device)
+        for side in planes.shape[-2:]
+    )
+    grid = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1) + displacement.to(planes)
+    # All frames go as channels of one picture, so that the grid is processed once.
+    channels = planes.reshape(1, -1, *planes.shape[-2:])
+    return F.grid_sample(channels, grid, mode, align_corners=False).view(planes.shape)
+
+
+def displaced_clip(
+    displacement: torch.Tensor, mode: str, fill: Sequence[float] | None, clip: torch.Tensor
+) -> torch.Tensor:
+    """The edge fades into a fill as that of an `ops.WarpOp` does."""
+    result = _sampled(working(clip), displacement, mode)
+    if fill is not None:
+        coverage = _sampled(result.new_ones(clip.shape[-2:]), displacement, mode)
+        result = result * coverage + torch.stack([(1 - coverage) * value for value in fill])
+    return rounded(result, clip.dtype).to(clip.dtype)
+
+
+def displaced_target(target: Any, displacement: torch.Tensor, fill: float) -> Any:
+    """For torchvision's `Mask`, `BoundingBoxes` or `KeyPoints`."""
+    data, is_mask = unwrapped(target), is_wrapped(target, "Mask")
+    check_displacement(displacement, size := data.shape[-2:] if is_mask else target.canvas_size)
+    if is_mask:
+        check_fill(fill, data.dtype)
+        # Sampling each pixel's place, not its value, keeps large ids exact. 0 means outside.
+        places = [torch.arange(1.0, side + 1, device=data.device) for side in size]
+        grids = torch.stack(torch.meshgrid(*places, indexing="ij"))
+        y, x = _sampled(grids, displacement.detach(), "nearest").long() - 1
+        return _like(target, data[..., y, x].where(y >= 0, data.new_full((), fill)))
+    if is_wrapped(target, "KeyPoints"):
+        return _like(target, _displaced_points(working(data), displacement))
+    format = format_name("elastic", target.format)
+    outline = _corners(data, format).ceil()[..., [[0, 1], [2, 1], [2, 3], [0, 3]]]
+    points = _displaced_points(outline, displacement)
+    corners = torch.cat([points.amin(-2), points.amax(-2)], -1).to(data.dtype)
+    corners = clamp_bounding_boxes(corners, "xyxy", size, target.clamping_mode)
+    return _like(target, convert_bounding_box_format(corners, "xyxy", format))
+
+
+def _displaced_points(points: torch.Tensor, displacement: torch.Tensor) -> torch.Tensor:
+    """torchvision's estimate: a point's pixel, less the displacement of that pixel."""
+    height, width = displacement.shape[1:3]
+    x, y = _clamped(points.long(), width - 1, height - 1).unbind(-1)
+    across, down = displacement.to(points)[0, y, x].unbind(-1)
+    return torch.stack([x - across * (width / 2), y - down * (height / 2)], -1)
