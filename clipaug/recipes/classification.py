@@ -25,14 +25,14 @@ _PYSLOWFAST_STATISTICS = (0.45,) * 3, (0.225,) * 3
 
 
 def _scale_jitter(
-    train: bool, num_frames: int | None, stride: int, size: int, crops: int
+    train: bool, num_frames: int | None, stride: int, size: int, crops: int, test_size: int
 ) -> steps.Steps:
     least, most = steps.with_margin(size), size * 320 // 224
     if train:
         resize = RandomResize(least, most + 1, antialias=False)
         geometry = [resize, RandomCrop(size), RandomHorizontalFlip()]
     else:
-        geometry = steps.fixed_crops(least, least, crops)
+        geometry = steps.fixed_crops(least, test_size, crops)
     frames = steps.frames_by_time(train, num_frames, steps.USUAL_FPS / stride)
     return [*frames, *geometry, *steps.for_3d_model(_PYSLOWFAST_STATISTICS)]
 
@@ -51,7 +51,7 @@ def slowfast(
     `stride` counts frames at 30 fps. Evaluation crops are 256 / 224 of `size`.
     """
     steps.checked("slowfast", train, stride=stride, size=size, alpha=alpha, crops=crops)
-    fast = _scale_jitter(train, num_frames, stride, size, crops)
+    fast = _scale_jitter(train, num_frames, stride, size, crops, steps.with_margin(size))
     return Compose([*fast, SlowFastPathways(alpha)])
 
 
@@ -63,9 +63,13 @@ def x3d(
     size: int = 224,
     crops: int = 3,
 ) -> Compose:
-    """X3D-M: `slowfast` with one pathway. Gives CTHW; evaluation gives three crops of it."""
+    """X3D-M: `slowfast` with one pathway. Gives CTHW; evaluation gives three crops of it.
+
+    Those are 256 / 224 of `size`. With `crops=1`, the centre crop is of `size` itself.
+    """
     steps.checked("x3d", train, stride=stride, size=size, crops=crops)
-    return Compose(_scale_jitter(train, num_frames, stride, size, crops))
+    test_size = size if crops == 1 else steps.with_margin(size)
+    return Compose(_scale_jitter(train, num_frames, stride, size, crops, test_size))
 
 
 def mvit(
@@ -85,7 +89,8 @@ def mvit(
     frames = steps.frames_by_time(train, num_frames, steps.USUAL_FPS / stride)
     if train:
         return Compose([*frames, *steps.strong_views(size, _PYSLOWFAST_STATISTICS, repeats)])
-    geometry = steps.fixed_crops(steps.with_margin(size), size, crops)
+    # Three crops are to cover the frame, so they leave no margin.
+    geometry = steps.fixed_crops(steps.with_margin(size) if crops == 1 else size, size, crops)
     return Compose([*frames, *geometry, *steps.for_3d_model(_PYSLOWFAST_STATISTICS)])
 
 

@@ -140,7 +140,7 @@ def test_no_number_of_frames_keeps_them_all(name, train):
 @pytest.mark.parametrize(
     ("name", "train", "options", "shapes"),
     [
-        ("x3d", False, {"num_frames": 13, "size": 160, "crops": 1}, [(3, 13, 182, 182)]),
+        ("x3d", False, {"num_frames": 13, "size": 160, "crops": 1}, [(3, 13, 160, 160)]),
         ("slowfast", True, {"alpha": 8, "size": 32}, [(3, 4, 32, 32), (3, 32, 32, 32)]),
         ("mvit", True, {"repeats": 1, "size": 32}, [(3, 16, 32, 32)]),
         ("videomae", True, {"repeats": 2, "num_frames": 4}, [(3, 4, 224, 224)] * 2),

@@ -127,6 +127,23 @@ def test_evaluation_views(name, short_side, lefts):
     assert all(abs(view.frames[0] + view.frames[-1] - 299) <= 1 for view in views)
 
 
+@pytest.mark.parametrize(
+    ("name", "crops", "short_side", "size"),
+    [
+        ("x3d", 1, 256, 224),
+        ("x3d", 3, 256, 256),
+        ("slowfast", 1, 256, 256),
+        ("mvit", 1, 256, 224),
+        ("mvit", 3, 224, 224),
+        ("videomae", 1, 224, 224),
+    ],
+)
+def test_evaluation_sizes_for_each_number_of_crops(name, crops, short_side, size):
+    views = getattr(ca.recipes, name)(False, crops=crops).sample(_video(size=(500, 1000))).views
+    assert {op.height for op in _all(ops.Resize, views)} == {short_side}
+    assert {(op.height, op.width) for op in _all(ops.Crop, views)} == {(size, size)}
+
+
 @pytest.mark.parametrize("name", ["slowfast", "x3d"])
 def test_scale_jitter(name):
     assert {op.height for op in _all(ops.Resize, _plans(name))} == set(range(256, 321))
