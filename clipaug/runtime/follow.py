@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from clipaug.backends.sources import ClipBatch, DenseSource, LazySource, Source
+from clipaug.io.lazy import SubClip
 from clipaug.plan.errors import InputError
-from clipaug.plan.markers import Context
+from clipaug.plan.markers import Context, SpecInContext
 from clipaug.plan.ops import (
     AsTensor,
     Blend,
@@ -23,7 +24,7 @@ from clipaug.plan.ops import (
     view_ops,
 )
 from clipaug.plan.plan import Geometry
-from clipaug.plan.spec import ClipFormat, spec_of
+from clipaug.plan.spec import ClipFormat, Spec, spec_of
 from clipaug.runtime.attach import Attached, Reference, about, member_at
 from clipaug.runtime.clips import specs_of
 from clipaug.runtime.executor import Runner
@@ -60,6 +61,21 @@ def resample(
     return result
 
 
+class _ExcerptContext(Context):
+    """The context of a lazy clip that was cut from a longer one."""
+
+    __slots__ = ()
+
+
+def is_excerpt(spec: Spec) -> bool:
+    """Whether a draw is shown a cut from a longer video, of which no frames were picked yet."""
+    return (
+        isinstance(spec, SpecInContext)
+        and type(spec._context) is _ExcerptContext
+        and PickFrames not in map(type, spec._history)
+    )
+
+
 def contexts_for(
     index: int,
     sample: Sample,
@@ -79,8 +95,10 @@ def contexts_for(
                 if index in target.references and part.target._is_spatial:
                     spatial = name(target.path)
         scene = partial(Scene, shown, spec, clips.ndim, resample) if shown else None
-        times = partial(getattr, source.clip, "timestamps") if type(source) is LazySource else None
-        contexts.append(Context(names, times, scene, spatial))
+        lazy = source.clip if type(source) is LazySource else None
+        times = None if lazy is None else partial(getattr, lazy, "timestamps")
+        is_cut = type(lazy) is SubClip and len(lazy._frames) * lazy._frames.step < len(lazy._clip)
+        contexts.append((_ExcerptContext if is_cut else Context)(names, times, scene, spatial))
     return contexts
 
 

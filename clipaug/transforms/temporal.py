@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal
@@ -13,6 +14,7 @@ from clipaug.plan import ops
 from clipaug.plan.errors import InputError
 from clipaug.plan.random import Rng, log_uniform
 from clipaug.plan.spec import Spec
+from clipaug.runtime.follow import is_excerpt
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Sometimes, Transform
 
@@ -45,14 +47,36 @@ class _Sampling(Transform):
 
     def _pick(self, indices: Sequence[int], spec: Spec) -> ops.PickFrames:
         length = spec.num_frames
-        if self.if_short == "raise" and max(indices) >= length:
-            raise InputError(
-                f"{len(indices)} frames at this stride span {max(indices) + 1}, and the clip has "
-                f'{length}. Pass if_short="loop", or if_short="repeat" to hold the last frame.'
-            )
+        if (span := max(indices) + 1) > length:
+            self._report_short(len(indices), span, spec)
         if self.if_short == "loop":
             return ops.PickFrames(tuple(index % length for index in indices))
         return ops.PickFrames(tuple(min(index, length - 1) for index in indices))
+
+    def _span_to_ask_for(self, span: int) -> int | None:
+        """The length that suits every draw, given what this one spans. None if no length does."""
+        return span
+
+    def _report_short(self, count: int, span: int, spec: Spec) -> None:
+        """`if_short` is for short videos, and would hide a long one that was cut too short."""
+        advice = ""
+        if is_excerpt(spec) and (enough := self._span_to_ask_for(span)):
+            advice = (
+                f" The clip was cut from a longer video: cut at least {enough} frames, as with "
+                f"VideoDataset(clip_frames={enough}). A video at a higher frame rate may need more."
+            )
+        if self.if_short == "raise":
+            raise InputError(
+                f"{count} frames at this stride span {span}, and the clip has {spec.num_frames}. "
+                f'Pass if_short="loop", or if_short="repeat" to hold the last frame.{advice}'
+            )
+        if advice:  # which leaves out the clip's length, so that Python shows it once
+            effect = "it starts again" if self.if_short == "loop" else "its last frame repeats"
+            warnings.warn(
+                f"{type(self).__name__}: the clip is too short for {count} frames at this stride, "
+                f"so {effect}.{advice}",
+                stacklevel=2,
+            )
 
     def _pick_run(self, rng: Rng, spec: Spec, count: int, stride: float) -> ops.PickFrames:
         steps = [int(index * stride + _JUST_OVER_HALF) for index in range(count)]
@@ -213,6 +237,11 @@ class RandomSpeed(_Sampling):
             if num_frames is None
             else check.integer("num_frames", num_frames, most=_MAX_FRAMES)
         )
+
+    def _span_to_ask_for(self, span: int) -> int | None:
+        if self.num_frames is None:  # a longer clip is asked for more frames
+            return None
+        return int((self.num_frames - 1) * self.speed[1] + _JUST_OVER_HALF) + 1
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         count = self.num_frames or spec.num_frames
