@@ -246,7 +246,7 @@ def test_steps_that_only_a_draw_reveals_still_reach_the_rest_of_the_sample():
     batch, labels = noise(2, 4, 3, 8, 8), torch.tensor([0, 1])
     assert Returning(ca.MixUp(num_classes=3))(batch, labels)[1].shape == (2, 3)
     with pytest.raises(ValueError, match="a row for each of the clip's 4 frames"):
-        Returning(ca.RandomTemporalCrop(2))(batch[0], [0.1, 0.2, 0.3, 0.4])
+        Returning(ca.RandomTemporalCrop(2))(batch[0], torch.zeros(4, 7))
 
 
 def test_clips_in_separate_tensors_are_mixed(runner):

@@ -111,8 +111,8 @@ def test_clips_of_any_length_stack():
     "sample",
     [
         {"video": _clip(5), "actions": torch.zeros(5, 7)},
-        {"video": _clip(5)[None], "actions": np.zeros((1, 5))},
-        [{"video": _clip(5), "actions": torch.zeros(5)}] * 2,
+        {"video": _clip(5)[None], "actions": np.zeros((1, 5, 7))},
+        [{"video": _clip(5), "actions": torch.zeros(5, 7)}] * 2,
     ],
 )
 def test_a_bare_array_with_a_row_for_each_frame_raises(sample):

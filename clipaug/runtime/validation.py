@@ -1,12 +1,13 @@
 """Refusing samples that would come out wrong in silence.
 
 Those are samples with a bare value that looks as if it should move with the clip, and inputs that
-are nearly a clip.
+are nearly a clip. Where sizes may well match by chance, one sample must not end a run, so it warns.
 """
 
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Container, Sequence
 from itertools import pairwise
 from typing import Any
@@ -30,8 +31,16 @@ _COORDINATE_KEYS = (
     ("ca.Keypoints", re.compile(r"(key_?points?|kps|kpts)(_?2d)?$"), (2, *range(3, 600, 3))),
     ("ca.Keypoints", re.compile(r"(points|landmarks|joints)(_?2d)?$"), (2,)),
 )
+_COUNT_KEYS = re.compile(r"(^|_)(n|num|has)_")  # such as COCO's "num_keypoints"
 # So does that of a picture at another scale. Masks of patches are smaller than this.
 _PICTURE_KEYS, _SMALLEST_NAMED = re.compile(r"(mask|segmentation|flow|depth)s?$"), 20
+_TOKEN_KEYS = re.compile(r"attention|attn|token")
+
+
+def as_clip_label(label: torch.Tensor) -> torch.Tensor:
+    """Marks a tensor as known to describe a whole clip, whatever its length."""
+    vars(label)["_is_clip_label"] = True
+    return label
 
 
 def pictures_in(value: Any) -> list[Any]:
@@ -55,6 +64,12 @@ def _frame_size(picture: Any, layout: str | None) -> tuple[int, ...]:
     return _sides(picture)[-3:-1] if channels_last else _sides(picture)[-2:]
 
 
+def _batch_size(clip: Any) -> int | None:
+    if ndim_of(clip) != 5:
+        return None
+    return len(clip.rests if isinstance(clip, PartialBatch) else clip)
+
+
 def check_no_strays(
     clips: Sequence[Leaf], others: Sequence[Leaf], layout: str | None, is_guess: bool
 ) -> None:
@@ -66,11 +81,14 @@ def check_no_strays(
             continue
         sizes = {_frame_size(frame, layout) for clip in clips for frame in pictures_in(clip.value)}
         first = pictures_in(value)[0]
+        sides = _sides(first)
+        if first is value and sides[0] == _batch_size(clips[0].value):  # which is no height
+            sides = sides[1:]
         if (
             (is_guess and ndim_of(value) == ndim_of(clips[0].value))
             or isinstance(first, Image.Image)
-            or not sizes.isdisjoint(pairwise(_sides(first)))
-            or _is_named_picture(path, _sides(first)[-2:], sizes)
+            or not sizes.isdisjoint(pairwise(sides))
+            or _is_named_picture(path, sides[-2:], sizes)
         ):
             raise _second_picture(clips[0].path, path)
 
@@ -86,7 +104,10 @@ def _second_picture(clip: Path, other: Path) -> NotAClip:
 
 
 def _is_named_picture(path: Path, size: Sequence[int], sizes: set[tuple[int, ...]]) -> bool:
-    if min(size) < _SMALLEST_NAMED or not _PICTURE_KEYS.search(str(path[-1]).lower()):
+    key = str(path[-1]).lower()
+    if len(size) < 2 or min(size) < _SMALLEST_NAMED:
+        return False
+    if not _PICTURE_KEYS.search(key) or _TOKEN_KEYS.search(key):
         return False
     return any(abs(size[0] * width / (size[1] * height) - 1) < 0.1 for height, width in sizes)
 
@@ -98,7 +119,7 @@ def _check_not_coordinates(path: Path, value: Any) -> None:
     key, is_in_list = path[named[-1]].lower(), isinstance(path[-1], int)
     width = np.shape(value)[-1] if depth(value) else path[-1] + 1 if is_in_list else 0
     for wrapper, pattern, widths in _COORDINATE_KEYS:
-        if width in widths and pattern.search(key):
+        if width in widths and pattern.search(key) and not _COUNT_KEYS.search(key):
             raise NotAClip(
                 f"{name(path[: named[-1] + 1])} looks like coordinates, and would be left behind "
                 f"as the clip moves. Wrap it in {wrapper}, or in ca.Keep if it is to stay."
@@ -139,7 +160,10 @@ def check_no_map(clip: Path, path: Path, value: Any, frames: int, time: int) -> 
     """Pictures of another size, one for each frame. `time` is the axis that frames would be on."""
     shape = value.shape if isinstance(value, torch.Tensor | np.ndarray) else ()
     if len(shape) > time + 2 and shape[time] == frames and min(shape[-2:]) >= _SMALLEST_PICTURE:
-        raise _second_picture(clip, path)
+        if frames > 1:
+            raise _second_picture(clip, path)
+        # A spectrogram's one channel matches every video of one frame.
+        warnings.warn(str(_second_picture(clip, path)), stacklevel=2)
 
 
 def check_no_series(path: Path, value: Any, frames: int, time: int) -> None:
@@ -148,12 +172,27 @@ def check_no_series(path: Path, value: Any, frames: int, time: int) -> None:
         rows, what = tuple(value.shape[time : time + 1]), f" of shape {tuple(value.shape)}"
     else:
         rows, what = (len(value),) if type(value) in (list, tuple) and not time else (), ""
-    if frames > 1 and rows == (frames,):
+    if frames < 2 or rows != (frames,) or getattr(value, "_is_clip_label", False):
+        return
+    if not _is_flat(value, time):
         raise NotAClip(
             f"{name(path)}{what} has a row for each of the clip's {frames} frames, and would no "
             "longer match them. Wrap it in ca.Series, or in ca.Keep if it is to stay. Boxes for "
             "each frame go in one ca.Boxes."
         )
+    warnings.warn(  # without the length, so that Python shows it once
+        f"{name(path)} has as many values as the clip has frames, and stays as it is while frames "
+        "are picked. If it has one for each frame, wrap it in ca.Series. If the lengths match by "
+        "chance, wrap it in ca.Keep.",
+        stacklevel=2,
+    )
+
+
+def _is_flat(value: Any, time: int) -> bool:
+    """Whether its rows are single numbers or words, as tokens and class scores are."""
+    if isinstance(value, torch.Tensor | np.ndarray):
+        return value.ndim == time + 1
+    return all(np.isscalar(item) or getattr(item, "ndim", None) == 0 for item in value)
 
 
 def check_frame_lists(tree: Tree, declared: Container[Any]) -> None:

@@ -54,7 +54,7 @@ def _assert_says(error, words):
         ),
         (RESIZE, torch.ones(3).as_subclass(Lines), "Lines | ca.Keep"),
         (REVERSE, torch.zeros(4, 7), "a row for each | ca.Series"),
-        (REVERSE, list("abcd"), "a row for each | ca.Series"),
+        (REVERSE, [[0.5, 2]] * 4, "a row for each | ca.Series"),
         (REVERSE, [{"boxes": TV_BOXES}] * 4, "a row for each | one ca.Boxes"),
         (ca.PerFrame(ca.RandomCrop(9)), TV_BOXES, "no time axis | ca.Boxes"),
         (ca.PerFrame(ca.RandomHorizontalFlip()), ca.Label(0, hflip=[(0, 1)]), "one by one"),
