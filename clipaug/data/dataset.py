@@ -21,6 +21,7 @@ from clipaug.io import opening
 from clipaug.io.files import ReadError
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.text import counted
+from clipaug.runtime.validation import as_clip_label
 from clipaug.transforms.arguments import Arguments
 
 if TYPE_CHECKING:
@@ -160,7 +161,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
             spare, gaps = max(len(clip) - self.clip_frames, 0), self.clips_per_video - 1
             start = spare * number // gaps if gaps else spare // 2
             clip = clip[start : start + self.clip_frames]
-        extras = torch.tensor(label) if label.ndim else label.item(), *[video] * self.with_index
+        label = as_clip_label(torch.tensor(label)) if label.ndim else label.item()
+        extras = label, *[video] * self.with_index
         try:
             return finish((clip if self.transform is None else self.transform(clip), *extras))
         except ValueError as error:  # such as a clip that is too short
