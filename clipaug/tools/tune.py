@@ -187,7 +187,8 @@ def _vary_workers(best: _Setting, situation: Situation, _: Any) -> Iterator[_Set
             yield _Setting.of(choose(situation, count, "threads"), best.backend)
         # Each process would yield the whole of a stream that does not shard itself.
         is_safe = situation.kind != "stream" or count == 1
-        if is_safe and situation.shared_memory >= LEAST_SHARED_MEMORY:
+        can_start = situation.may_start_processes and situation.shared_memory >= LEAST_SHARED_MEMORY
+        if is_safe and can_start:
             yield _Setting.of(choose(situation, count, "processes"), best.backend)
 
 

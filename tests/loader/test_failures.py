@@ -1,5 +1,6 @@
 """Errors reach the caller, and nothing is left behind."""
 
+import errno
 import multiprocessing
 import os
 import re
@@ -18,9 +19,11 @@ import torch
 from torch.utils.data import TensorDataset
 
 import clipaug as ca
+from clipaug.io.lazy import SubClip
 from tests.loader.common import AUG, CLIP, PERSISTENT, PROCESSES, THREADS, Calling, Same, rows, ways
 from tests.loader.test_order import loader, wanted
 from tests.support.clips import noise
+from tests.support.videos import write_video
 
 
 def _held():
@@ -227,3 +230,45 @@ def test_workers_share_an_index_of_a_million_paths():
         loader(Spread(10**6), None, batch_size=2000, shuffle=True, collate_fn=gauge, **way)
     )
     assert max(sizes[-4:]) - min(sizes[8:12]) < 8  # a list of them would add 20 MB to each
+
+
+@pytest.mark.parametrize("split", ["auto", None])
+@pytest.mark.parametrize(
+    "error",
+    [OSError(errno.EMFILE, "Too many open files"), MemoryError("none left"), ca.ReadError("cut")],
+    ids=lambda error: type(error).__name__,
+)
+@ways("inline", "threads")
+def test_only_a_files_own_fault_is_skipped(way, error, split, tmp_path):
+    class Failing(SubClip):
+        def _decode(self, frames, region):
+            raise error
+
+        _stream = _decode
+
+    video = ca.open(write_video(tmp_path / "a.mp4", 2))
+    reader = lambda path: Failing(video, range(2)) if path.endswith("bad.mp4") else video  # noqa: E731
+    videos = ca.VideoDataset(["good.mp4", "bad.mp4"], [0, 1], reader=reader, skip_bad=True)
+    each = loader(videos, split=split, **way)
+    if isinstance(error, ca.ReadError):
+        with pytest.warns(UserWarning, match="Skipping"):
+            assert next(iter(each))[1].tolist() == [0, 0]
+        return
+    with pytest.raises(type(error), match="at sample 1") as caught:
+        list(each)
+    assert getattr(caught.value, "errno", None) == getattr(error, "errno", None)
+    assert videos.skipped == []
+
+
+def test_too_few_descriptors_are_not_blamed_on_shared_memory():
+    def read(_):
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        try:
+            return CLIP.clone().share_memory_()
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+    with pytest.raises(RuntimeError, match="Too many open files") as caught:
+        list(loader(Calling(read), None, **PROCESSES))
+    assert "shm-size" not in str(caught.value)

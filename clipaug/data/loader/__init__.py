@@ -6,6 +6,7 @@ calling thread or in `workers`, and the batch is then moved to its device and fi
 
 from __future__ import annotations
 
+import copy
 import itertools
 import warnings
 import weakref
@@ -92,7 +93,11 @@ class _OwnSampler:
     """What training loops ask of a DataLoader's sampler."""
 
     def __init__(self, loader: ClipLoader) -> None:
-        self._loader, self.set_epoch = loader, loader.set_epoch
+        self._loader = loader
+
+    def set_epoch(self, epoch: int) -> None:
+        """As a sampler's, it reaches an iterator that has not begun. Lightning resumes that way."""
+        self._loader._name_epoch(epoch)
 
     def __len__(self) -> int:
         """How many samples this rank gets."""
@@ -118,6 +123,9 @@ class ClipLoader:
 
     The other arguments are those of a DataLoader.
     """
+
+    # How often it was sent to another epoch or state. Iterators made before that do not follow.
+    _jumps = 0
 
     def __init__(
         self,
@@ -203,9 +211,10 @@ class ClipLoader:
             )
 
     def _situation(self) -> Situation:
-        return situation_of(
+        situation = situation_of(
             self.dataset, self.transform, self.collate_fn, self.device, self.batch_size
         )
+        return situation._replace(may_start_processes=self._processes.are_safe_to_start)
 
     @property
     def setup(self) -> Setup:
@@ -231,7 +240,12 @@ class ClipLoader:
         return _OwnSampler(self) if self._sampler is None else self._sampler
 
     def set_epoch(self, epoch: int) -> None:
-        """Names the next iteration's epoch. Without it, epochs count up from 0."""
+        """Names the epoch of the next iterator that is made. Without it, epochs count up from 0."""
+        before = self.next_epoch
+        self._name_epoch(epoch)
+        self._jumps += self.next_epoch != before
+
+    def _name_epoch(self, epoch: int) -> None:
         self._progress.set_epoch(epoch)
         self._own_epoch.tell(self._orderer, self.next_epoch, is_named=True)
 
@@ -241,7 +255,9 @@ class ClipLoader:
         return {**state, "shuffle": self.shuffle}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next iterator that is made go on from `state`, which `state_dict` gave."""
         self._progress.load(state, length_of(self.dataset))
+        self._jumps += 1
         is_reordered = state.get("shuffle", self.shuffle) != self.shuffle
         is_reordered |= getattr(self._sampler, "generator", None) is not None
         if is_reordered and state["position"] and not state["finished"]:
@@ -271,21 +287,32 @@ class ClipLoader:
         return self._epoch_sampler().count(length)
 
     def __iter__(self) -> Iterator[Any]:
-        self._epochs.add(epoch := self._epoch())
+        epoch = self._epoch(copy.copy(self), self._progress.next_cursor(world_size()))
+        self._epochs.add(epoch)
         return epoch
 
-    def _epoch(self) -> Generator[Any]:
-        started = asked = perf_counter()
-        if (named := self._own_epoch.named(self._orderer, self.next_epoch)) is not None:
+    def _begin(self, settings: ClipLoader, planned: Place) -> Place:
+        """Takes an epoch only now, so that an iterator that is never used skips none."""
+        orderer = settings._orderer
+        if (named := self._own_epoch.named(orderer, self.next_epoch)) is not None:
             self._progress.set_epoch(named)  # as loops that were written for a DataLoader say it
-        cursor, epoch_sampler = self._progress.begin(world_size()), self._epoch_sampler()
-        self._own_epoch.tell(self._orderer, cursor.epoch, is_named=False)
-        length, stride = self._length(), epoch_sampler.stride
+        if settings._jumps != self._jumps:
+            self._own_epoch.go_back(orderer, planned.epoch)
+            return planned
+        cursor = self._progress.begin(world_size())
+        self._own_epoch.tell(orderer, cursor.epoch, is_named=False)
+        return cursor
+
+    def _epoch(self, settings: ClipLoader, planned: Place) -> Generator[Any]:
+        """`settings` and `planned` are the loader and its place as they were at `iter`."""
+        started = asked = perf_counter()
+        cursor, epoch_sampler = self._begin(settings, planned), settings._epoch_sampler()
+        length, stride = settings._length(), epoch_sampler.stride
         count = None if length is None else epoch_sampler.count(length, cursor.position)
         self.waiting = waiting = Waiting()
-        shares_order = self.shuffle and epoch_sampler.ranks > 1
+        shares_order = settings.shuffle and epoch_sampler.ranks > 1
         agreement = checking_order(cursor.order_seed) if shares_order else nullcontext()
-        with agreement, closing(_batches_of(self, epoch_sampler, cursor)) as batches:
+        with agreement, closing(_batches_of(settings, epoch_sampler, cursor)) as batches:
             for batch in batches:
                 now = perf_counter()
                 waiting.batches += 1

@@ -11,7 +11,13 @@ from typing import Any, NamedTuple
 
 import torch
 
-from clipaug.data.loader.datasets import Table, load, reads_batches, with_sample_context
+from clipaug.data.loader.datasets import (
+    Table,
+    gives_clip_labels,
+    load,
+    reads_batches,
+    with_sample_context,
+)
 from clipaug.data.loader.order import Task, seed_generators
 from clipaug.data.loader.setup import Split, as_pipeline
 from clipaug.io.files import ReadError
@@ -22,6 +28,7 @@ from clipaug.runtime.clips import PartialBatch, ndim_of
 from clipaug.runtime.sample import Sample
 from clipaug.runtime.split import InWorker, OnDevice, run_both_halves
 from clipaug.runtime.tree import collate, fields_of, with_fields
+from clipaug.runtime.validation import as_clip_label
 from clipaug.targets.base import Target, tv_tensors, unwrapped
 from clipaug.transforms.base import Transform
 
@@ -95,14 +102,9 @@ class Fetcher:
                 InWorker(self.pipeline, at),
                 OnDevice(self.pipeline, at),
             )
-        # A pipeline's steps and their arguments may be edited in place, which its text shows.
-        self._recipe = transform, collate_fn, split, self.pipeline and repr(self.pipeline)
+        self._has_clip_labels = gives_clip_labels(dataset)
         self.stop: threading.Event | None = None
         self._holds_images: bool | None = None
-
-    def makes_the_same_as(self, other: Fetcher) -> bool:
-        """Whether it would make the same batches. A dataset or function may still differ inside."""
-        return self.dataset is other.dataset and self._recipe == other._recipe
 
     def __call__(self, task: Task) -> Batch:
         if self.table and self.transform is None:
@@ -124,6 +126,8 @@ class Fetcher:
     def finish(self, batch: Batch) -> Any:
         if not batch.unfinished:
             return batch.data
+        if self._has_clip_labels and isinstance(batch.data[1], torch.Tensor):
+            as_clip_label(batch.data[1])  # collating has lost the mark
         try:
             call = batch.call and batch.call.result()
             return self.on_device._finish(call) if call else self.on_device(batch.data)

@@ -47,6 +47,11 @@ def _is_video_dataset(dataset: Any) -> bool:
     return type(dataset).__getitem__ is VideoDataset.__getitem__
 
 
+def gives_clip_labels(dataset: Any) -> bool:
+    """Whether each sample's second value is a `VideoDataset`'s label."""
+    return not is_stream(dataset) and all(map(_is_video_dataset, _leaf_datasets(dataset)))
+
+
 def kind_of(dataset: Any) -> Kind:
     """Classifies a dataset without reading it. Only "stream" and "other" run user code."""
     if is_stream(dataset):
@@ -89,6 +94,8 @@ def with_sample_context(error: Exception, indices: Sequence[Any]) -> Exception:
     message = f"ClipLoader, at {where}: {error}"
     try:
         same_type = type(error)(message)
+        if isinstance(error, OSError) and isinstance(same_type, OSError):
+            same_type.errno = error.errno
         # A StopIteration would silently end the epoch.
         if where in str(same_type) and not isinstance(same_type, StopIteration):
             return same_type

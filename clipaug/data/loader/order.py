@@ -58,7 +58,7 @@ class Progress:
         self.next_epoch = Arguments("ClipLoader").integer("epoch", epoch, 0, LARGEST)
         self._reached = None
 
-    def _next_cursor(self, ranks: int) -> Place:
+    def next_cursor(self, ranks: int) -> Place:
         if self._loaded and self._loaded.epoch == self.next_epoch:
             return Place(**asdict(self._loaded))
         # Ranks cannot agree on a drawn seed without a collective call, which might never return.
@@ -68,12 +68,12 @@ class Progress:
 
     def begin(self, ranks: int) -> Place:
         """Starts an epoch, and returns its cursor. The caller advances that as batches go out."""
-        self._reached = cursor = self._next_cursor(ranks)
+        self._reached = cursor = self.next_cursor(ranks)
         self._loaded, self.next_epoch = None, cursor.epoch + 1
         return cursor
 
     def state(self, ranks: int, length: int | None) -> dict[str, Any]:
-        cursor = self._reached or self._next_cursor(ranks)
+        cursor = self._reached or self.next_cursor(ranks)
         return {"format": _STATE_FORMAT, "length": length, **asdict(cursor)}
 
     def load(self, state: Mapping[str, Any], length: int | None) -> None:
@@ -302,6 +302,8 @@ class OwnEpoch:
     only when the loop calls the loader's `set_epoch`.
     """
 
+    _is_behind = False  # whether `source` was sent back from an epoch that the loop had named
+
     def __init__(self, is_sampler: bool) -> None:
         self._is_sampler, self._known = is_sampler, 0
 
@@ -319,7 +321,13 @@ class OwnEpoch:
         else:
             self._known = visible
 
+    def go_back(self, source: Any, epoch: int) -> None:
+        """For an iterator that was made before the loop named a later epoch."""
+        self.tell(source, epoch, is_named=True)
+        self._is_behind = True
+
     def tell(self, source: Any, epoch: int, is_named: bool) -> None:
+        is_named, self._is_behind = is_named or self._is_behind, False
         should_set = is_named or self._is_sampler or _visible_epoch(source) is not None
         if should_set and hasattr(source, "set_epoch"):
             source.set_epoch(epoch)

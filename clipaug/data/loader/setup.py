@@ -31,6 +31,11 @@ LEAST_SHARED_MEMORY = 1 << 29
 # The limit on num_workers, threads_per_worker and split.
 _MOST_COUNT = 256
 
+_NOT_FORKED = (
+    'processes are not forked here. For workers, pass worker_type="processes", and put the '
+    'script\'s work under if __name__ == "__main__"'
+)
+
 _CHECK = Arguments("ClipLoader")
 
 
@@ -45,6 +50,7 @@ class Situation(NamedTuple):
     to_cpu: bool = True
     batch_bytes: float = float("inf")
     shared_memory: float = float("inf")
+    may_start_processes: bool = True  # without being asked for them
 
 
 class Setup(NamedTuple):
@@ -110,6 +116,11 @@ def choose(
         kind, reason = "processes" if kind == "threads" else "threads", "set by worker_type="
         # Each process would yield the whole of a stream that does not shard itself.
         count = 1 if situation.kind == "stream" else count and min(cores, _MOST_WORKERS)
+    elif worker_type == "auto" and kind == "processes" and not situation.may_start_processes:
+        if not situation.runs_users_code:
+            kind, reason = "threads", "processes are not forked here"
+        elif num_workers == "auto":  # on a thread, its draws would no longer follow the seed
+            count, kind, reason = 0, "threads", _NOT_FORKED
     if num_workers != "auto":
         count, reason = num_workers, "set by num_workers="
     if threads_per_worker == "auto":
