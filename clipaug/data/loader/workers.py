@@ -66,7 +66,7 @@ class _Snapshot:
             return ()
         if kind is tuple or kind is list:
             self._facts.append((kind, len(value)))
-            return value
+            return list(value[:_MOST_OBJECTS])
         self._facts.append(id(value))
         if id(value) in self._seen or issubclass(kind, type | ModuleType | Processes):
             return ()
