@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 
 import numpy as np
+import PIL
 import torch
 from PIL import Image
 
@@ -19,8 +20,10 @@ from clipaug.process import setting, thread_budget
 
 INSTRUCTION_SETS = tuple(_kernels.instruction_sets())
 _BYTES_PER_PIXEL = {"L": 1, "RGB": 4, "RGBA": 4}
-# Pillow exports pixels from 11.2 on. It takes no account of padded lines when it does.
-_EXPORTS = hasattr(Image.Image, "__arrow_c_array__") and "PILLOW_ALIGNMENT" not in os.environ
+# Pillow 11.2 can export pixels too, but then never frees the image. No version takes account of
+# padded lines when it exports.
+_PILLOW_VERSION = tuple(map(int, PIL.__version__.split(".")[:2]))
+_EXPORTS = _PILLOW_VERSION >= (11, 3) and "PILLOW_ALIGNMENT" not in os.environ
 
 
 def instruction_set() -> str:
