@@ -21,6 +21,10 @@ from clipaug.plan.text import counted
 
 # Tolerance in seconds: far above a float's rounding error, and far below any video clock's tick.
 _TIME_SLACK = 1e-8
+# Matroska, FLV and many annotation files keep milliseconds. GIF and some others keep hundredths.
+_MILLISECOND, _HUNDREDTH = 1e-3, 1e-2
+_FLOAT32_PRECISION = 2**-23
+_NEARBY_FRAMES = 8
 _STREAMED_FRAMES = 4
 
 _ONE_PROCESS = (
@@ -124,12 +128,22 @@ class LazyClip(ABC):
         return SubClip(self, frames)
 
     def between(self, start: float = 0.0, end: float | None = None) -> LazyClip:
-        """The frames with `start <= timestamp < end`, in seconds, as a lazy clip."""
+        """The frames with `start <= timestamp < end`, as a lazy clip.
+
+        A time that differs from a frame's only by rounding counts as that frame's. So at 30 fps,
+        0.066667, 0.067 and 0.07 all name frame 2.
+
+        Args:
+            start: Seconds from the source's first frame.
+            end: Likewise, or None to go on to the last frame.
+        """
         times = self.timestamps
         if times is None:
             raise ValueError(f"{self.name}: its frames have no times. Open it with fps=.")
         span = np.array([start, np.inf if end is None else end], dtype=float)
-        first, stop = np.searchsorted(times, span - _TIME_SLACK).tolist()
+        first, stop = np.searchsorted(times, [_unrounded(time, times) for time in span]).tolist()
+        if first >= stop:  # a span that is shorter than the rounding is meant exactly
+            first, stop = np.searchsorted(times, span - _TIME_SLACK).tolist()
         if first >= stop or np.isnan(span).any():
             raise IndexError(
                 f"{self.name}: no frame lies from {span[0]:g} s to {span[1]:g} s. "
@@ -184,6 +198,25 @@ class SubClip(LazyClip):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore_clip, ("part", {"clip": self._clip, "frames": self._frames})
+
+
+def _unrounded(time: float, times: np.ndarray) -> float:
+    """The timestamp just before `time` if they differ only by rounding, and otherwise `time`."""
+    after = int(np.searchsorted(times, time))
+    if after == 0 or not np.isfinite(time):
+        return time
+    before = float(times[after - 1])
+    noise = _TIME_SLACK + abs(time) * _FLOAT32_PRECISION
+    slack = _MILLISECOND
+    # On a clock of hundredths, the gaps of a steady video differ by one tick.
+    gaps = np.diff(times[max(after - _NEARBY_FRAMES, 0) : after + _NEARBY_FRAMES])
+    has_coarse_clock = len(gaps) and abs(np.ptp(gaps) - _HUNDREDTH) < _TIME_SLACK
+    if has_coarse_clock or abs(time - round(time, 2)) <= noise:
+        slack = (_HUNDREDTH + _MILLISECOND) / 2
+    if len(gaps):  # at a high rate, that much would reach to the next frame
+        last = min(after, len(times) - 1)
+        slack = min(slack, (times[last] - times[last - 1]) / 3)
+    return before if time - before <= slack + noise else time
 
 
 def average_rate(times: np.ndarray | None, stated: float | None) -> float | None:
