@@ -21,7 +21,7 @@ import torch
 from clipaug.data import PickledByName
 from clipaug.io import opening
 from clipaug.io.cache import Shape, atomic_write, entry_bytes, read_entry, stamp_of, write_entry
-from clipaug.io.files import ReadError
+from clipaug.io.files import ReadError, is_system_error
 from clipaug.io.lazy import LazyClip
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.containers import Compose, Identity
@@ -73,7 +73,7 @@ class DecodedCache(PickledByName):
         stamp, entry = stamp_of(path), self._entry(path, mask)
         if (clip := read_entry(entry, stamp, mask)) is not None:
             return clip
-        cause = "it was removed or changed at once"
+        failure = OSError("it was removed or changed at once")
         with opening.open(path, mask=mask) as source:
             shape = self._shape_of(source)
             try:
@@ -84,12 +84,14 @@ class DecodedCache(PickledByName):
             except ReadError:
                 raise
             except OSError as error:  # harmless if another writer finished the entry first
-                cause = error.strerror or str(error)
+                failure = error
         if (clip := read_entry(entry, stamp, mask)) is not None:
             return clip
+        if is_system_error(failure):
+            raise failure
         raise OSError(
-            f"{path} cannot be cached in {self.folder}: {cause}. Use a folder that can be "
-            "written and has room. What is already cached stays good."
+            f"{path} cannot be cached in {self.folder}: {failure.strerror or failure}. Use a "
+            "folder that can be written and has room. What is already cached stays good."
         )
 
     def _shape_of(self, source: LazyClip) -> Shape:

@@ -7,6 +7,7 @@ _KINDS = {
     "video": ("video", "VideoClip"),
     "frames": ("frames", "FramesClip"),
     "array": ("arrays", "ArrayClip"),
+    "cached": ("cache", "CachedClip"),
     "part": ("lazy", "SubClip"),
 }
 

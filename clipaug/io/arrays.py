@@ -2,21 +2,75 @@
 
 from __future__ import annotations
 
+import ctypes
 import mmap
+import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import torch
 
 from clipaug.io import restore_clip
-from clipaug.io.files import ReadError, changed_error, check_frame_size, open_binary
+from clipaug.io.files import (
+    ReadError,
+    Stamp,
+    changed_error,
+    check_frame_size,
+    is_system_error,
+    open_binary,
+)
 from clipaug.io.lazy import LazyClip, average_rate
 from clipaug.plan.spec import Spec
 from clipaug.plan.stage import Region
 
 _PICTURE_DTYPES = ("uint8", "uint16", "float16", "float32", "float64")
 _MASK_DTYPES = ("bool", "uint8", "uint16", "uint32", "int8", "int16", "int32", "int64")
+
+if os.name == "posix":
+    _libc = ctypes.CDLL(None, use_errno=True)
+    _RANGE = ctypes.c_void_p, ctypes.c_size_t
+    _libc.mmap.argtypes = (*_RANGE, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long)
+    _libc.mmap.restype = ctypes.c_ssize_t
+    _libc.madvise.argtypes = (*_RANGE, ctypes.c_int)
+    _libc.munmap.argtypes = _RANGE
+
+
+class _Mapping:
+    """A mapped file that holds no descriptor.
+
+    Before Python 3.13, each `mmap.mmap` holds one, and a large batch would run out of them.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._size, self._unmap = 0, _libc.munmap  # the module may be gone when this is freed
+        size = os.fstat(file.fileno()).st_size
+        self._address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+        if self._address == -1:
+            number = ctypes.get_errno()
+            raise OSError(number, os.strerror(number), file.name)
+        self._size, data = size, (self._address, True)  # read-only
+        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,), "data": data}
+
+    def __del__(self) -> None:
+        if self._size:
+            self._unmap(self._address, self._size)
+
+
+def mapped_bytes(file: BinaryIO) -> np.ndarray:
+    """A whole file as a read-only array. It is unmapped when the last view of it is freed."""
+    if os.name == "posix":
+        return np.asarray(_Mapping(file))
+    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+
+
+def prefetch(memory: np.ndarray, starts: Sequence[int], count: int) -> None:
+    """Asks the OS to read `count` bytes from each of `starts` in a result of `mapped_bytes`."""
+    if os.name == "posix":
+        address = memory.ctypes.data
+        for start in starts:
+            slack = start % mmap.PAGESIZE
+            _libc.madvise(address + start - slack, count + slack, mmap.MADV_WILLNEED)
 
 
 class _Header(NamedTuple):
@@ -39,6 +93,7 @@ class ArrayClip(LazyClip):
         self.name, self.is_mask = path, mask
         self._fps, self._timestamps = fps, timestamps
         self._spec: Spec | None = None
+        self._stamp: Stamp | None = None
 
     @property
     def spec(self) -> Spec:
@@ -62,8 +117,11 @@ class ArrayClip(LazyClip):
         return [pixels[index, :, top:bottom, left:right] for index in frames]
 
     def _mapped(self) -> np.ndarray:
-        """The file as a (T, C, H, W) array. It is unmapped when the last view of it is freed."""
+        """The file as a (T, C, H, W) array."""
         with open_binary(self.name) as file:
+            stamp = Stamp.of(file.fileno())
+            if self._stamp and self._stamp.differs(stamp):
+                raise changed_error(self.name)
             try:
                 npy = np.lib.format
                 is_version_1 = npy.read_magic(file) == (1, 0)
@@ -72,9 +130,11 @@ class ArrayClip(LazyClip):
                 )
                 header = _Header(*read_header(file))
             except Exception as error:  # NumPy lets its parser's errors through
+                if is_system_error(error):
+                    raise
                 raise ReadError(f"{self.name}: cannot be read as a .npy file: {error}") from None
             self._check(header)
-            memory, offset = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), file.tell()
+            memory, offset = mapped_bytes(file), file.tell()
         order: Any = "F" if header.fortran_order else "C"
         try:
             stored = np.ndarray(header.shape, header.dtype, memory, offset, order=order)
@@ -82,6 +142,7 @@ class ArrayClip(LazyClip):
             raise ReadError(
                 f"{self.name}: is cut short: it is too small for its shape {header.shape}."
             ) from None
+        self._stamp = stamp
         return stored[:, None] if self.is_mask else stored.transpose(0, 3, 1, 2)
 
     def _check(self, header: _Header) -> None:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-import mmap
 import operator
 import os
 import stat
@@ -18,13 +17,14 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
 
-from clipaug.io.arrays import ArrayClip
-from clipaug.io.files import changed_error, open_binary, unreadable_error
+from clipaug.io import restore_clip
+from clipaug.io.arrays import ArrayClip, mapped_bytes, prefetch
+from clipaug.io.files import changed_error, is_system_error, open_binary, unreadable_error
 from clipaug.io.frames import is_frame_name
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.spec import Spec
@@ -36,6 +36,7 @@ _FORMAT = 1
 _HEADER_BYTES = 128
 _USUAL_NOTE_BYTES = 256
 _MOST_NOTE_BYTES = 1 << 15  # the longest path, with every byte escaped
+_NOTE_ERRORS = ValueError, TypeError, KeyError, OverflowError, RecursionError  # from damaged notes
 
 # Marks a folder as a cache, so that backup tools and our own search for videos skip it.
 CACHE_TAG = "CACHEDIR.TAG"
@@ -95,8 +96,12 @@ def read_entry(path: str, stamp: str, mask: bool = False) -> LazyClip | None:
     try:
         with open(path, "rb", buffering=0) as file:
             return _parse_entry(file, path, stamp, mask)
-    except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
-        return None  # damaged notes can raise any of these
+    except OSError as error:
+        if is_system_error(error):
+            raise
+        return None
+    except _NOTE_ERRORS:
+        return None
     except _NewerFormat as newer:
         raise ValueError(
             f"{path}: was cached in format {newer}, and this clipaug reads formats up to "
@@ -128,37 +133,55 @@ def _parse_entry(file: BinaryIO, path: str, stamp: str, mask: bool) -> LazyClip 
         return None
     if fps is not None and not (0 < fps < math.inf and frames / fps < math.inf):
         return None
-    return _CachedClip(path, shape, mask, fps, times)
+    return CachedClip(path, stamp, shape, mask, fps, times)
 
 
-class _CachedClip(ArrayClip):
-    """An `ArrayClip` whose header need not be parsed. It pickles as a plain `ArrayClip`."""
+class CachedClip(ArrayClip):
+    """An entry as a clip. It can be read for as long as the entry has the same source's stamp."""
 
     def __init__(
-        self, path: str, shape: Shape, mask: bool, fps: float | None, times: np.ndarray | None
+        self,
+        path: str,
+        stamp: str,
+        shape: Shape,
+        mask: bool,
+        fps: float | None,
+        timestamps: np.ndarray | None,
     ) -> None:
-        super().__init__(path, mask=mask, fps=fps, timestamps=times)
+        super().__init__(path, mask=mask, fps=fps, timestamps=timestamps)
+        self._source_stamp = stamp
         self._shape = frames, height, width, channels = shape
         self._spec = Spec(frames, channels, height, width, torch.uint8)
 
+    def _is_same_entry(self, file: BinaryIO) -> bool:
+        # Not by the file's own stamp, since a second writer may replace an entry with its equal.
+        if file.read(_HEADER_BYTES) != _frames_header(self._shape, self.is_mask):
+            return False
+        times_bytes = 0 if self._timestamps is None else self._timestamps.nbytes
+        file.seek(2 * _HEADER_BYTES + math.prod(self._shape) + times_bytes)
+        try:
+            return bool(json.loads(file.read(_MOST_NOTE_BYTES))["stamp"] == self._source_stamp)
+        except _NOTE_ERRORS:
+            return False
+
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:
         with open_binary(self.name) as file:
-            is_whole = os.fstat(file.fileno()).st_size > _HEADER_BYTES + math.prod(self._shape)
-            if not is_whole or file.read(_HEADER_BYTES) != _frames_header(
-                self._shape, self.is_mask
-            ):
+            if not self._is_same_entry(file):
                 raise changed_error(self.name)
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            memory = mapped_bytes(file)
         pixels = np.ndarray(self._shape, np.uint8, memory, _HEADER_BYTES)
         top, bottom, left, right = region
         # Without this advice, the OS reads over four times as much from disk at a stride of 4.
         frame_bytes, line_bytes = pixels.strides[:2]
-        for index in frames if hasattr(mmap, "MADV_WILLNEED") else ():
-            start = _HEADER_BYTES + index * frame_bytes + top * line_bytes
-            slack = start % mmap.PAGESIZE
-            memory.madvise(mmap.MADV_WILLNEED, start - slack, (bottom - top) * line_bytes + slack)
+        starts = [_HEADER_BYTES + index * frame_bytes + top * line_bytes for index in frames]
+        prefetch(memory, starts, (bottom - top) * line_bytes)
         part = pixels[:, top:bottom, left:right].transpose(0, 3, 1, 2)
         return [part[index] for index in frames]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        entry = {"path": self.name, "stamp": self._source_stamp, "shape": self._shape}
+        options = {"mask": self.is_mask, "fps": self._fps, "timestamps": self._timestamps}
+        return restore_clip, ("cached", entry | options)
 
 
 @contextmanager

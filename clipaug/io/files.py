@@ -2,18 +2,37 @@
 
 from __future__ import annotations
 
+import errno
 import io
+import mmap
 import os
+import re
 import stat
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 #: An absolute path, or the contents of a file.
 Encoded = str | bytes
+
+JPEG_START = b"\xff\xd8\xff"
 
 # Enough for 8K video twice over. A frame of this size is 200 MB as RGB.
 MAX_FRAME_PIXELS = 8192 * 8192
 
 _BLOCK_BYTES = 1 << 16
+# The largest block that a decoder needs for a good file: one frame of 16-bit RGBA.
+_DECODING_BYTES = 8 * MAX_FRAME_PIXELS
+
+# The process has run out of something, or a disk or a network mount is failing.
+_SYSTEM_ERRNOS = {
+    *(errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS, errno.EAGAIN, errno.EINTR),
+    *(errno.EIO, errno.ENODEV, errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.ESHUTDOWN),
+    *(errno.ECONNABORTED, errno.ECONNREFUSED, errno.ECONNRESET),
+    *(errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENETUNREACH),
+}
+# Pillow and torchcodec report such things only in words.
+_SYSTEM_WORDS = re.compile(
+    r"allocate memory|out of memory|bad_alloc|Too many open files|CUDA|decoder \w+ not available"
+)
 
 
 class ReadError(OSError):
@@ -24,7 +43,32 @@ class MissingFile(ReadError, FileNotFoundError):
     """A source does not exist. It can be caught as `ReadError` or as `FileNotFoundError`."""
 
 
-def unreadable_error(name: str, cause: OSError) -> ReadError:
+def is_system_error(error: Exception) -> bool:
+    """Whether `error` could have happened with a good file. It must never become a `ReadError`."""
+    if isinstance(error, ReadError):
+        return False
+    if (number := getattr(error, "errno", None)) is not None:
+        return number in _SYSTEM_ERRNOS
+    kinds = MemoryError, ImportError, TimeoutError, InterruptedError
+    return isinstance(error, kinds) or bool(_SYSTEM_WORDS.search(str(error)))
+
+
+def check_memory(name: str) -> None:
+    """Raises MemoryError if a lack of memory may be why a decoder has just failed on `name`.
+
+    A decoder's own error does not tell. FFmpeg calls good H.264 invalid when it cannot allocate a
+    frame, and reports a lack of memory when a damaged MP4 file states an absurd size.
+    """
+    try:
+        mmap.mmap(-1, _DECODING_BYTES, access=mmap.ACCESS_COPY).close()  # no page is touched
+    except OSError:
+        raise MemoryError(f"{name}: there is too little memory left to decode it.") from None
+
+
+def unreadable_error(name: str, cause: OSError) -> OSError:
+    """The error to raise for `cause`: a `ReadError` if the file is at fault, or else itself."""
+    if is_system_error(cause):
+        return cause
     if isinstance(cause, FileNotFoundError | NotADirectoryError):
         return MissingFile(f"{name}: no such file or folder.")
     return ReadError(f"{name}: cannot be read: {cause.strerror or cause}.")
@@ -32,6 +76,35 @@ def unreadable_error(name: str, cause: OSError) -> ReadError:
 
 def changed_error(name: str) -> ReadError:
     return ReadError(f"{name}: has changed since it was opened. Open it again.")
+
+
+class Stamp(NamedTuple):
+    """Tells a file from another that later takes its name. Times are in nanoseconds."""
+
+    size: int
+    modified: int
+    inode: int
+    inode_changed: int
+
+    @staticmethod
+    def of(file: Encoded | int) -> Stamp | None:
+        """The stamp of a path or a descriptor. Bytes and missing files have none."""
+        if isinstance(file, bytes):
+            return None
+        try:
+            status = os.stat(file)
+        except OSError as error:
+            if is_system_error(error):
+                raise
+            return None  # reading the file will say what is wrong
+        return Stamp(status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns)
+
+    def differs(self, later: Stamp | None) -> bool:
+        if later is None:
+            return False
+        # Neither is enough alone: some mounts renumber their inodes, and chmod changes an inode.
+        was_swapped = self.inode != later.inode and self.inode_changed != later.inode_changed
+        return was_swapped or (self.size, self.modified) != (later.size, later.modified)
 
 
 def check_frame_size(name: str, height: int, width: int) -> None:

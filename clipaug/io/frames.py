@@ -6,6 +6,7 @@ import fnmatch
 import glob
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
@@ -13,11 +14,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError, features
 
 from clipaug.compat import copy_rgb
 from clipaug.io import restore_clip
-from clipaug.io.files import Encoded, ReadError, check_frame_size, open_binary, unreadable_error
+from clipaug.io.files import (
+    Encoded,
+    ReadError,
+    Stamp,
+    bytes_at,
+    changed_error,
+    check_frame_size,
+    check_memory,
+    is_system_error,
+    open_binary,
+    unreadable_error,
+)
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.spec import Spec, dtype_name
 from clipaug.plan.stage import Region
@@ -29,6 +41,9 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 _JPEG_FORMATS = ("JPEG", "MPO")
 _PLUGINS = ("Jpeg", "Mpo", "Png", "WebP", "Bmp", "Tiff", "Gif", "Ppm")  # Pillow loads the last two
 _BYTE_ID_MODES = ("1", "L", "P", "LA", "PA")
+
+# Asking a network disk about every file of a long folder would cost more than reading a clip.
+_MOST_STAMPS = 32
 
 _EXIF_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -47,10 +62,34 @@ _ENDS_IN_DECIMAL = re.compile(r"(?<![0-9])([0-9]+)\.([0-9]+)[^0-9]*$")
 _TWO_NUMBERS = re.compile(r"[^0-9]*[0-9]+(?!\.[0-9])[^0-9]+[0-9]+[^0-9]*")
 
 
+class _Stamps:
+    """Notices frames that change: the first and the last few by their stamps, others by time."""
+
+    def __init__(self, sources: Sequence[Encoded]) -> None:
+        self._sources = sources
+        watched = {0, *range(len(sources))[-_MOST_STAMPS:]}
+        self._stamps = {index: stamp for index in watched if (stamp := Stamp.of(sources[index]))}
+        # A file server's clock may be ahead of ours.
+        self._opened = max([time.time_ns(), *(stamp.modified for stamp in self._stamps.values())])
+
+    def check(self, indices: Iterable[int]) -> None:
+        # Another video's frames in the same folder show in the first frame, whatever their times.
+        for index in {0, *indices}:
+            if (stamp := Stamp.of(source := self._sources[index])) is None:
+                continue
+            if index in self._stamps:
+                has_changed = self._stamps[index].differs(stamp)
+            else:
+                has_changed = self._opened < stamp.modified <= time.time_ns()
+            if has_changed:
+                raise changed_error(str(source))
+
+
 class _Header(NamedTuple):
     spec: Spec
     full_size: tuple[int, int]
     reduction: int
+    stamps: _Stamps
 
 
 class FramesClip(LazyClip):
@@ -82,7 +121,7 @@ class FramesClip(LazyClip):
     def _header(self) -> _Header:
         """Read from the first frame only. The other frames are checked against it when read."""
         if self._known is None:
-            name = self._name_of(0)
+            name, stamps = self._name_of(0), _Stamps(self._sources)
             with _open_picture(self._sources[0], name) as image:
                 length = len(self._sources) if self._sources[1:2] else _page_count(image)
                 full_size = _upright_size(image, self._transpose_of(image))
@@ -90,7 +129,7 @@ class FramesClip(LazyClip):
                 dtype = _id_dtype(image, name).name if self.is_mask else "uint8"
             height, width = (-(-side // reduction) for side in full_size)
             spec = Spec(length, 1 if self.is_mask else 3, height, width, getattr(torch, dtype))
-            self._known = _Header(spec, full_size, reduction)
+            self._known = _Header(spec, full_size, reduction, stamps)
         return self._known
 
     def _name_of(self, index: int) -> str:
@@ -108,6 +147,7 @@ class FramesClip(LazyClip):
         )
 
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:
+        self._header.stamps.check(frames if self._sources[1:2] else ())
         decoded = []
         if len(self._sources) == 1:
             with _open_picture(self._sources[0], self._name_of(0)) as image:
@@ -121,7 +161,7 @@ class FramesClip(LazyClip):
         return decoded
 
     def _pixels(self, image: Image.Image, name: str, region: Region) -> np.ndarray:
-        _, full_size, reduction = self._header
+        _, full_size, reduction, _ = self._header
         transpose = self._transpose_of(image)
         if (size := _upright_size(image, transpose)) != full_size:
             raise ReadError(
@@ -153,7 +193,7 @@ class FramesClip(LazyClip):
 
 @contextmanager
 def _open_picture(source: Encoded, name: str) -> Iterator[Image.Image]:
-    """Opens a picture and reads only its header. Errors in the block become `ReadError`."""
+    """Opens a picture and reads only its header. Its faults in the block become `ReadError`."""
     for plugin in _PLUGINS:
         imported(f"PIL.{plugin}ImagePlugin")
     with open_binary(source) as file:
@@ -161,11 +201,18 @@ def _open_picture(source: Encoded, name: str) -> Iterator[Image.Image]:
             image = Image.open(file, formats=_FORMATS)
             check_frame_size(name, image.height, image.width)
             yield image
-        except (ReadError, MemoryError):
+        except ReadError:
             raise
         except UnidentifiedImageError:
+            if bytes_at(file, 8, 4) == b"WEBP" and not features.check("webp"):
+                raise ImportError(
+                    f"{name}: this Pillow lacks WebP. Install it from PyPI."
+                ) from None
             raise ReadError(f"{name}: is not a JPEG, PNG, WebP, BMP or TIFF picture.") from None
         except Exception as error:  # each of Pillow's parsers has errors of its own
+            if is_system_error(error):
+                raise
+            check_memory(name)
             raise ReadError(f"{name}: cannot be read as a picture: {error}") from None
 
 
@@ -263,7 +310,14 @@ def frames_matching(pattern: str) -> list[str]:
     folder, name = os.path.split(pattern)
     if os.path.isdir(folder):  # then any brackets in it are only part of its name
         pattern = os.path.join(glob.escape(folder), name)
-    return _in_numeric_order(filter(is_frame_name, glob.glob(pattern)))
+    matches = glob.glob(pattern)
+    if not matches:  # glob hides every error, such as a lack of descriptors
+        try:
+            os.scandir(re.split(r"[^/\\]*[*?[]", folder)[0]).close()
+        except OSError as error:
+            if is_system_error(error):
+                raise
+    return _in_numeric_order(filter(is_frame_name, matches))
 
 
 def _in_numeric_order(names: Iterable[str]) -> list[str]:

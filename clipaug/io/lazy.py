@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from clipaug.io import restore_clip
-from clipaug.io.files import ReadError, check_frame_size
+from clipaug.io.files import ReadError, check_frame_size, check_memory, is_system_error
 from clipaug.plan.spec import Spec, with_length
 from clipaug.plan.stage import Region
 from clipaug.plan.text import counted
@@ -264,8 +264,9 @@ class TorchcodecClip(LazyClip):
             with self._lock:
                 data: torch.Tensor = self._decoder.get_frames_at(list(frames)).data
         except (RuntimeError, IndexError) as error:
-            if isinstance(error, torch.OutOfMemoryError):
+            if isinstance(error, torch.OutOfMemoryError) or is_system_error(error):
                 raise
+            check_memory(self.name)
             raise ReadError(f"{self.name}: cannot decode its video: {error}") from error
         return data
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import io
 import math
 import numbers
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
+import torch
+
 from clipaug.io.arrays import ArrayClip
-from clipaug.io.files import Encoded, MissingFile, ReadError, name_of
+from clipaug.io.files import JPEG_START, Encoded, MissingFile, ReadError, Stamp, name_of
 from clipaug.io.frames import FramesClip, frames_in, frames_matching, is_frame_name
 from clipaug.io.lazy import LazyClip, TorchcodecClip, is_decoder
 from clipaug.plan.text import counted
@@ -19,6 +24,9 @@ from clipaug.process import imported
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _FFMPEG_NUMBER = re.compile(r"%[0-9]*d")
 _PICTURE_MAGIC = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|BM|II\*\0|MM\0\*", re.DOTALL)
+# The end of one JPEG and the start of the next, and the metadata of a photo that carries others.
+_JPEG_JOINT = b"\xff\xd9" + JPEG_START
+_PHOTO_METADATA = re.compile(rb"Exif\0|MPF\0|ns\.adobe\.com|Photoshop")
 
 
 def open(
@@ -36,9 +44,11 @@ def open(
     Args:
         source: A video or GIF (a path, bytes or a binary file object), a folder or glob of frames,
             a list of frames (paths or encoded bytes), a .npy file, or a torchcodec VideoDecoder.
+            Bytes may be in any buffer, or in a one-dimensional uint8 array or tensor.
         mask: Read frames or a .npy file as ids, not as colours.
         fps: The rate of frames or of a .npy file, which gives them timestamps.
-        stream: The index of a video's stream in its file. By default, FFmpeg's best.
+        stream: The index of a video's stream in its file. By default, FFmpeg's best that is
+            not a thumbnail.
         upright: Apply a video's rotation tag or a picture's EXIF orientation.
         reduce_to: Decode JPEG frames at 1/2, 1/4 or 1/8 scale, where that leaves their shorter
             side at least this long. Other sources keep their size.
@@ -46,6 +56,7 @@ def open(
 
     Raises:
         ReadError: The source is missing, empty, damaged, too large or of no supported kind.
+            Other failures, such as a lack of memory or descriptors, are raised as themselves.
     """
     _check_numbers(fps, stream=(stream, 0), reduce_to=(reduce_to, 1), threads=(threads, 1))
     if mask and reduce_to is not None:
@@ -97,10 +108,10 @@ def _resolve_source(source: Any) -> tuple[str, Encoded | list[Encoded]]:
     if encoded is None:
         return _resolve_frame_list(source)
     if isinstance(encoded, bytes):
-        return name_of(encoded), [encoded] if _PICTURE_MAGIC.match(encoded) else encoded
+        return name_of(encoded), [encoded] if _is_picture(encoded) else encoded
     if os.path.isdir(encoded):
         return encoded, [*frames_in(encoded)]
-    if os.path.lexists(encoded):
+    if Stamp.of(encoded) or os.path.islink(encoded):  # lexists would hide a failing mount
         return encoded, [encoded] if is_frame_name(encoded) else encoded
     if matches := frames_matching(encoded):
         return encoded, [*matches]
@@ -110,8 +121,16 @@ def _resolve_source(source: Any) -> tuple[str, Encoded | list[Encoded]]:
     raise MissingFile(f"{encoded}: {problem}.")
 
 
+def _is_picture(encoded: bytes) -> bool:
+    """Motion JPEG starts as a picture does, but is a video: bare JPEGs, end to end."""
+    if encoded.startswith(JPEG_START) and (joint := encoded.find(_JPEG_JOINT)) > 0:
+        return bool(_PHOTO_METADATA.search(encoded, 0, joint))
+    return bool(_PICTURE_MAGIC.match(encoded))
+
+
 def _resolve_frame_list(source: Any) -> tuple[str, list[Encoded]]:
     is_ordered = isinstance(source, Iterable) and not isinstance(source, set | frozenset | dict)
+    is_ordered = is_ordered and getattr(source, "ndim", 1) == 1  # rows of pixels are not files
     frames: list[Encoded] = []
     for frame in source if is_ordered else [source]:
         if (encoded := _as_encoded(frame)) is None:
@@ -128,8 +147,8 @@ def _resolve_frame_list(source: Any) -> tuple[str, list[Encoded]]:
 
 def _as_encoded(source: Any) -> Encoded | None:
     """An absolute path or the file's bytes, or None if `source` is not a single file."""
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source)
+    if (contents := _bytes_in(source)) is not None:
+        return contents
     if isinstance(source, str | os.PathLike):
         path = os.fsdecode(source)
         if _URL.match(path) and not os.path.exists(path):
@@ -142,8 +161,25 @@ def _as_encoded(source: Any) -> Encoded | None:
     if not hasattr(source, "read") or isinstance(source, LazyClip):
         return None
     # Threads and processes cannot share a file object's position, so it is read whole.
-    if getattr(source, "seekable", bool)():
-        source.seek(0)
+    # A member of a streamed tar raises AttributeError when it is asked whether it can seek.
+    with suppress(AttributeError, io.UnsupportedOperation):
+        if not hasattr(source, "seekable") or source.seekable():
+            source.seek(0)
     if isinstance(source.read(0), str):
         raise TypeError("open takes files that were opened in binary mode, as with 'rb'.")
     return bytes(source.read())
+
+
+def _bytes_in(source: Any) -> bytes | None:
+    """The contents of a flat buffer of bytes, such as an mmap or a uint8 array, or else None."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if isinstance(source, np.void):  # as HDF5 gives opaque data
+        return source.tobytes()
+    if isinstance(source, torch.Tensor) and source.ndim == 1 and source.dtype == torch.uint8:
+        return source.numpy(force=True).tobytes()
+    if not isinstance(source, str):
+        with suppress(TypeError, ValueError), memoryview(source) as view:
+            if view.ndim == 1 and view.format[-1] in "Bbc":
+                return view.tobytes()
+    return None

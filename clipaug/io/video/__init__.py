@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import av
@@ -19,7 +19,7 @@ from av.video.frame import VideoFrame
 from clipaug.io import restore_clip
 from clipaug.io.files import Encoded, ReadError
 from clipaug.io.lazy import LazyClip
-from clipaug.io.video.container import Source
+from clipaug.io.video.container import Source, other_videos, raise_if_system_error
 from clipaug.io.video.decoder import Decoder, Orientation, close_idle, keep_idle, take_idle
 from clipaug.io.video.index import Index, build_index, decode_frames
 from clipaug.plan.spec import Spec
@@ -41,9 +41,22 @@ class VideoClip(LazyClip):
     def _index(self) -> Index:
         if self._known is None:
             # One thread, since a threaded decoder reports an error several packets late.
-            with self._decoder(Decoder(self._source._replace(threads=1))) as decoder:
-                self._known = build_index(decoder)
+            self._known = self._index_of(self._source._replace(threads=1).stamped())
         return self._known
+
+    def _index_of(self, source: Source) -> Index:
+        with self._decoder(Decoder(source)) as decoder:
+            index = build_index(decoder)
+            # FFmpeg's best stream may be a thumbnail, and only counting its frames shows that.
+            may_be_thumbnail = source.stream is None and len(index.timestamps) == 1
+            others = other_videos(decoder.container, decoder.stream) if may_be_thumbnail else []
+        for stream in others:
+            self.close()
+            other = self._index_of(source._replace(stream=stream))
+            self.close()
+            if len(other.timestamps) > 1:
+                return other
+        return index
 
     @property
     def _orientation(self) -> Orientation:
@@ -68,12 +81,12 @@ class VideoClip(LazyClip):
         """Keeps `decoder` for the next read if the block succeeds, and otherwise closes it."""
         try:
             yield decoder
-        except BaseException as error:
+        except av.FFmpegError as error:
+            with closing(decoder):  # last, since what it frees would hide a lack of memory
+                raise_if_system_error(error, self.name)
+            raise ReadError(f"{self.name}: is damaged or cut short ({error.strerror}).") from None
+        except BaseException:
             decoder.close()
-            if isinstance(error, av.FFmpegError):
-                raise ReadError(
-                    f"{self.name}: is damaged or cut short ({error.strerror})."
-                ) from None
             raise
         if self._source.threads == 1:
             keep_idle(id(self), decoder)
@@ -85,13 +98,15 @@ class VideoClip(LazyClip):
 
     def _stream(self, frames: Sequence[int], region: Region) -> Iterator[np.ndarray]:
         index = self._index
-        with self._decoder(take_idle(id(self)) or Decoder(self._source)) as decoder:
+        source = index.source._replace(threads=self._source.threads)
+        source.check_unchanged()  # an idle decoder would not notice
+        with self._decoder(take_idle(id(self)) or Decoder(source)) as decoder:
             for frame in decode_frames(decoder, index, frames):
                 yield self._pixels(decoder, frame, region)
 
     def _pixels(self, decoder: Decoder, frame: VideoFrame, region: Region) -> np.ndarray:
         height, width = self._index.size  # a stream that changes size is scaled to its first
-        rgb = decoder.reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+        rgb = decoder.to_rgb(frame, height, width)
         top, bottom, left, right = region
         # Copying the region lets the whole frame be freed.
         part = np.ascontiguousarray(self._orientation.view(rgb)[top:bottom, left:right])
@@ -101,6 +116,6 @@ class VideoClip(LazyClip):
         close_idle(id(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        source, stream, threads = self._source
+        source, stream, threads, *_ = self._source
         stored = {"source": source, "stream": stream, "upright": self._upright, "threads": threads}
         return restore_clip, ("video", stored)

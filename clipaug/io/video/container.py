@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import struct
 from collections.abc import Iterator
@@ -14,13 +15,18 @@ from av.stream import Discard
 from av.video.stream import VideoStream
 
 from clipaug.io.files import (
+    JPEG_START,
     MAX_FRAME_PIXELS,
     Encoded,
     ReadError,
+    Stamp,
     bytes_at,
+    changed_error,
     check_frame_size,
+    check_memory,
     checked_size,
     end_of_data,
+    is_system_error,
     name_of,
     open_binary,
 )
@@ -28,10 +34,13 @@ from clipaug.io.files import (
 # Formats that hold their own pictures. Playlists, manifests and file patterns are left out.
 _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,nut,rm,dv,ivf,gif,yuv4mpegpipe,"
-    "h264,hevc,m4v,mpegvideo,obu,av1,mjpeg"
+    "gxf,wtv,swf,h264,hevc,m4v,mpegvideo,obu,av1,mjpeg"
 )
 # FFmpeg counts row padding as pixels, so its limit is a little higher than ours.
 PIXEL_LIMIT = {"max_pixels": str(MAX_FRAME_PIXELS + 2**20)}
+
+# How much of a file's end is kept, to tell a recording that has grown from another file.
+_TAIL_BYTES = 256
 
 # The ids of two Matroska elements.
 _SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
@@ -41,10 +50,36 @@ class Source(NamedTuple):
     encoded: Encoded
     stream: int | None
     threads: int
+    #: The file's stamp and last bytes when it was first opened.
+    stamp: Stamp | None = None
+    tail: bytes = b""
 
     @property
     def name(self) -> str:
         return name_of(self.encoded)
+
+    def stamped(self) -> Source:
+        stamp = Stamp.of(self.encoded)
+        return self._replace(stamp=stamp, tail=self._bytes_before(stamp.size)) if stamp else self
+
+    def check_unchanged(self) -> None:
+        """Raises `ReadError` if the file has changed since `stamped`, other than by growing."""
+        if self.stamp and (now := Stamp.of(self.encoded)) and self.stamp.differs(now):
+            size = self.stamp.size
+            if now.size <= size or self._bytes_before(size) != self.tail:
+                raise changed_error(self.name)
+
+    def _bytes_before(self, end: int) -> bytes:
+        with open_binary(self.encoded) as file:
+            return bytes_at(file, max(end - _TAIL_BYTES, 0), min(end, _TAIL_BYTES))
+
+
+def raise_if_system_error(error: av.FFmpegError, name: str) -> None:
+    """Raises Python's own form of an error that is not the file's fault."""
+    # FFmpeg also gives these two for files that are cut short or damaged.
+    if error.errno not in (errno.EIO, errno.ENOMEM) and is_system_error(error):
+        raise OSError(error.errno, error.strerror, name) from None
+    check_memory(name)
 
 
 def open_stream(source: Source) -> tuple[InputContainer, VideoStream]:
@@ -54,19 +89,22 @@ def open_stream(source: Source) -> tuple[InputContainer, VideoStream]:
         container = av.open(
             io.BytesIO(encoded) if isinstance(encoded, bytes) else f"file:{encoded}",
             "r",
+            format="mjpeg" if _is_motion_jpeg(encoded) else None,
             # Keep FFmpeg from decoding frames to probe the stream, since indexing decodes them.
             options={"skip_frame": "all", **PIXEL_LIMIT},
             container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "file"},
             metadata_errors="replace",
         )
     except av.FFmpegError as error:
+        raise_if_system_error(error, source.name)
         raise ReadError(
             f"{source.name}: cannot be read as a video ({error.strerror}). It is damaged, cut "
             "short, or another kind of file. Playlists are not followed."
         ) from None
     try:
+        source.check_unchanged()
         stream = _chosen_stream(container, source)
-    except ReadError:
+    except BaseException:
         container.close()
         raise
     for other in container.streams:
@@ -75,11 +113,35 @@ def open_stream(source: Source) -> tuple[InputContainer, VideoStream]:
     return container, stream
 
 
-def _chosen_stream(container: InputContainer, source: Source) -> VideoStream:
+def _is_motion_jpeg(encoded: Encoded) -> bool:
+    """Left to itself, FFmpeg takes a bare stream of large JPEGs for a single picture."""
+    if isinstance(encoded, bytes):
+        return encoded.startswith(JPEG_START)
+    if encoded.lower().endswith((".mjpeg", ".mjpg")):
+        with open_binary(encoded) as file:
+            return file.read(len(JPEG_START)) == JPEG_START
+    return False
+
+
+def _video_streams(container: InputContainer) -> dict[int, VideoStream]:
     cover = av.stream.Disposition.attached_pic
-    videos = {
+    return {
         video.index: video for video in container.streams.video if not video.disposition & cover
     }
+
+
+def other_videos(container: InputContainer, chosen: VideoStream) -> list[int]:
+    """The indices of the video streams besides `chosen`, the largest frames first."""
+    areas = {
+        index: video.codec_context.width * video.codec_context.height
+        for index, video in _video_streams(container).items()
+        if index != chosen.index and video.codec_context is not None
+    }
+    return sorted(areas, key=areas.__getitem__, reverse=True)
+
+
+def _chosen_stream(container: InputContainer, source: Source) -> VideoStream:
+    videos = _video_streams(container)
     if not videos:
         raise ReadError(f"{source.name}: has no video stream.")
     if source.stream is None:

@@ -19,6 +19,12 @@ from clipaug.io.video.packets import UNKNOWN, Packets
 # The most frames that H.264 may hold back for reordering.
 _LONGEST_DELAY = 16
 
+# Colour matrices, by their numbers in H.273. FFmpeg's library refuses to convert any but these:
+# RGB, BT.709, unspecified, FCC, BT.470, SMPTE 170M, SMPTE 240M and BT.2020. The ffmpeg command
+# reads BT.2020's constant-luminance form as plain BT.2020, and the others as unspecified.
+_UNSPECIFIED, _BT2020, _BT2020_CONSTANT = 2, 9, 10
+_MATRICES = {number: number for number in (0, 1, 2, 4, 5, 6, 7, 9)} | {_BT2020_CONSTANT: _BT2020}
+
 # Only a few decoders stay open, so any number of clips can be held without running out of files.
 _MOST_IDLE = 4
 
@@ -35,7 +41,7 @@ class Decoder:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.reformatter = VideoReformatter()
+        self._reformatter = VideoReformatter()
         #: Decoded frames that no read has consumed yet.
         self.ready: list[VideoFrame] = []
         #: The first frame that can be read without a seek, or None if any read must seek.
@@ -132,6 +138,13 @@ class Decoder:
         """Returns the frames held back for reordering. Call `go_to` before decoding more."""
         self.is_drained = True
         return self.codec.decode(None)
+
+    def to_rgb(self, frame: VideoFrame, height: int, width: int) -> np.ndarray:
+        """The frame as (height, width, 3) uint8."""
+        frame.colorspace = _MATRICES.get(frame.colorspace, _UNSPECIFIED)
+        # These two are not converted, and yet PyAV 17 refuses some of their values.
+        frame.color_trc = frame.color_primaries = _UNSPECIFIED
+        return self._reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
 
 
 def take_idle(owner: int) -> Decoder | None:

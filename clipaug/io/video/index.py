@@ -10,9 +10,9 @@ import av
 import numpy as np
 from av.video.frame import VideoFrame
 
-from clipaug.io.files import ReadError, check_frame_size
+from clipaug.io.files import ReadError, check_frame_size, check_memory, is_system_error
 from clipaug.io.lazy import average_rate
-from clipaug.io.video.container import check_complete, format_of
+from clipaug.io.video.container import Source, check_complete, format_of, raise_if_system_error
 from clipaug.io.video.decoder import Decoder, Orientation
 from clipaug.io.video.packets import UNKNOWN, Listing, Packets, list_packets
 
@@ -24,6 +24,8 @@ _SEEK_PACKETS = 4
 
 
 class Index(NamedTuple):
+    #: The file, as it was when it was indexed, and its stream.
+    source: Source
     packets: Packets
     packet_of_frame: np.ndarray
     #: -1 for a packet that shows no frame.
@@ -48,6 +50,7 @@ def build_index(decoder: Decoder) -> Index:
     frames = _frames_from_start(decoder, packets)
     first = next(frames, None)
     if first is None:
+        check_memory(name)
         raise ReadError(f"{name}: none of its frames can be decoded. It is damaged or too large.")
     check_frame_size(name, first.height, first.width)
     order = _display_order(decoder, listing, first, frames)
@@ -63,6 +66,7 @@ def build_index(decoder: Decoder) -> Index:
     times = _timestamps(decoder, packets, order, float(stated_rate or 25))
     times.flags.writeable = False
     return Index(
+        decoder.source,
         packets,
         order,
         frame_of_packet,
@@ -85,9 +89,9 @@ def _frames_from_start(decoder: Decoder, packets: Packets) -> Iterator[VideoFram
         decoder.next_frame = None if has_begun or number == count else 0
         try:
             decoder.ready = decoder.send(packets) if number < count else decoder.drain()
-        except av.FFmpegError:
+        except av.FFmpegError as error:
             is_leading = number < count and packets.pts[number] < packets.pts[first_key]
-            if number >= first_key and not is_leading:
+            if is_system_error(error) or (number >= first_key and not is_leading):
                 raise
             continue
         for frame in decoder.ready:
@@ -160,7 +164,10 @@ def decode_frames(decoder: Decoder, index: Index, frames: Sequence[int]) -> Iter
         ):
             done += 1
             yield frame
-    except (_LostFrame, av.FFmpegError):
+    except (_LostFrame, av.FFmpegError) as error:
+        if isinstance(error, av.FFmpegError):
+            raise_if_system_error(error, decoder.source.name)
+        check_memory(decoder.source.name)
         raise ReadError(
             f"{decoder.source.name}: is damaged or cut short: frame {frames[done]} of "
             f"{len(index.packet_of_frame)} cannot be decoded."
