@@ -1,5 +1,6 @@
 """`clipaug preview` and `clipaug info`. `tune` and `cache` are tested with what they run."""
 
+import os
 import sys
 from types import SimpleNamespace
 
@@ -179,3 +180,13 @@ def test_info_with_a_card_and_no_extension(run, card, monkeypatch):
     out = run("info")[1]
     assert "cuda:0: A card, 80 GiB, sm_90" in out
     assert "native: was not built. Python has imported clipaug from its source folder" in out
+
+
+@pytest.mark.parametrize("suffix", ["png", "mp4"])
+def test_preview_with_names_that_are_not_utf8(run, tmp_path, suffix):
+    name = os.fsdecode(b"\xff")
+    (tmp_path / "a.mp4").rename(f"{name}.mp4")
+    status, out, err = run(f"preview {name}.mp4 -n 1 --max-frames 2 -o out{name}.{suffix}")
+    assert (status, err) == (0, "")
+    assert f"Wrote out\\udcff.{suffix}" in out
+    assert len(ca.open(f"out{name}.{suffix}"))

@@ -152,3 +152,13 @@ def test_as_a_module(tmp_path):
     )
     assert finished.returncode == 1
     assert finished.stderr == f"clipaug cache: {tmp_path}/none: no such file or folder.\n"
+
+
+@pytest.mark.parametrize(("name", "encoding"), [(b"\xff", "utf-8"), ("é".encode(), "ascii")])
+def test_a_folder_whose_name_cannot_be_printed(run, monkeypatch, name, encoding):
+    folder = os.fsdecode(name)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(out := io.BytesIO(), encoding))
+    assert run("videos/run", "--to", folder)[0] == 0
+    assert len(list(Path(folder).rglob("*.npy"))) == 2
+    sys.stdout.flush()
+    assert b"2 videos are cached" in out.getvalue()

@@ -1,6 +1,7 @@
 """Small video files and frame folders, and the plain decode that they are checked against."""
 
 import platform
+import subprocess
 from fractions import Fraction
 from pathlib import Path
 
@@ -75,6 +76,12 @@ def write_frames(folder, count=24, size=(48, 64), *, seed=0, name="{:05d}.png", 
     for at, pixels in enumerate(moving_frames(count, size, seed), first):
         Image.fromarray(pixels).save(Path(folder) / name.format(at))
     return Path(folder)
+
+
+def ffmpeg(*arguments):
+    """Runs the ffmpeg command, and returns its standard output."""
+    command = ["ffmpeg", "-v", "error", "-nostdin", *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=120).stdout
 
 
 def decode_all(path, stream=None):
