@@ -103,13 +103,13 @@ def test_every_format_as_bytes(made, name):
 
 def test_motion_jpeg_is_a_video_and_a_photo_with_previews_is_not(tmp_path):
     noise = np.random.default_rng(0).integers(256, size=(3, 240, 320, 3), dtype=np.uint8)
-    first, *rest = images = list(map(Image.fromarray, noise))
+    images = list(map(Image.fromarray, noise))
     with open(tmp_path / "a.mjpeg", "wb") as file:
         for image in images:
             image.save(file, "JPEG")
     assert len(ca.open(tmp_path / "a.mjpeg").read()) == 3
     assert len(ca.open((tmp_path / "a.mjpeg").read_bytes()).read()) == 3
-    first.save(photo := io.BytesIO(), "MPO", save_all=True, append_images=rest)
+    images[0].save(photo := io.BytesIO(), "MPO", save_all=True, append_images=images[1:2])
     assert np.array_equal(ca.open(photo).read().permute(0, 2, 3, 1), [Image.open(photo)])
 
 
