@@ -6,9 +6,10 @@ it costs some speed and breaks no call.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -27,6 +28,25 @@ def untraced(function: Any) -> Any:
         return torch.compiler.disable(function)
     function._torchdynamo_disable = True
     return function
+
+
+def recorded_tensors() -> Literal["real", "fake"] | None:
+    """What `make_fx` runs on, if it is recording this thread. `torch.export` runs it on fakes."""
+    with suppress(*_CHANGED):
+        tracing = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        if tracing and tracing.get_proxy_mode():
+            fakes = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
+            return "real" if fakes is None else "fake"
+    return None
+
+
+def real_tensors() -> AbstractContextManager[Any]:
+    """A context in which new tensors have values, even while torch is tracing with fake ones."""
+    try:
+        from torch.utils._python_dispatch import _disable_current_modes
+    except _CHANGED:
+        return nullcontext()
+    return _disable_current_modes()
 
 
 def register_collation(kind: type, function: Callable[..., Any]) -> None:

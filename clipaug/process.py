@@ -15,9 +15,10 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import torch
+from torch.overrides import has_torch_function_unary
 from torch.utils.data import get_worker_info
 
-from clipaug.compat import untraced
+from clipaug.compat import recorded_tensors, untraced
 from clipaug.plan.errors import InputError
 from clipaug.plan.text import counted
 
@@ -163,14 +164,50 @@ def inherit_rank(rank: int) -> None:
     _parent_rank = rank
 
 
+def is_exporting() -> bool:
+    """Whether this thread is being recorded on fake tensors, as by `torch.export`."""
+    return has_torch_function_unary(None) and recorded_tensors() == "fake"
+
+
+def _check_recordable(inputs: Any) -> None:
+    """A tracer sees only torch's ops, and would store all else that a call makes as constants.
+
+    On fake tensors that cannot happen, since they have no values to be stored.
+    """
+    recorded = recorded_tensors()
+    if torch.jit.is_tracing() or recorded == "real":
+        tracer = "make_fx" if recorded else "torch.jit.trace, which the old ONNX exporter uses,"
+        raise RuntimeError(
+            f"{tracer} cannot record clipaug: the graph would give the example's result for every "
+            "input. Call the pipeline before the traced model. Or use torch.export, which records "
+            "steps that draw nothing."
+        )
+    if recorded and _has_symbolic_size(inputs):
+        raise RuntimeError(
+            "clipaug plans for the sizes that it is given, so it cannot be exported with dynamic "
+            "shapes. Export with fixed shapes, or call the pipeline before the exported model."
+        )
+
+
+def _has_symbolic_size(value: Any) -> bool:
+    if isinstance(value, torch.Tensor):
+        return any(isinstance(size, torch.SymInt) for size in value.shape)
+    items = list(value.values()) if isinstance(value, dict) else value
+    return isinstance(items, list | tuple) and any(map(_has_symbolic_size, items))
+
+
 def eager(function: _Function) -> _Function:
     """Make a function run in the same way under `torch.compile` and autocast as without them.
 
     Every call draws anew and plans in Python, so tracing it would compile again for each draw.
+    Tracers that allow no graph break, and would record something wrong, are refused.
     """
 
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
+        # The second asks whether any function mode is on, as one is under `make_fx`.
+        if torch.jit.is_tracing() or has_torch_function_unary(None):
+            _check_recordable((args, kwargs))
         if not (torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled(_ACCELERATOR)):
             return function(*args, **kwargs)
         with ExitStack() as stack:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from clipaug.compat import real_tensors
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
 from clipaug.plan.random import Rng, log_uniform
@@ -28,8 +29,9 @@ _JUST_OVER_HALF = 0.501
 @lru_cache(maxsize=1024)
 def evenly_spaced(length: int, count: int) -> ops.PickFrames:
     # Use torch, since its float32 rounding decides some of torchvision's indices.
-    spaced = torch.linspace(0, length - 1, count, dtype=torch.float32, device="cpu")
-    return ops.PickFrames(tuple(spaced.long().tolist()))
+    with real_tensors():  # or an export would leave symbols in the cache
+        spaced = torch.linspace(0, length - 1, count, dtype=torch.float32, device="cpu")
+        return ops.PickFrames(tuple(spaced.long().tolist()))
 
 
 class _Sampling(Transform):
