@@ -117,3 +117,25 @@ def test_views_are_mixed_alike(mixes_first, later):
 def test_refusals(transform, sample, words):
     with pytest.raises(ValueError, match=words):
         transform(sample, seed=0)
+
+
+@pytest.mark.parametrize("kind", [ca.MixUp, ca.CutMix])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        torch.tensor([[4, 30], [3, 7]]),  # (verb, noun)
+        np.array([[4, 30], [3, 7]], np.uint16),
+        torch.tensor([[3], [7]]),
+        torch.tensor([[0, 1, -1], [1, -1, -1]]),  # padded lists of classes
+    ],
+)
+def test_rows_of_class_numbers_are_refused(kind, labels):
+    for classes in (None, labels.shape[1]):
+        with pytest.raises(ValueError, match=r"must be 0 or 1.*one-hot"):
+            kind(num_classes=classes)(BATCH[:2], labels, seed=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.uint8, torch.bool])
+def test_multi_hot_integers_are_mixed(dtype):
+    hot = torch.eye(4) + torch.eye(4).flip(0)
+    assert torch.equal(MIXUP(BATCH, hot.to(dtype), seed=0)[1], MIXUP(BATCH, hot, seed=0)[1])

@@ -14,6 +14,7 @@ from clipaug.plan.ops import (
     Op,
     view_ops,
 )
+from clipaug.process import is_capturing
 from clipaug.runtime.attach import Reference, member_at
 from clipaug.runtime.sample import Item, Sample
 from clipaug.runtime.tree import Path, Tree
@@ -33,6 +34,21 @@ def _default_labels(sample: Any) -> Any:
     return None if found is sample else found
 
 
+def _from_flags(labels: torch.Tensor, classes: int | None) -> torch.Tensor:
+    """Rows of integers must be one-hot or multi-hot. The mean of class numbers means nothing."""
+    soft = labels.float()
+    # Looking at a GPU's labels stalls it, so `num_classes` is trusted to say what they are.
+    looks = labels.is_cpu or not (classes or labels.is_meta or is_capturing(labels.device))
+    if looks and labels.dtype is not torch.bool and ((soft < 0) | (soft > 1)).any():
+        raise InputError(
+            f"integer labels of shape {tuple(labels.shape)} must be 0 or 1 for each class, and "
+            f"these run from {soft.min():.0f} to {soft.max():.0f}. If each column is a class "
+            "index, such as (verb, noun), make each one-hot and join them with torch.cat. If "
+            "they are amounts to be averaged, use .float()."
+        )
+    return soft
+
+
 def _soft(labels: torch.Tensor, mix: Mix, clips: int) -> torch.Tensor:
     classes = mix.num_classes
     if labels.ndim not in (1, 2) or len(labels) != clips:
@@ -42,7 +58,7 @@ def _soft(labels: torch.Tensor, mix: Mix, clips: int) -> torch.Tensor:
     if labels.ndim == 2:
         if classes not in (None, labels.shape[1]):
             raise InputError(f"num_classes is {classes}, but the labels have {labels.shape[1]}.")
-        return labels if labels.is_floating_point() else labels.float()
+        return labels if labels.is_floating_point() else _from_flags(labels, classes)
     if labels.is_floating_point():
         raise InputError(
             f"labels of rank 1 must be class indices, got {labels.dtype}. Use .long()."
