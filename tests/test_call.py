@@ -92,7 +92,7 @@ def test_edits_in_place_take_effect():
     for given in (clip, torch.stack([clip] * 3), torch.stack([clip] * 16)):
         crop.size, scale.std, aug.transforms[3:] = (6, 6), [1], []
         before = [aug(given, seed=0) for _ in range(3)][-1]
-        scale.std[0] = 0.5
+        scale.std = [0.5]
         assert torch.equal(aug(given, seed=0), before * 2)
         aug.transforms.append(ca.RandomHorizontalFlip(1))
         assert torch.equal(aug(given, seed=0), before.flip(-1) * 2)

@@ -129,6 +129,65 @@ def test_a_forward_of_its_own_is_honoured_inside_compose():
     assert torch.equal(pipeline(BATCH, seed=1), pipeline(BATCH, seed=1))
 
 
+class NegativeCrop(ca.RandomCrop):
+    def forward(self, clip):
+        return 255 - super().forward(clip)
+
+
+class CalledCrop(ca.RandomCrop):
+    def __call__(self, clip):
+        return 255 - super().__call__(clip)
+
+
+@pytest.mark.parametrize("kind", [NegativeCrop, CalledCrop])
+def test_a_forward_that_takes_no_seed_runs_unfused_and_follows_seeds(kind):
+    pipeline, state = ca.Compose([kind(16), ca.RandomVerticalFlip(1)]), torch.get_rng_state()
+    result = pipeline(BATCH, seed=1)
+    crops = [255 - CLIP[..., left : left + 16].flip(-2) for left in range(5)]
+    assert all(any(torch.equal(clip, crop) for crop in crops) for clip in result)
+    assert not (result == result[0]).all()
+    assert torch.equal(pipeline(BATCH, seed=1), result)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_split_honours_a_forward_of_its_own():
+    in_worker, on_device = NegativeCrop((16, 20)).split()
+    assert torch.equal(on_device(ca.collate([in_worker(CLIP)]))[0], 255 - CLIP)
+
+
+class Returning(ca.Transform):
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+
+    def draw(self, rng, spec):
+        return self.step
+
+
+def test_the_advice_of_sample_on_a_callable_can_be_followed():
+    crop = ca.RandomCrop(5)
+    whole = Returning([crop, ca.Lambda(torch.bitwise_not)])
+    with pytest.raises(ValueError, match=r"past Lambda\(bitwise_not\).*out of what a draw\(\)"):
+        whole.sample(CLIP)
+    plan = Returning([crop]).sample(CLIP, seed=1)
+    assert torch.equal(torch.bitwise_not(ca.apply(plan, CLIP)), whole(CLIP, seed=1))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [ca.Resize(4), v1.RandomInvert(1), ca.Lambda(abs, pixels_only=True), ca.FiveCrop(4)],
+    ids=lambda step: type(step).__name__,
+)
+def test_tools_take_a_draw_that_returns_one_step_of_any_kind(step):
+    aug = Returning(step)
+    assert ca.profile(aug, CLIP, n=1).stages[0].steps == ("Returning",)
+    assert ca.survey(aug, CLIP, n=2).fired["Returning"] == 1
+
+
+def test_sliders_reach_a_step_that_a_users_transform_holds():
+    assert ca.sliders(Returning(ca.Resize(4)), CLIP, n=1).code == "Returning(ca.Resize(4))"
+
+
 class TorchvisionCrop(v1.RandomCrop):
     """As a subclass, it is not converted."""
 

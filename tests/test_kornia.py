@@ -4,6 +4,7 @@ import kornia.augmentation as K
 import numpy as np
 import pytest
 import torch
+from torchvision.transforms import v2
 
 import clipaug as ca
 from tests.support.clips import as_array, noise
@@ -46,3 +47,32 @@ def test_scopes():
     frames, clips = ca.PerFrame(blur)(STILL, seed=0), ca.PerBatch(blur)([STILL] * 3)
     assert not (frames == frames[0]).all()
     assert (clips == clips[0]).all()
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        (K.RandomMixUpV2(p=1.0), "RandomMixUpV2 mixes.*ca.MixUp"),
+        (K.RandomCutMixV2(use_correct_lambda=True), "RandomCutMixV2 mixes"),
+        (K.RandomMosaic(), "RandomMosaic mixes"),
+        (K.RandomTransplantation(), "RandomTransplantation mixes"),
+        (K.AugmentationSequential(K.ImageSequential(K.RandomMixUpV2())), "RandomMixUpV2 mixes"),
+        (torch.nn.Sequential(K.RandomMixUpV2()), "RandomMixUpV2 mixes"),
+        (v2.Compose([K.RandomMixUpV2()]), "RandomMixUpV2 mixes"),
+        (K.RandomDepthicalFlip3D(), "channels for depth"),
+        (K.RandomRotation3D(30.0), "channels for depth"),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_steps_that_need_more_than_a_frame_are_refused(step, words):
+    with pytest.raises(TypeError, match=f"^Compose: .*{words}"):
+        ca.Compose([step])
+    with pytest.raises(TypeError, match=f"^Lambda: .*{words}"):
+        ca.Lambda(step)
+
+
+def test_their_relatives_that_need_only_a_frame_run():
+    assert torch.equal(ca.Compose([K.RandomHorizontalFlip3D(p=1)])(STILL), STILL.flip(-1))
+    shuffled = ca.Compose([K.RandomJigsaw((2, 2), p=1)])(STILL, seed=0)
+    assert not torch.equal(shuffled, STILL)
+    assert torch.equal(shuffled.flatten().sort().values, STILL.flatten().sort().values)

@@ -155,8 +155,8 @@ class Call:
                 if stop := drawing.graph_break:
                     raise InputError(
                         f"cannot draw a plan past {stop.name}, whose result is only known once it "
-                        "has run. Leave it out of the pipeline that you sample, or rewrite it as a "
-                        "ca.Transform."
+                        "has run. Take it out of the pipeline, or out of what a draw() returns, "
+                        "and call it on the result. Or repeat a whole call with the same seed=."
                     )
             plans = [Plan(d.source, tuple(d.ops), *settings) for d in batch.drawings]
             by_key[key_of(leaf.path)] = plans if clips.ndim == 5 else plans[0]

@@ -15,7 +15,7 @@ from clipaug.plan.batch import Keys
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import Drawable
 from clipaug.plan.random import extend_key, extended_keys, make_key
-from clipaug.process import distributed_rank, no_fork
+from clipaug.process import distributed_rank, is_exporting, no_fork
 
 Seed = SupportsIndex | Sequence[SupportsIndex]
 
@@ -49,6 +49,12 @@ class Step(Drawable):
     _sets_layout: ClassVar[bool] = False
     _looks_at_targets: ClassVar[bool] = False
     _calls_function: ClassVar[bool] = False
+    _is_called = False  # whether it runs as a callable inside a pipeline, and is not drawn
+    # Whether an edit has left two of its arguments at odds, such as a minimum above a maximum.
+    _has_conflict = False
+
+    def _check_conflict(self) -> None:
+        """Raise the constructor's error, unless its arguments agree again."""
 
     def _parts(self) -> Sequence[Any]:
         """The steps that it holds."""
@@ -78,7 +84,7 @@ class Step(Drawable):
         """This step and all steps inside it, in order."""
         steps = [self]
         for part in self._parts():
-            if not isinstance(part, Step):
+            if not isinstance(part, Step) or part._is_called:
                 steps += self._adopt(part)._walk()
             elif type(part)._parts is Step._parts:  # most steps, which are spared two calls
                 steps.append(part)
@@ -95,6 +101,8 @@ class Step(Drawable):
         for step in walked or self._walk():
             kind: Any = type(step)  # a class's attributes are quicker to read than a module's
             is_random = is_random or step._is_random
+            if step._has_conflict:
+                step._check_conflict()
             if _says_nothing(kind):
                 continue
             mixer = kind.__name__ if kind._mixes else mixer
@@ -125,6 +133,11 @@ def _says_nothing(kind: Any) -> bool:
 
 def drawn_seed() -> int:
     """A seed from torch's global generator."""
+    if is_exporting():
+        raise InputError(
+            "an exported graph cannot draw anew for each call. Call the pipeline before the "
+            "exported model, or pass seed= to record one draw."
+        )
     with no_fork:  # also waits while another thread has seeded the generator for a step of its own
         return int(_SEED.random_().item())
 

@@ -62,7 +62,7 @@ def step_name(step: Transform) -> str:
 
 def _held(step: Any) -> Iterator[tuple[Any, Transform]]:
     """A list of steps may have been edited in place, and so hold what is not adopted yet."""
-    adopted = step if isinstance(step, Transform) else adopt(step, "Compose")
+    adopted = adopt(step, "Compose")
     yield step, adopted
     for part in adopted._parts():
         yield from _held(part)
@@ -133,7 +133,7 @@ class Trace:
             return drawn._replace(**inner)  # type: ignore[attr-defined]
         if not callable(drawn):
             return drawn
-        transform = drawn if isinstance(drawn, Drawable) else author._adopt(drawn)
+        transform = drawn if isinstance(drawn, _Traced) else author._adopt(drawn)
         return _called(type(transform).__name__)(transform, self.steps.get(id(drawn), step), self)
 
 

@@ -1,15 +1,16 @@
-"""Checking constructor arguments, and printing them as source code."""
+"""Checking constructor arguments, constructing anew from them, and printing them as code."""
 
 from __future__ import annotations
 
+import inspect
 import math
 import numbers
 import operator
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
-from functools import partial
-from typing import Any, Literal, NoReturn
+from functools import lru_cache, partial, wraps
+from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
 import torch
 
@@ -27,6 +28,30 @@ _INTERPOLATIONS = ("nearest", "nearest-exact", "bilinear", "bicubic")
 _PILLOW_INTERPOLATIONS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
 _MAX_LINE_LENGTH = 88
+
+# These of kornia's 3-D steps leave depth alone.
+_FLAT_3D_STEPS = ("RandomHorizontalFlip3D", "RandomVerticalFlip3D")
+
+_Made = TypeVar("_Made")
+
+# Arguments that limit other arguments, each with the values of it that limit those least. If one
+# of these makes a constructor take an edit, that edit is only in conflict, and not bad by itself.
+LOOSEST: Mapping[str, Sequence[Any]] = {
+    "size": (1, None),
+    "min_size": (1,),
+    "max_size": (MAX_SIDE, None),
+    "min_scale": (0,),
+    "max_scale": (1,),
+    "min_aspect_ratio": (0,),
+    "max_aspect_ratio": (MAX_SIDE,),
+    "magnitude": (0,),
+    "num_magnitude_bins": (MAX_SIDE,),
+    "stride": (1,),
+    "fps": (None, 1),
+    "source_fps": (None,),
+    "num_segments": (1,),
+    "frames_per_segment": (1,),
+}
 
 
 def is_sequence(value: Any) -> bool:
@@ -101,7 +126,7 @@ class Arguments:
         return bool(value)
 
     def one_of(self, name: str, value: Any, options: Sequence[Any]) -> Any:
-        if value not in options:
+        if getattr(value, "ndim", 0) or value not in options:
             self.refuse(name, f"one of {', '.join(map(repr, options))}", value)
         return value
 
@@ -175,7 +200,11 @@ class Arguments:
     def interpolation(self, value: Any, options: Sequence[str] = _INTERPOLATIONS) -> str:
         name = value.value if isinstance(value, Enum) else value
         if isinstance(name, int):
-            name = _PILLOW_INTERPOLATIONS.get(name, name)
+            if name not in _PILLOW_INTERPOLATIONS:
+                allowed = f"one of {', '.join(map(repr, options))}"
+                numbered = "Pillow's (not OpenCV's) number for one: 0, 2 or 3"
+                self.refuse("interpolation", f"{allowed}, or {numbered}", value)
+            name = _PILLOW_INTERPOLATIONS[name]
         return str(self.one_of("interpolation", name, options))
 
     def warp_interpolation(self, value: Any) -> str:
@@ -188,6 +217,96 @@ class Arguments:
             return None
         values = tuple(int(v) if v.is_integer() else v for v in self.numbers("fill", value))
         return values if is_sequence(value) else values[0]
+
+
+def comes_from(step: object, package: str) -> bool:
+    return any(kind.__module__.startswith(f"{package}.") for kind in type(step).__mro__)
+
+
+def why_not_a_step(step: Any) -> str | None:
+    """Callables that are easily taken for steps, and would fail on a clip in their own words."""
+    if inspect.isfunction(step) and str(step.__module__).startswith("clipaug.recipes."):
+        return f"got a function that makes a pipeline. Call it: ca.recipes.{step.__name__}()."
+    if type(step).__name__ == "VideoSequential" and comes_from(step, "kornia"):
+        return (
+            "kornia's VideoSequential takes only batches. Put its steps straight into a "
+            "ca.Compose, which gives each one draw for the whole clip."
+        )
+    if comes_from(step, "albumentations"):
+        return (
+            "albumentations takes arrays by keyword. While the clip is a THWC array, call it as "
+            'ca.Lambda(lambda clip: step(images=clip)["images"]).'
+        )
+    return why_not_by_frame(step)
+
+
+def why_not_by_frame(step: Any) -> str | None:
+    """kornia's steps get one frame at a time, on which some would go wrong in silence."""
+    name, inner = type(step).__name__, list[Any]()
+    if comes_from(step, "kornia"):
+        kinds = {kind.__name__ for kind in type(step).__mro__}
+        if "MixAugmentationBaseV2" in kinds and "RandomJigsaw" not in kinds:
+            return (
+                f"kornia's {name} mixes the images of a batch, and a step gets one clip at a time. "
+                "Use ca.MixUp or ca.CutMix, or call it yourself after the pipeline."
+            )
+        if "AugmentationBase3D" in kinds and kinds.isdisjoint(_FLAT_3D_STEPS):
+            return (
+                f"kornia's {name} takes volumes, and would take a frame's channels for depth. "
+                "Use its 2-D form, or call it yourself on (B, C, T, H, W) after the pipeline."
+            )
+    if isinstance(step, torch.nn.Sequential):  # as kornia's containers are
+        inner = list(step.children())
+    elif comes_from(step, "torchvision"):
+        inner = getattr(step, "transforms", ())
+    return next(filter(None, map(why_not_by_frame, inner)), None)
+
+
+class Constructor(NamedTuple):
+    """A constructor of clipaug's, whose arguments are kept as attributes of the same name."""
+
+    kind: Any
+    signature: inspect.Signature
+    names: tuple[str, ...]
+
+
+@lru_cache(maxsize=1024)
+def constructor_of(kind: Any) -> Constructor:
+    """That of the nearest class of clipaug's. A user's own constructor is never run again."""
+    ours: Any = next(base for base in kind.__mro__ if base.__module__.startswith("clipaug."))
+    takes_none = ours.__init__ is torch.nn.Module.__init__
+    parameters = [] if takes_none else [*inspect.signature(ours.__init__).parameters.values()][1:]
+    signature = inspect.Signature(parameters)
+    return Constructor(ours, signature, tuple(signature.parameters))
+
+
+def constructed(transform: _Made, changes: Mapping[str, Any]) -> _Made:
+    """What clipaug's constructor makes of a transform's attributes, with `changes` to them."""
+    kind, signature, names = constructor_of(transform.__class__)
+    given = signature.bind_partial()
+    for name in names:
+        value = changes[name] if name in changes else getattr(transform, name)
+        is_starred = signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
+        given.arguments[name] = (value,) if is_starred and not is_sequence(value) else value
+    made: _Made = kind(*given.args, **given.kwargs)
+    return made
+
+
+def marks_construction(init: Callable[..., None]) -> Callable[..., None]:
+    """While `init` runs, `_constructing` says whose class it is. What it sets then is no edit."""
+
+    @wraps(init)
+    def construct(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        state = self.__dict__
+        if "_constructing" in state:
+            return init(self, *args, **kwargs)
+        state["_constructing"] = "ours" if self._is_ours() else "users"
+        try:
+            init(self, *args, **kwargs)
+        finally:
+            self.__dict__.pop("_constructing", None)
+
+    return construct
 
 
 def fill_values(fill: Any) -> tuple[float, ...]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from itertools import product
 from multiprocessing.context import get_spawning_popen
 from typing import Any, Literal, SupportsIndex
 
@@ -27,7 +28,20 @@ from clipaug.runtime.call import Call
 from clipaug.runtime.pipeline import Seed, Step
 from clipaug.runtime.sample import as_sample
 from clipaug.runtime.split import InWorker, OnDevice
-from clipaug.transforms.arguments import Arguments, source_text
+from clipaug.transforms.arguments import (
+    LOOSEST,
+    Arguments,
+    comes_from,
+    constructed,
+    constructor_of,
+    marks_construction,
+    source_text,
+    why_not_a_step,
+    why_not_by_frame,
+)
+
+_MODULE_STATE = frozenset(vars(nn.Module()))
+_PLAIN_TYPES = frozenset((bool, int, float, str, tuple, list, type(None)))
 
 
 class Transform(nn.Module, Step):
@@ -36,6 +50,9 @@ class Transform(nn.Module, Step):
     Call it on a clip, a batch or a sample that holds one. `seed` is an int or a tuple of ints;
     a batch also takes `seeds`, one for each clip. With neither, the draw comes from torch's
     global generator.
+
+    Setting an attribute of one of clipaug's transforms checks and converts the value as the
+    constructor does.
     """
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -43,6 +60,74 @@ class Transform(nn.Module, Step):
         author = next(kind for kind in cls.__mro__ if "draw" in vars(kind))
         if not author.__module__.startswith("clipaug."):
             cls._is_random = True
+        cls._is_called = _overrides_call(cls)
+        if "__init__" in vars(cls) and constructor_of(cls).names:
+            cls.__init__ = marks_construction(cls.__init__)  # type: ignore[method-assign]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        constructing = self.__dict__.get("_constructing")
+        if constructing == "ours" and type(value) in _PLAIN_TYPES:
+            self.__dict__[name] = value  # much quicker, and `functional` constructs in each call
+        elif not constructing and self._is_argument(name):
+            self._edit(name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def _is_argument(self, name: str) -> bool:
+        """Whether an attribute holds an argument of one of clipaug's constructors."""
+        kind, _, names = constructor_of(type(self))
+        if name not in names or not all(hasattr(self, other) for other in names):
+            return False
+        if type(self).__init__ is kind.__init__ or self._has_conflict:
+            return True
+        # A subclass's own constructor may have stored something else under this name.
+        try:
+            stored, checked = getattr(self, name), getattr(constructed(self, {}), name)
+        except (TypeError, ValueError):
+            return False
+        return type(stored) is type(checked)
+
+    def _edit(self, name: str, value: Any) -> None:
+        """Construct a transform with this value, and take over what the constructor made of it."""
+        try:
+            made, has_conflict = constructed(self, {name: value}), False
+        except (TypeError, ValueError):
+            # Two bounds can only be moved one after the other, so a conflict waits for a call.
+            if (made := self._constructed_loosely(name, value)) is None:
+                raise
+            has_conflict = True
+        checked = getattr(made, name)
+        if type(checked) is list and _is_same_list(value, checked, getattr(self, name)):
+            checked = value  # its owner may go on editing it in place
+        self._modules.pop(name, None)  # or nothing but a module could take a module's place
+        super().__setattr__(name, checked)
+        self._take_derived(made, has_conflict)
+
+    def _constructed_loosely(self, name: str, value: Any) -> Transform | None:
+        """A transform with this value, and with other arguments that leave room for it."""
+        names, loosest = constructor_of(type(self)).names, self._loosest(value)
+        others = [other for other in names if other in loosest and other != name]
+        for values in product(*(loosest[other] for other in others)) if others else ():
+            with suppress(TypeError, ValueError):
+                return constructed(self, {**dict(zip(others, values, strict=True)), name: value})
+        return None
+
+    def _loosest(self, value: Any) -> Mapping[str, Sequence[Any]]:
+        """For each argument that limits another, the values that would leave room for `value`."""
+        return LOOSEST
+
+    def _take_derived(self, made: Transform, has_conflict: bool) -> None:
+        state = vars(self)
+        for name in vars(made).keys() - _MODULE_STATE:
+            if name.startswith("_"):
+                state[name] = vars(made)[name]
+        if has_conflict:
+            state["_has_conflict"] = True
+        else:
+            state.pop("_has_conflict", None)
+
+    def _check_conflict(self) -> None:
+        self._take_derived(constructed(self, {}), False)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         """Decide what happens to one clip: return a transform, a list of them, or None.
@@ -80,7 +165,8 @@ class Transform(nn.Module, Step):
         a `Compose`'s steps in the worker instead.
         """
         steps = None if at == "auto" else Arguments("split").integer('at, if not "auto",', at, 0)
-        return InWorker(self, steps), OnDevice(self, steps)
+        whole = adopt(self, "split")
+        return InWorker(whole, steps), OnDevice(whole, steps)
 
     def _adopt(self, step: Any) -> Transform:
         return adopt(step, type(self).__name__)
@@ -126,6 +212,16 @@ class Transform(nn.Module, Step):
         return super().__reduce_ex__(protocol)
 
 
+def _overrides_call(kind: type[Transform]) -> bool:
+    """A `forward` or `__call__` of its own may do anything, so it has to be called."""
+    return kind.forward is not Transform.forward or kind.__call__ is not Transform.__call__
+
+
+def _is_same_list(given: Any, checked: list[Any], stored: Any) -> bool:
+    """Whether `given` is the stored list, as after `+=`, or a list that checking left as it was."""
+    return type(given) is list and (given is stored or [*map(id, given)] == [*map(id, checked)])
+
+
 class Sometimes(Transform):
     """The base of transforms that act with probability `p`."""
 
@@ -167,10 +263,6 @@ def blank_transform(name: str) -> Transform:
     return kind.__new__(kind)
 
 
-def _comes_from(step: object, package: str) -> bool:
-    return any(kind.__module__.startswith(f"{package}.") for kind in type(step).__mro__)
-
-
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """torchvision and kornia draw from torch's global generators, which are put back after."""
@@ -188,7 +280,21 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
                 generator.set_state(state)
 
 
-def _call_torchvision(step: Callable[..., Any], seed: int, clip: torch.Tensor) -> Any:
+@lru_cache(maxsize=1024)
+def _takes_seed(kind: Any) -> bool:
+    """Whether `seed=` can be passed to a transform, which may have overridden how it is called."""
+    for method in (kind.__call__, kind.forward):
+        parameters = inspect.signature(method).parameters.values()
+        if not any(given.name == "seed" or given.kind is given.VAR_KEYWORD for given in parameters):
+            return False
+    return True
+
+
+def _call_with_seed(step: Transform, seed: int, clip: torch.Tensor) -> Any:
+    return step(clip, seed=seed)
+
+
+def _call_seeded(step: Callable[..., Any], seed: int, clip: torch.Tensor) -> Any:
     with seeded(seed, clip.device):
         return step(clip)
 
@@ -227,14 +333,18 @@ class Lambda(Transform):
             check.refuse("lambd", "callable", lambd, TypeError)
         if not all(isinstance(kind, type) for kind in types):
             check.refuse("types", "classes", types, TypeError)
+        if problem := why_not_by_frame(lambd):
+            raise TypeError(f"{type(self).__name__}: {problem}")
         self.lambd, self.types = lambd, types
         self.pixels_only = check.flag("pixels_only", pixels_only)
-        self._is_random = isinstance(lambd, Transform) or self._library_call() is not None
+        self._is_random = self._seeding_call() is not None
 
-    def _library_call(self) -> Callable[..., Any] | None:
-        if _comes_from(self.lambd, "kornia"):
+    def _seeding_call(self) -> Callable[..., Any] | None:
+        if comes_from(self.lambd, "kornia"):
             return _call_kornia
-        return _call_torchvision if _comes_from(self.lambd, "torchvision") else None
+        if isinstance(self.lambd, Transform):
+            return _call_with_seed if _takes_seed(type(self.lambd)) else _call_seeded
+        return _call_seeded if comes_from(self.lambd, "torchvision") else None
 
     def _call(self, clip: Any) -> Any:
         if isinstance(clip, self.types or object):
@@ -248,12 +358,10 @@ class Lambda(Transform):
         # kornia sorts its augmentations by whether they move anything.
         kinds = [kind.__name__ for kind in type(self.lambd).__mro__]
         pixels_only = self.pixels_only or "IntensityAugmentationBase2D" in kinds
-        if library_call := self._library_call():
+        if seeding_call := self._seeding_call():
             return Callback(
-                partial(library_call, self.lambd, noise_key(rng)), name, True, pixels_only
+                partial(seeding_call, self.lambd, noise_key(rng)), name, True, pixels_only
             )
-        if isinstance(self.lambd, Transform):
-            return Callback(partial(self.lambd, seed=noise_key(rng)), name, True, pixels_only)
         return Callback(self._call, name, pixels_only=pixels_only)
 
     def _arguments(self) -> list[str]:
@@ -264,34 +372,16 @@ class Lambda(Transform):
 
 def adopt(step: Any, holder: str) -> Transform:
     if isinstance(step, Transform):
-        # A `forward` of its own may do anything, so it has to be called.
-        return step if type(step).forward is Transform.forward else Lambda(step)
+        return Lambda(step) if _overrides_call(type(step)) else step
     if isinstance(step, type):
         raise TypeError(
             f"{holder}: got the class {step.__name__}, not a transform. Write {step.__name__}(...)."
         )
     if not callable(step):
         raise TypeError(f"{holder}: a step must be a transform or a callable, got {step!r}.")
-    if problem := _why_not_a_step(step):
+    if problem := why_not_a_step(step):
         raise TypeError(f"{holder}: {problem}")
     return _from_torchvision(step) or Lambda(step)
-
-
-def _why_not_a_step(step: Any) -> str | None:
-    """Callables that are easily taken for steps, and would fail on a clip in their own words."""
-    if inspect.isfunction(step) and str(step.__module__).startswith("clipaug.recipes."):
-        return f"got a function that makes a pipeline. Call it: ca.recipes.{step.__name__}()."
-    if type(step).__name__ == "VideoSequential" and _comes_from(step, "kornia"):
-        return (
-            "kornia's VideoSequential takes only batches. Put its steps straight into a "
-            "ca.Compose, which gives each one draw for the whole clip."
-        )
-    if _comes_from(step, "albumentations"):
-        return (
-            "albumentations takes arrays by keyword. While the clip is a THWC array, call it as "
-            'ca.Lambda(lambda clip: step(images=clip)["images"]).'
-        )
-    return None
 
 
 def _from_torchvision(step: Any) -> Transform | None:

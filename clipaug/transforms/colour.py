@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -257,6 +257,11 @@ class LinearTransformation(Transform):
             check.refuse("mean_vector", f"a tensor of shape {shape[:1]}", given)
         self.transformation_matrix = torch.as_tensor(transformation_matrix)
         self.mean_vector = torch.as_tensor(mean_vector)
+
+    def _loosest(self, value: Any) -> Mapping[str, Sequence[Any]]:
+        side = (*getattr(value, "shape", ()), 0)[0]
+        mean = torch.empty(side, device="meta")
+        return {"transformation_matrix": [mean.expand(side, side)], "mean_vector": [mean]}
 
     def _call(self, clip: torch.Tensor) -> torch.Tensor:
         centred = clip.flatten(-3) - self.mean_vector.to(clip.device)

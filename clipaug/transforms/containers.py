@@ -12,7 +12,7 @@ from clipaug.plan.markers import ForBatch, ForEnds, ForFrames, ForKeys
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import LAYOUTS, Spec
 from clipaug.runtime.sample import checked_keys
-from clipaug.transforms.arguments import Arguments
+from clipaug.transforms.arguments import Arguments, is_sequence
 from clipaug.transforms.base import Transform
 
 Step = Callable[..., Any]
@@ -70,7 +70,7 @@ class Compose(_Steps):
         return self.transforms
 
     def _sequence(self) -> Sequence[Any] | None:
-        return self.transforms if type(self).draw is Compose.draw else None
+        return self.transforms if type(self).draw is Compose.draw and not self._is_called else None
 
 
 class _RandomSteps(_Steps):
@@ -109,6 +109,10 @@ class RandomChoice(_RandomSteps):
             self.p = [check.number("p", each, 0) for each in check.items("p", p, (count,), allowed)]
             if not any(self.p):
                 check.refuse("p", allowed, p)
+
+    def _loosest(self, value: Any) -> Mapping[str, Sequence[Any]]:
+        count = len(value) if is_sequence(value) else 1
+        return {"p": [None], "transforms": [[Identity()] * count]}
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return [rng.choice(self.transforms, self.p)]

@@ -6,13 +6,14 @@ import math
 import re
 from collections.abc import Mapping
 from enum import Enum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from clipaug.plan import ops
 from clipaug.plan.markers import BatchDraw
 from clipaug.plan.random import BatchRng, Rng
 from clipaug.plan.spec import Spec, full_level
+from clipaug.process import imported
 from clipaug.transforms.arguments import (
     Arguments,
     Fill,
@@ -164,6 +165,12 @@ class TrivialAugmentWide(Policy):
         return self._binned(rng, spec, self._SPACE, rng.choice(("Identity", *self._SPACE)), share)
 
 
+@cache
+def _learned_pairs(policy: str) -> Any:
+    transforms = imported("torchvision.transforms")
+    return transforms.AutoAugment(transforms.AutoAugmentPolicy(policy)).policies
+
+
 class AutoAugment(Policy):
     """One of the 25 pairs of actions that were learned on "imagenet", "cifar10" or "svhn"."""
 
@@ -175,16 +182,14 @@ class AutoAugment(Policy):
         *,
         statistics: Statistics = "frame",
     ) -> None:
-        from torchvision import transforms
-
         super().__init__(interpolation, fill, statistics)
         name = policy.value if isinstance(policy, Enum) else policy
         self.policy = Arguments(self).one_of("policy", name, ("imagenet", "cifar10", "svhn"))
-        self._pairs = transforms.AutoAugment(transforms.AutoAugmentPolicy(self.policy)).policies
+        _learned_pairs(self.policy)  # so that no call has to wait for the import
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         space, drawn = _standard_space(spec), []
-        for name, probability, magnitude in rng.choice(self._pairs):
+        for name, probability, magnitude in rng.choice(_learned_pairs(self.policy)):
             if rng.random() < probability:
                 drawn += self._binned(rng, spec, space, name, (magnitude or 0) / 9)
         return drawn

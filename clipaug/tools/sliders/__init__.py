@@ -94,6 +94,8 @@ class Sliders:
 
 def _title(step: Construction, names: dict[int, Step]) -> str:
     """The step's name. A container also lists its first steps, to tell it from others."""
+    if id(step.original) not in names:  # only a user's `draw` reveals it
+        return step.kind.__name__
     name, *inner = (names[id(part)].name for part in step.original._walk() if id(part) in names)
     more = ", ..." if len(inner) > 2 else ""
     return f"{name} ({', '.join(inner[:2])}{more})" if inner else name
