@@ -26,6 +26,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _MOST_THREADS = 256
 _CAN_DISTRIBUTE = torch.distributed.is_available()
+_is_jit_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
 _ACCELERATOR = (torch.accelerator.current_accelerator() or torch.device("cpu")).type
 
 _parent_rank: int | None = None
@@ -175,7 +176,7 @@ def _check_recordable(inputs: Any) -> None:
     On fake tensors that cannot happen, since they have no values to be stored.
     """
     recorded = recorded_tensors()
-    if torch.jit.is_tracing() or recorded == "real":
+    if _is_jit_tracing() or recorded == "real":
         tracer = "make_fx" if recorded else "torch.jit.trace, which the old ONNX exporter uses,"
         raise RuntimeError(
             f"{tracer} cannot record clipaug: the graph would give the example's result for every "
@@ -206,7 +207,7 @@ def eager(function: _Function) -> _Function:
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
         # The second asks whether any function mode is on, as one is under `make_fx`.
-        if torch.jit.is_tracing() or has_torch_function_unary(None):
+        if _is_jit_tracing() or has_torch_function_unary(None):
             _check_recordable((args, kwargs))
         if not (torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled(_ACCELERATOR)):
             return function(*args, **kwargs)

@@ -9,7 +9,7 @@ import operator
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
-from functools import lru_cache, partial, wraps
+from functools import cache, partial, wraps
 from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
 import torch
@@ -258,7 +258,7 @@ def why_not_by_frame(step: Any) -> str | None:
     if isinstance(step, torch.nn.Sequential):  # as kornia's containers are
         inner = list(step.children())
     elif comes_from(step, "torchvision"):
-        inner = getattr(step, "transforms", ())
+        inner = getattr(step, "transforms", [])
     return next(filter(None, map(why_not_by_frame, inner)), None)
 
 
@@ -270,10 +270,14 @@ class Constructor(NamedTuple):
     names: tuple[str, ...]
 
 
-@lru_cache(maxsize=1024)
-def constructor_of(kind: Any) -> Constructor:
+def constructor_of(kind: type) -> Constructor:
     """That of the nearest class of clipaug's. A user's own constructor is never run again."""
     ours: Any = next(base for base in kind.__mro__ if base.__module__.startswith("clipaug."))
+    return _constructor(ours)
+
+
+@cache
+def _constructor(ours: Any) -> Constructor:
     takes_none = ours.__init__ is torch.nn.Module.__init__
     parameters = [] if takes_none else [*inspect.signature(ours.__init__).parameters.values()][1:]
     signature = inspect.Signature(parameters)

@@ -89,6 +89,7 @@ class Transform(nn.Module, Step):
 
     def _edit(self, name: str, value: Any) -> None:
         """Construct a transform with this value, and take over what the constructor made of it."""
+        made: Transform | None
         try:
             made, has_conflict = constructed(self, {name: value}), False
         except (TypeError, ValueError):
@@ -343,7 +344,8 @@ class Lambda(Transform):
         if comes_from(self.lambd, "kornia"):
             return _call_kornia
         if isinstance(self.lambd, Transform):
-            return _call_with_seed if _takes_seed(type(self.lambd)) else _call_seeded
+            kind: Any = type(self.lambd)
+            return _call_with_seed if _takes_seed(kind) else _call_seeded
         return _call_seeded if comes_from(self.lambd, "torchvision") else None
 
     def _call(self, clip: Any) -> Any:
