@@ -164,6 +164,14 @@ class Returning(ca.Transform):
         return self.step
 
 
+@pytest.mark.parametrize("kind", [NegativeCrop, CalledCrop])
+def test_a_forward_of_its_own_is_honoured_when_appended_or_drawn(kind):
+    appended = ca.Compose([])
+    appended.transforms.append(kind(16))
+    assert torch.equal(appended(BATCH, seed=1), ca.Compose([kind(16)])(BATCH, seed=1))
+    assert torch.equal(Returning(kind((16, 20)))(CLIP), 255 - CLIP)
+
+
 def test_the_advice_of_sample_on_a_callable_can_be_followed():
     crop = ca.RandomCrop(5)
     whole = Returning([crop, ca.Lambda(torch.bitwise_not)])

@@ -156,6 +156,8 @@ class Drawing:
             step, author, key, stream, self.pending = pending
             try:
                 if isinstance(step, Drawable):
+                    if step._is_called and step is not author:  # the root is in its `forward`
+                        step = step._adopt(step)
                     author, state = step, self.key if key is None else key
                     if step._draws_for_batch:
                         state = self.batch_key()

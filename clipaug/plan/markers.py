@@ -25,6 +25,7 @@ class Drawable:
     # Whether its numbers come from the batch's key. The steps that it returns keep the clip's.
     _draws_for_batch = False
     _is_random = True
+    _is_called = False  # whether it runs as a callable inside a pipeline, and is not drawn
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         raise NotImplementedError

@@ -49,7 +49,6 @@ class Step(Drawable):
     _sets_layout: ClassVar[bool] = False
     _looks_at_targets: ClassVar[bool] = False
     _calls_function: ClassVar[bool] = False
-    _is_called = False  # whether it runs as a callable inside a pipeline, and is not drawn
     # Whether an edit has left two of its arguments at odds, such as a minimum above a maximum.
     _has_conflict = False
 
