@@ -170,24 +170,34 @@ def is_exporting() -> bool:
     return has_torch_function_unary(None) and recorded_tensors() == "fake"
 
 
-def _check_recordable(inputs: Any) -> None:
+def _check_recordable(args: Any, kwargs: Any) -> None:
     """A tracer sees only torch's ops, and would store all else that a call makes as constants.
 
     On fake tensors that cannot happen, since they have no values to be stored.
     """
     recorded = recorded_tensors()
-    if _is_jit_tracing() or recorded == "real":
+    if (_is_jit_tracing() or recorded == "real") and not _is_all_torch(args, kwargs):
         tracer = "make_fx" if recorded else "torch.jit.trace, which the old ONNX exporter uses,"
         raise RuntimeError(
             f"{tracer} cannot record clipaug: the graph would give the example's result for every "
-            "input. Call the pipeline before the traced model. Or use torch.export, which records "
-            "steps that draw nothing."
+            "input. Call the pipeline before the traced model. Steps that draw nothing can be "
+            'recorded with torch.export, or on a bare tensor with Compose([...], backend="torch").'
         )
-    if recorded and _has_symbolic_size(inputs):
+    if recorded and _has_symbolic_size((args, kwargs)):
         raise RuntimeError(
             "clipaug plans for the sizes that it is given, so it cannot be exported with dynamic "
             "shapes. Export with fixed shapes, or call the pipeline before the exported model."
         )
+
+
+def _is_all_torch(args: Any, kwargs: Any) -> bool:
+    """Whether it is a transform's call on one tensor, with no fresh draw and only torch's ops."""
+    if len(args) != 2 or not hasattr(args[0], "_pipeline") or type(args[1]) is not torch.Tensor:
+        return False
+    pipeline = args[0]._pipeline()
+    is_fixed = not pipeline.is_random or any(value is not None for value in kwargs.values())
+    leaves_torch = any(type(step).__name__ == "JPEG" for step in args[0]._walk())
+    return bool(pipeline.backend == "torch" and is_fixed and not leaves_torch)
 
 
 def _has_symbolic_size(value: Any) -> bool:
@@ -208,7 +218,7 @@ def eager(function: _Function) -> _Function:
     def run(*args: Any, **kwargs: Any) -> Any:
         # The second asks whether any function mode is on, as one is under `make_fx`.
         if _is_jit_tracing() or has_torch_function_unary(None):
-            _check_recordable((args, kwargs))
+            _check_recordable(args, kwargs)
         if not (torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled(_ACCELERATOR)):
             return function(*args, **kwargs)
         with ExitStack() as stack:

@@ -78,3 +78,9 @@ def test_a_spectrogram_beside_a_video_of_one_frame_only_warns():
     audio = torch.ones(1, 128, 400)
     with pytest.warns(UserWarning, match=r"\['audio'\]"):
         assert ca.Resize(4)({"video": CLIP[:1], "audio": audio})["audio"] is audio
+
+
+def test_a_label_with_as_many_classes_as_frames_only_warns():
+    clip, label = torch.zeros(4, 3, 8, 8, dtype=torch.uint8), ca.Label(torch.arange(4))
+    with pytest.warns(UserWarning, match=r"a class for each frame, use ca\.Series"):
+        assert ca.CenterTemporalCrop(2)(clip, label)[1].data.tolist() == [0, 1, 2, 3]

@@ -80,6 +80,7 @@ def test_the_class_of_a_picture_that_gains_or_loses_frames():
         pass
 
     three, one = ca.UniformTemporalSubsample(3), ca.UniformTemporalSubsample(1)
+    assert type(ca.PerFrame(lambda frame: frame)(tv_tensors.Image(CLIP))) is tv_tensors.Image
     assert type(three(IMAGE)) is type(ca.Pad(1)([IMAGE, IMAGE])) is tv_tensors.Video
     assert type(one(IMAGE)) is type(three(tv_tensors.Image(CLIP))) is tv_tensors.Image
     assert type(ca.Pad(1)([tv_tensors.Image(CLIP)] * 2)) is tv_tensors.Image

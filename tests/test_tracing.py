@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import clipaug as ca
@@ -68,12 +69,27 @@ def test_tracers_that_would_store_the_example_are_refused(trace, use, tmp_path, 
         ca.Compose([ca.Resize(6), ca.CenterCrop(4), ca.Normalize([0.5], [0.2])]),
         lambda clip: ca.RandomCrop(4)(clip, seed=1),
         lambda clip: ca.apply(PLAN, clip),
+        lambda clip: F.adjust_brightness(clip, 1.2),
     ],
-    ids=["fixed", "seeded", "apply"],
+    ids=["fixed", "seeded", "apply", "colour"],
 )
 def test_an_exported_pipeline_follows_its_input(use):
     model = Model(use)
     torch.testing.assert_close(_exported(model, CLIP)(OTHER), model(OTHER))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("trace", [torch.jit.trace, lambda model, clip: make_fx(model)(clip)])
+def test_fixed_steps_on_the_torch_backend_can_be_traced(trace):
+    steps = [ca.Resize(6), ca.CenterCrop(4), ca.Normalize([0.5], [0.2])]
+    model = Model(ca.Compose(steps, backend="torch"))
+    torch.testing.assert_close(trace(model, CLIP)(OTHER), model(OTHER))
+
+
+def test_forward_gradients_are_kept():
+    with forward_ad.dual_level():
+        tangent = forward_ad.unpack_dual(RESIZE(forward_ad.make_dual(CLIP, OTHER))).tangent
+    torch.testing.assert_close(tangent, RESIZE(OTHER))
 
 
 def test_an_export_is_refused_a_fresh_draw_and_dynamic_shapes():

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 import torch
 from PIL import Image
+from torch.autograd.forward_ad import unpack_dual
 
 from clipaug.compat import copy_rgb
 from clipaug.io.lazy import LazyClip
@@ -49,6 +50,11 @@ def _cropped_tensor(pixels: Pixels, region: Region) -> torch.Tensor:
     return torch.from_numpy(part)
 
 
+def _has_tangent(tensor: torch.Tensor) -> bool:
+    """Whether it carries a gradient in forward mode, which only torch's ops pass on."""
+    return tensor.is_floating_point() and unpack_dual(tensor).tangent is not None
+
+
 class Source:
     """One clip's pixels."""
 
@@ -73,7 +79,8 @@ class Source:
 
     def _describe(self, tensor: torch.Tensor) -> None:
         self.device, self.requires_grad = tensor.device, tensor.requires_grad
-        self.has_memory = type(tensor) in _PLAIN_TENSORS and not tensor.is_meta
+        is_plain = type(tensor) in _PLAIN_TENSORS and not tensor.is_meta
+        self.has_memory = is_plain and not _has_tangent(tensor)
 
 
 class ClipBatch(NamedTuple):

@@ -30,7 +30,7 @@ def compile_schedule(clips: ClipBatch, plans: Sequence[Sequence[Op]], backend: s
     key = clip, backend, selection.environment(), not window, *map(STRUCTURE, ops)
     try:
         schedule, amounts = _schedules.kept.get(key), amounts_of(ops)
-    except TypeError:  # a user has set a transform's attribute to a list, which has no hash
+    except TypeError:  # a subclass's list, or a function, may have no hash
         return build_schedule(clips, plans, backend)
     if not schedule:
         schedule = build_schedule(clips, plans, backend)

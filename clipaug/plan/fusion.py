@@ -127,7 +127,7 @@ def fuse_chain(
     frame = source.channels, height, width, source.dtype
     try:
         template = _templates.kept.get(key := (*frame, *map(STRUCTURE, ops)))
-    except TypeError:  # a user has set a transform's attribute to a list, which has no hash
+    except TypeError:  # a subclass's list, or a function, may have no hash
         template = _template(*frame, ops, None)
     if template is None:
         recurs = _templates.admits(key)

@@ -203,7 +203,7 @@ def make_mask(step: MakeMask) -> torch.Tensor | np.ndarray:
 
 def _seems_out_of_range(source: Source) -> bool:
     """By the middle line of each frame. Looking at a GPU clip would stall it."""
-    if source.device.type != "cpu":
+    if source.device.type != "cpu" or not source.has_memory:
         return False
     spec = source.spec
     line = Region(spec.height // 2, spec.height // 2 + 1, 0, spec.width)

@@ -176,7 +176,10 @@ class _ClipState:
         spec = joined_spec([drawing.spec for drawing in stop.drawings])
         images = [self.runner.run_to_tensor(_batch_of([f], 3), [f.last_ops()]) for f in frames]
         self.source = FrameSource(images, spec)
+        wrapper = self.format.wrapper
         self.format = format_after(frames[0].format, frames[0].last_ops())
+        if wrapper and self.format.wrapper:  # a frame is an Image, whatever its clip is
+            self.format = self.format._replace(wrapper=wrapper)
 
 
 def _check_moves_nothing(callback: Callback, drawing: Drawing) -> None:

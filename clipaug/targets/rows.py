@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -126,8 +127,10 @@ class Label(_NonSpatial):
             and not _is_scores(data)
             and geometry.holds(ops.PickFrames)
         ):
-            raise InputError(
-                "it has a class for each frame, and a Label is for the whole clip. Use ca.Series."
+            warnings.warn(  # several classes of the whole clip may be as many by chance
+                "A Label has as many classes as its clip has frames, and stays as it is while "
+                "frames are picked. If it has a class for each frame, use ca.Series.",
+                stacklevel=2,
             )
         for op in geometry.ops:
             is_mixed |= type(op) is ops.Mix

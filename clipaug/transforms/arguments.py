@@ -234,8 +234,9 @@ def why_not_a_step(step: Any) -> str | None:
         )
     if comes_from(step, "albumentations"):
         return (
-            "albumentations takes arrays by keyword. While the clip is a THWC array, call it as "
-            'ca.Lambda(lambda clip: step(images=clip)["images"]).'
+            "albumentations takes THWC arrays by keyword, as in step(images=clip), and would "
+            "repeat its draws in every worker and epoch. Wrap it in a ca.Transform whose draw "
+            "seeds a copy with set_random_seed(rng.integers(2**31))."
         )
     return why_not_by_frame(step)
 

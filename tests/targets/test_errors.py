@@ -60,7 +60,6 @@ def _assert_says(error, words):
         (ca.PerFrame(ca.RandomHorizontalFlip()), ca.Label(0, hflip=[(0, 1)]), "one by one"),
         (ca.Pad(1), ca.Mask(MASK, fill=-1), "-1 | uint8"),
         (ca.CenterTemporalCrop(2), ca.Boxes(BOXES[:, 0]), "as many rows | data[:, None]"),
-        (ca.CenterTemporalCrop(2), ca.Label(torch.arange(4)), "for each frame | ca.Series"),
         (RESIZE, ca.Series([{"boxes": TV_BOXES}] * 4), "inside a Series"),
         (RESIZE, ca.Series([{"bbox": [1, 1, 9, 9]}] * 4), "coordinates"),
         (RESIZE, Annotation(), "Annotation | dataclass"),

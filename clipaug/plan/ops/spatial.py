@@ -262,7 +262,7 @@ class ProjectiveOp(WarpOp, family=True):
         given = stage.channels, stage.y.size, stage.x.size, stage.dtype
         try:
             shift, kernel = _cached_lowering(self.structure, *given)
-        except TypeError:  # a user has set a transform's attribute to a list, which has no hash
+        except TypeError:  # a subclass's list, or a function, may have no hash
             shift, kernel = self._lowering(spec_of(1, *given))
         for op in shift:
             op.lower(stage)
