@@ -6,7 +6,7 @@ import math
 import operator
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypedDict
 
@@ -15,10 +15,12 @@ import torch
 from torch.utils.data import Dataset
 
 from clipaug.data import PickledByName
-from clipaug.data.index import Index, index_of_folder
-from clipaug.data.lists import Classes, Columns, class_names, index_of_list, index_of_paths
+from clipaug.data.index import URL, Folder, Index, index_of_folder, make_index
+from clipaug.data.lists import Columns, index_of_list
+from clipaug.data.lists.classes import Classes, labels_by_text, read_classes
+from clipaug.data.lists.table import whole_number
 from clipaug.io import opening
-from clipaug.io.files import ReadError
+from clipaug.io.files import MissingFile, ReadError
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.text import counted
 from clipaug.runtime.validation import as_clip_label
@@ -53,6 +55,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         classes: The names of the classes in the order of their labels, or a dict or file of them.
         transform: Called on each lazy clip. Without one, items hold the lazy clip.
         reader: What opens a path, in place of `clipaug.open`, such as a `DecodedCache`'s `open`.
+        resolve: Make paths absolute, except URLs. Pass False to give `reader` each name as it is,
+            such as that of a zip file's member.
         clips_per_video: How many evenly spaced clips each video gives, one after another.
         clip_frames: How many of the video's frames each of those spans.
         with_index: Add the video's number to each item, for averaging over its clips.
@@ -67,6 +71,7 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         classes: Classes | None = None,
         transform: Callable[[LazyClip], Any] | None = None,
         reader: Callable[[str], LazyClip] | None = None,
+        resolve: bool = True,
         clips_per_video: int = 1,
         clip_frames: int | None = None,
         with_index: bool = False,
@@ -88,7 +93,11 @@ class VideoDataset(PickledByName, Dataset[_Item]):
                 "clip spans. For 16 frames at stride 4, pass 64."
             )
         self.with_index = check.flag("with_index", with_index)
-        self._index = paths if isinstance(paths, Index) else index_of_paths(paths, labels, classes)
+        if not isinstance(paths, Index):
+            paths = _index_of_paths(paths, labels, classes, check.flag("resolve", resolve))
+        elif resolve is not True:
+            raise TypeError("VideoDataset: from_folder finds local files, so takes no resolve=.")
+        self._index = paths
         skips = check.flag("skip_bad", skip_bad)
         self._skipping = Skipping(np.zeros(self.num_videos, bool)) if skips else None
 
@@ -97,7 +106,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         cls, root: _Path, *, classes: Classes | None = None, **options: Unpack[_Options]
     ) -> Self:
         """From a folder for each class, with videos or frame folders at any depth in it."""
-        return cls(index_of_folder(Path(root).expanduser(), class_names(classes)), **options)
+        names = None if classes is None else lambda used: read_classes(classes, used).values()
+        return cls(index_of_folder(Path(root).expanduser(), names), **options)
 
     @classmethod
     def from_list(
@@ -107,14 +117,19 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         *,
         classes: Classes | None = None,
         columns: Columns | None = None,
+        resolve: bool = True,
         **options: Unpack[_Options],
     ) -> Self:
         """From a text or CSV file. Paths are relative to `root`, by default the file's folder.
 
         `columns` is (path, label), each a name or a position, where the file leaves that unclear.
+        `root` may be a URL, for a `reader` that opens those. With `resolve=False`, names stay as
+        they are written, after `root` if one is given. Other arguments are the constructor's.
         """
-        folder = None if root is None else Path(root).expanduser()
-        return cls(index_of_list(Path(file).expanduser(), folder, classes, columns), **options)
+        path, resolve = Path(file).expanduser(), Arguments(cls.__name__).flag("resolve", resolve)
+        if root is None:
+            root = path.parent if resolve else ""
+        return cls(index_of_list(path, Folder(root, resolve), classes, columns), **options)
 
     @property
     def num_videos(self) -> int:
@@ -156,6 +171,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
 
     def _load_clip(self, video: int, number: int, finish: Callable[[_Item], Any]) -> Any:
         path, label = self._index.path(video), self.labels[video]
+        if self.reader is None and URL.match(path):
+            raise MissingFile(f"{path}: is a URL, not a local file. Pass a reader= that opens it.")
         clip = (self.reader or opening.open)(path)
         if self.clip_frames is not None:
             spare, gaps = max(len(clip) - self.clip_frames, 0), self.clips_per_video - 1
@@ -229,3 +246,88 @@ def _checked_index(index: SupportsIndex, length: int, what: str) -> int:
     if not -length <= (position := operator.index(index)) < length:
         raise IndexError(f"VideoDataset: there is no {what} {position} among {length:,}.")
     return position % length
+
+
+def _index_of_paths(
+    paths: Iterable[_Path], labels: Any, classes: Classes | None, resolve: bool
+) -> Index:
+    if isinstance(paths, str | bytes | os.PathLike | set | frozenset):
+        given = "a set, which has no order" if isinstance(paths, set | frozenset) else repr(paths)
+        raise TypeError(
+            f"VideoDataset takes a list of paths, got {given}. For a folder of classes use "
+            "VideoDataset.from_folder, and for a list file VideoDataset.from_list."
+        )
+    if isinstance(paths, Mapping) or hasattr(paths, "columns"):  # iterating gives only keys
+        raise TypeError(
+            f"VideoDataset takes a list of paths, got a {type(paths).__name__}. Pass its paths and "
+            "its labels separately, as in VideoDataset(paths, labels)."
+        )
+    listed = list(paths)
+    for at, path in enumerate(listed):
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"VideoDataset: paths[{at}] is a {type(path).__name__}, not a path.")
+    if not listed:
+        raise ValueError("VideoDataset: the list of paths is empty. Pass at least one.")
+    if labels is None:
+        known = None if classes is None else read_classes(classes)
+    else:
+        labels, known = _given_labels(labels, classes, len(listed))
+    names = None if known is None else list(known.values())
+    if not resolve:
+        return make_index("", listed, labels, names)
+    return make_index(str(Path.cwd()), map(os.path.expanduser, listed), labels, names)
+
+
+def _given_labels(
+    labels: Any, classes: Classes | None, count: int
+) -> tuple[np.ndarray, dict[int, str] | None]:
+    """Labels given in Python as an array of numbers, and the classes that they refer to."""
+    try:
+        values = np.array(np.asarray(labels))
+        values = np.array(values.tolist()) if values.dtype == object else values
+    except ValueError:
+        shapes = [getattr(label, "shape", None) or np.array(label, object).shape for label in labels]
+        at = next((at for at, shape in enumerate(shapes) if shape != shapes[0]), 0)
+        raise ValueError(
+            f"VideoDataset: the labels differ in length, as labels[{at}] does. For several classes "
+            "in a video, give each video a row with a 0 or 1 for every class."
+        ) from None
+    if values.shape[:1] != (count,):
+        raise ValueError(
+            f"VideoDataset: got {counted(count, 'path')} and labels of shape {values.shape}. "
+            "Pass a label for each path."
+        )
+    if values.dtype.kind in "biuf":
+        known = None if classes is None else read_classes(classes)
+        is_class = values.ndim == 1 and values.dtype.kind in "iu"
+        return _renumbered(values, list(known)) if known and is_class else values, known
+    if not all(isinstance(label, str) for label in labels):
+        raise TypeError("VideoDataset: labels must be all numbers, rows of numbers or names.")
+    written = values.tolist()
+    # The csv module gives numbers as text. Sorted as names, "10" would come before "2".
+    if classes is None and None not in (as_numbers := [whole_number(text) for text in written]):
+        return np.array(as_numbers), None
+    used = set(written)
+    known = read_classes(sorted(used) if classes is None else classes, used)
+    numbers = labels_by_text(known, used)
+    if unknown := used - numbers.keys():
+        raise ValueError(f"VideoDataset: the label {min(unknown)!r} is not in classes. Add it.")
+    return np.array([numbers[name] for name in written]), known
+
+
+def _renumbered(labels: np.ndarray, numbers: list[int]) -> np.ndarray:
+    """Labels that count from 0, given those or the classes' own `numbers`. Negative ones stay."""
+    if numbers == list(range(len(numbers))):
+        return labels
+    used = {label for label in np.unique(labels).tolist() if label >= 0}
+    are_numbers, are_positions = used <= set(numbers), used <= set(range(len(numbers)))
+    has_gaps = numbers[-1] - numbers[0] >= len(numbers)
+    if are_numbers and (has_gaps or not are_positions or not used):
+        return np.where(labels < 0, labels, np.searchsorted(numbers, labels).astype(labels.dtype))
+    if are_positions and not are_numbers:
+        return labels
+    raise ValueError(
+        f"VideoDataset: cannot tell whether the labels count from 0, or are the classes' own "
+        f"numbers, {numbers[0]} to {numbers[-1]}. For the first, pass a list of names as classes=. "
+        "For the second, pass the labels as text, such as '1'."
+    )

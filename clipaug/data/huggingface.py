@@ -51,7 +51,13 @@ class OnColumn(PickledByName):
         return self._array(value) if isinstance(first, list) else value
 
     def _array(self, nested: list[Any]) -> np.ndarray:
-        values = np.array(nested)
+        try:
+            values = np.array(nested)
+        except ValueError:
+            raise ValueError(
+                f"OnColumn: a row of {self.column!r} holds lists of different lengths, so is no "
+                "clip. Give all its frames one size."
+            ) from None
         default = np.float32 if values.dtype.kind == "f" else np.uint8
         converted = values.astype(default if self.dtype is None else self.dtype)
         if converted.dtype.kind != "f" and not np.array_equal(converted, values):

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import posixpath
+import re
+import sys
+from array import array
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,10 +23,13 @@ VIDEO_SUFFIXES = (
     *(".rmvb", ".vob"),
 )
 
+# With fsspec's chains, such as simplecache::s3://bucket/a.mp4.
+URL = re.compile(r"[a-zA-Z][\w+.-]+(::[\w+.-]+)*://")
+
 _UNLABELLED = -1
 # A folder whose listing starts with this many images holds frames, and is not listed further.
 _SURELY_FRAMES = 64
-_SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
+SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 class Index(NamedTuple):
@@ -32,31 +39,69 @@ class Index(NamedTuple):
     own copy of a list of strings. Arrays stay shared.
     """
 
-    root: str  # absolute
+    root: str  # absolute or a URL, or as written if names are not resolved
     names: np.ndarray  # the bytes of all paths, end to end
     edges: np.ndarray  # where each path starts, and where the last one ends
     labels: np.ndarray
     classes: list[str] | None
 
     def path(self, video: int) -> str:
-        name = self.names[self.edges[video] : self.edges[video + 1]]
-        return os.path.join(self.root, os.fsdecode(name.tobytes()))
+        name = os.fsdecode(self.names[self.edges[video] : self.edges[video + 1]].tobytes())
+        if URL.match(name):
+            return name
+        return (posixpath if URL.match(self.root) else os.path).join(self.root, name)
 
 
 def make_index(
-    root: str | os.PathLike[str],
+    root: str,
     paths: Iterable[str | os.PathLike[str]],
     labels: Sequence[int] | np.ndarray | None,
     classes: Sequence[str] | None,
 ) -> Index:
-    encoded = [os.fsencode(path) for path in paths]
+    names, edges = bytearray(), array("q", [0])
+    for path in paths:
+        names += os.fsencode(path)
+        edges.append(len(names))
     return Index(
-        str(Path(root).absolute()),
-        np.frombuffer(b"".join(encoded), np.uint8),
-        np.cumsum([0, *map(len, encoded)], dtype=np.int64),
-        np.full(len(encoded), _UNLABELLED) if labels is None else np.asarray(labels),
+        root,
+        np.frombuffer(names, np.uint8),
+        np.frombuffer(edges, np.int64),
+        np.full(len(edges) - 1, _UNLABELLED) if labels is None else np.asarray(labels),
         None if classes is None else list(classes),
     )
+
+
+class Folder:
+    """Where a list's paths start. Only a local folder is looked into."""
+
+    def __init__(self, root: str | os.PathLike[str], resolve: bool = True) -> None:
+        self.root = os.fspath(root)
+        self.is_local = resolve and not URL.match(self.root)
+        if self.is_local:
+            self.root = str(Path(root).expanduser().absolute())
+        self._videos: dict[str, dict[str, tuple[str, ...]]] = {}
+
+    def exists(self, path: str) -> bool:
+        full = os.path.join(self.root, path.replace("\\", "/"))
+        return self.is_local and bool(path) and os.path.exists(full)
+
+    def suffixes(self, path: str) -> tuple[str, ...]:
+        """Each suffix that makes `path` the name of a video."""
+        folder, name = os.path.split(path.replace("\\", "/"))
+        if folder not in self._videos:
+            full = os.path.join(self.root, folder)
+            if not (self.is_local and os.path.isdir(full) and os.access(full, os.R_OK)):
+                return ()
+            videos: dict[str, tuple[str, ...]] = {}
+            for stem, suffix in map(os.path.splitext, sorted(os.listdir(full))):
+                if suffix.lower() in VIDEO_SUFFIXES:
+                    videos[stem] = (*videos.get(stem, ()), sys.intern(suffix))
+            self._videos[folder] = videos
+        return self._videos[folder].get(name, ())
+
+    def has(self, path: str) -> bool:
+        """Whether `path` exists, as it is or with a video's suffix."""
+        return self.exists(path) or bool(self.suffixes(path))
 
 
 def _is_hidden(name: str) -> bool:
@@ -109,12 +154,16 @@ def clips_under(folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[str]:
             yield f"{name}/{inner}" if inner else name
 
 
-def index_of_folder(root: Path, classes: Sequence[str] | None) -> Index:
+def index_of_folder(
+    root: Path, read_names: Callable[[Collection[str]], Iterable[str]] | None
+) -> Index:
+    """`read_names` gives the names of the classes, given those of the folders."""
     advice = "Each class needs a folder, as in root/class/video.mp4 or root/class/video/0001.jpg."
     if not root.is_dir():
         raise FileNotFoundError(f"{root} is not a folder. {advice}")
     folders = _list_folder(str(root))[1]
-    if classes is None and len(folders) > 1 and _SPLIT_NAMES.issuperset(map(str.lower, folders)):
+    classes = None if read_names is None else read_names(folders)
+    if classes is None and len(folders) > 1 and SPLIT_NAMES.issuperset(map(str.lower, folders)):
         raise ValueError(
             f"{root} holds the splits {', '.join(folders)}, which would become its classes. Pass "
             f"the folder of one split, such as {root / folders[0]}, or name them with classes=."
@@ -135,4 +184,4 @@ def index_of_folder(root: Path, classes: Sequence[str] | None) -> Index:
         labels += [label_of[name] for _ in clips]
     if not paths:
         raise ValueError(f"{root} has no class folder with videos. {advice}")
-    return make_index(root, paths, labels, list(label_of))
+    return make_index(str(root.absolute()), paths, labels, list(label_of))

@@ -1,9 +1,11 @@
 """Finding videos, giving their clips, and passing over bad ones."""
 
+import errno
 import functools
 import multiprocessing
 import pickle
 import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -108,6 +110,12 @@ def test_paths_and_labels(root, monkeypatch, tmp_path):
         ([["a"], ["x"]], {"classes": {"x": 0, "y": 0}}, "a number of its own"),
         ([[("a.mp4", 1)]], {}, r"paths\[0\] is a tuple"),
         ([["a", "b"], [1]], {}, "2 paths and labels of shape"),
+        ([["a", "b", "c"], [[1], [2], [1, 2]]], {}, r"differ in length, as labels\[2\].*0 or 1"),
+        ([["a", "b"], [1, [1, 2]]], {}, r"differ in length, as labels\[1\]"),
+        ([["a", "b"], [["x"], ["x", "y"]]], {}, "differ in length"),
+        ([["a", "b"], [torch.ones(1), torch.ones(2)]], {}, "differ in length"),
+        ([["a", "b"], np.array([[1], [1, 2]], object)], {}, "differ in length"),
+        ([["a"]], {"resolve": "no"}, "resolve must be"),
         ([["a", "b"], [1, "x"]], {}, "all numbers"),
         ([["a"], ["x"]], {"classes": ["y"]}, "'x' is not in classes"),
         ([["a"]], {"clips_per_video": 10}, "clips_per_video needs clip_frames"),
@@ -166,6 +174,35 @@ def test_a_url_in_a_list_is_a_missing_file(tmp_path):
     (tmp_path / "list.txt").write_text(f"file://{write_video(tmp_path / 'a.mp4')} 1")
     with pytest.raises(FileNotFoundError, match="file:"):
         ca.VideoDataset.from_list(tmp_path / "list.txt")[0]
+
+
+def given_to_reader(dataset):
+    return [name for name, _ in pickle.loads(pickle.dumps(dataset))]
+
+
+def test_a_reader_gets_urls_as_they_were_given(tmp_path):
+    urls = ["s3://bucket/a.mp4", "gs://b//x/../c?d=1", "simplecache::s3://bucket/a.mp4"]
+    dataset = ca.VideoDataset([*urls, "a.mp4"], reader=str)
+    assert given_to_reader(dataset) == [*urls, str(Path.cwd() / "a.mp4")]
+    (tmp_path / "list.txt").write_text("s3://bucket/a.mp4 1\nrun/b.mp4 2")
+    for root, second in [(None, f"{tmp_path}/run/b.mp4"), ("s3://c/d", "s3://c/d/run/b.mp4")]:
+        dataset = ca.VideoDataset.from_list(tmp_path / "list.txt", root, reader=str)
+        assert given_to_reader(dataset) == ["s3://bucket/a.mp4", second]
+
+
+def test_names_that_are_not_resolved(root, tmp_path):
+    names = ["run/a.mp4", "~/b.mp4", "c\\d.mp4"]
+    assert given_to_reader(ca.VideoDataset(names, reader=str, resolve=False)) == names
+    (tmp_path / "list.txt").write_text("\n".join(names))
+    listed = functools.partial(ca.VideoDataset.from_list, tmp_path / "list.txt", resolve=False)
+    assert given_to_reader(listed(reader=str)) == names
+    assert given_to_reader(listed("top", reader=str))[0] == "top/run/a.mp4"
+    with zipfile.ZipFile(tmp_path / "videos.zip", "w") as archive:
+        archive.write(root / "jump/c.mp4", names[0])
+        clip, _ = listed(reader=lambda name: ca.open(archive.read(name)))[0]
+    assert torch.equal(clip.read(), decode_all(root / "jump/c.mp4"))
+    with pytest.raises(TypeError, match="from_folder finds local files"):
+        ca.VideoDataset.from_folder(root, resolve=False)
 
 
 def _private_mb():
@@ -232,6 +269,24 @@ def test_skipped_files_are_counted_across_workers(mixed, context):
         assert label == video
         assert torch.equal(clip, TAKE(decode_all(dataset.path(video))))
     assert dataset.skipped == [dataset.path(video) for video in (0, 2, 3)]
+
+
+@pytest.mark.parametrize("where", ["reader", "transform"])
+@pytest.mark.parametrize(
+    "error",
+    [OSError(errno.EMFILE, "Too many"), MemoryError(), ConnectionError(), FileNotFoundError()],
+)
+def test_only_a_read_error_is_skipped(where, error):
+    calls = []
+
+    def fail(path):
+        calls.append(path)
+        raise error
+
+    dataset = ca.VideoDataset(["a", "b"], skip_bad=True, **{"reader": str, where: fail})
+    with pytest.raises(type(error)) as raised:
+        dataset[0]
+    assert (raised.value, calls, dataset.skipped) == (error, [dataset.path(0)], [])
 
 
 def test_what_a_loader_decodes_is_skipped_too(mixed):

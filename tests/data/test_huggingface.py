@@ -94,3 +94,8 @@ def test_mistakes():
         dataset.with_transform(ca.OnColumn(FIXED, "video"))[0]
     with pytest.raises(ValueError, match="a row has no 'clip'"):
         dataset.with_transform(ca.OnColumn(FIXED, "clip"))[0]
+
+
+def test_frames_of_different_sizes_are_named():
+    with pytest.raises(ValueError, match="a row of 'video' holds lists of different lengths"):
+        ca.OnColumn(ca.Identity(), "video")({"video": [[[[[1]]], [[[1], [2]]]]]})

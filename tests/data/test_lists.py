@@ -1,6 +1,9 @@
 """List files as people save them read like a clean one, or say what is wrong and where."""
 
 import random
+import re
+import tracemalloc
+import warnings
 
 import pytest
 
@@ -12,7 +15,7 @@ def read(tmp_path):
     def read(text, name="list.txt", files=(), **options):
         for file in files:
             (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / file).mkdir() if file.endswith("/") else (tmp_path / file).touch()
+            (tmp_path / file).mkdir(exist_ok=True) if file.endswith("/") else (tmp_path / file).touch()
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         dataset = ca.VideoDataset.from_list(tmp_path / name, **options)
         paths = [dataset.path(at).removeprefix(f"{tmp_path}/") for at in range(len(dataset))]
@@ -75,6 +78,12 @@ def test_every_spelling_reads_alike(read, saved, gap):
         ("path label split\na b.mp4 3 val\nc d 4 val", [("a b.mp4", 3), ("c d", 4)]),
         ("id,label\n17,run\n18,jump", [("17", 1), ("18", 0)]),
         ("path num_frames label\na.mp4 30 1", [("a.mp4", 1)]),
+        ("0,1\na.mp4,3", [("a.mp4", 3)]),
+        ("dir/file,label\na.mp4,3", [("a.mp4", 3)]),
+        ("a,run\nb,video\nc,run", [("a", 0), ("b", 1), ("c", 0)]),
+        ("a;x, y\nb;z, w\nc;q\nd;q, r", [("a", 2), ("b", 3), ("c", 0), ("d", 1)]),
+        ("path,caption,label\na,see x.mp4 now,1\nb,see y.mp4 now,2", [("a", 1), ("b", 2)]),
+        ("path,class_id,class_name\na.mp4,4,run\nb.mp4,2,sit", [("a.mp4", 4), ("b.mp4", 2)]),
     ],
 )
 def test_forms(read, text, wanted):
@@ -142,6 +151,7 @@ def test_class_files(read, tmp_path, text):
         "air drumming/-3B32lodo2M.mp4",
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*the times")
 def test_kinetics(read, file):
     text = (
         "label,youtube_id,time_start,time_end,split\n"
@@ -172,12 +182,25 @@ def test_kinetics(read, file):
         ("a.mp4 0.5\nb.mp4 1.5", "line 1: the label '0.5' is not a whole number"),
         (f"a.mp4 {10**20}", "line 1: the label '10+' is not a whole number"),
         ("a.mp4,cat\nb.mp4,dog\nc.mp4,7", "line 3: the label '7' is a number among names"),
-        ("a.mp4 1 3\nb.mp4 2 5", r"line 1: cannot tell which column.*columns=\(0, 2\)"),
+        ("a.mp4 1 3\nb.mp4 2 5", r"line 1: cannot tell which column.*columns=\(path, label\)"),
         ("a.mp4 3 train\nb.mp4 2 val", "line 1: cannot tell which column"),
         ("a.mp4 0.5 2.5 3", "line 1: cannot tell which column"),
-        ("path,verb,noun\na.mp4,1,2", "line 1: cannot tell which of .* is the label"),
+        ("path,verb,noun\na.mp4,1,2", "line 1: cannot tell which column .* is the label"),
         ("path,label,label\na.mp4,1,2", "line 1: two columns are named 'label'"),
         ("x/my clip run\nx/b jump", "line 1: cannot tell where the path ends"),
+        ("a 2 1\nb 2 3 5", "line 2: cannot tell where the path ends.*several"),
+        ("path frames label\na 2 1\nb 2 3 5", "line 3: cannot tell where the path ends"),
+        ("a 0.5 2.5 3", "line 1: cannot tell which column"),
+        ("a.mp4,1;2\nb.mp4,3;4", "line 1: the label '1;2' is not a whole number"),
+        ('a.mp4,"[1, 2]"', "line 1: the label '.1, 2.' is not a whole number"),
+        ("AAA,Hall,cup;door", "line 1: cannot tell whether ';' or ','.*header"),
+        ("a.mp4,train\nb.mp4,val", "line 1: .*names of splits"),
+        ("x/a,3,train\nx/b,2,val", "line 1: .*names of splits"),
+        ("vid,start,end\na,0,10", "line 1: cannot tell which column"),
+        ("vid,duration\na.mp4,10", "line 1: cannot tell which column"),
+        ("path,category,action\na.mp4,gym,run\nb.mp4,gym,sit", "line 1: cannot tell which column"),
+        ("abc,3\nb.mp4,1\nc.mp4,2", "line 1: 'abc,3' may be a heading or a missing video"),
+        ("Datei,Klasse\nv1,run\nv2,sit", "line 1: 'Datei,Klasse' may be a heading"),
         ("path,label\na.mp4,1\nTotal,1", "line 3: 'Total' is a sum"),
         ("label,youtube_id,time_start,time_end\nx,abc,1,11", "line 2: .*abc_000001_000011"),
         ("label,youtube_id,time_start,time_end\nx,abc,0:01,11", "line 2: the time '0:01'"),
@@ -197,6 +220,7 @@ def test_a_list_that_is_missing_or_huge(tmp_path):
         ca.VideoDataset.from_list(tmp_path / "film.mp4")
 
 
+@pytest.mark.filterwarnings("ignore:.*the times")
 def test_any_text_is_read_or_refused_by_name(read, tmp_path):
     pieces = [
         *" \t\n\n,;|\"'#\\/0.",
@@ -227,12 +251,94 @@ def test_names_without_their_suffix(read, header):
     assert read("1;3", files=["1/"])[0] == [("1", 3)]
 
 
-def test_parts_of_one_video_are_not_read_as_the_whole(read):
-    text = "path,start,end,label\na.mp4,0,2,0\nb.mp4,0,2,1\n"
-    assert read(text)[0] == [("a.mp4", 0), ("b.mp4", 1)]
-    with pytest.raises(ValueError, match=r"line 4: 'a\.mp4' is also on line 2"):
-        read(text + "a.mp4,2,4,1")
-    assert len(read(text + "a.mp4,2,4,1", columns=("path", "label"))[0]) == 3
+def test_a_name_that_fits_two_videos_is_refused(read):
+    with pytest.raises(ValueError, match=r"line 2: this may be b\.mp4 or b\.npy"):
+        read("a;1\nb;2", files=["a.mp4", "b.mp4", "b.npy"])
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "path,start,end,label",
+        "path start end label",
+        "video;Start Time (s);End Time (s);class",
+        "path,start_frame,stop_frame,label",
+        "path,t_start,t_end,label",
+        "path,onset,offset,label",
+    ],
+)
+def test_times_are_never_dropped_in_silence(read, header):
+    gap = re.search("[,; ]", header)[0]
+    text = header + "\na.mp4,0,2,0\nb.mp4,0,2,1\na.mp4,0,2,0\n".replace(",", gap)
+    wanted = [("a.mp4", 0), ("b.mp4", 1), ("a.mp4", 0)]
+    with pytest.warns(UserWarning, match=r"line 1: the times .* are not read.*columns=") as warned:
+        assert read(text)[0] == wanted
+    assert warned[0].filename == __file__
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert read(text, columns=(0, 3))[0] == wanted
+    text += "b.mp4,2,4,1".replace(",", gap)
+    with pytest.raises(ValueError, match=r"line 5: 'b\.mp4' comes again with other times"):
+        read(text)
+    with pytest.warns(UserWarning, match=r"line 5: 'b\.mp4' comes again"):
+        assert read(text, columns=(0, 3))[0] == [*wanted, ("b.mp4", 1)]
+
+
+def test_kinetics_videos_that_may_be_uncut(read):
+    text = "label,youtube_id,time_start,time_end\nrun,abc,1,11\n"
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert len(read(text + "sit,abc,20,30", files=["abc_000001_000011.mp4"])[0]) == 2
+    with pytest.warns(UserWarning, match=r"the times \(time_start, time_end\) are not read"):
+        assert read(text.replace("abc", "xyz"), files=["xyz.mp4"])[0] == [("xyz.mp4", 0)]
+
+
+def test_no_column_is_advised_as_the_label(read):
+    with pytest.raises(ValueError, match=r"line 1: .*columns=\(path, label\)") as raised:
+        read("a.mp4 1 0 10")
+    assert not re.search(r"columns=\(\d", str(raised.value))
+    assert read("a.mp4 1 0 10", columns=(0, 1))[0] == [("a.mp4", 1)]
+
+
+@pytest.mark.parametrize("columns", [("id", "scene"), (0, 1), (0, "scene")])
+@pytest.mark.parametrize("objects", ["cup;door", "cup|door", "cup;door;bed", "cup\tdoor"])
+def test_other_separators_inside_cells(read, objects, columns):
+    text = f"id,scene,objects\nAAA,Hall,{objects}\nBBB,Attic,{objects}"
+    assert read(text, columns=columns) == ([("AAA", 1), ("BBB", 0)], ["Attic", "Hall"])
+
+
+def test_the_disk_tells_the_separator(read):
+    assert read("a,b;3", files=["a,b/"])[0] == [("a,b", 3)]
+    assert read("7;put a, b", files=["7.webm"]) == ([("7.webm", 0)], ["put a, b"])
+
+
+def test_a_path_never_swallows_a_label(read):
+    for text in ("a 2 1\nb 2 3 5", "a run\nb high jump"):
+        with pytest.raises(ValueError, match="line 2: cannot tell where the path ends"):
+            read(text, files=["a/", "b/"])
+    # The second is missing, wherever its name ends.
+    assert read("take 1 30 7\ntake 2 30 8", files=["take 1/"])[0] == [("take 1", 7), ("take 2", 8)]
+
+
+def test_a_late_line_is_held_to_the_first_ones(read):
+    with pytest.raises(ValueError, match="line 1001: cannot tell where the path ends"):
+        read("a 2 1\n" * 1000 + "b 2 3 5")
+
+
+@pytest.mark.parametrize(
+    ("header", "times"), [("path,label", ""), ("path,label,start,end", ",0,10")]
+)
+def test_memory_is_a_few_times_the_files_size(tmp_path, header, times):
+    rows = (f"class_{at % 400}/{at:07}.mp4,{at % 400}{times}\n" for at in range(20_000))
+    size = (tmp_path / "list.csv").write_text(f"{header}\n{''.join(rows)}")
+    tracemalloc.start()
+    try:
+        dataset = ca.VideoDataset.from_list(tmp_path / "list.csv", columns=("path", "label"))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert dataset.labels.tolist() == [at % 400 for at in range(20_000)]
+    assert peak < 5 * size
 
 
 def test_hmdb_splits_are_not_labels(read):

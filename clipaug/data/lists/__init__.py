@@ -1,180 +1,247 @@
-"""Building a dataset's index from a list file, or from paths and labels given in Python.
+"""Building a dataset's index from a list file.
 
-`text` splits a list file into rows. `columns` finds the path and the label in each row.
+`table` splits a list into rows, and `classes` reads class files. This module finds the path and the
+label in each row. Whatever could be read in two ways is refused, with its line and the fix.
 """
 
 from __future__ import annotations
 
+import functools
+import itertools
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from array import array
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 
-from clipaug.data.index import Index, make_index
-from clipaug.data.lists.columns import (
-    Classes,
-    Columns,
-    Entry,
-    class_names,
-    read_classes,
-    read_entries,
-)
-from clipaug.data.lists.text import NUMERIC, ListFile, most_common, quoted, whole_number
-from clipaug.plan.text import counted
+from clipaug.data.index import SPLIT_NAMES, Folder, Index, clips_under, make_index
+from clipaug.data.lists import table
+from clipaug.data.lists.classes import Classes, labels_by_text, read_classes
+from clipaug.data.lists.table import ListFile, Table, column_name, quoted, whole_number
 
-__all__ = ["Classes", "Columns", "class_names", "index_of_list", "paths_of_list", "read_classes"]
+Columns = tuple[str | int, str | int | None]
 
 _UCF_LIST = re.compile(r"(train|test)list\d+\.txt")
 _HMDB_LIST = re.compile(r".+_test_split[123]\.txt")
+_SEVERAL_NUMBERS = re.compile(r"[\[(]?\d[\d\s.,;|]*[\])]?")
 
 
 def index_of_list(
-    path: Path, root: Path | None, classes: Classes | None, columns: Columns | None
+    path: Path, folder: Folder, classes: Classes | None, columns: Columns | None
 ) -> Index:
-    is_pair = isinstance(columns, tuple | list) and len(columns) == 2
-    if columns is not None and not (is_pair and isinstance(columns[0], str | int)):
-        raise TypeError(
-            f"columns must be (path, label), each a name or a position, got {columns!r}."
-        )
-    file, root = ListFile(path), root or path.parent
+    match columns:
+        case None | [str() | int(), str() | int() | None]:
+            pass
+        case _:
+            raise TypeError(f"columns must be (path, label), as names or positions: {columns!r}.")
     ucf_classes = path.parent / "classInd.txt"
     if classes is None and _UCF_LIST.fullmatch(path.name) and ucf_classes.exists():
         classes = ucf_classes
-    entries = read_entries(file, root, columns)
-    is_hmdb = _HMDB_LIST.fullmatch(path.name) and {entry.label for entry in entries} <= set("012")
-    if is_hmdb and columns is None:
-        file.refuse(
-            entries[0].number,
+    listing = _Listing(path, folder, columns)
+    listing.check_times()
+    label_at = listing.label_column()
+    # Each distinct label is kept once, with its code and its first line, and a row holds the code.
+    written: dict[str, tuple[int, int]] = {}
+    codes = array("i")
+
+    def paths() -> Iterator[str]:
+        for number, video, cells in listing.entries():
+            if label_at is not None:
+                label = " ".join(listing.cell(number, cells[label_at], "label").split())
+            else:  # As in UCF101's test lists, the folder may be the class.
+                label = "" if classes is None else os.path.basename(os.path.dirname(video))
+            codes.append(written.setdefault(label, (len(written), number))[0])
+            yield video
+
+    index = make_index(folder.root, paths(), None, None)
+    lines = {label: number for label, (_, number) in written.items()}
+    if _HMDB_LIST.fullmatch(path.name) and lines.keys() <= set("012") and not columns:
+        listing.refuse(
+            listing.line,
             "in HMDB51's lists the number is a split (1 to train, 2 to test), not a label. Pass "
             "one split's paths to VideoDataset(paths, labels), or columns=(0, 1) if it is a label.",
         )
-    labels, names = _entry_labels(file, entries, None if classes is None else read_classes(classes))
-    return make_index(root, (entry.path for entry in entries), labels, names)
+    known = None if classes is None else read_classes(classes, lines)
+    if label_at is not None or (known and not lines.keys().isdisjoint(known.values())):
+        if known is None:
+            known = listing.own_classes(lines, np.bincount(codes).tolist())
+        numbers: Mapping[str, int | None] = {label: whole_number(label) for label in lines}
+        if known is not None:
+            numbers = labels_by_text(known, () if label_at is None else lines)
+        if unknown := [label for label in lines if label not in numbers]:
+            listing.refuse(
+                lines[unknown[0]],
+                f"{quoted(unknown[0])} is neither the name nor the number of one of the "
+                f"{len(known or ())} classes. Correct it, or add it to the classes.",
+            )
+        index.labels[:] = np.array([numbers[label] for label in lines])[np.asarray(codes)]
+    return index._replace(classes=None if known is None else list(known.values()))
 
 
 def paths_of_list(path: Path, root: Path | None, column: str | int | None) -> list[str]:
     root = root or path.parent
-    entries = read_entries(ListFile(path), root, None if column is None else (column, None))
-    return [str(root / entry.path) for entry in entries]
+    listing = _Listing(path, Folder(root), None if column is None else (column, None))
+    return [str(root / video) for _, video, _ in listing.entries()]
 
 
-def index_of_paths(
-    paths: Iterable[str | os.PathLike[str]], labels: Any, classes: Classes | None
-) -> Index:
-    if isinstance(paths, str | bytes | os.PathLike | set | frozenset):
-        given = "a set, which has no order" if isinstance(paths, set | frozenset) else repr(paths)
-        raise TypeError(
-            f"VideoDataset takes a list of paths, got {given}. For a folder of classes use "
-            "VideoDataset.from_folder, and for a list file VideoDataset.from_list."
+class _Listing(Table):
+    """A list file, and what its columns mean."""
+
+    def __init__(self, path: Path, folder: Folder, columns: Columns | None) -> None:
+        super().__init__(ListFile(path), folder, columns or ())
+        self.refuse = self.file.refuse
+        self.line, cells = (self.start, self.header) if self.header else self.head[0]
+        self.shown = quoted(", ".join(cells))
+        self.used = [at for at in range(len(cells)) if any(row[at] for _, row in self.head)]
+        self.videos = [at for at in self.used if table.VIDEO_SUFFIX.search(cells[at])]
+        self.path_at = self._position(columns[0] if columns else self._path_column())
+        self.is_kinetics = folder.is_local and self.names[self.path_at :][:1] == [table.KINETICS_ID]
+
+    def _position(self, column: str | int) -> int:
+        if isinstance(column, int) and 0 <= column < self.width:
+            return column
+        if isinstance(column, int) or column_name(column) not in self.names:
+            advice = "Pass names from the header, or positions from 0."
+            self.refuse(self.line, f"there is no column {column!r} in {self.shown}. {advice}")
+        if self.names.count(column_name(column)) > 1:
+            self.refuse(self.line, f"two columns are named {column!r}. Rename one of them.")
+        return self.names.index(column_name(column))
+
+    def _unclear(self, what: str) -> NoReturn:
+        self.refuse(
+            self.line,
+            f"cannot tell which column of {self.shown} is the {what}. Name the columns path and "
+            "label in a header, or pass columns=(path, label): names, or positions from 0, with "
+            "None for no label. Other columns, such as times, are then not read.",
         )
-    if isinstance(paths, Mapping) or hasattr(paths, "columns"):  # iterating gives only keys
-        raise TypeError(
-            f"VideoDataset takes a list of paths, got a {type(paths).__name__}. Pass its paths and "
-            "its labels separately, as in VideoDataset(paths, labels)."
-        )
-    listed = list(paths)
-    for position, path in enumerate(listed):
-        if not isinstance(path, str | os.PathLike):
-            raise TypeError(
-                f"VideoDataset: paths[{position}] is a {type(path).__name__}, not a path."
+
+    def _path_column(self) -> str | int:
+        if not self.names:
+            return self._unclear("path") if self.videos[1:] else (self.videos or self.used)[0]
+        paths = [name for name in table.PATH_NAMES if name in self.names]
+        others = [at for at, name in enumerate(self.names) if name not in table.LABEL_NAMES]
+        if not paths and not (len(self.names) == 2 and others):
+            self._unclear("path")
+        return paths[0] if paths else others[0]
+
+    def label_column(self) -> int | None:
+        if self.columns:
+            return None if self.columns[1] is None else self._position(self.columns[1])
+        rows = [cells for _, cells in self.head]
+        if self.names:
+            found = [self._position(name) for name in table.LABEL_NAMES if name in self.names]
+            # Several will do if they sort the rows alike, as a class's id and its name do.
+            groups = {len({row[at] for row in rows}) for at in found}
+            groups.add(len({tuple(row[at] for at in found) for row in rows}))
+            if found and ("label" in self.names or len(groups) == 1):
+                return found[0]
+            if not found and all(
+                n in table.KNOWN_NAMES or table.TIME_NAME.fullmatch(n) for n in self.names
+            ):
+                return None
+            self._unclear("label")
+        others = [at for at in self.used if at != self.path_at]
+        if len(others) == 2 and not self.videos and whole_number(rows[0][others[0]]) is not None:
+            del others[0]  # a frame folder's length
+        if others[1:]:
+            self._unclear("label")
+        return others[0] if others else None
+
+    def cell(self, number: int, cell: str, what: str) -> str:
+        if not cell:
+            self.refuse(number, f"the {what} is missing. Fill it in, or remove the line.")
+        if "\n" in cell:
+            self.refuse(number, f"the {what} runs on into the next line. Close its quote.")
+        return cell
+
+    def entries(self) -> Iterator[tuple[int, str, list[str]]]:
+        """The line, the video's path and the cells of each row."""
+        probed = [cells[self.path_at] for _, cells in self.head]
+        are_bare = not any(table.VIDEO_SUFFIX.search(p) or self.folder.exists(p) for p in probed)
+        for number, cells in self.rows():
+            path = self.cell(number, cells[self.path_at], "path")
+            path = path.replace("\\", "/") if self.folder.is_local else path
+            if self.is_kinetics:
+                stem = self._kinetics_stem(number, cells)
+                path = self._clips.get(stem) or self._clips.get(path) or f"{stem}.mp4"
+            elif are_bare and (suffixes := self.folder.suffixes(path)):
+                if suffixes[1:]:
+                    choices = " or ".join(path + suffix for suffix in suffixes)
+                    self.refuse(number, f"this may be {choices}. Write the suffix in the list.")
+                path += suffixes[0]
+            yield number, path, cells
+        if column_name(path) in ("total", "grandtotal") and not self.folder.has(path):
+            self.refuse(number, f"{path!r} is a sum, not a video. Remove the line.")
+
+    def _kinetics_stem(self, number: int, cells: list[str]) -> str:
+        parts = [cells[self.path_at]]
+        for time in (cells[self.names.index(n)] for n in table.KINETICS_TIMES if n in self.names):
+            if (seconds := whole_number(time)) is None:
+                self.refuse(number, f"the time {quoted(time)} is not in whole seconds. Correct it.")
+            parts.append(f"{seconds:06d}")
+        return "_".join(parts)
+
+    @functools.cached_property
+    def _clips(self) -> dict[str, str]:
+        """Kinetics clips at any depth under the root, by their names without a suffix."""
+        root, clips = self.folder.root, {}
+        for path in reversed(list(clips_under(root)) if os.path.isdir(root) else []):
+            clips[table.VIDEO_SUFFIX.sub("", os.path.basename(path))] = path
+        stems = ((self._kinetics_stem(*row), row[1][self.path_at]) for row in self.rows())
+        if clips.keys().isdisjoint(itertools.chain.from_iterable(stems)):
+            self.refuse(
+                self.head[0][0],
+                f"there is no video named {quoted(self._kinetics_stem(*self.head[0]))}, or "
+                f"by its id alone, under {root}, nor any other of this list. Check root=.",
             )
-    if not listed:
-        raise ValueError("VideoDataset: the list of paths is empty. Pass at least one.")
-    class_by_number = None if classes is None else read_classes(classes)
-    if labels is not None:
-        labels, class_by_number = _numeric_labels(labels, class_by_number, len(listed))
-    names = None if class_by_number is None else list(class_by_number.values())
-    return make_index(".", map(os.path.expanduser, listed), labels, names)
+        return clips
 
+    def check_times(self) -> None:
+        """Refuses or warns of times, since a list gives whole videos."""
+        chosen = [self._position(column) for column in self.columns if column is not None]
+        times = [at for at in self.used if self.names and table.TIME_NAME.fullmatch(self.names[at])]
+        if not (times := [at for at in times if at not in chosen]):
+            return
+        hashes = array("q")
+        for _, path, cells in self.entries():
+            hashes.extend((hash(path), hash(tuple(cells[at] for at in times))))
+        videos, spans = np.asarray(hashes).reshape(-1, 2).T
+        order = np.argsort(videos, kind="stable")
+        repeats = order[1:][(np.diff(videos[order]) == 0) & (np.diff(spans[order]) != 0)]
+        cause = f"the times ({', '.join(self.header[at] for at in times)}) are not read"
+        advice = "A list gives whole videos, so cut parts into files."
+        ids = (cells[self.path_at] for _, cells in self.head)
+        is_cut = self.is_kinetics and self._clips.keys().isdisjoint(ids)  # named by their times
+        if len(repeats):
+            number, path, _ = next(itertools.islice(self.entries(), int(repeats.min()), None))
+            cause = f"{quoted(path)} comes again with other times, and {cause}. {advice}"
+            if not self.columns:
+                self.refuse(number, f"{cause} To ignore the times, pass columns=(path, label).")
+            warnings.warn(f"{self.file.path}, line {number}: {cause}", stacklevel=4)
+        elif not self.columns and not is_cut:
+            advice += " If they are cut already, pass columns=(path, label)."
+            warnings.warn(f"{self.file.path}, line {self.line}: {cause}. {advice}", stacklevel=4)
 
-def _entry_labels(
-    file: ListFile, entries: Sequence[Entry], classes: dict[int, str] | None
-) -> tuple[list[int] | None, list[str] | None]:
-    """The label of each entry, and the names of the classes."""
-    written = {entry.label for entry in entries if entry.label is not None}
-    if classes is not None:
-        return _look_up_labels(file, entries, classes, written), list(classes.values())
-    if not written:
-        return None, None
-    numbers = {label: whole_number(label) for label in written}
-    is_numeric = {label: bool(NUMERIC.fullmatch(label)) for label in written}
-    mostly_numeric = most_common(is_numeric[entry.label or ""] for entry in entries)
-    for number, _, label in entries:
-        assert label is not None
-        if numbers[label] is None and (mostly_numeric or is_numeric[label]):
-            file.refuse(
-                number,
-                f"the label {quoted(label)} is not a whole number. Correct it, or if it is the "
-                "name of a class, pass all names as classes=.",
-            )
-        if numbers[label] is not None and not mostly_numeric:
-            file.refuse(
-                number,
-                f"the label {quoted(label)} is a number among names. Correct it, or pass all names "
-                "as classes=.",
-            )
-    if mostly_numeric:
-        return [numbers[entry.label or ""] or 0 for entry in entries], None
-    names = sorted(written)
-    return _look_up_labels(file, entries, dict(enumerate(names)), written), names
+    def own_classes(self, lines: dict[str, int], counts: list[int]) -> dict[int, str] | None:
+        """The sorted names of the classes, or None if the labels are whole numbers.
 
-
-def _look_up_labels(
-    file: ListFile, entries: Sequence[Entry], classes: dict[int, str], written: set[str]
-) -> list[int] | None:
-    """Each entry's label among `classes`, or None for an unlabelled list."""
-    by_name = _labels_by_text(classes, written)
-    if not written:
-        # As in UCF101's test lists, where the folder is the class.
-        entries = [entry._replace(label=Path(entry.path).parent.name) for entry in entries]
-        if not any(entry.label in by_name for entry in entries):
-            return None
-    for number, _, label in entries:
-        if label not in by_name:
-            file.refuse(
-                number,
-                f"{quoted(label or '')} is neither the name nor the number of one of the "
-                f"{len(classes)} classes. Correct it, or add it to the classes.",
-            )
-    return [by_name[entry.label or ""] for entry in entries]
-
-
-def _labels_by_text(classes: dict[int, str], written: set[str]) -> dict[str, int]:
-    """Maps each class's name to its label. If some of `written` is not a name, maps numbers too."""
-    by_name = {name: label for label, name in enumerate(classes.values())}
-    if not written <= by_name.keys():
-        by_number = {number: label for label, number in enumerate(classes)}
-        numbers = {text: whole_number(text) for text in written}
-        by_name |= {
-            text: by_number[number] for text, number in numbers.items() if number in by_number
-        }
-    return by_name
-
-
-def _numeric_labels(
-    labels: Any, classes: dict[int, str] | None, count: int
-) -> tuple[np.ndarray, dict[int, str] | None]:
-    """Labels given in Python as an array of numbers, and the classes that they refer to."""
-    values = np.array(np.asarray(labels))
-    if values.shape[:1] != (count,):
-        raise ValueError(
-            f"VideoDataset: got {counted(count, 'path')} and labels of shape {values.shape}. "
-            "Pass a label for each path."
-        )
-    if values.dtype.kind in "biuf":
-        return values, classes
-    if not all(isinstance(label, str) for label in labels):
-        raise TypeError("VideoDataset: labels must be all numbers, rows of numbers or names.")
-    written = values.tolist()
-    if classes is None:
-        # The csv module gives numbers as text. Sorted as names, "10" would come before "2".
-        if None not in (as_numbers := [whole_number(text) for text in written]):
-            return np.array(as_numbers), None
-        classes = dict(enumerate(sorted(set(written))))
-    numbers = _labels_by_text(classes, set(written))
-    if unknown := set(written) - numbers.keys():
-        raise ValueError(f"VideoDataset: the label {min(unknown)!r} is not in classes. Add it.")
-    return np.array([numbers[name] for name in written]), classes
+        `lines` has the first line of each label, and `counts` how many rows have it.
+        """
+        if not (self.columns or self.names) and SPLIT_NAMES.issuperset(map(str.lower, lines)):
+            self._unclear("label, since the last holds only names of splits")
+        numeric = [bool(table.NUMERIC.fullmatch(t) or _SEVERAL_NUMBERS.fullmatch(t)) for t in lines]
+        are_numbers = 2 * sum(itertools.compress(counts, numeric)) >= sum(counts)
+        for (label, number), is_numeric in zip(lines.items(), numeric, strict=True):
+            is_whole = whole_number(label) is not None
+            if is_whole != are_numbers or (is_numeric and not is_whole):
+                fault = "a number among names" if is_whole else "not a whole number"
+                self.refuse(
+                    number,
+                    f"the label {quoted(label)} is {fault}. Correct it, or pass all names as "
+                    "classes=. Scores and several labels go in VideoDataset(paths, labels).",
+                )
+        return None if are_numbers else dict(enumerate(sorted(lines)))
