@@ -286,7 +286,9 @@ def _given_labels(
         values = np.array(np.asarray(labels))
         values = np.array(values.tolist()) if values.dtype == object else values
     except ValueError:
-        shapes = [getattr(label, "shape", None) or np.array(label, object).shape for label in labels]
+        shapes = [
+            getattr(label, "shape", None) or np.array(label, object).shape for label in labels
+        ]
         at = next((at for at, shape in enumerate(shapes) if shape != shapes[0]), 0)
         raise ValueError(
             f"VideoDataset: the labels differ in length, as labels[{at}] does. For several classes "

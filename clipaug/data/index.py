@@ -49,7 +49,9 @@ class Index(NamedTuple):
         name = os.fsdecode(self.names[self.edges[video] : self.edges[video + 1]].tobytes())
         if URL.match(name):
             return name
-        return (posixpath if URL.match(self.root) else os.path).join(self.root, name)
+        if URL.match(self.root):
+            return posixpath.join(self.root, name)
+        return os.path.join(self.root, name)
 
 
 def make_index(

@@ -62,6 +62,7 @@ def test_classes_from_zero(names, text):
             for heading in ("action", "Activities", "Our classes", "0", "My set\n", "Posen:")
         ),
         ("name,description\nbend,low\nkneel,lower", "line 1: .* may be a heading"),
+        ('name\n"bend\nlow"\nkneel', "line 2: the name runs on"),
         ("1-bend\n0-kneel", "line 1: '1-bend' may be a name, or a number and one"),
         ("name,count\nbend,1\nkneel,0", "line 2: cannot tell which column numbers"),
         ("0,1,bend\n1,0,kneel", "line 1: cannot tell which column numbers"),

@@ -15,7 +15,9 @@ def read(tmp_path):
     def read(text, name="list.txt", files=(), **options):
         for file in files:
             (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / file).mkdir(exist_ok=True) if file.endswith("/") else (tmp_path / file).touch()
+            (tmp_path / file).mkdir(exist_ok=True) if file.endswith("/") else (
+                tmp_path / file
+            ).touch()
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         dataset = ca.VideoDataset.from_list(tmp_path / name, **options)
         paths = [dataset.path(at).removeprefix(f"{tmp_path}/") for at in range(len(dataset))]
@@ -116,6 +118,10 @@ def test_columns_by_name_or_position(read):
     assert read("a b.mp4 300 2", columns=(0, 2))[0] == [("a b.mp4", 2)]
 
 
+def test_a_class_with_a_columns_name_makes_no_header(read):
+    assert read("a,drama,val\nb,action,val", columns=(0, 1))[0] == [("a", 1), ("b", 0)]
+
+
 def test_ucf101(read, tmp_path):
     (tmp_path / "classInd.txt").write_bytes(b"1 Apply\r\n2 Archery\r\n3 Bowling\r\n")
     wanted = [("Apply/v_1.avi", 0), ("Bowling/v_2.avi", 2)], ["Apply", "Archery", "Bowling"]
@@ -200,6 +206,7 @@ def test_kinetics(read, file):
         ("vid,duration\na.mp4,10", "line 1: cannot tell which column"),
         ("path,category,action\na.mp4,gym,run\nb.mp4,gym,sit", "line 1: cannot tell which column"),
         ("abc,3\nb.mp4,1\nc.mp4,2", "line 1: 'abc,3' may be a heading or a missing video"),
+        (";run\n22;sit\n33;hop", "line 1: ';run' may be a heading or a missing video"),
         ("Datei,Klasse\nv1,run\nv2,sit", "line 1: 'Datei,Klasse' may be a heading"),
         ("path,label\na.mp4,1\nTotal,1", "line 3: 'Total' is a sum"),
         ("label,youtube_id,time_start,time_end\nx,abc,1,11", "line 2: .*abc_000001_000011"),

@@ -99,6 +99,8 @@ def _plain_classes(
     """(line, number, name) for a file with one name on each line."""
     names = [(number, _name(text)) for number, text in lines]
     first = names[0][1]
+    if unclosed := [number for number, text in lines if text[0] == '"' and text.count('"') == 1]:
+        file.refuse(unclosed[0], "the name runs on into the next line. Close its quote.")
     gaps = [at for at in range(1, len(names)) if names[at][0] > names[at - 1][0] + 1]
     headings = [column_name(cell) for cell in re.split(f"[{SEPARATORS}]", lines[0][1]) if cell]
     if len(headings) == 1 and _HEADER.fullmatch(headings[0]) and first not in used:
@@ -163,8 +165,8 @@ def _number_column(file: ListFile, header: list[str], rows: list[Row]) -> int:
     """The position of the classes' numbers, which a count or a row's index must not pass for."""
     found = [set(_numbers_in(cells)) for _, cells in rows]
     columns = [at for at in sorted(set().union(*found)) if sum(at in row for row in found) > 1]
-    names = dict(enumerate(header))
-    columns = [at for at in columns or min(found) if not _COUNT_HEADER.search(names.get(at, ""))]
+    names, columns = dict(enumerate(header)), columns or sorted(found[0])
+    columns = [at for at in columns if not _COUNT_HEADER.search(names.get(at, ""))]
     columns = [at for at in columns if _NUMBER_HEADER.fullmatch(names.get(at, ""))] or columns
     values = {at: tuple("".join(cells[at : at + 1]) for _, cells in rows) for at in columns}
     distinct = [at for at in columns if len(set(values[at])) == len(rows)] or columns[:1]

@@ -213,7 +213,7 @@ class Table:
             return True
         if separator == SPACES:  # stricter, so that a title such as "Video list" is no header
             return len(known) == len(names) and not known.isdisjoint(PATH_NAMES)
-        if follows_row and known == {names[-1]}:  # a class that is called "video" or "action"
+        if follows_row and len(known) == 1 and names[0] not in known:  # a class called "action"
             return False
         marks = {1: (), 2: ("label", "duration")}.get(len(names), LABEL_NAMES)
         return not known.isdisjoint((*PATH_NAMES, *marks))
@@ -255,6 +255,7 @@ class Table:
             cells, *below = (self._cells(other) for at, other in head if at >= number)
             is_alike = following == number + 1 and len(cells) == len(below[-1]) > 1
             has_label = NUMERIC.fullmatch(cells[-1]) or any(cells[-1] == row[-1] for row in below)
+            lacks_path = not cells[0] and VIDEO_SUFFIX not in usual
             if all(trait.search(text) for trait in usual):
                 # An entry, unless it is words alone above rows that are numbered or on disk.
                 if has_label or len(below[-1]) == 1 or re.search(r"\d", text):
@@ -262,8 +263,8 @@ class Table:
                 rows = [other for at, other in head if at > number][:20]
                 if not any(re.match(r"[^\s,;|]*\d", row) or self._after_paths(row) for row in rows):
                     return
-            elif not (is_alike and has_label) or cells[:2] == ["0", "1"]:  # pandas' own header
-                self.start = number
+            elif not (is_alike and (has_label or lacks_path)) or cells[:2] == ["0", "1"]:
+                self.start = number  # a title, or the header that pandas gives unnamed columns
                 continue
             self.file.refuse(
                 number,
