@@ -55,6 +55,7 @@ def _text(rand, texts):
     return mutated(rand, rand.choice(texts).encode(), [word.encode() for word in _TEXT])
 
 
+@pytest.mark.filterwarnings("ignore:.*the times")
 def test_list_files(tmp_path):
     root, listed, classes = tmp_path / "videos", tmp_path / "list.txt", tmp_path / "classes.txt"
     for folder in ("a", "b/take 2"):
