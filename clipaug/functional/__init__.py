@@ -104,17 +104,18 @@ def __dir__() -> list[str]:
 
 
 class Function(Transform):
-    """A transform that applies what `step_for` gives for a spec, and puts `name` in its errors."""
+    """A transform that applies an op, or what a function gives for a spec. Errors get `name`."""
 
     _is_random = False
 
-    def __init__(self, name: str, step_for: Callable[[Spec], Op | Callback | None]) -> None:
+    def __init__(self, name: str, step: Op | Callable[[Spec], Op | Callback | None]) -> None:
         super().__init__()
-        self.name, self.step_for = name, step_for
+        self.name, self.step = name, step
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         try:
-            if isinstance(step := self.step_for(spec), Op):
+            step = self.step if isinstance(self.step, Op) else self.step(spec)
+            if isinstance(step, Op):
                 step.after(spec)
         except InputError as error:
             error.add_context(self.name)
@@ -123,7 +124,7 @@ class Function(Transform):
 
 
 def _run_op(name: str, op: Op, inpt: Any) -> Any:
-    return Function(name, lambda spec: op)(inpt)
+    return Function(name, op)(inpt)
 
 
 def horizontal_flip(inpt: Any) -> Any:
