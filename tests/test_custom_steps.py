@@ -134,9 +134,23 @@ class NegativeCrop(ca.RandomCrop):
         return 255 - super().forward(clip)
 
 
-class CalledCrop(ca.RandomCrop):
+class CalledCrop(ca.Transform):
+    def __init__(self, size):
+        super().__init__()
+        self.crop = ca.RandomCrop(size)
+
     def __call__(self, clip):
-        return 255 - super().__call__(clip)
+        return 255 - self.crop(clip)
+
+
+def test_a_step_with_a_draw_and_a_call_of_its_own_is_drawn_with_a_warning():
+    class Counted(ca.RandomCrop):
+        def __call__(self, *inputs, **seeds):
+            return super().__call__(*inputs, **seeds)
+
+    with pytest.warns(UserWarning, match="Counted is drawn, so its own __call__ does not run"):
+        aug = ca.Compose([Counted(9)])
+    assert torch.equal(aug(BATCH, seed=1), ca.Compose([ca.RandomCrop(9)])(BATCH, seed=1))
 
 
 @pytest.mark.parametrize("kind", [NegativeCrop, CalledCrop])

@@ -267,3 +267,12 @@ def test_numbers_for_an_interpolation_are_pillows(number):
     assert names == ["nearest", "bilinear", "bicubic"]
     with pytest.raises(ValueError, match=r"Pillow's \(not OpenCV's\) number"):
         ca.Resize(8, number)
+
+
+def test_a_schedule_may_set_a_magnitude_between_bins():
+    policy, clip = ca.RandAugment(magnitude=12), noise(2, 3, 16, 16)
+    whole = [policy.sample(clip, seed=seed) for seed in range(10)]
+    policy.magnitude = 12.0
+    assert [policy.sample(clip, seed=seed) for seed in range(10)] == whole
+    policy.magnitude = 12.5
+    assert [policy.sample(clip, seed=seed) for seed in range(10)] != whole

@@ -57,7 +57,10 @@ def _soft(labels: torch.Tensor, mix: Mix, clips: int) -> torch.Tensor:
         )
     if labels.ndim == 2:
         if classes not in (None, labels.shape[1]):
-            raise InputError(f"num_classes is {classes}, but the labels have {labels.shape[1]}.")
+            advice = " Pass class indices as (B,), with labels.squeeze(1)." * (labels.shape[1] == 1)
+            raise InputError(
+                f"num_classes is {classes}, but the labels have {labels.shape[1]}.{advice}"
+            )
         return labels if labels.is_floating_point() else _from_flags(labels, classes)
     if labels.is_floating_point():
         raise InputError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
@@ -214,8 +215,12 @@ class Transform(nn.Module, Step):
 
 
 def _overrides_call(kind: type[Transform]) -> bool:
-    """A `forward` or `__call__` of its own may do anything, so it has to be called."""
-    return kind.forward is not Transform.forward or kind.__call__ is not Transform.__call__
+    """A `forward` of its own may do anything, so it has to be called.
+
+    A `__call__` of its own is called only if there is no `draw`, so that seeds keep their draws.
+    """
+    only_calls = kind.__call__ is not Transform.__call__ and kind.draw is Transform.draw
+    return kind.forward is not Transform.forward or only_calls
 
 
 def _is_same_list(given: Any, checked: list[Any], stored: Any) -> bool:
@@ -374,7 +379,15 @@ class Lambda(Transform):
 
 def adopt(step: Any, holder: str) -> Transform:
     if isinstance(step, Transform):
-        return Lambda(step) if _overrides_call(type(step)) else step
+        if _overrides_call(kind := type(step)):
+            return Lambda(step)
+        if kind.__call__ is not Transform.__call__:
+            warnings.warn(
+                f"{holder}: {kind.__name__} is drawn, so its own __call__ does not run. If that "
+                "changes the clip, rename it to forward, or wrap the step in ca.Lambda.",
+                stacklevel=2,
+            )
+        return step
     if isinstance(step, type):
         raise TypeError(
             f"{holder}: got the class {step.__name__}, not a transform. Write {step.__name__}(...)."

@@ -100,13 +100,14 @@ class Policy(Warping):
 class RandAugment(Policy):
     """`num_ops` of 14 actions, each at bin `magnitude` of `num_magnitude_bins`.
 
-    This is torchvision's RandAugment. Most video papers use `TimmRandAugment`.
+    `magnitude` may lie between two bins. This is torchvision's RandAugment. Most video
+    papers use `TimmRandAugment`.
     """
 
     def __init__(
         self,
         num_ops: int = 2,
-        magnitude: int = 9,
+        magnitude: float = 9,
         num_magnitude_bins: int = 31,
         interpolation: Interpolation = "nearest",
         fill: Fill = None,
@@ -117,7 +118,8 @@ class RandAugment(Policy):
         check = Arguments(self)
         self.num_ops = check.integer("num_ops", num_ops, 0, 1000)
         self.num_magnitude_bins = check.integer("num_magnitude_bins", num_magnitude_bins, 2)
-        self.magnitude = check.integer("magnitude", magnitude, 0, self.num_magnitude_bins - 1)
+        between_bins = check.number if isinstance(magnitude, float) else check.integer
+        self.magnitude = between_bins("magnitude", magnitude, 0, self.num_magnitude_bins - 1)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         space, share = _standard_space(spec), self.magnitude / (self.num_magnitude_bins - 1)
