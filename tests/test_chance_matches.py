@@ -84,3 +84,15 @@ def test_a_label_with_as_many_classes_as_frames_only_warns():
     clip, label = torch.zeros(4, 3, 8, 8, dtype=torch.uint8), ca.Label(torch.arange(4))
     with pytest.warns(UserWarning, match=r"a class for each frame, use ca\.Series"):
         assert ca.CenterTemporalCrop(2)(clip, label)[1].data.tolist() == [0, 1, 2, 3]
+
+
+def test_as_many_views_as_clips_in_a_split():
+    clips = torch.arange(2 * 4 * 3 * 20 * 24).view(2, 4, 3, 20, 24).byte()
+    samples = [{"video": clip, "mask": ca.Mask(clip[:, 0])} for clip in clips]
+    aug = ca.Compose([ca.Views(ca.RandomResizedCrop(8), 2), ca.RandomVerticalFlip(1)])
+    in_worker, on_device = aug.split(1)
+    batch = on_device(ca.collate([in_worker(own, seed=at) for at, own in enumerate(samples)]))
+    wanted = aug(samples, seeds=[0, 1])
+    for view in range(2):
+        assert torch.equal(batch["video"][view], wanted["video"][view])
+        assert torch.equal(batch["mask"][view].data, wanted["mask"][view].data)

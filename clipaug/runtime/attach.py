@@ -12,7 +12,7 @@ from clipaug.backends.sources import ClipBatch
 from clipaug.plan.errors import InputError
 from clipaug.plan.plan import Geometry
 from clipaug.plan.spec import Spec
-from clipaug.runtime.clips import specs_of
+from clipaug.runtime.clips import PartialBatch, specs_of
 from clipaug.runtime.sample import Item, Sample
 from clipaug.runtime.tree import Leaf, Path, is_list_of_targets, name
 from clipaug.targets.foreign import WrappedTarget, held
@@ -87,9 +87,13 @@ def member_at(item: Item, path: Path, references: Sequence[Reference]) -> int | 
     """The clip of a batch that a value is for, as in a list with a dict for each. None: all."""
     if references[0].ndim < 5:
         return 0
+    # After views in a split's first half, a tuple has an entry for each view, however many clips.
+    beside = item.nodes[references[0].path[:-1]]
+    has_views = type(beside) is tuple and all(type(clip) is PartialBatch for clip in beside)
+    kinds = (list,) if has_views else (list, tuple)
     for depth, key in enumerate(path):
         holder = item.nodes[path[:depth]]
-        is_per_clip = type(holder) in (list, tuple) and len(holder) == len(references[0].specs)
+        is_per_clip = type(holder) in kinds and len(holder) == len(references[0].specs)
         if is_per_clip and not any(
             reference.path and reference.path[:depth] == path[:depth] for reference in references
         ):
