@@ -8,6 +8,7 @@ import tracemalloc
 import weakref
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -281,3 +282,39 @@ def test_views_have_a_limit():
     with pytest.raises(ValueError, match=r"^TenCrop: this would make 100,000 views.*of 10,000"):
         ca.Compose([ca.TenCrop(4)] * 7)(noise(1, 1, 8, 8))
     assert len(ca.Compose([ca.TenCrop(4)] * 2)(noise(1, 1, 8, 8))) == 100
+
+
+def test_repeated_frames_are_held_a_few_at_a_time(monkeypatch):
+    monkeypatch.setattr("clipaug.compiler.builder._MOST_DECODED_BYTES", 10 * FRAME)
+    monkeypatch.setattr("clipaug.compiler.builder._PART_BYTES", 2 * FRAME)
+    steps = ca.RandomTemporalCrop(40, if_short="repeat"), ca.RandomErasing(1, value="random")
+    aug, clip = ca.Compose([*steps, ca.Resize(8)]), Counting(2, 480, 640)
+    assert Allocations().of(aug, clip, seed=0) < 20 * FRAME
+    assert torch.equal(aug(clip, seed=0), aug(clip.read(), seed=0))
+
+
+def test_views_with_a_callable_read_only_their_own_frames(monkeypatch):
+    monkeypatch.setattr("clipaug.runtime.graph_breaks._MOST_SHARED_BYTES", 0)
+    views = ca.Views(ca.Compose([ca.RandomTemporalCrop(4), torch.clone, ca.Resize(8)]), 2)
+    aug, clip = ca.Compose([ca.RandomHorizontalFlip(1), views]), Counting(300, 16, 12)
+    results = aug(clip, seed=0)
+    assert len(clip.frames) == 8
+    torch.testing.assert_close(results, aug(clip.read(), seed=0), rtol=0, atol=0)
+
+
+def test_small_views_of_a_slow_step_cost_by_their_own_regions():
+    aug, clip = ca.Compose([ca.ElasticTransform(9.0, 1.0), ca.FiveCrop(8)]), noise(1, 3, 480, 640)
+    assert Allocations().of(aug, clip, seed=0) < FRAME / 2
+
+
+@pytest.mark.parametrize("step", [ca.RandomResizedCrop(6), ca.PerFrame(ca.RandomCrop(6))], ids=name)
+def test_a_lazy_mask_is_read_a_few_frames_at_a_time(step, tmp_path, monkeypatch):
+    ids, clip = noise(20, 16, 12), noise(20, 3, 16, 12)
+    np.save(tmp_path / "ids.npy", ids.numpy())
+    lazy, counts = ca.open(tmp_path / "ids.npy", mask=True), []
+    read, aug = lazy.read, ca.Compose([ca.RandomTimeReversal(1), ca.Pad(1), step])
+    monkeypatch.setattr(lazy, "read", lambda frames: counts.append(len(frames)) or read(frames))
+    monkeypatch.setattr("clipaug.targets.planes._PART_BYTES", 3 * 16 * 12)
+    moved, wanted = (aug(clip, ca.Mask(given, fill=7), seed=0)[1] for given in (lazy, ids))
+    assert torch.equal(moved.data, wanted.data)
+    assert counts == [3] * 6 + [2]

@@ -41,10 +41,12 @@ def sharing_is_cheaper(source: Spec, prefix: Sequence[Op], views: Views) -> bool
     wherever views overlap.
     """
     chains = view_ops([views])
-    if len(partition(prefix)) > 1:  # slow ops, which only picking few frames makes worth repeating
+    if len(partition(prefix)) > 1:  # slow ops, which are worth repeating only for small views
         length = spec_after(source, prefix).num_frames
         if PickFrames not in map(type, all_ops([views])):
-            return True
+            if any(type(op) is Blend or op.reads_whole_clip for op in all_ops([*prefix, views])):
+                return True
+            return _cost(source, prefix) < 2 * sum(_cost(source, (*prefix, *v)) for v in chains)
         return (
             sum(spec_after(spec_after(source, prefix), ops).num_frames for ops in chains) > length
         )

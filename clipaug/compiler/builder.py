@@ -13,7 +13,7 @@ from clipaug.backends.launch import Job, Launch, Output
 from clipaug.backends.sources import ClipBatch, LazySource, Placeholder, Source
 from clipaug.backends.table import intermediate_bytes
 from clipaug.compiler.analysis import range_warnings, sharing_is_cheaper
-from clipaug.compiler.regions import Head, decoded_bytes, decodes, trim_buffers
+from clipaug.compiler.regions import Head, decodes, frame_bytes, full_size_bytes, trim_buffers
 from clipaug.compiler.schedule import (
     Accumulate,
     Decode,
@@ -52,7 +52,7 @@ from clipaug.plan.ops import (
     spec_after,
     view_ops,
 )
-from clipaug.plan.spec import TENSOR, ClipFormat, Spec, spec_of, with_dtype, with_length
+from clipaug.plan.spec import TENSOR, ClipFormat, Spec, spec_of, with_dtype
 from clipaug.plan.template import FrameGroup
 from clipaug.process import physical_memory
 
@@ -110,6 +110,7 @@ class _Builder:
     def __init__(self, clips: ClipBatch, backend: str, kinds: frozenset[type]) -> None:
         self.buffers: list[Source] = list(clips.sources)
         self.steps: list[Step] = []
+        self.clips = len(clips.sources)
         # For a lazy clip that is decoded in parts: the first step of each part, and if its views
         # were scaled down one by one, what is left to do for each of those.
         self._parts: dict[int, list[int]] = {}
@@ -245,16 +246,10 @@ class _Builder:
         return Request(total, ())
 
     def _frame_by_frame(self, source: int, op: EachFrame) -> Request:
-        frames = [
-            (self._materialise([Request(source, [PickFrames((frame,)), *ops])])[0].source, 0)
-            for frame, ops in enumerate(op.chains)
-        ]
-        return self._gather(frames)
-
-    def _gather(self, frames: Sequence[tuple[int, int]]) -> Request:
-        first = frames[0][0]
-        target = self._new_buffer(with_length(self.buffers[first].spec, len(frames)), first)
-        self.steps.append(Gather(frames, target))
+        target = self._new_buffer(op.after(self.buffers[source].spec), source)
+        for frame, ops in enumerate(op.chains):
+            (made,) = self._materialise([Request(source, [PickFrames((frame,)), *ops])])
+            self.steps.append(Gather(made.source, [(0, frame)], target))
         return Request(target, ())
 
     def _new_buffer(self, spec: Spec, origin: int, is_dense: bool = False) -> int:
@@ -316,7 +311,7 @@ class _Builder:
         """Scale a large lazy clip down as it is decoded, if its ops at least halve its size."""
         (source, ops, _), lazy = request, self.buffers[request.source]
         assert type(lazy) is LazySource
-        if lazy.is_holding or lazy.spec.nbytes <= most_bytes:
+        if lazy.is_holding or (lazy.spec.nbytes <= most_bytes and not _repeats(ops, lazy.spec)):
             return request
         views = [op for op in ops[-1:] if type(op) is Views]
         shared = Head.of(lazy.spec, prefix := ops[: len(ops) - len(views)])
@@ -324,48 +319,51 @@ class _Builder:
         if views and Mix not in map(type, prefix):
             own = [Head.of(lazy.spec, view) for view in view_ops(ops)]
             keeps_few = sum([len(head.frames) for head in own]) < len(shared.frames)
-            if keeps_few or 2 * shared.nbytes > decoded_bytes(lazy.spec, heads):
+            if keeps_few or 2 * shared.result.nbytes > full_size_bytes(lazy.spec, heads):
                 heads = own
-        decoded, made = decoded_bytes(lazy.spec, heads), sum([head.nbytes for head in heads])
-        if decoded <= most_bytes or 2 * made > decoded:
+        whole, made = full_size_bytes(lazy.spec, heads), sum([head.result.nbytes for head in heads])
+        if whole <= most_bytes or 2 * made > whole:
             return request
         if self.device.type == "cpu":  # before many parts are planned in vain
             result = spec_after(lazy.spec, ops)
-            _check_fits_in_memory(result, made + result.nbytes)
-        shrunk = self._in_parts(source, heads, decoded)
+            _check_fits_in_memory(result, made + self.clips * result.nbytes)
+        shrunk = self._in_parts(source, heads)
         if heads[0] is shared:
             return shrunk[0]._replace(ops=[*shared.rest, *views])
         self._shrunk_views[source] = iter(shrunk)
         return request
 
-    def _in_parts(self, source: int, heads: Sequence[Head], decoded: int) -> list[Request]:
+    def _in_parts(self, source: int, heads: Sequence[Head]) -> list[Request]:
         """Run each head on a few frames of a lazy clip at a time. Gives what is left of each."""
         distinct = sorted(set[int]().union(*(head.frames for head in heads)))
-        count = max(_PART_BYTES * len(distinct) // decoded, 1)
-        # For each head: the frames of its result that each source frame gives, and where they land.
+        count = max(_PART_BYTES // frame_bytes(self.buffers[source].spec, heads), 1)
+        targets = [self._new_buffer(head.result, source) for head in heads]
+        # For each head, the frames of its result that each source frame gives.
         uses: list[dict[int, list[int]]] = [{} for _ in heads]
-        landed: list[dict[int, tuple[int, int]]] = [{} for _ in heads]
         for head, used in zip(heads, uses, strict=True):
             for place, frame in enumerate(head.frames):
                 used.setdefault(frame, []).append(place)
         for start in range(0, len(distinct), count):
             self._parts.setdefault(source, []).append(len(self.steps))
-            for head, used, found in zip(heads, uses, landed, strict=True):
+            for head, used, target in zip(heads, uses, targets, strict=True):
                 same = [used[frame] for frame in distinct[start : start + count] if frame in used]
                 if any(op.depends_on_frame for op in head.ops):
                     same = [[place] for places in same for place in places]
-                if firsts := [places[0] for places in same]:
-                    pick = PickFrames(tuple([head.frames[place] for place in firsts]))
-                    ops = [pick, *(for_frames(op, firsts) for op in head.ops)]
-                    (small,) = self._materialise([Request(source, ops)])
-                    for at, places in enumerate(same):
-                        found |= dict.fromkeys(places, (small.source, at))
+                for first in range(0, len(same), count):
+                    self._run_part(source, head, same[first : first + count], target)
         return [
-            self._gather([found[place] for place in range(len(found))])._replace(
-                ops=[op for op in head.rest if not isinstance(op, MaskOp)]
-            )
-            for head, found in zip(heads, landed, strict=True)
+            Request(target, [op for op in head.rest if not isinstance(op, MaskOp)])
+            for head, target in zip(heads, targets, strict=True)
         ]
+
+    def _run_part(self, source: int, head: Head, same: list[list[int]], target: int) -> None:
+        """Make some frames of a head's result. Each list in `same` has frames that are alike."""
+        firsts = [places[0] for places in same]
+        pick = PickFrames(tuple([head.frames[place] for place in firsts]))
+        ops = [pick, *(for_frames(op, firsts) for op in head.ops)]
+        (made,) = self._materialise([Request(source, ops)])
+        frames = [(at, place) for at, places in enumerate(same) for place in places]
+        self.steps.append(Gather(made.source, frames, target))
 
     def decode(self, sources: Sequence[int]) -> None:
         """Decode each of these lazy clips just before it is first read."""
@@ -377,6 +375,11 @@ class _Builder:
             specs = [self.buffers[step.target].spec for step in steps if type(step) is Decode]
             _check_fits_in_memory(specs[0], sum([spec.nbytes for spec in specs]), is_decoded=True)
         self.steps = [s for at, step in enumerate(self.steps) for s in (*before.get(at, ()), step)]
+
+
+def _repeats(ops: Sequence[Op], source: Spec) -> bool:
+    """Whether they make a clip longer than the source."""
+    return any(type(op) is PickFrames and len(op.indices) > source.num_frames for op in ops)
 
 
 def _next_mix(request: Request) -> int | None:
@@ -410,4 +413,7 @@ def _check_fits_in_memory(spec: Spec, needed: int, is_decoded: bool = False) -> 
             raise InputError(
                 f"decoding {spec} needs {sizes}. Pick frames first, as with RandomTemporalCrop."
             )
-        raise TooLarge(f"a result of {spec} needs {sizes}. Ask for smaller or fewer frames.")
+        raise TooLarge(
+            f"making {spec} needs {sizes}. Ask for smaller or fewer frames, ahead of any step that "
+            'needs them all, such as mixing, a callable or statistics="clip".'
+        )

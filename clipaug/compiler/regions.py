@@ -30,7 +30,7 @@ class Head(NamedTuple):
     ops: list[Op]
     rest: list[Op]
     region: Region  # that they read, or one around it
-    nbytes: int  # of their result
+    result: Spec
 
     @staticmethod
     def of(source: Spec, plan: Sequence[Op]) -> Head:
@@ -44,13 +44,18 @@ class Head(NamedTuple):
         rest = [op for at, op in enumerate(ops) if at >= cut or isinstance(op, FormatOp | MaskOp)]
         is_nested = any(isinstance(op, NestedOp) for op in head)
         region = Region.whole(source) if is_nested else fuse(specs[0], head)[0].region
-        return Head(frames, head, rest, region, sizes[cut])
+        return Head(frames, head, rest, region, specs[cut])
 
 
-def decoded_bytes(source: Spec, heads: Sequence[Head]) -> int:
-    """Of all that these heads read."""
-    frames = len(set[int]().union(*(head.frames for head in heads)))
-    return _cut(with_length(source, frames), Region.around([head.region for head in heads])).nbytes
+def frame_bytes(source: Spec, heads: Sequence[Head]) -> int:
+    """Of the part of a frame that these heads read."""
+    return _cut(with_length(source, 1), Region.around([head.region for head in heads])).nbytes
+
+
+def full_size_bytes(source: Spec, heads: Sequence[Head]) -> int:
+    """What running these heads in one go would hold before they scale it down."""
+    distinct = len(set[int]().union(*(head.frames for head in heads)))
+    return max(distinct, *(len(head.frames) for head in heads)) * frame_bytes(source, heads)
 
 
 def _cut(spec: Spec, region: Region) -> Spec:
@@ -71,10 +76,10 @@ def trim_buffers(steps: list[Step], buffers: list[Source]) -> None:
             assert isinstance(step, Run | Accumulate | Gather)
             region, spec = Region.around(regions), buffers[step.target].spec
             if region != Region.whole(spec):
-                steps[at] = step = _writing(step, region)._replace(target=len(buffers))
-                for buffer in filled:
+                for buffer in () if step.target in moved else filled:
                     moved[buffer] = len(buffers), region
                     buffers.append(Placeholder(_cut(spec, region), buffers[buffer], False))
+                steps[at] = step = _writing(step, region)._replace(target=moved[step.target][0])
             if isinstance(step, _JOINS):
                 needed |= {source: [region] for source in step.reads}
         for source, group, _, partner in step.launch.jobs if type(step) is Run else ():
@@ -116,7 +121,7 @@ def _reading(step: Step, moved: dict[int, tuple[int, Region]]) -> Step:
         case Accumulate():
             return step._replace(total=held(step.total), part=held(step.part))
         case Gather():
-            return step._replace(frames=[(held(buffer), frame) for buffer, frame in step.frames])
+            return step._replace(source=held(step.source))
     return step
 
 

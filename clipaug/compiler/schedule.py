@@ -70,14 +70,18 @@ class Accumulate(NamedTuple):
 
 
 class Gather(NamedTuple):
-    """Make a clip of other buffers' frames. Nothing is copied."""
+    """Copy frames of a buffer into one that several such steps fill.
 
-    frames: Sequence[tuple[int, int]]  # (buffer, frame)
+    Keeping the many small buffers instead would stop malloc from reusing the large ones between.
+    """
+
+    source: int
+    frames: Sequence[tuple[int, int]]  # (of the source, of the target)
     target: int
 
     @property
     def reads(self) -> Iterable[int]:
-        return [source for source, _ in self.frames]
+        return (self.source,)
 
 
 class MakeMask(NamedTuple):

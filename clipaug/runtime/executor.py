@@ -127,8 +127,12 @@ class Executor:
                 )
                 buffers[step.target] = DenseSource(rounded(total, spec.dtype).to(spec.dtype), spec)
             case Gather():
-                frames = [buffers[source].pixels[frame] for source, frame in step.frames]
-                buffers[step.target] = FrameSource(frames, specs[step.target])
+                part, spec = buffers[step.source].pixels, specs[step.target]
+                held = buffers[step.target]
+                whole = held.pixels if held else part.new_empty(spec.num_frames, *part.shape[1:])
+                for frame, place in step.frames:
+                    whole[place] = part[frame]
+                buffers[step.target] = DenseSource(whole, spec)
             case MakeMask():
                 self.results.append(make_mask(step))
             case Warn():

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from clipaug.backends.sources import ClipBatch, DenseSource, FrameSource, Source
+from clipaug.backends.sources import ClipBatch, DenseSource, FrameSource, LazySource, Source
 from clipaug.compiler.schedule import MakeMask
 from clipaug.plan.batch import PlanBatch
 from clipaug.plan.drawing import PADS_PARTS, Drawing, NestedBreak
@@ -27,6 +27,8 @@ from clipaug.plan.ops import (
 from clipaug.plan.spec import TENSOR, ClipFormat, Spec, with_length
 from clipaug.runtime.clips import check_time_axis, read, with_remainder
 from clipaug.runtime.executor import Runner, make_mask
+
+_MOST_SHARED_BYTES = 48 << 20
 
 
 def run_with_graph_breaks(clips: ClipBatch, plans: PlanBatch, runner: Runner) -> Any:
@@ -74,14 +76,21 @@ class _ClipState:
     """A clip on its way through a pipeline. Its drawing's ops are still to be run on `source`."""
 
     def __init__(
-        self, source: Source, format: ClipFormat, drawing: Drawing, runner: Runner
+        self,
+        source: Source,
+        format: ClipFormat,
+        drawing: Drawing,
+        runner: Runner,
+        earlier: Sequence[Op] = (),
     ) -> None:
+        """`earlier` are ops to be run before those of `drawing`."""
+        self._earlier = earlier
         self.source, self.format, self.drawing, self.runner = source, format, drawing, runner
         self.finished: _Finished | None = None
 
     def last_ops(self) -> Sequence[Op]:
         """What is left to do. Masks that were drawn earlier come out with the end result."""
-        return with_remainder(self.source, [*self._masks(), *self.drawing.ops])
+        return with_remainder(self.source, [*self._masks(), *self._earlier, *self.drawing.ops])
 
     def _masks(self) -> list[MaskOp]:
         return [op for op in self.drawing.done if isinstance(op, MaskOp)]
@@ -91,6 +100,7 @@ class _ClipState:
         taken, self.drawing.ops = self.drawing.ops[:count], self.drawing.ops[count:]
         self.drawing.done += tuple(taken)
         self.format = format_after(self.format, taken)
+        taken, self._earlier = [*self._earlier, *taken], ()
         return with_remainder(self.source, [op for op in taken if not isinstance(op, MaskOp)])
 
     def advance(self, ndim: int, in_batch: bool = False) -> None:
@@ -150,10 +160,14 @@ class _ClipState:
             self.format = format if source.spec.dtype is spec.dtype else format.as_tensor()
 
     def _call_views(self, clip: ClipBatch, ops: Sequence[Op], stop: NestedBreak) -> Any:
-        source = self.runner.materialise(clip, [ops])[0] if ops else self.source
+        source = self.source
+        # The views of a large lazy clip may keep little of it, so each runs the earlier ops itself.
+        is_large = spec_after(source.spec, ops).nbytes > _MOST_SHARED_BYTES
+        if ops and not (is_large and type(source) is LazySource):
+            source, ops = self.runner.materialise(clip, [ops])[0], ()
         values: list[Any] = []
         for drawing in stop.drawings:
-            value = _ClipState(source, self.format, drawing, self.runner).result(clip.ndim)
+            value = _ClipState(source, self.format, drawing, self.runner, ops).result(clip.ndim)
             values += value if type(value) is tuple else [value]
         self.drawing.done += (Views(tuple(drawing.history for drawing in stop.drawings)),)
         return tuple(values)

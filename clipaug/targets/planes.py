@@ -14,14 +14,16 @@ import torch
 from clipaug.io.lazy import LazyClip
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
+from clipaug.plan.fusion import for_frames
 from clipaug.plan.ops import Op
 from clipaug.plan.plan import Geometry
-from clipaug.plan.spec import DTYPES, dtype_name
+from clipaug.plan.spec import DTYPES, dtype_name, with_length
 from clipaug.targets.base import Resampler, Target, as_tensor, from_frames
 
 # Kernels support few dtypes, so a value is moved as one or more "lanes": small unsigned integers
 # that hold its bits. This maps the size of a value, in bytes, to the dtype of its lanes.
 _LANES = {1: torch.uint8, 2: torch.uint16, 4: torch.uint8, 8: torch.uint16}
+_PART_BYTES = 16 << 20
 
 _PlanesT = TypeVar("_PlanesT", bound="_Planes")
 
@@ -136,14 +138,29 @@ class _Planes(Target):
     def _fill(self, mask_fill: float | None) -> float:
         return self.fill
 
-    def _read(self: _PlanesT, geometry: Geometry) -> tuple[_PlanesT, Geometry]:
-        """Read the needed frames of a lazy clip. Also return the geometry left to apply."""
-        if not isinstance(self.data, LazyClip):
+    def _read(self: _PlanesT, geometry: Geometry, resample: Resampler) -> tuple[_PlanesT, Geometry]:
+        """Read the needed frames of a lazy clip. Also return the geometry left to apply.
+
+        Many large frames are moved as they are read, a few at a time.
+        """
+        if not isinstance(lazy := self.data, LazyClip):
             return self, geometry
-        return self._with(data=self.data.read(geometry.frames)), geometry.after_picking()
+        frames, geometry = geometry.frames, geometry.after_picking()
+        count = max(_PART_BYTES * len(lazy) // lazy.spec.nbytes, 1)
+        if len(frames) <= count:
+            return self._with(data=lazy.read(frames)), geometry
+        shape = len(frames), *geometry.output.size
+        moved = torch.empty(shape, dtype=lazy.spec.dtype, device=lazy.device)
+        for start in range(0, len(frames), count):
+            places = range(len(frames))[start : start + count]
+            part = self._with(data=lazy.read([frames[place] for place in places]))
+            chain = tuple([for_frames(op, places) for op in geometry.ops])
+            own = Geometry(with_length(geometry.source, len(places)), chain)
+            moved[start : start + count] = self._moved([part], [own], resample)[0]
+        return self._with(data=moved), Geometry(geometry.output, ())
 
     def _follow(self: _PlanesT, geometry: Geometry, resample: Resampler) -> _PlanesT:
-        loaded, geometry = self._read(geometry)
+        loaded, geometry = self._read(geometry, resample)
         return loaded._with(data=loaded._moved([loaded], [geometry], resample)[0])
 
     @classmethod
@@ -153,7 +170,7 @@ class _Planes(Target):
         geometries: Sequence[Geometry],
         resample: Resampler,
     ) -> _PlanesT | list[_PlanesT]:
-        read = list(map(cls._read, items, geometries))
+        read = [item._read(own, resample) for item, own in zip(items, geometries, strict=True)]
         items, geometries = [item for item, _ in read], [geometry for _, geometry in read]
         outputs = [geometry.output for geometry in geometries]
         kinds = {

@@ -171,7 +171,7 @@ def _schedule_lines(schedule: Schedule) -> Iterator[str]:
         elif type(step) is Accumulate and step.total in origins:
             origins[step.target] = "the blend"
             yield f"blend: add {origins[step.part]} to {origins[step.total]}"
-        elif type(step) is Gather and step.frames[0][0] in origins:
+        elif type(step) is Gather and step.source in origins:
             origins[step.target] = "their frames"
         elif type(step) is Run:
             if (source := step.launch.jobs[0].source) not in origins:
