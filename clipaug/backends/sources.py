@@ -50,11 +50,6 @@ def _cropped_tensor(pixels: Pixels, region: Region) -> torch.Tensor:
     return torch.from_numpy(part)
 
 
-def _has_tangent(tensor: torch.Tensor) -> bool:
-    """Whether it carries a gradient in forward mode, which only torch's ops pass on."""
-    return tensor.is_floating_point() and unpack_dual(tensor).tangent is not None
-
-
 class Source:
     """One clip's pixels."""
 
@@ -79,8 +74,10 @@ class Source:
 
     def _describe(self, tensor: torch.Tensor) -> None:
         self.device, self.requires_grad = tensor.device, tensor.requires_grad
-        is_plain = type(tensor) in _PLAIN_TENSORS and not tensor.is_meta
-        self.has_memory = is_plain and not _has_tangent(tensor)
+        self.has_memory = type(tensor) in _PLAIN_TENSORS and not tensor.is_meta
+        if self.has_memory and self.spec.dtype.is_floating_point:
+            # Only torch's ops pass on a gradient in forward mode.
+            self.has_memory = unpack_dual(tensor).tangent is None
 
 
 class ClipBatch(NamedTuple):

@@ -202,6 +202,8 @@ class Call:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
         if isinstance(error, InputError):
             error.add_context(self.pipeline.name)
             raise ValueError(f"{error}{self._advice(error)}") from None

@@ -109,14 +109,15 @@ class Executor:
 
     def run_step(self, step: Step) -> None:
         buffers, specs = self.buffers, self.schedule.specs
+        if type(step) is Run:  # nearly all are, and `match` is slower to say so
+            result, output = self._launch(step), step.launch.output
+            if step.format:
+                self.results.append(_in_format(result, output, step.format))
+            else:
+                clips = DenseSource.of_batch(result, output.spec)
+                buffers[step.target : step.target + len(clips)] = clips
+            return
         match step:
-            case Run():
-                result, output = self._launch(step), step.launch.output
-                if step.format:
-                    self.results.append(_in_format(result, output, step.format))
-                else:
-                    clips = DenseSource.of_batch(result, output.spec)
-                    buffers[step.target : step.target + len(clips)] = clips
             case Decode():
                 buffers[step.target] = FrameSource(self._decode(step), specs[step.target])
             case Accumulate():
