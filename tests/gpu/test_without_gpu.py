@@ -116,5 +116,6 @@ def test_clips_with_their_own_ops_share_launches(launches):
 
 def test_the_masks_of_a_batch_share_launches(launches):
     batch = noise(16, 2, 3, 12, 12)
-    ca.Compose([ca.RandomResizedCrop(8)], backend="triton")(batch, ca.Mask(batch.long()))
+    # No crop has this size already, so none is merely copied.
+    ca.Compose([ca.RandomResizedCrop(13)], backend="triton")(batch, ca.Mask(batch.long()))
     assert len(launches) == 2
