@@ -14,6 +14,9 @@ from clipaug.compiler import compile_schedule
 from clipaug.runtime.call import Call
 from clipaug.runtime.clips import remaining_ops
 
+# The contrastive pipeline takes this long to meet nearly all of its 1,152 templates twice.
+_WARM_UP_BATCHES = 500
+
 
 def _host_work(pipeline: ca.Transform, batch: torch.Tensor) -> None:
     """The steps of a call, less the upload and the launches."""
@@ -30,6 +33,8 @@ def _row(workload: Workload, rounds: int) -> dict[str, str | float]:
     # Never touched, so it takes no memory.
     batch = torch.empty(workload.gpu_batch, frames, 3, height, width, dtype=torch.uint8)
     pipeline = workload.pipeline(ca)
+    for _ in range(_WARM_UP_BATCHES):
+        _host_work(pipeline, batch)
     times = race({"ms": lambda: _host_work(pipeline, batch)}, rounds)
     return {"workload": workload.name, "clips": str(len(batch)), **times}
 

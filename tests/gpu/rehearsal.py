@@ -34,6 +34,7 @@ def _shrink_timings() -> None:
     gpu.race = host.race = lambda contenders, rounds, *settle: measuring.race(
         contenders, 1, *settle, seconds=0
     )
+    host._WARM_UP_BATCHES = 1
     gpu._COPIED_BYTES, gpu._PROFILED_CALLS = 1 << 20, 1
 
 
