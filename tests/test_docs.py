@@ -75,3 +75,10 @@ def test_demo_names_a_bad_source(tmp_path):
     finished = _demo(tmp_path / "notes.mp4")
     assert finished.returncode == 1
     assert "notes.mp4: cannot be read as a video" in finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("page", "trap"), [("reading.md", "SIGBUS"), ("transforms.md", "cv2.INTER_AREA")]
+)
+def test_traps_that_no_error_can_reveal_are_named(page, trap):
+    assert trap in (ROOT / "docs" / page).read_text()
