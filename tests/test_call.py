@@ -15,6 +15,7 @@ from clipaug.plan.stage import StageBuilder
 from clipaug.plan.template import Recurring
 from tests.support.catalogue import EXAMPLES, clip_for, sample_for
 from tests.support.clips import MEAN, STD, noise, restrided
+from tests.support.steps import Returning
 
 
 @pytest.fixture
@@ -231,15 +232,6 @@ def test_ops_of_one_structure_have_the_same_stages(transform):
                 op.lower(builder := StageBuilder(spec.channels, *spec.size, spec.dtype))
                 builder.close()
                 assert found.setdefault((spec, op.structure), builder.stages) == builder.stages
-
-
-class Returning(ca.Transform):
-    def __init__(self, step):
-        super().__init__()
-        self.step = step
-
-    def draw(self, rng, spec):
-        return self.step
 
 
 def test_steps_that_only_a_draw_reveals_still_reach_the_rest_of_the_sample():

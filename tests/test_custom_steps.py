@@ -8,6 +8,7 @@ from torchvision import transforms as v1
 
 import clipaug as ca
 from tests.support.clips import as_array, as_images, noise
+from tests.support.steps import Returning
 
 CLIP = noise(3, 3, 16, 20)
 BATCH = CLIP.expand(8, -1, -1, -1, -1)
@@ -167,15 +168,6 @@ def test_a_forward_that_takes_no_seed_runs_unfused_and_follows_seeds(kind):
 def test_a_split_honours_a_forward_of_its_own():
     in_worker, on_device = NegativeCrop((16, 20)).split()
     assert torch.equal(on_device(ca.collate([in_worker(CLIP)]))[0], 255 - CLIP)
-
-
-class Returning(ca.Transform):
-    def __init__(self, step):
-        super().__init__()
-        self.step = step
-
-    def draw(self, rng, spec):
-        return self.step
 
 
 @pytest.mark.parametrize("kind", [NegativeCrop, CalledCrop])

@@ -60,3 +60,14 @@ def assert_matches(result, step, clip, context=""):
         step.float_tolerance,
         context,
     )
+
+
+class Returning(ca.Transform):
+    """A user's transform, whose `draw` always returns `step`."""
+
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+
+    def draw(self, rng, spec):
+        return self.step
