@@ -282,7 +282,7 @@ class _Builder:
         return [Request(self._new_buffer(spec, request.source, True), ()) for request in requests]
 
     def _jobs(self, requests: Sequence[Request]) -> tuple[list[Job], list[Any]]:
-        """Also the fields of the spec that each clip ends with."""
+        """The jobs of one launch, and the fields of the spec that each clip ends with."""
         buffers, jobs, ends = self.buffers, [], []
         # Clips that were drawn together often hold the very same ops after their window.
         known: dict[Hashable, Any] = {}

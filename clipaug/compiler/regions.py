@@ -22,6 +22,9 @@ from clipaug.plan.ops import (
 from clipaug.plan.spec import Spec, with_length, with_size
 from clipaug.plan.stage import Region
 
+# Steps that need the same region of their inputs as is needed of their result.
+_JOINS = Accumulate, Gather
+
 
 class Head(NamedTuple):
     """The first ops of a plan, up to where its clip is smallest. They can run on any few frames."""
@@ -48,7 +51,7 @@ class Head(NamedTuple):
 
 
 def frame_bytes(source: Spec, heads: Sequence[Head]) -> int:
-    """Of the part of a frame that these heads read."""
+    """The size of the part of one source frame that these heads read."""
     return _cut(with_length(source, 1), Region.around([head.region for head in heads])).nbytes
 
 
@@ -87,9 +90,6 @@ def trim_buffers(steps: list[Step], buffers: list[Source]) -> None:
                 needed.setdefault(buffer, []).append(group.region)
     if moved:
         steps[:] = [_reading(step, moved) for step in steps]
-
-
-_JOINS = Accumulate, Gather
 
 
 def _writing(step: Run | Accumulate | Gather, region: Region) -> Run | Accumulate | Gather:

@@ -45,7 +45,7 @@ ROOT_STREAM = 0x9AE16A3B2F90404F
 # Far above any real pipeline; a `draw` that returns its own transform would never end.
 MAX_STEPS = 100_000
 MAX_VIEWS = 10_000
-# Steps inside `PerFrame` and `Drift` are drawn at once for a clip of up to this many frames.
+# On a longer clip, `PerFrame` and `Drift` wait to learn which frames are kept, and draw for those.
 _FEW_FRAMES = 64
 PADS_PARTS = "PadBatch cannot pad views or single frames. Give it a call of its own."
 
@@ -129,7 +129,7 @@ class Drawing:
     ) -> None:
         """`inherited` are the ops that led from the sample's clip to `source`.
 
-        It is one of `views`, if all views are like it.
+        `views` is how many views the steps so far have made, for the limit on those.
         """
         self.pending, self.key, self.batch_key, self.rng = pending, key, batch_key, rng
         self.context, self._inherited, self._views = context, inherited, views
@@ -240,23 +240,17 @@ class Drawing:
         return Drawing(pending, self.spec, *given).advance()
 
     def _frame_drawer(self) -> Callable[[Pending, int, Callable[[int], Rng]], Drawing]:
-        """It draws for a frame of the clip as it is now, also when it is called later."""
+        """A function that draws for one frame. It may be called after later steps are drawn."""
         earlier, frame_spec = (*self._inherited, *self.history), with_length(self.spec, 1)
-        given = self.key, self.batch_key, self.context
+        key, batch_key, context = self.key, self.batch_key, self.context
 
         def draw(pending: Pending, frame: int, rng: Callable[[int], Rng]) -> Drawing:
-            history = (*earlier, PickFrames((frame,))) if given[2] else ()
-            return Drawing(pending, frame_spec, *given, rng, history).advance()._per_frame()
+            history = (*earlier, PickFrames((frame,))) if context else ()
+            drawing = Drawing(pending, frame_spec, key, batch_key, context, rng, history).advance()
+            _check_per_frame(drawing.ops)
+            return drawing
 
         return draw
-
-    def _per_frame(self) -> Drawing:
-        for op in all_ops(self.ops):
-            if op.not_per_frame:
-                raise InputError(
-                    f"{op.not_per_frame} needs the whole clip. Move it before or after this step."
-                )
-        return self
 
     def _draw_attempts(
         self, step: Attempts, author: Drawable, key: int | None, stream: int
@@ -320,8 +314,9 @@ class Drawing:
     def _draw_ends(self, step: Drawable, author: Drawable, key: int | None, stream: int) -> None:
         pending, count = (step, author, key, substreams(stream, 1)[0], None), self.spec.num_frames
         refusing = CapturedRng if self.rng is CapturedRng else None
+        draw = self._frame_drawer()
         first, last = (
-            self._frame_drawer()(pending, end * (count - 1), refusing or partial(DriftRng, end=end))
+            draw(pending, end * (count - 1), refusing or partial(DriftRng, end=end))
             for end in (0, 1)
         )
         if stop := first.graph_break:
@@ -349,6 +344,14 @@ class Drawing:
             for branch, substream in zip(branches, substreams(stream, len(branches)), strict=True)
         ]
         self._join(drawings, True, author, stream)
+
+
+def _check_per_frame(ops: Sequence[Op]) -> None:
+    for op in all_ops(ops):
+        if op.not_per_frame:
+            raise InputError(
+                f"{op.not_per_frame} needs the whole clip. Move it before or after this step."
+            )
 
 
 def _drifted(

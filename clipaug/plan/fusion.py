@@ -35,7 +35,7 @@ _templates = Recurring[Template](2048)
 
 
 def can_pick_before(op: Op) -> bool:
-    """Whether it needs no other frames than those that are kept after it."""
+    """Whether frames can be dropped before this op, with no change to those that are kept."""
     if type(op) is EachFrame:
         return True
     return type(op) not in (Mix, Views) and not any(o.reads_whole_clip for o in all_ops([op]))
