@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import torch
@@ -13,7 +13,8 @@ import torch
 # A dtype's position here is its code in the kernels' tables.
 DTYPES = (torch.uint8, torch.uint16, torch.float16, torch.bfloat16, torch.float32, torch.float64)
 MAX_VALUE = {torch.uint8: 255, torch.uint16: 65535}
-LAYOUTS = ("TCHW", "THWC", "CTHW")
+Layout = Literal["TCHW", "THWC", "CTHW"]
+LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 
 # Filter positions are float32, as in torch, and lose too much precision on longer sides.
 MAX_SIDE = 65536

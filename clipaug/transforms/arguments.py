@@ -20,7 +20,8 @@ from clipaug.targets.planes import Mask
 
 Size = int | Sequence[int]
 # A name, torchvision's InterpolationMode, or Pillow's constant.
-Interpolation = str | Enum | int
+Interpolation = Literal["nearest", "nearest-exact", "bilinear", "bicubic"] | Enum | int
+WarpInterpolation = Literal["nearest", "bilinear", "bicubic"] | Enum | int
 Fill = float | Sequence[float] | dict[Any, Any] | None
 Statistics = Literal["frame", "clip"]
 

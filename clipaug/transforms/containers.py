@@ -10,7 +10,7 @@ from torch import nn
 from clipaug.compiler.selection import BACKENDS, BackendName
 from clipaug.plan.markers import ForBatch, ForEnds, ForFrames, ForKeys
 from clipaug.plan.random import Rng
-from clipaug.plan.spec import LAYOUTS, Spec
+from clipaug.plan.spec import LAYOUTS, Layout, Spec
 from clipaug.runtime.sample import checked_keys
 from clipaug.transforms.arguments import Arguments, is_sequence
 from clipaug.transforms.base import Transform
@@ -49,7 +49,7 @@ class Compose(_Steps):
         transforms: Iterable[Step],
         *,
         backend: BackendName = "auto",
-        layout: str | None = None,
+        layout: Layout | None = None,
         keys: Mapping[Any, Any] | None = None,
     ) -> None:
         super().__init__(transforms)

@@ -9,7 +9,7 @@ import torch
 
 from clipaug.plan import ops
 from clipaug.plan.random import Rng
-from clipaug.plan.spec import DTYPES, IMAGE_MODES, LAYOUTS, Spec
+from clipaug.plan.spec import DTYPES, IMAGE_MODES, LAYOUTS, Layout, Spec
 from clipaug.transforms.arguments import Arguments, for_clip, for_masks
 from clipaug.transforms.base import Transform
 
@@ -77,7 +77,7 @@ class ToLayout(Conversion):
 
     _sets_layout = True
 
-    def __init__(self, layout: str) -> None:
+    def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.layout = Arguments(self).one_of("layout", layout, LAYOUTS)
 
