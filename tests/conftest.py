@@ -1,9 +1,11 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support import runners
+from tests.support.examples import write_example_files
 
 
 @pytest.fixture(params=runners.NAMES)
@@ -18,6 +20,18 @@ def media():
     if not folder:
         pytest.skip("CLIPAUG_TEST_MEDIA does not name a folder of real media")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def example_files(tmp_path_factory):
+    return write_example_files(tmp_path_factory.mktemp("examples"))
+
+
+@pytest.fixture
+def example_folder(example_files, tmp_path, monkeypatch):
+    """Work in a folder that has the files which examples name."""
+    shutil.copytree(example_files, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
 
 
 def _fail_skips(report):

@@ -21,8 +21,8 @@ def _code(path):
 
 
 @pytest.mark.parametrize("path", [page for page in PAGES if _code(page)], ids=lambda p: p.name)
-def test_code_runs(path, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)  # for the files that a page saves
+@pytest.mark.usefixtures("example_folder")
+def test_code_runs(path, monkeypatch):
     monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")  # its import would ask the network
     names = {"__name__": "example"}
     for block in _code(path):
