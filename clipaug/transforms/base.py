@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import product
 from multiprocessing.context import get_spawning_popen
-from typing import Any, Literal, SupportsIndex
+from typing import Any, ClassVar, Literal, SupportsIndex
 
 import numpy as np
 import torch
@@ -40,6 +40,7 @@ from clipaug.transforms.arguments import (
     why_not_a_step,
     why_not_by_frame,
 )
+from clipaug.transforms.ranges import SHARE, Ranges, checked
 
 _MODULE_STATE = frozenset(vars(nn.Module()))
 _PLAIN_TYPES = frozenset((bool, int, float, str, tuple, list, type(None)))
@@ -83,10 +84,10 @@ class Transform(nn.Module, Step):
             return True
         # A subclass's own constructor may have stored something else under this name.
         try:
-            stored, checked = getattr(self, name), getattr(constructed(self, {}), name)
+            stored, converted = getattr(self, name), getattr(constructed(self, {}), name)
         except (TypeError, ValueError):
             return False
-        return type(stored) is type(checked)
+        return type(stored) is type(converted)
 
     def _edit(self, name: str, value: Any) -> None:
         """Construct a transform with this value, and take over what the constructor made of it."""
@@ -98,11 +99,11 @@ class Transform(nn.Module, Step):
             if (made := self._constructed_loosely(name, value)) is None:
                 raise
             has_conflict = True
-        checked = getattr(made, name)
-        if type(checked) is list and _is_same_list(value, checked, getattr(self, name)):
-            checked = value  # its owner may go on editing it in place
+        converted = getattr(made, name)
+        if type(converted) is list and _is_same_list(value, converted, getattr(self, name)):
+            converted = value  # its owner may go on editing it in place
         self._modules.pop(name, None)  # or nothing but a module could take a module's place
-        super().__setattr__(name, checked)
+        super().__setattr__(name, converted)
         self._take_derived(made, has_conflict)
 
     def _constructed_loosely(self, name: str, value: Any) -> Transform | None:
@@ -223,17 +224,19 @@ def _overrides_call(kind: type[Transform]) -> bool:
     return kind.forward is not Transform.forward or only_calls
 
 
-def _is_same_list(given: Any, checked: list[Any], stored: Any) -> bool:
+def _is_same_list(given: Any, converted: list[Any], stored: Any) -> bool:
     """Whether `given` is the stored list, as after `+=`, or a list that checking left as it was."""
-    return type(given) is list and (given is stored or [*map(id, given)] == [*map(id, checked)])
+    return type(given) is list and (given is stored or [*map(id, given)] == [*map(id, converted)])
 
 
 class Sometimes(Transform):
     """The base of transforms that act with probability `p`."""
 
+    _argument_ranges: ClassVar[Ranges] = {"p": SHARE}
+
     def __init__(self, p: float = 0.5) -> None:
         super().__init__()
-        self.p = Arguments(self).probability("p", p)
+        self.p = checked(self, "p", p)
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         raise NotImplementedError

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -16,6 +15,15 @@ from clipaug.plan.random import BatchRng, Rng
 from clipaug.plan.spec import Spec, dtype_name, full_level
 from clipaug.transforms.arguments import Arguments, Statistics
 from clipaug.transforms.base import Sometimes, Transform
+from clipaug.transforms.ranges import (
+    SHARE,
+    Around,
+    Integer,
+    IntervalOrNumber,
+    Number,
+    Ranges,
+    checked,
+)
 
 Spread = float | Sequence[float] | None
 
@@ -32,12 +40,15 @@ def to_grey(spec: Spec, channels: int) -> ops.Colours:
     return ops.Colours((("grey",), *pick))
 
 
-def _checked(check: Arguments, name: str, value: Spread) -> tuple[float, float] | None:
-    if value is None:
-        return None
-    centre, least, most = (0, -0.5, 0.5) if name == "hue" else (1, 0, math.inf)
-    bounds = check.spread(name, value, centre, least, most)
-    return None if bounds == (centre, centre) else bounds
+class _Jitter(Around):
+    """Becomes None where it would change nothing."""
+
+    def convert(self, check: Arguments, name: str, value: Any) -> Any:
+        bounds = super().convert(check, name, value)
+        return None if bounds == self.unset else bounds
+
+
+_FACTORS = _Jitter(0, centre=1, optional=True, usual=(0, 2), unset=(1.0, 1.0))
 
 
 class ColorJitter(Transform):
@@ -46,6 +57,13 @@ class ColorJitter(Transform):
     Each is a (min, max), or a number for that much around no change. Hue is in turns.
     Contrast is about each frame's mean, or with `statistics="clip"` about the clip's.
     """
+
+    _argument_ranges: ClassVar[Ranges] = {
+        "brightness": _FACTORS,
+        "contrast": _FACTORS,
+        "saturation": _FACTORS,
+        "hue": _Jitter(-0.5, 0.5, optional=True, unset=(0.0, 0.0)),
+    }
 
     def __init__(
         self,
@@ -58,10 +76,10 @@ class ColorJitter(Transform):
     ) -> None:
         super().__init__()
         check = Arguments(self)
-        self.brightness = _checked(check, "brightness", brightness)
-        self.contrast = _checked(check, "contrast", contrast)
-        self.saturation = _checked(check, "saturation", saturation)
-        self.hue = _checked(check, "hue", hue)
+        self.brightness = checked(self, "brightness", brightness)
+        self.contrast = checked(self, "contrast", contrast)
+        self.saturation = checked(self, "saturation", saturation)
+        self.hue = checked(self, "hue", hue)
         self.statistics = check.statistics(statistics)
 
     def _draw_steps(self, rng: Rng, names: Sequence[str]) -> list[tuple[Any, ...]]:
@@ -95,6 +113,8 @@ class ColorJitter(Transform):
 class RandomPhotometricDistort(ColorJitter):
     """SSD's jitter: each of the four changes, and a channel shuffle, with probability `p`."""
 
+    _argument_ranges: ClassVar[Ranges] = {"p": SHARE}
+
     def __init__(
         self,
         brightness: Spread = (0.875, 1.125),
@@ -106,7 +126,7 @@ class RandomPhotometricDistort(ColorJitter):
         statistics: Statistics = "frame",
     ) -> None:
         super().__init__(brightness, contrast, saturation, hue, statistics=statistics)
-        self.p = Arguments(self).probability("p", p)
+        self.p = checked(self, "p", p)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         names = ["brightness", "saturation", "hue"]
@@ -118,16 +138,20 @@ class RandomPhotometricDistort(ColorJitter):
         return ops.Colours(tuple(steps)) if steps else None
 
 
+class _GreyOrRgb(Integer):
+    def convert(self, check: Arguments, name: str, value: Any) -> Any:
+        return int(check.one_of(name, value, (self.least, self.most)))
+
+
 class Grayscale(Transform):
     """Turn to grey, in 1 or 3 channels."""
 
     _is_random = False
+    _argument_ranges: ClassVar[Ranges] = {"num_output_channels": _GreyOrRgb(1, 3, step=2)}
 
     def __init__(self, num_output_channels: int = 1) -> None:
         super().__init__()
-        self.num_output_channels = int(
-            Arguments(self).one_of("num_output_channels", num_output_channels, (1, 3))
-        )
+        self.num_output_channels = checked(self, "num_output_channels", num_output_channels)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return to_grey(spec, self.num_output_channels)
@@ -174,13 +198,17 @@ class RandomInvert(Sometimes):
 class RandomGamma(Sometimes):
     """With probability `p`, raise values in 0..1 to a power drawn from `gamma`, times `gain`."""
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "gamma": IntervalOrNumber(0, usual=(0.1, 3)),
+        "gain": Number(0, usual=(0, 4), step=0.05),
+    }
+
     def __init__(
         self, gamma: float | Sequence[float] = (0.7, 1.5), gain: float = 1.0, p: float = 0.5
     ) -> None:
         super().__init__(p)
-        check = Arguments(self)
-        self.gamma = check.range("gamma", check.pair("gamma", gamma, least=0))
-        self.gain = check.number("gain", gain, least=0)
+        self.gamma = checked(self, "gamma", gamma)
+        self.gain = checked(self, "gain", gain)
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return ops.Colours((("gamma", rng.uniform(*self.gamma), self.gain),))
@@ -189,9 +217,11 @@ class RandomGamma(Sometimes):
 class RandomSolarize(Sometimes):
     """With probability `p`, invert values from `threshold` up, in the clip's own range."""
 
+    _argument_ranges: ClassVar[Ranges] = {"threshold": Number(0, 65535, unit="level")}
+
     def __init__(self, threshold: float, p: float = 0.5) -> None:
         super().__init__(p)
-        self.threshold = Arguments(self).number("threshold", threshold, 0, 65535)
+        self.threshold = checked(self, "threshold", threshold)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         if self.threshold > full_level(spec.dtype):
@@ -208,9 +238,11 @@ class RandomSolarize(Sometimes):
 class RandomPosterize(Sometimes):
     """With probability `p`, keep only the top `bits` bits."""
 
+    _argument_ranges: ClassVar[Ranges] = {"bits": Integer(0, 8)}
+
     def __init__(self, bits: int, p: float = 0.5) -> None:
         super().__init__(p)
-        self.bits = Arguments(self).integer("bits", bits, 0, 8)
+        self.bits = checked(self, "bits", bits)
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return ops.Posterize(self.bits)

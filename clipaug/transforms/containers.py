@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import nn
 
@@ -14,6 +14,7 @@ from clipaug.plan.spec import LAYOUTS, Layout, Spec
 from clipaug.runtime.sample import checked_keys
 from clipaug.transforms.arguments import Arguments, is_sequence
 from clipaug.transforms.base import Transform
+from clipaug.transforms.ranges import SHARE, Number, Ranges, checked
 
 Step = Callable[..., Any]
 
@@ -87,9 +88,11 @@ def _holds_mixing(step: Any) -> bool:
 class RandomApply(_RandomSteps):
     """Run all of the steps with probability `p`, and otherwise none."""
 
+    _argument_ranges: ClassVar[Ranges] = {"p": SHARE}
+
     def __init__(self, transforms: Iterable[Step], p: float = 0.5) -> None:
         super().__init__(transforms)
-        self.p = Arguments(self).probability("p", p)
+        self.p = checked(self, "p", p)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return self.transforms if rng.random() < self.p else None
@@ -97,6 +100,8 @@ class RandomApply(_RandomSteps):
 
 class RandomChoice(_RandomSteps):
     """Run one of the steps, picked evenly or in proportion to the weights `p`."""
+
+    _argument_ranges: ClassVar[Ranges] = {"p": Number(0, usual=(0, 1))}
 
     def __init__(self, transforms: Iterable[Step], p: Sequence[float] | None = None) -> None:
         super().__init__(transforms)
@@ -106,7 +111,7 @@ class RandomChoice(_RandomSteps):
         self.p = None
         if p is not None:
             allowed = f"{count} weights, one for each transform and not all zero"
-            self.p = [check.number("p", each, 0) for each in check.items("p", p, (count,), allowed)]
+            self.p = [checked(self, "p", item) for item in check.items("p", p, (count,), allowed)]
             if not any(self.p):
                 check.refuse("p", allowed, p)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 
@@ -22,6 +23,18 @@ from clipaug.transforms.arguments import (
     mask_fill,
 )
 from clipaug.transforms.base import Transform
+from clipaug.transforms.ranges import (
+    ASPECTS,
+    FILL,
+    SHARE,
+    SIDE,
+    SIZE,
+    Integer,
+    Interval,
+    Number,
+    Ranges,
+    checked,
+)
 from clipaug.transforms.resizing import Resampling
 
 _ATTEMPTS = 10  # of RandomResizedCrop, as in torchvision
@@ -30,13 +43,16 @@ PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 Padding = int | Sequence[int]
 
 
-def checked_padding(check: Arguments, padding: Padding) -> int | tuple[int, ...]:
-    allowed = "an integer, (left and right, top and bottom) or (left, top, right, bottom)"
-    sides = tuple(
-        check.integer("padding", side, least=-MAX_SIDE)
-        for side in check.items("padding", padding, (1, 2, 4), allowed)
-    )
-    return sides[0] if len(sides) == 1 else sides
+class _Borders(Integer):
+    def convert(self, check: Arguments, name: str, value: Any) -> Any:
+        allowed = "an integer, (left and right, top and bottom) or (left, top, right, bottom)"
+        items = check.items(name, value, (1, 2, 4), allowed)
+        sides = tuple(check.integer(name, side, self.least, self.most) for side in items)
+        return sides[0] if len(sides) == 1 else sides
+
+
+_PADDING = _Borders(-MAX_SIDE, usual=(0, 64), parts=("x", "y"))
+_BORDER_FILL = replace(FILL, applies=lambda step, spec: step.padding_mode == "constant")
 
 
 def checked_mode(check: Arguments, mode: PaddingMode) -> PaddingMode:
@@ -76,14 +92,15 @@ class Pad(Transform):
     """
 
     _is_random = False
+    _argument_ranges: ClassVar[Ranges] = {"padding": _PADDING, "fill": _BORDER_FILL}
 
     def __init__(
         self, padding: Padding, fill: Fill = 0, padding_mode: PaddingMode = "constant"
     ) -> None:
         super().__init__()
         check = Arguments(self)
-        self.padding = checked_padding(check, padding)
-        self.fill = check.fill(fill)
+        self.padding = checked(self, "padding", padding)
+        self.fill = checked(self, "fill", fill)
         self.padding_mode = checked_mode(check, padding_mode)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
@@ -93,14 +110,19 @@ class Pad(Transform):
 class RandomZoomOut(Transform):
     """With probability `p`, place the clip on a canvas `side_range` times as wide and high."""
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "fill": FILL,
+        "side_range": Interval(1, MAX_SIDE, usual=(1, 6), step=0.05),
+        "p": SHARE,
+    }
+
     def __init__(
         self, fill: Fill = 0, side_range: Sequence[float] = (1.0, 4.0), p: float = 0.5
     ) -> None:
         super().__init__()
-        check = Arguments(self)
-        self.fill = check.fill(fill)
-        self.side_range = check.range("side_range", side_range, 1, MAX_SIDE)
-        self.p = check.probability("p", p)
+        self.fill = checked(self, "fill", fill)
+        self.side_range = checked(self, "side_range", side_range)
+        self.p = checked(self, "p", p)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         if rng.random() >= self.p:
@@ -122,6 +144,10 @@ class PadBatch(Transform):
     _is_random = False
     _makes_tuple = True
     _needs_batch = True
+    _argument_ranges: ClassVar[Ranges] = {
+        "multiple": Integer(usual=(1, 64)),
+        "fill": _BORDER_FILL,
+    }
 
     def __init__(
         self,
@@ -133,8 +159,8 @@ class PadBatch(Transform):
     ) -> None:
         super().__init__()
         check = Arguments(self)
-        self.multiple = check.integer("multiple", multiple)
-        self.fill = check.fill(fill)
+        self.multiple = checked(self, "multiple", multiple)
+        self.fill = checked(self, "fill", fill)
         self.padding_mode = checked_mode(check, padding_mode)
         self.mask = check.flag("mask", mask)
 
@@ -173,12 +199,17 @@ class Crop(Transform):
     """Take a fixed region, which must lie inside the frame."""
 
     _is_random = False
+    _argument_ranges: ClassVar[Ranges] = {
+        "top": replace(SIDE, least=0, usual=(0, 512)),
+        "left": replace(SIDE, least=0, usual=(0, 512)),
+        "height": SIDE,
+        "width": SIDE,
+    }
 
     def __init__(self, top: int, left: int, height: int, width: int) -> None:
         super().__init__()
-        check = Arguments(self)
-        self.top, self.left = check.integer("top", top, 0), check.integer("left", left, 0)
-        self.height, self.width = check.integer("height", height), check.integer("width", width)
+        self.top, self.left = checked(self, "top", top), checked(self, "left", left)
+        self.height, self.width = checked(self, "height", height), checked(self, "width", width)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ops.Crop(self.top, self.left, self.height, self.width)
@@ -203,10 +234,11 @@ class CenterCrop(Transform):
     """Take the centre. As in torchvision, a smaller frame is padded with zeros."""
 
     _is_random = False
+    _argument_ranges: ClassVar[Ranges] = {"size": SIZE}
 
     def __init__(self, size: Size) -> None:
         super().__init__()
-        self.size = Arguments(self).size("size", size)
+        self.size = checked(self, "size", size)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return crop_or_pad(spec, *central_corner(spec, self.size), *self.size)
@@ -218,6 +250,17 @@ class RandomCrop(Transform):
     A smaller frame raises, unless `pad_if_needed`.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "size": SIZE,
+        "padding": replace(_PADDING, optional=True, unset=0),
+        "fill": replace(
+            FILL,
+            applies=lambda step, spec: (
+                step.padding_mode == "constant" and bool(step.padding or step.pad_if_needed)
+            ),
+        ),
+    }
+
     def __init__(
         self,
         size: Size,
@@ -228,10 +271,10 @@ class RandomCrop(Transform):
     ) -> None:
         super().__init__()
         check = Arguments(self)
-        self.size = check.size("size", size)
-        self.padding = None if padding is None else checked_padding(check, padding)
+        self.size = checked(self, "size", size)
+        self.padding = checked(self, "padding", padding)
         self.pad_if_needed = check.flag("pad_if_needed", pad_if_needed)
-        self.fill = check.fill(fill)
+        self.fill = checked(self, "fill", fill)
         self.padding_mode = checked_mode(check, padding_mode)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
@@ -260,6 +303,12 @@ class RandomResizedCrop(Resampling):
     Its share of the frame's area is drawn from `scale`, and its width over height from `ratio`.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "size": SIZE,
+        "scale": Interval(0, MAX_PIXELS, usual=(0, 1)),
+        "ratio": ASPECTS,
+    }
+
     def __init__(
         self,
         size: Size,
@@ -269,10 +318,9 @@ class RandomResizedCrop(Resampling):
         antialias: bool | None = True,
     ) -> None:
         super().__init__(interpolation, antialias)
-        check = Arguments(self)
-        self.size = check.size("size", size)
-        self.scale = check.range("scale", scale, 0, MAX_PIXELS)
-        self.ratio = check.range("ratio", ratio, 1 / MAX_SIDE, MAX_SIDE)
+        self.size = checked(self, "size", size)
+        self.scale = checked(self, "scale", scale)
+        self.ratio = checked(self, "ratio", ratio)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         height, width = self.size
@@ -329,10 +377,12 @@ class RandomSizeCrop(Transform):
     A side is never longer than the frame's.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {"min_size": SIDE, "max_size": SIDE}
+
     def __init__(self, min_size: int, max_size: int) -> None:
         super().__init__()
-        self.min_size = Arguments(self).integer("min_size", min_size)
-        self.max_size = Arguments(self).integer("max_size", max_size, least=self.min_size)
+        self.min_size = checked(self, "min_size", min_size)
+        self.max_size = checked(self, "max_size", max_size, least=self.min_size)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         height, width = (
@@ -350,6 +400,11 @@ class MultiScaleCrop(Resampling):
     """
 
     _PLACES = (*((y, x) for y in (0, 2, 4) for x in (0, 2, 4)), (1, 1), (1, 3), (3, 1), (3, 3))
+    _argument_ranges: ClassVar[Ranges] = {
+        "size": SIZE,
+        "scales": Number(most=1, positive=True, usual=(0.01, 1)),
+        "max_distort": Integer(0, usual=(0, 4)),
+    }
 
     def __init__(
         self,
@@ -361,10 +416,10 @@ class MultiScaleCrop(Resampling):
     ) -> None:
         super().__init__(interpolation, antialias)
         check = Arguments(self)
-        self.size = check.size("size", size)
+        self.size = checked(self, "size", size)
         shares = check.items("scales", scales, (), "a list of shares of the short side")
-        self.scales = tuple(check.number("scales", each, most=1, positive=True) for each in shares)
-        self.max_distort = check.integer("max_distort", max_distort, least=0)
+        self.scales = tuple(checked(self, "scales", share) for share in shares)
+        self.max_distort = checked(self, "max_distort", max_distort)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         steps = range(len(self.scales))

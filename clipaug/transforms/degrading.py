@@ -4,37 +4,59 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from clipaug.plan import ops
 from clipaug.plan.markers import BatchDraw
 from clipaug.plan.random import BatchRng, Rng, log_uniform, noise_key
-from clipaug.plan.spec import MAX_SIDE, Spec
+from clipaug.plan.spec import Spec
 from clipaug.transforms.arguments import Arguments, is_sequence
 from clipaug.transforms.base import Sometimes, Transform
 from clipaug.transforms.crops import random_place
+from clipaug.transforms.ranges import (
+    ASPECTS,
+    Integer,
+    IntegerInterval,
+    Interval,
+    IntervalOrNumber,
+    Number,
+    Ranges,
+    checked,
+)
 
 MAX_BLUR_TAPS = 2047
 
 
+class _OddSides(Integer):
+    def convert(self, check: Arguments, name: str, value: Any) -> tuple[int, int]:
+        sides = check.items(name, value, (1, 2), "an odd integer or (x, y)")
+        across, down = (check.integer(name, sides[at], self.least, self.most) for at in (0, -1))
+        if not across % 2 or not down % 2:
+            check.refuse(name, "odd", value)
+        return across, down
+
+
+_TAPS = _OddSides(1, MAX_BLUR_TAPS, usual=(1, 51), step=2, parts=("x", "y"))
+
+
 def checked_taps(check: Arguments, kernel_size: int | Sequence[int]) -> tuple[int, int]:
-    sides = check.items("kernel_size", kernel_size, (1, 2), "an odd integer or (x, y)")
-    across, down = (check.integer("kernel_size", sides[at], 1, MAX_BLUR_TAPS) for at in (0, -1))
-    if not across % 2 or not down % 2:
-        check.refuse("kernel_size", "odd", kernel_size)
-    return across, down
+    return _TAPS.convert(check, "kernel_size", kernel_size)
 
 
 class GaussianBlur(Transform):
     """Blur with `kernel_size` taps, (x, y), and a standard deviation drawn from `sigma`."""
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "kernel_size": _TAPS,
+        "sigma": IntervalOrNumber(positive=True, usual=(0.05, 8), step=0.05),
+    }
+
     def __init__(
         self, kernel_size: int | Sequence[int], sigma: float | Sequence[float] = (0.1, 2.0)
     ) -> None:
         super().__init__()
-        check = Arguments(self)
-        self.kernel_size = checked_taps(check, kernel_size)
-        self.sigma = check.range("sigma", check.pair("sigma", sigma), positive=True)
+        self.kernel_size = checked(self, "kernel_size", kernel_size)
+        self.sigma = checked(self, "sigma", sigma)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         sigma = rng.uniform(*self.sigma)
@@ -49,9 +71,11 @@ class GaussianBlur(Transform):
 class RandomAdjustSharpness(Sometimes):
     """With probability `p`, sharpen by a factor: 0 smooths, 1 changes nothing, 2 sharpens."""
 
+    _argument_ranges: ClassVar[Ranges] = {"sharpness_factor": Number(0, usual=(0, 4), step=0.05)}
+
     def __init__(self, sharpness_factor: float, p: float = 0.5) -> None:
         super().__init__(p)
-        self.sharpness_factor = Arguments(self).number("sharpness_factor", sharpness_factor, 0)
+        self.sharpness_factor = checked(self, "sharpness_factor", sharpness_factor)
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return ops.Sharpen(self.sharpness_factor)
@@ -63,10 +87,15 @@ class GaussianNoise(Transform):
     `clip` clamps floats to 0..1. Integers always saturate.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "mean": Number(usual=(-0.5, 0.5)),
+        "sigma": Number(0, usual=(0, 1)),
+    }
+
     def __init__(self, mean: float = 0.0, sigma: float = 0.1, clip: bool = True) -> None:
         super().__init__()
         check = Arguments(self)
-        self.mean, self.sigma = check.number("mean", mean), check.number("sigma", sigma, 0)
+        self.mean, self.sigma = checked(self, "mean", mean), checked(self, "sigma", sigma)
         self.clip = check.flag("clip", clip)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
@@ -81,6 +110,12 @@ class RandomErasing(Sometimes):
     on integers.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "scale": Interval(0, 1),
+        "ratio": ASPECTS,
+        "value": Number(unit="level"),
+    }
+
     def __init__(
         self,
         p: float = 0.5,
@@ -91,13 +126,14 @@ class RandomErasing(Sometimes):
     ) -> None:
         super().__init__(p)
         check = Arguments(self)
-        self.scale = check.range("scale", scale, 0, 1)
-        self.ratio = check.range("ratio", ratio, 1 / MAX_SIDE, MAX_SIDE)
+        self.scale = checked(self, "scale", scale)
+        self.ratio = checked(self, "ratio", ratio)
         self.value: Any = value
         if isinstance(value, str):
             check.one_of("value, as a word,", value, ("random",))
         else:
-            values = check.numbers("value", value)
+            items = check.items("value", value, (), "a number, or one for each channel")
+            values = tuple(checked(self, "value", item) for item in items)
             self.value = values if len(values) > 1 else values[0]
         self.inplace = check.flag("inplace", inplace)
 
@@ -123,9 +159,11 @@ class RandomErasing(Sometimes):
 class JPEG(Transform):
     """Compress and decompress each uint8 frame, at a `quality` or one drawn from (min, max)."""
 
+    _argument_ranges: ClassVar[Ranges] = {"quality": IntegerInterval(1, 100)}
+
     def __init__(self, quality: int | Sequence[int]) -> None:
         super().__init__()
-        self.quality = Arguments(self).integer_range("quality", quality, 1, 100)
+        self.quality = checked(self, "quality", quality)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ops.Jpeg(rng.integers(self.quality[0], self.quality[1] + 1))

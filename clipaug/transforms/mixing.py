@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from clipaug.plan import ops
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
+from clipaug.transforms.ranges import CONCENTRATION, SHARE, Ranges, checked
 
 
 class _Mixing(Transform):
     _mixes = True
     _draws_for_batch = True
+    _argument_ranges: ClassVar[Ranges] = {"alpha": CONCENTRATION, "label_smoothing": SHARE}
 
     def __init__(
         self,
@@ -28,12 +30,12 @@ class _Mixing(Transform):
     ) -> None:
         super().__init__()
         check = Arguments(self)
-        self.alpha = check.number("alpha", alpha, 1e-6, 1e6)
+        self.alpha = checked(self, "alpha", alpha)
         self.num_classes = (
             None if num_classes is None else check.integer("num_classes", num_classes, 1, 1 << 30)
         )
         self.labels_getter = check.labels_getter(labels_getter)
-        self.label_smoothing = check.number("label_smoothing", label_smoothing, 0, 1)
+        self.label_smoothing = checked(self, "label_smoothing", label_smoothing)
         self.partner = check.one_of("partner", partner, ("roll", "flip"))
 
     def _mix(self, weight: float, box: tuple[int, int, int, int], label_weight: float) -> ops.Mix:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from enum import Enum
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from clipaug.plan import ops
 from clipaug.plan.markers import BatchDraw
@@ -17,12 +17,13 @@ from clipaug.process import imported
 from clipaug.transforms.arguments import (
     Arguments,
     Fill,
-    Interpolation,
     Statistics,
+    WarpInterpolation,
     fill_values,
     mask_fill,
 )
 from clipaug.transforms.colour import adjustment
+from clipaug.transforms.ranges import CONCENTRATION, Integer, Ranges, checked
 from clipaug.transforms.warps import Warping
 
 # Each action's magnitude at the first and last bin.
@@ -34,6 +35,15 @@ _WARPS = ("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate")
 SIGNED = frozenset((*_WARPS, *_ENHANCEMENTS))
 _NONE = (0.0, 0.0)
 _SIGNS = (-1, 1)
+_BINS = Integer(2, usual=(2, 64))
+
+
+class _Magnitude(Integer):
+    """A bin, or as a float a place between two bins."""
+
+    def convert(self, check: Arguments, name: str, value: Any) -> Any:
+        convert = check.number if isinstance(value, float) else check.integer
+        return convert(name, value, self.least, self.most)
 
 
 @lru_cache(maxsize=256)
@@ -53,7 +63,9 @@ def _standard_space(spec: Spec) -> Space:
 class Policy(Warping):
     """The base of transforms that pick from a list of actions."""
 
-    def __init__(self, interpolation: Interpolation, fill: Fill, statistics: Statistics) -> None:
+    def __init__(
+        self, interpolation: WarpInterpolation, fill: Fill, statistics: Statistics
+    ) -> None:
         super().__init__(interpolation, fill)
         self.statistics = Arguments(self).statistics(statistics)
 
@@ -104,22 +116,26 @@ class RandAugment(Policy):
     papers use `TimmRandAugment`.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "num_ops": Integer(0, 1000, usual=(0, 8)),
+        "magnitude": _Magnitude(0, usual=(0, 30)),
+        "num_magnitude_bins": _BINS,
+    }
+
     def __init__(
         self,
         num_ops: int = 2,
         magnitude: float = 9,
         num_magnitude_bins: int = 31,
-        interpolation: Interpolation = "nearest",
+        interpolation: WarpInterpolation = "nearest",
         fill: Fill = None,
         *,
         statistics: Statistics = "frame",
     ) -> None:
         super().__init__(interpolation, fill, statistics)
-        check = Arguments(self)
-        self.num_ops = check.integer("num_ops", num_ops, 0, 1000)
-        self.num_magnitude_bins = check.integer("num_magnitude_bins", num_magnitude_bins, 2)
-        between_bins = check.number if isinstance(magnitude, float) else check.integer
-        self.magnitude = between_bins("magnitude", magnitude, 0, self.num_magnitude_bins - 1)
+        self.num_ops = checked(self, "num_ops", num_ops)
+        self.num_magnitude_bins = checked(self, "num_magnitude_bins", num_magnitude_bins)
+        self.magnitude = checked(self, "magnitude", magnitude, most=self.num_magnitude_bins - 1)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         space, share = _standard_space(spec), self.magnitude / (self.num_magnitude_bins - 1)
@@ -148,19 +164,18 @@ class TrivialAugmentWide(Policy):
     """One of 14 actions, at a random magnitude from a wide range."""
 
     _SPACE = _space(0.99, (32, 32), 135, 0.99, (8, 2))
+    _argument_ranges: ClassVar[Ranges] = {"num_magnitude_bins": _BINS}
 
     def __init__(
         self,
         num_magnitude_bins: int = 31,
-        interpolation: Interpolation = "nearest",
+        interpolation: WarpInterpolation = "nearest",
         fill: Fill = None,
         *,
         statistics: Statistics = "frame",
     ) -> None:
         super().__init__(interpolation, fill, statistics)
-        self.num_magnitude_bins = Arguments(self).integer(
-            "num_magnitude_bins", num_magnitude_bins, 2
-        )
+        self.num_magnitude_bins = checked(self, "num_magnitude_bins", num_magnitude_bins)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         share = rng.integers(self.num_magnitude_bins) / (self.num_magnitude_bins - 1)
@@ -179,7 +194,7 @@ class AutoAugment(Policy):
     def __init__(
         self,
         policy: str | Enum = "imagenet",
-        interpolation: Interpolation = "nearest",
+        interpolation: WarpInterpolation = "nearest",
         fill: Fill = None,
         *,
         statistics: Statistics = "frame",
@@ -203,6 +218,13 @@ class AugMix(Policy):
     Each copy takes `chain_depth` actions, or one to three, up to `severity` of 10.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "severity": Integer(1, 10),
+        "mixture_width": Integer(1, 1000, usual=(1, 16)),
+        "chain_depth": Integer(-1, 1000, usual=(-1, 8)),
+        "alpha": CONCENTRATION,
+    }
+
     def __init__(
         self,
         severity: int = 3,
@@ -210,17 +232,17 @@ class AugMix(Policy):
         chain_depth: int = -1,
         alpha: float = 1.0,
         all_ops: bool = True,
-        interpolation: Interpolation = "bilinear",
+        interpolation: WarpInterpolation = "bilinear",
         fill: Fill = None,
         *,
         statistics: Statistics = "frame",
     ) -> None:
         super().__init__(interpolation, fill, statistics)
         check = Arguments(self)
-        self.severity = check.integer("severity", severity, 1, 10)
-        self.mixture_width = check.integer("mixture_width", mixture_width, 1, 1000)
-        self.chain_depth = check.integer("chain_depth", chain_depth, -1, 1000)
-        self.alpha = check.number("alpha", alpha, 1e-6, 1e6)
+        self.severity = checked(self, "severity", severity)
+        self.mixture_width = checked(self, "mixture_width", mixture_width)
+        self.chain_depth = checked(self, "chain_depth", chain_depth)
+        self.alpha = checked(self, "alpha", alpha)
         self.all_ops = check.flag("all_ops", all_ops)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
@@ -290,7 +312,7 @@ class TimmRandAugment(Policy):
     def __init__(
         self,
         config: str = "rand-m7-n4-mstd0.5-inc1",
-        interpolation: Interpolation = "bicubic",
+        interpolation: WarpInterpolation = "bicubic",
         fill: Fill = None,
         *,
         statistics: Statistics = "frame",

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 from clipaug.plan import ops
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import MAX_SIDE, Spec
 from clipaug.transforms.arguments import Arguments, Interpolation, Size
 from clipaug.transforms.base import Transform
+from clipaug.transforms.ranges import SIDE, SIZE, Interval, Ranges, checked
 
 
 class Resampling(Transform):
@@ -47,6 +49,7 @@ class Resize(Resampling):
     """
 
     _is_random = False
+    _argument_ranges: ClassVar[Ranges] = {"size": SIZE, "max_size": SIDE}
 
     def __init__(
         self,
@@ -60,13 +63,14 @@ class Resize(Resampling):
         self.size: int | tuple[int, int] | None = None
         if size is not None:
             sides = check.items("size", size, (1, 2), "an integer, (height, width) or None")
-            self.size = check.size("size", size)[0] if len(sides) == 1 else check.size("size", size)
+            height, width = checked(self, "size", size)
+            self.size = height if len(sides) == 1 else (height, width)
         self.max_size = None
         if isinstance(self.size, tuple):
             if max_size is not None:
                 check.refuse("max_size", "None when size is (height, width)", max_size)
         elif max_size is not None or self.size is None:
-            self.max_size = check.integer("max_size", max_size, least=(self.size or 0) + 1)
+            self.max_size = checked(self, "max_size", max_size, least=(self.size or 0) + 1)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         if isinstance(self.size, tuple | list):
@@ -77,6 +81,8 @@ class Resize(Resampling):
 class RandomResize(Resampling):
     """Resize to a short side drawn from `min_size` up to, but not including, `max_size`."""
 
+    _argument_ranges: ClassVar[Ranges] = {"min_size": SIDE, "max_size": SIDE}
+
     def __init__(
         self,
         min_size: int,
@@ -85,8 +91,8 @@ class RandomResize(Resampling):
         antialias: bool | None = True,
     ) -> None:
         super().__init__(interpolation, antialias)
-        self.min_size = Arguments(self).integer("min_size", min_size)
-        self.max_size = Arguments(self).integer("max_size", max_size, least=self.min_size + 1)
+        self.min_size = checked(self, "min_size", min_size)
+        self.max_size = checked(self, "max_size", max_size, least=self.min_size + 1)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return self._resize_sides(spec, rng.integers(self.min_size, self.max_size), None)
@@ -94,6 +100,11 @@ class RandomResize(Resampling):
 
 class RandomShortestSize(Resampling):
     """Resize to a short side picked from `min_size`, with a long side of at most `max_size`."""
+
+    _argument_ranges: ClassVar[Ranges] = {
+        "min_size": SIDE,
+        "max_size": replace(SIDE, optional=True),
+    }
 
     def __init__(
         self,
@@ -105,8 +116,8 @@ class RandomShortestSize(Resampling):
         super().__init__(interpolation, antialias)
         check = Arguments(self)
         sides = check.items("min_size", min_size, (), "an integer or a list of them")
-        self.min_size = [check.integer("min_size", side) for side in sides]
-        self.max_size = None if max_size is None else check.integer("max_size", max_size)
+        self.min_size = [checked(self, "min_size", side) for side in sides]
+        self.max_size = checked(self, "max_size", max_size)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         factor = rng.choice(self.min_size) / min(spec.size)
@@ -121,6 +132,11 @@ class ScaleJitter(Resampling):
     As in torchvision, `target_size` is (width, height).
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "target_size": replace(SIZE, parts=("width", "height")),
+        "scale_range": Interval(most=MAX_SIDE, positive=True, usual=(0.05, 4)),
+    }
+
     def __init__(
         self,
         target_size: tuple[int, int],
@@ -129,9 +145,8 @@ class ScaleJitter(Resampling):
         antialias: bool | None = True,
     ) -> None:
         super().__init__(interpolation, antialias)
-        check = Arguments(self)
-        self.target_size = check.size("target_size", target_size)
-        self.scale_range = check.range("scale_range", scale_range, most=MAX_SIDE, positive=True)
+        self.target_size = checked(self, "target_size", target_size)
+        self.scale_range = checked(self, "scale_range", scale_range)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         fit = min(self.target_size[1] / spec.height, self.target_size[0] / spec.width)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from clipaug.targets.scene import Objects, objects_in, targets_of
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
 from clipaug.transforms.containers import FrameScope, Step
+from clipaug.transforms.ranges import SHARE, Integer, Number, Ranges, checked
 
 # torchvision tries for ever, and hangs if no option can be met.
 _MOST_OPTIONS_TRIED = 100
@@ -35,6 +37,12 @@ class SanitizeBoundingBoxes(_OnTargets):
     `labels_getter` finds.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "min_size": Number(0, usual=(0, 32), step=0.5),
+        "min_area": Number(0, usual=(0, 1024), step=1),
+        "min_visible": SHARE,
+    }
+
     def __init__(
         self,
         min_size: float = 1.0,
@@ -46,10 +54,10 @@ class SanitizeBoundingBoxes(_OnTargets):
     ) -> None:
         super().__init__()
         check = Arguments(self)
-        self.min_size = check.number("min_size", min_size, 0)
-        self.min_area = check.number("min_area", min_area, 0)
+        self.min_size = checked(self, "min_size", min_size)
+        self.min_area = checked(self, "min_area", min_area)
         self.labels_getter = check.labels_getter(labels_getter)
-        self.min_visible = check.number("min_visible", min_visible, 0, 1)
+        self.min_visible = checked(self, "min_visible", min_visible)
         self.per = check.one_of("per", per, ("frame", "track"))
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
@@ -60,7 +68,9 @@ class SanitizeBoundingBoxes(_OnTargets):
 class ConvertBoundingBoxFormat(_OnTargets):
     """Give boxes as "xyxy", "xywh" or "cxcywh", and with `normalized` as shares or as pixels."""
 
-    def __init__(self, format: Any, *, normalized: bool | None = None) -> None:
+    def __init__(
+        self, format: Literal["xyxy", "xywh", "cxcywh"] | Enum, *, normalized: bool | None = None
+    ) -> None:
         super().__init__()
         self.format = format_name(type(self).__name__, format)
         self.normalized = (
@@ -77,7 +87,7 @@ class ClampBoundingBoxes(_OnTargets):
     `ca.Boxes` overhang only with `clip=False`. Otherwise every call cuts them.
     """
 
-    def __init__(self, clamping_mode: str | None = "auto") -> None:
+    def __init__(self, clamping_mode: Literal["auto", "soft", "hard"] | None = "auto") -> None:
         super().__init__()
         modes = ("auto", "soft", "hard", None)
         self.clamping_mode = Arguments(self).one_of("clamping_mode", clamping_mode, modes)
@@ -89,7 +99,7 @@ class ClampBoundingBoxes(_OnTargets):
 class SetClampingMode(_OnTargets):
     """From here on, cut boxes to the picture ("soft" or "hard") or let them overhang (None)."""
 
-    def __init__(self, clamping_mode: str | None) -> None:
+    def __init__(self, clamping_mode: Literal["soft", "hard"] | None) -> None:
         super().__init__()
         modes = ("soft", "hard", None)
         self.clamping_mode = Arguments(self).one_of("clamping_mode", clamping_mode, modes)
@@ -115,6 +125,14 @@ class RandomIoUCrop(Transform):
     """
 
     _looks_at_targets = True
+    _argument_ranges: ClassVar[Ranges] = {
+        "min_scale": SHARE,
+        "max_scale": SHARE,
+        "min_aspect_ratio": Number(0, MAX_SIDE, usual=(0.05, 4)),
+        "max_aspect_ratio": Number(0, usual=(0.05, 4)),
+        "sampler_options": Number(0, usual=(0, 1)),
+        "trials": Integer(1, 1000, usual=(1, 100)),
+    }
 
     def __init__(
         self,
@@ -127,19 +145,17 @@ class RandomIoUCrop(Transform):
     ) -> None:
         super().__init__()
         check = Arguments(self)
-        self.min_scale = check.number("min_scale", min_scale, 0, 1)
-        self.max_scale = check.number("max_scale", max_scale, self.min_scale, 1)
-        self.min_aspect_ratio = check.number("min_aspect_ratio", min_aspect_ratio, 0, MAX_SIDE)
-        self.max_aspect_ratio = check.number(
-            "max_aspect_ratio", max_aspect_ratio, self.min_aspect_ratio
+        self.min_scale = checked(self, "min_scale", min_scale)
+        self.max_scale = checked(self, "max_scale", max_scale, least=self.min_scale)
+        self.min_aspect_ratio = checked(self, "min_aspect_ratio", min_aspect_ratio)
+        self.max_aspect_ratio = checked(
+            self, "max_aspect_ratio", max_aspect_ratio, least=self.min_aspect_ratio
         )
         self.sampler_options = None
         if sampler_options is not None:
             options = check.items("sampler_options", sampler_options, (), "a list of overlaps")
-            self.sampler_options = [
-                check.number("sampler_options", option, 0) for option in options
-            ]
-        self.trials = check.integer("trials", trials, most=1000)
+            self.sampler_options = [checked(self, "sampler_options", option) for option in options]
+        self.trials = checked(self, "trials", trials)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         found = targets_of(spec, Boxes).values()
@@ -206,6 +222,7 @@ class KeepObjects(FrameScope):
     """
 
     _looks_at_targets = True
+    _argument_ranges: ClassVar[Ranges] = {"tries": Integer(1, 1000, usual=(1, 20))}
 
     def __init__(
         self,
@@ -217,7 +234,7 @@ class KeepObjects(FrameScope):
     ) -> None:
         super().__init__(transform)
         check = Arguments(self)
-        self.tries = check.integer("tries", tries, most=1000)
+        self.tries = checked(self, "tries", tries)
         self.keep = check.one_of("keep", keep, ("all", "any"))
         self.frames = check.one_of("frames", frames, ("all", "first"))
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -18,12 +19,26 @@ from clipaug.plan.spec import Spec
 from clipaug.runtime.follow import is_excerpt
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Sometimes, Transform
+from clipaug.transforms.ranges import (
+    SHARE,
+    Integer,
+    IntegerInterval,
+    Interval,
+    Number,
+    Ranges,
+    checked,
+)
 
 IfShort = Literal["raise", "loop", "repeat"]
 
 _MAX_FRAMES = 1 << 20
 # A moment midway between two frames takes the later, whatever the rounding of their timestamps.
 _JUST_OVER_HALF = 0.501
+
+_FRAMES = Integer(1, _MAX_FRAMES, usual=(1, 64), unit="frames")
+_RATE = Number(1e-3, 1e6, optional=True, usual=(0.5, 60), step=0.5)
+# On a longer slider, the handles of (1, 2) would overlap.
+_USUAL_STRIDES = 1, 8
 
 
 @lru_cache(maxsize=1024)
@@ -95,6 +110,19 @@ class RandomTemporalCrop(_Sampling):
     `if_short` is "loop", or "repeat" to hold its last frame.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "num_frames": _FRAMES,
+        "stride": IntegerInterval(
+            1,
+            _MAX_FRAMES,
+            usual=_USUAL_STRIDES,
+            unit="frames",
+            applies=lambda step, spec: not step.fps,
+        ),
+        "fps": _RATE,
+        "source_fps": replace(_RATE, applies=lambda step, spec: spec.timestamps is None),
+    }
+
     def __init__(
         self,
         num_frames: int,
@@ -106,13 +134,11 @@ class RandomTemporalCrop(_Sampling):
     ) -> None:
         super().__init__(if_short)
         check = Arguments(self)
-        self.num_frames = check.integer("num_frames", num_frames, most=_MAX_FRAMES)
-        low, high = check.integer_range("stride", stride, 1, _MAX_FRAMES)
+        self.num_frames = checked(self, "num_frames", num_frames)
+        low, high = checked(self, "stride", stride)
         self.stride = low if low == high else (low, high)
-        self.fps, self.source_fps = (
-            None if rate is None else check.number(name, rate, 1e-3, 1e6)
-            for name, rate in (("fps", fps), ("source_fps", source_fps))
-        )
+        self.fps = checked(self, "fps", fps)
+        self.source_fps = checked(self, "source_fps", source_fps)
         if fps is not None and self.stride != 1:
             check.refuse("stride", "left at 1 when fps is given", stride)
         if fps is None and source_fps is not None:
@@ -169,6 +195,14 @@ class RandomSegmentSample(_Sampling):
     In a short clip, runs overlap or repeat.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "num_segments": _FRAMES,
+        "frames_per_segment": replace(_FRAMES, usual=(1, 16)),
+        "stride": replace(
+            _FRAMES, usual=_USUAL_STRIDES, applies=lambda step, spec: step.frames_per_segment > 1
+        ),
+    }
+
     def __init__(
         self,
         num_segments: int,
@@ -178,12 +212,11 @@ class RandomSegmentSample(_Sampling):
         if_short: IfShort = "raise",
     ) -> None:
         super().__init__(if_short)
-        check = Arguments(self)
-        self.num_segments = check.integer("num_segments", num_segments, most=_MAX_FRAMES)
-        self.frames_per_segment = check.integer(
-            "frames_per_segment", frames_per_segment, most=_MAX_FRAMES // self.num_segments
+        self.num_segments = checked(self, "num_segments", num_segments)
+        self.frames_per_segment = checked(
+            self, "frames_per_segment", frames_per_segment, most=_MAX_FRAMES // self.num_segments
         )
-        self.stride = check.integer("stride", stride, most=_MAX_FRAMES)
+        self.stride = checked(self, "stride", stride)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         run = range(0, self.frames_per_segment * self.stride, self.stride)
@@ -209,10 +242,11 @@ class UniformTemporalSubsample(Transform):
 
     _is_random = False
     _picks_frames = True
+    _argument_ranges: ClassVar[Ranges] = {"num_samples": _FRAMES}
 
     def __init__(self, num_samples: int) -> None:
         super().__init__()
-        self.num_samples = Arguments(self).integer("num_samples", num_samples, most=_MAX_FRAMES)
+        self.num_samples = checked(self, "num_samples", num_samples)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return evenly_spaced(spec.num_frames, self.num_samples)
@@ -224,6 +258,11 @@ class RandomSpeed(_Sampling):
     The result has `num_frames` frames, or as many as the clip, so that batches still stack.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "speed": Interval(1e-3, 1e3, usual=(0.05, 4)),
+        "num_frames": replace(_FRAMES, optional=True),
+    }
+
     def __init__(
         self,
         speed: Sequence[float] = (0.5, 2.0),
@@ -232,13 +271,8 @@ class RandomSpeed(_Sampling):
         if_short: IfShort = "loop",
     ) -> None:
         super().__init__(if_short)
-        check = Arguments(self)
-        self.speed = check.range("speed", speed, 1e-3, 1e3)
-        self.num_frames = (
-            None
-            if num_frames is None
-            else check.integer("num_frames", num_frames, most=_MAX_FRAMES)
-        )
+        self.speed = checked(self, "speed", speed)
+        self.num_frames = checked(self, "num_frames", num_frames)
 
     def _span_to_ask_for(self, span: int) -> int | None:
         if self.num_frames is None:  # a longer clip is asked for more frames
@@ -263,10 +297,11 @@ class RandomFrameDrop(Transform):
     """Drop each frame but the first with probability `p`. The one before it stays on instead."""
 
     _picks_frames = True
+    _argument_ranges: ClassVar[Ranges] = {"p": SHARE}
 
     def __init__(self, p: float = 0.1) -> None:
         super().__init__()
-        self.p = Arguments(self).probability("p", p)
+        self.p = checked(self, "p", p)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         indices = [0]

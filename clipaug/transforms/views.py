@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,11 +16,20 @@ from clipaug.plan import ops
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import ForViews
 from clipaug.plan.random import Rng
-from clipaug.plan.spec import MAX_SIDE, Spec
+from clipaug.plan.spec import Spec
 from clipaug.transforms.arguments import Arguments, Size
 from clipaug.transforms.base import Transform
 from clipaug.transforms.containers import Step
 from clipaug.transforms.crops import central_corner
+from clipaug.transforms.ranges import (
+    ASPECTS,
+    SHARE,
+    SIZE,
+    Integer,
+    IntervalOrNumber,
+    Ranges,
+    checked,
+)
 from clipaug.transforms.temporal import evenly_spaced
 from clipaug.transforms.warps import HORIZONTAL, VERTICAL
 
@@ -32,13 +42,14 @@ class Views(Transform):
 
     _is_random = False
     _makes_tuple = True
+    _argument_ranges: ClassVar[Ranges] = {"n": Integer(1, 1024, usual=(1, 8))}
 
     def __init__(self, transforms: Step | Sequence[Step], n: int = 1) -> None:
         super().__init__()
         check = Arguments(self)
         steps = check.items("transforms", transforms, (), "a transform, or a list with one a view")
         self.transforms = [self._adopt(step) for step in steps]
-        self.n = check.integer("n", n, most=1024)
+        self.n = checked(self, "n", n)
 
     def _parts(self) -> Sequence[Any]:
         return self.transforms
@@ -50,10 +61,11 @@ class Views(Transform):
 class _Crops(Transform):
     _is_random = False
     _makes_tuple = True
+    _argument_ranges: ClassVar[Ranges] = {"size": SIZE}
 
     def __init__(self, size: Size) -> None:
         super().__init__()
-        self.size = Arguments(self).size("size", size)
+        self.size = checked(self, "size", size)
 
     def _five(self, spec: Spec) -> list[ops.Crop]:
         """The top left, top right, bottom left, bottom right and central crop."""
@@ -102,10 +114,11 @@ class SlowFastPathways(Transform):
     _is_random = False
     _picks_frames = True
     _makes_tuple = True
+    _argument_ranges: ClassVar[Ranges] = {"alpha": Integer(usual=(1, 16))}
 
     def __init__(self, alpha: int = 4) -> None:
         super().__init__()
-        self.alpha = Arguments(self).integer("alpha", alpha)
+        self.alpha = checked(self, "alpha", alpha)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         if spec.num_frames < self.alpha:
@@ -120,11 +133,15 @@ class _Masking(Transform):
     """The base of transforms that draw a patch mask. They change no pixel."""
 
     _makes_tuple = True
+    _argument_ranges: ClassVar[Ranges] = {
+        "patch_size": replace(SIZE, usual=(4, 64), unit=None),
+        "tubelet": Integer(usual=(1, 16)),
+    }
 
     def __init__(self, patch_size: Size, tubelet: int) -> None:
         super().__init__()
-        self.patch_size = Arguments(self).size("patch_size", patch_size)
-        self.tubelet = Arguments(self).integer("tubelet", tubelet)
+        self.patch_size = checked(self, "patch_size", patch_size)
+        self.tubelet = checked(self, "tubelet", tubelet)
 
     def _hide(self, rng: Rng, hidden: np.ndarray) -> None:
         raise NotImplementedError
@@ -149,9 +166,11 @@ class TubeMask(_Masking):
     (frames / `tubelet`, height / `patch_size`, width / `patch_size`).
     """
 
+    _argument_ranges: ClassVar[Ranges] = {"ratio": SHARE}
+
     def __init__(self, ratio: float = 0.9, patch_size: Size = 16, tubelet: int = 2) -> None:
         super().__init__(patch_size, tubelet)
-        self.ratio = Arguments(self).number("ratio", ratio, 0, 1)
+        self.ratio = checked(self, "ratio", ratio)
 
     def _hide(self, rng: Rng, hidden: np.ndarray) -> None:
         hidden.flat[rng.permutation(hidden.size)[: int(self.ratio * hidden.size)]] = True
@@ -164,6 +183,12 @@ class BlockMask(_Masking):
     At least one patch stays visible. The result and its mask are as for `TubeMask`.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "num_blocks": Integer(1, 1024, usual=(1, 16)),
+        "scale": IntervalOrNumber(0, 1),
+        "ratio": ASPECTS,
+    }
+
     def __init__(
         self,
         num_blocks: int = 8,
@@ -173,10 +198,9 @@ class BlockMask(_Masking):
         tubelet: int = 2,
     ) -> None:
         super().__init__(patch_size, tubelet)
-        check = Arguments(self)
-        self.num_blocks = check.integer("num_blocks", num_blocks, most=1024)
-        self.scale = check.range("scale", check.pair("scale", scale, 0, 1))
-        self.ratio = check.range("ratio", ratio, 1 / MAX_SIDE, MAX_SIDE)
+        self.num_blocks = checked(self, "num_blocks", num_blocks)
+        self.scale = checked(self, "scale", scale)
+        self.ratio = checked(self, "ratio", ratio)
 
     def _hide(self, rng: Rng, hidden: np.ndarray) -> None:
         area, ratio = int(hidden.size * rng.uniform(*self.scale)), rng.uniform(*self.ratio)

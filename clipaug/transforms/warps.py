@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from clipaug.transforms.arguments import (
     Fill,
     Interpolation,
     Size,
+    WarpInterpolation,
     fill_values,
     for_clip,
     is_sequence,
@@ -23,6 +24,19 @@ from clipaug.transforms.arguments import (
 )
 from clipaug.transforms.base import Sometimes, Transform
 from clipaug.transforms.degrading import MAX_BLUR_TAPS
+from clipaug.transforms.ranges import (
+    FILL,
+    SHARE,
+    SIZE,
+    Around,
+    IntegerInterval,
+    Interval,
+    IntervalOrNumber,
+    Number,
+    Pair,
+    Ranges,
+    checked,
+)
 from clipaug.transforms.resizing import Resampling
 
 HORIZONTAL, VERTICAL = ops.Flip(horizontal=True), ops.Flip(horizontal=False)
@@ -60,10 +74,29 @@ def fill_fields(fill: Any) -> tuple[tuple[float, ...], bool, float | None]:
     return fill_values(clip_fill), clip_fill is not None, mask_fill(fill)
 
 
+class _Point(Pair):
+    def convert(self, check: Arguments, name: str, value: Any) -> Any:
+        return super().convert(check, name, check.items(name, value, (2,), "(x, y)"))
+
+
+class _Shears(Around):
+    """What `Around` takes for x, or (x min, x max, y min, y max)."""
+
+    def convert(self, check: Arguments, name: str, value: Any) -> Any:
+        if not is_sequence(value):
+            return super().convert(check, name, value)
+        ends = check.items(name, value, (2, 4), "a number, or 2 or 4 of them")
+        along_x = super().convert(check, name, ends[:2])
+        return along_x + super().convert(check, name, ends[2:]) if ends[2:] else along_x
+
+
+_XY = "x", "y"
+_DEGREES = Around(usual=(-90, 90), step=0.5)
+_CENTRE = _Point(-1e6, 1e6, optional=True, usual=(0, 512), step=0.5, unit="pixels", parts=_XY)
+
+
 def checked_centre(check: Arguments, center: Sequence[float] | None) -> Point | None:
-    if center is None:
-        return None
-    return check.pair("center", check.items("center", center, (2,), "(x, y)"), -1e6, 1e6)
+    return None if center is None else _CENTRE.convert(check, "center", center)
 
 
 def perspective_coefficients(starts: Sequence[Any], ends: Sequence[Any]) -> tuple[float, ...]:
@@ -82,10 +115,12 @@ def perspective_coefficients(starts: Sequence[Any], ends: Sequence[Any]) -> tupl
 class Warping(Transform):
     """The base of transforms that warp."""
 
-    def __init__(self, interpolation: Interpolation, fill: Fill) -> None:
+    _argument_ranges: ClassVar[Ranges] = {"fill": FILL}
+
+    def __init__(self, interpolation: WarpInterpolation, fill: Fill) -> None:
         super().__init__()
         self.interpolation = Arguments(self).warp_interpolation(interpolation)
-        self.fill = Arguments(self).fill(fill)
+        self.fill = checked(self, "fill", fill)
 
     def _sampling(self) -> Sampling:
         return self.interpolation, *fill_fields(self.fill)
@@ -97,19 +132,21 @@ class RandomRotation(Warping):
     `expand` grows the frame to hold all of the result.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {"degrees": _DEGREES, "center": _CENTRE}
+
     def __init__(
         self,
         degrees: Degrees,
-        interpolation: Interpolation = "nearest",
+        interpolation: WarpInterpolation = "nearest",
         expand: bool = False,
         center: Sequence[float] | None = None,
         fill: Fill = 0,
     ) -> None:
         super().__init__(interpolation, fill)
         check = Arguments(self)
-        self.degrees = check.spread("degrees", degrees, 0, -math.inf, math.inf)
+        self.degrees = checked(self, "degrees", degrees)
         self.expand = check.flag("expand", expand)
-        self.center = checked_centre(check, center)
+        self.center = checked(self, "center", center)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         degrees, zeros = -rng.uniform(*self.degrees), (0.0, 0.0)
@@ -123,29 +160,38 @@ class RandomAffine(Warping):
     for x, or (x min, x max, y min, y max).
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "degrees": _DEGREES,
+        "translate": Pair(0, 1, optional=True, parts=_XY, unset=(0.0, 0.0)),
+        "scale": Interval(MIN_SCALE, MAX_SCALE, optional=True, usual=(0.05, 4), unset=(1.0, 1.0)),
+        "shear": _Shears(
+            -MAX_SHEAR,
+            MAX_SHEAR,
+            optional=True,
+            usual=(-45, 45),
+            step=0.5,
+            parts=_XY,
+            unset=(0.0, 0.0),
+        ),
+        "center": _CENTRE,
+    }
+
     def __init__(
         self,
         degrees: Degrees,
         translate: Sequence[float] | None = None,
         scale: Sequence[float] | None = None,
         shear: Degrees | None = None,
-        interpolation: Interpolation = "nearest",
+        interpolation: WarpInterpolation = "nearest",
         fill: Fill = 0,
         center: Sequence[float] | None = None,
     ) -> None:
         super().__init__(interpolation, fill)
-        check = Arguments(self)
-        self.degrees = check.spread("degrees", degrees, 0, -math.inf, math.inf)
-        self.translate = None if translate is None else check.pair("translate", translate, 0, 1)
-        self.scale = None if scale is None else check.range("scale", scale, MIN_SCALE, MAX_SCALE)
-        self.shear: tuple[float, ...] | None = None
-        if is_sequence(shear):
-            ends = check.items("shear", shear, (2, 4), "a number, or 2 or 4 of them")
-            ranges = [ends[:2], ends[2:]][: len(ends) // 2]
-            self.shear = sum((check.range("shear", r, -MAX_SHEAR, MAX_SHEAR) for r in ranges), ())
-        elif shear is not None:
-            self.shear = check.spread("shear", shear, 0, -MAX_SHEAR, MAX_SHEAR)
-        self.center = checked_centre(check, center)
+        self.degrees = checked(self, "degrees", degrees)
+        self.translate = checked(self, "translate", translate)
+        self.scale = checked(self, "scale", scale)
+        self.shear = checked(self, "shear", shear)
+        self.center = checked(self, "center", center)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         degrees = rng.uniform(*self.degrees)
@@ -163,16 +209,18 @@ class RandomAffine(Warping):
 class RandomPerspective(Warping):
     """With probability `p`, pull each corner in by up to `distortion_scale` of half the frame."""
 
+    _argument_ranges: ClassVar[Ranges] = {"distortion_scale": SHARE, "p": SHARE}
+
     def __init__(
         self,
         distortion_scale: float = 0.5,
         p: float = 0.5,
-        interpolation: Interpolation = "bilinear",
+        interpolation: WarpInterpolation = "bilinear",
         fill: Fill = 0,
     ) -> None:
         super().__init__(interpolation, fill)
-        self.distortion_scale = Arguments(self).number("distortion_scale", distortion_scale, 0, 1)
-        self.p = Arguments(self).probability("p", p)
+        self.distortion_scale = checked(self, "distortion_scale", distortion_scale)
+        self.p = checked(self, "p", p)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         if rng.random() >= self.p:
@@ -191,16 +239,21 @@ class RandomPerspective(Warping):
 class ElasticTransform(Warping):
     """Move pixels by a smooth random field: `alpha` is its strength, `sigma` its smoothness."""
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "alpha": Pair(-1e6, 1e6, usual=(0, 200), step=0.5, parts=_XY),
+        "sigma": Pair(0, MAX_BLUR_TAPS // 8, usual=(0, 20), step=0.1, parts=_XY),
+    }
+
     def __init__(
         self,
         alpha: float | Sequence[float] = 50.0,
         sigma: float | Sequence[float] = 5.0,
-        interpolation: Interpolation = "bilinear",
+        interpolation: WarpInterpolation = "bilinear",
         fill: Fill = 0,
     ) -> None:
         super().__init__(interpolation, fill)
-        self.alpha = Arguments(self).pair("alpha", alpha, -1e6, 1e6)
-        self.sigma = Arguments(self).pair("sigma", sigma, 0, MAX_BLUR_TAPS // 8)
+        self.alpha = checked(self, "alpha", alpha)
+        self.sigma = checked(self, "sigma", sigma)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ops.Elastic(self.alpha, self.sigma, noise_key(rng), *self._sampling())
@@ -213,6 +266,12 @@ class RandomRescale(Resampling):
     factor that makes the frame cover `min_size`.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "scale": IntervalOrNumber(MIN_SCALE, MAX_SCALE, usual=(0.05, 4)),
+        "stretch": Number(1, MAX_SIDE, usual=(1, 2)),
+        "min_size": replace(SIZE, optional=True),
+    }
+
     def __init__(
         self,
         scale: float | Sequence[float],
@@ -222,10 +281,9 @@ class RandomRescale(Resampling):
         antialias: bool | None = True,
     ) -> None:
         super().__init__(interpolation, antialias)
-        check = Arguments(self)
-        self.scale = check.range("scale", check.pair("scale", scale), 1 / MAX_SIDE, MAX_SIDE)
-        self.stretch = check.number("stretch", stretch, 1, MAX_SIDE)
-        self.min_size = None if min_size is None else check.size("min_size", min_size)
+        self.scale = checked(self, "scale", scale)
+        self.stretch = checked(self, "stretch", stretch)
+        self.min_size = checked(self, "min_size", min_size)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         height, width = self.min_size or (0, 0)
@@ -244,6 +302,11 @@ class RandomOcclusion(Sometimes):
     included. A rectangle's top left corner may lie anywhere, and the frame's edge cuts it.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {
+        "size": IntegerInterval(usual=(1, 256)),
+        "count": IntegerInterval(0, 1024, usual=(0, 8)),
+    }
+
     def __init__(
         self,
         p: float = 0.5,
@@ -251,8 +314,8 @@ class RandomOcclusion(Sometimes):
         count: int | Sequence[int] = (1, 2),
     ) -> None:
         super().__init__(p)
-        self.size = Arguments(self).integer_range("size", size, 1, MAX_SIDE)
-        self.count = Arguments(self).integer_range("count", count, 0, 1024)
+        self.size = checked(self, "size", size)
+        self.count = checked(self, "count", count)
 
     def _box(self, rng: Rng, spec: Spec) -> tuple[int, int, int, int]:
         top, left = rng.integers(spec.height), rng.integers(spec.width)
@@ -274,6 +337,8 @@ class RandomCornerZoom(Resampling):
     drawn once, as shares of the side up to `max_shift`. The size stays.
     """
 
+    _argument_ranges: ClassVar[Ranges] = {"max_shift": SHARE}
+
     def __init__(
         self,
         max_shift: float = 0.06,
@@ -281,7 +346,7 @@ class RandomCornerZoom(Resampling):
         antialias: bool | None = True,
     ) -> None:
         super().__init__(interpolation, antialias)
-        self.max_shift = Arguments(self).number("max_shift", max_shift, 0, 1)
+        self.max_shift = checked(self, "max_shift", max_shift)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         down, across = (rng.uniform(-self.max_shift, self.max_shift) for _ in range(2))
