@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 import torch
 
 from clipaug.backends.launch import Job
-from clipaug.backends.sources import ClipBatch, LazySource
+from clipaug.backends.sources import ClipBatch
 from clipaug.compiler.schedule import Accumulate, Decode, Gather, Run, Schedule
 from clipaug.plan.errors import InputError
-from clipaug.plan.ops import Op, view_ops
+from clipaug.plan.ops import Op, format_after, spec_after, view_ops
 from clipaug.plan.plan import describe
 from clipaug.plan.program import Statistic
 from clipaug.plan.spec import Spec, dtype_name
@@ -22,7 +22,7 @@ from clipaug.runtime.call import Call
 from clipaug.runtime.executor import Executor, Runner
 from clipaug.runtime.pipeline import Seed
 from clipaug.runtime.tree import name
-from clipaug.tools.steps import given_pipeline, given_sample
+from clipaug.tools.steps import describe_clip, describe_input, given_pipeline, given_sample
 from clipaug.transforms.base import Transform
 
 _MOST_LINES = 48
@@ -63,15 +63,14 @@ def explain(
             call.draw(0 if seed is None and seeds is None else seed, seeds).plans[0].drawings[0]
         )
         ops, graph_break = tuple(drawing.ops), drawing.graph_break
-        executor = _first_executor(call, ops)
+        executor, failure = _first_executor(call, ops)
 
     runs = [step for step in executor.schedule.steps if type(step) is Run]
-    (backend, reason), (sources, formats, ndim) = runs[-1].choice, call.clips[0]
+    (backend, reason), (sources, _, ndim) = runs[-1].choice, call.clips[0]
     threads, threads_reason = _threads(backend)
     batch = f"; the first of {len(sources)} clips is shown" if ndim == 5 else ""
-    format = "a lazy clip" if isinstance(sources[0], LazySource) else formats[0]
     sections = {
-        "input": [f"{sources[0].spec}, {format}, on {sources[0].device}{batch}"],
+        "input": [describe_input(call) + batch],
         "backend": [f"{backend}{_instruction_set(backend)}: {reason}"],
         "threads": [f"{threads}: {threads_reason}"] if sources[0].device.type == "cpu" else [],
         "ops": describe(ops) or ["none"],
@@ -89,9 +88,19 @@ def explain(
             f"{graph_break.name} runs on each clip. Later steps are drawn after it."
         ]
     else:
-        first = next(step for step in runs if step.format)
-        sections["output"] = [f"{first.launch.output.spec}, {first.format}"]
+        sections["output"] = [_output_line(call.clips[0], ops, failure)]
     return Explanation(backend, reason, threads, sections)
+
+
+def _output_line(clips: ClipBatch, ops: Sequence[Op], failure: InputError | None) -> str:
+    """The result's first view, with the shape that the caller gets."""
+    (sources, formats, ndim), view = clips, view_ops(tuple(ops))[0]
+    spec, format = spec_after(sources[0].spec, view), format_after(formats[0], view)
+    if failure:
+        return f"none, since the call would raise: {failure}"
+    if ndim == 3 and spec.num_frames > 1:  # an image that has gained frames
+        ndim = 4
+    return describe_clip(spec, format, ndim, len(sources))
 
 
 class _Compiled(Exception):
@@ -103,16 +112,16 @@ class _StoppingRunner(Runner):
         raise _Compiled(self.executor(clips, plans))
 
 
-def _first_executor(call: Call, ops: Sequence[Op]) -> Executor:
+def _first_executor(call: Call, ops: Sequence[Op]) -> tuple[Executor, InputError | None]:
     """Takes the call's own way, up to the moment before it would touch a pixel."""
     runner, (sources, formats, ndim) = _StoppingRunner(call.pipeline.backend), call.clips[0]
     try:
         call.run_clips(runner)
     except _Compiled as stop:
         executor: Executor = stop.args[0]
-    except InputError:  # the call would fail, but the `ops` of its first clip can still be shown
-        executor = runner.executor(ClipBatch(sources[:1], formats[:1], ndim), [ops])
-    return executor
+    except InputError as error:  # the call would fail, but its first clip can still be shown
+        return runner.executor(ClipBatch(sources[:1], formats[:1], ndim), [ops]), error
+    return executor, None
 
 
 def _target_lines(call: Call, transform: Transform) -> list[str]:

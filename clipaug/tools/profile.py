@@ -27,7 +27,7 @@ from clipaug.plan.template import FrameGroup
 from clipaug.runtime.call import Call
 from clipaug.runtime.executor import Executor, Runner
 from clipaug.tools.reports import Report, Table, bars, new_figure
-from clipaug.tools.steps import Step, Trace, given_pipeline, given_sample, seeds_for
+from clipaug.tools.steps import Step, Trace, describe_input, given_pipeline, given_sample, seeds_for
 from clipaug.tools.tune import settle
 from clipaug.transforms.base import Transform
 
@@ -86,13 +86,12 @@ def profile(pipeline: Any, *inputs: Any, n: int = 16, seed: int = 0) -> Profile:
     transform, sample = given_pipeline("profile", pipeline), given_sample(*inputs)
     seeds = seeds_for("profile", n, seed, _MOST_DRAWS)
     with Call(transform._pipeline(), sample) as call:
-        sources, _, ndim = call.clips[0]
-    device, whole, draws = sources[0].device, 0.0, []
+        source, device = describe_input(call), call.clips[0].sources[0].device
+    whole, draws = 0.0, []
     for draw_seed in seeds:
         whole += timed(partial(transform, sample, seed=draw_seed), device, 2)[1]
         draws.append(_TimingRunner(transform).time_call(sample, draw_seed))
-    batch = f"{len(sources)} clips of " if ndim == 5 else ""
-    return Profile(f"{batch}{sources[0].spec} on {device}", n, _costs(draws), whole * 1e3 / n)
+    return Profile(source, n, _costs(draws), whole * 1e3 / n)
 
 
 class Timing(NamedTuple):

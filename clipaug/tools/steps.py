@@ -1,4 +1,4 @@
-"""A tool's arguments, the names of a pipeline's steps, and which step drew each op."""
+"""A tool's arguments, names for clips and steps, and which step drew each op."""
 
 from __future__ import annotations
 
@@ -8,11 +8,16 @@ from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from clipaug.backends.launch import Output
+from clipaug.backends.sources import LazySource
 from clipaug.io.opening import open as open_clip
 from clipaug.plan.markers import Callback, Drawable
 from clipaug.plan.ops import Colours, NestedOp, Op
 from clipaug.plan.random import Rng
-from clipaug.plan.spec import Spec
+from clipaug.plan.spec import ClipFormat, Spec, dtype_name
+from clipaug.plan.text import counted
+from clipaug.runtime.call import Call
+from clipaug.runtime.clips import axes_of
 from clipaug.runtime.pipeline import Pipeline
 from clipaug.runtime.sample import as_sample
 from clipaug.transforms.arguments import Arguments
@@ -52,6 +57,30 @@ def seeds_for(tool: str, n: int, seed: int, most: int) -> range:
     check = Arguments(tool)
     count, first = check.integer("n", n, most=most), check.integer("seed", seed, -(2**63), 2**64)
     return range(first, first + count)
+
+
+def describe_clip(spec: Spec, format: ClipFormat, ndim: int, clips: int = 1) -> str:
+    """The shape and type that the caller sees. `ndim` is 3 for an image, and 5 for a batch."""
+    dtype = dtype_name(spec.dtype)
+    if format.kind == "pil":
+        lists = f"{counted(clips, 'list')} of " if ndim == 5 else ""
+        images = f"{counted(spec.num_frames, 'PIL image')} of {spec.height}x{spec.width}"
+        return f"{lists}{images} with {counted(spec.channels, 'channel')} of {dtype}"
+    shape = "x".join(map(str, Output.of(spec, format.layout, clips, ndim).shape))
+    kind = "an array" if format.kind == "array" else "a tensor"
+    return f"{shape} {dtype}, {kind} in {axes_of(format.layout, ndim)}"
+
+
+def describe_input(call: Call) -> str:
+    """The call's first clip or batch, and its device. A list of clips is shown by its first."""
+    sources, formats, ndim = call.clips[0]
+    first, is_list = sources[0], ndim == 5 and isinstance(call.sample.clips[0].value, list)
+    if isinstance(first, LazySource):
+        text = f"{first.spec}, a lazy clip"
+    else:
+        text = describe_clip(first.spec, formats[0], 4 if is_list else ndim, len(sources))
+    batch = f"a list of {counted(len(sources), 'clip')}, the first " if is_list else ""
+    return f"{batch}{text}, on {first.device}"
 
 
 def step_name(step: Transform) -> str:

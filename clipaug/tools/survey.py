@@ -16,7 +16,7 @@ from clipaug.plan.plan import Plan, matrix_of
 from clipaug.plan.spec import Spec
 from clipaug.runtime.call import Call
 from clipaug.tools.reports import Report, Table, bars, new_figure
-from clipaug.tools.steps import Step, Trace, given_pipeline, given_sample, seeds_for
+from clipaug.tools.steps import Step, Trace, describe_input, given_pipeline, given_sample, seeds_for
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,6 +36,7 @@ class Survey(Report):
     centre: np.ndarray  # (x, y) of that part, as shares of the source's sides
     frames: np.ndarray  # for each source frame, the share of results that hold it
     fired: Mapping[str, float]  # for each step, the share of results that it acted on
+    _input: str = ""  # as the caller holds it. Older pickles lack this.
 
     def _tables(self) -> list[Table]:
         amounts = {"area": self.area, "aspect": self.aspect}
@@ -44,7 +45,7 @@ class Survey(Report):
             (name, *(f"{value:.2f}" for value in np.percentile(values, (0, 5, 50, 95, 100))))
             for name, values in amounts.items()
         ]
-        title = f"What {len(self.area):,} results keep of {self.source}"
+        title = f"What {len(self.area):,} results keep of {self._input or self.source}"
         shares = [(name, f"{share:.0%}") for name, share in self.fired.items()]
         return [
             Table(title, ("", "least", "5%", "median", "95%", "most"), spreads, range(1, 6)),
@@ -116,7 +117,8 @@ def survey(pipeline: Any, *inputs: Any, n: int = 1000, seed: int = 0) -> Survey:
     length = max(plan.source.num_frames for plan in plans)
     picked = np.array([frames[at] for at in range(length)]) / total
     fired = {name: count / total for name, count in _by_name(trace, counts).items()}
-    return Survey(source, table[:, 0], table[:, 1], table[:, 2:], picked, fired)
+    area, aspect, centre = table[:, 0], table[:, 1], table[:, 2:]
+    return Survey(source, area, aspect, centre, picked, fired, describe_input(call))
 
 
 def _acts(trace: Trace, plan: Plan, splitters: set[Step | None]) -> Iterator[tuple[Step, str]]:

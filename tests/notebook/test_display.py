@@ -5,7 +5,10 @@ import html
 import io
 import re
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
+import nbformat
 import pytest
 from PIL import Image
 
@@ -77,3 +80,65 @@ def test_a_missing_extra_names_the_command(monkeypatch):
             use()
     assert html.escape(command) in report._repr_html_()
     assert "<table" in report._repr_html_()
+
+
+def _line(explanation, title):
+    return re.search(rf"^{title} +(.*)", repr(explanation), re.MULTILINE)[1]
+
+
+def _shape(value):
+    return "x".join(map(str, value.shape)) + " "
+
+
+ARRAY = CLIP.permute(0, 2, 3, 1).numpy()
+SMALL, TO_CTHW = ca.Resize((10, 12)), ca.ToLayout("CTHW")
+
+
+@pytest.mark.parametrize(
+    ("steps", "layout", "clip"),
+    [
+        ([SMALL], None, CLIP),
+        ([SMALL, TO_CTHW], None, CLIP),
+        ([SMALL], None, ARRAY),
+        ([SMALL, ca.ToTensor()], None, ARRAY),
+        ([SMALL], "CTHW", CLIP.transpose(0, 1)),
+        ([SMALL], "THWC", CLIP.permute(0, 2, 3, 1)),
+        ([SMALL], None, noise(2, 4, 3, 30, 40)),
+        ([SMALL, TO_CTHW], None, noise(2, 4, 3, 30, 40)),
+        ([ca.FiveCrop(8), TO_CTHW], None, CLIP),
+        ([SMALL], None, CLIP[0]),
+        ([SMALL], None, ARRAY[0]),
+        ([ca.UniformTemporalSubsample(2), TO_CTHW], None, CLIP[0]),
+    ],
+)
+def test_shapes_are_those_that_the_caller_sees(steps, layout, clip):
+    pipeline = ca.Compose(steps, layout=layout)
+    explanation, result = ca.explain(pipeline, clip), pipeline(clip)
+    first_view = result[0] if isinstance(result, tuple) else result
+    assert _line(explanation, "input").startswith(_shape(clip))
+    assert _line(explanation, "output").startswith(_shape(first_view))
+    assert ca.profile(pipeline, clip, n=1).source.startswith(_shape(clip))
+    assert f"keep of {_shape(clip)}" in repr(ca.survey(pipeline, clip, n=1))
+
+
+def test_explain_describes_lists():
+    clips = [CLIP, CLIP[..., :20]]
+    explanation = ca.explain([SMALL, TO_CTHW], clips)
+    assert _line(explanation, "input").startswith("a list of 2 clips, the first 4x3x30x40 uint8")
+    assert _line(explanation, "output") == "2x3x4x10x12 uint8, a tensor in BCTHW"
+    assert "would raise" in _line(ca.explain(ca.Identity(), clips), "output")
+    images = _line(ca.explain([SMALL, ca.ToPILImage()], CLIP), "output")
+    assert images == "4 PIL images of 10x12 with 3 channels of uint8"
+
+
+def test_the_notebooks_keep_objects_example_gives_one_size():
+    notebook = nbformat.read(Path(__file__).parents[2] / "notebooks/boxes_masks_flow.ipynb", 4)
+    code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+    (cell,) = [source for source in code if "KeepObjects" in source]
+    sample, previewed = ca.example_sample(12), []
+    tracked = {key: sample[key] for key in ("video", "boxes")}
+    library = SimpleNamespace(**{name: getattr(ca, name) for name in dir(ca)})
+    library.preview = lambda pipeline, *_, **__: previewed.append(pipeline)
+    exec(cell, {"ca": library, "tracked": tracked})
+    sizes = {previewed[0].sample(tracked, seed=seed).output_size for seed in range(200)}
+    assert sizes == {(224, 224)}
