@@ -33,9 +33,43 @@ _CHUNK_BYTES = 8 << 20
 
 
 class DecodedCache(PickledByName):
-    """A folder of videos as uint8 frames, scaled down to a short side of `short_side`.
+    """A folder of decoded videos, so that each video is decoded once and not in every epoch.
 
-    Smaller videos keep their size, as do all with `short_side=None`.
+    A video is scaled down as `Resize` does it, and its uint8 frames are stored in one file, called
+    an entry. Give a `VideoDataset` the argument `reader=cache.open`, and each entry is made on
+    first use. The command `clipaug cache` makes them all ahead of training.
+
+    Entries are large: ten seconds at 30 fps and 256 x 340 take 78 MB. Nothing is ever evicted. You
+    can delete the folder, or any file in it, between runs.
+
+    Args:
+        folder: Where the entries are kept. It is created when the first one is written.
+        short_side: The length in pixels that a frame's shorter side is scaled down to. Smaller
+            videos keep their size, as do all videos with None.
+
+    Attributes:
+        folder: The absolute path of the cache's folder.
+        short_side: The longest that a cached frame's shorter side may be, or None.
+
+    Note:
+        How entries are kept correct:
+
+        - An entry appears whole or not at all, even if a process is killed, the disk fills, or
+          several processes write at once. What a killed process leaves in `partial/` is removed
+          when that video is cached, or by any later filling once it is an hour old.
+        - An entry is made again if its source's size or modification time has changed, or that of
+          any frame in a folder. So is an entry whose length, header or notes are wrong. Pixels
+          carry no checksum.
+        - Entries are found by the source's real path, and the source must still exist. You can move
+          a cache, but videos that move are cached anew.
+        - Never overwrite an entry in place while it is being read. It is mapped into memory, so
+          that can kill the process with SIGBUS. Deleting or replacing it cannot.
+
+    Example:
+        >>> cache = ca.DecodedCache("cache", short_side=48)
+        >>> clip, label = ca.VideoDataset.from_folder("videos", reader=cache.open)[0]
+        >>> len(clip), clip.size
+        (120, (48, 64))
     """
 
     def __init__(self, folder: str | os.PathLike[str], short_side: int | None = 256) -> None:
@@ -44,9 +78,24 @@ class DecodedCache(PickledByName):
         self.short_side = None if short_side is None else check.integer("short_side", short_side)
 
     def open(self, path: str | os.PathLike[str], *, mask: bool = False) -> LazyClip:
-        """The cached frames of a video file or frame folder. They are made if need be.
+        """Open a video's cached frames, and decode them into the cache first if they are missing.
 
-        With `mask`, they hold ids of up to 8 bits, and are scaled as a `Mask` is.
+        A pipeline reads only the frames and rows that it needs from the result. The clip holds no
+        file descriptor, so a batch may have any number of them. It keeps its frames until its entry
+        is made again from a changed source, and reading it then raises `ReadError`.
+
+        Args:
+            path: The path of a video file or a folder of frames.
+            mask: Cache pictures as ids and not as colours. They are scaled as a `Mask` is, so they
+                match their cached frames. The ids must fit in 8 bits.
+
+        Returns:
+            A `LazyClip` of uint8 frames, with the source's timestamps.
+
+        Raises:
+            ReadError: The source is missing or damaged.
+            OSError: The cache's folder cannot be written, or the disk is full.
+            ValueError: The source is not uint8, or its entry was written in a newer format.
         """
         if not isinstance(path, str | os.PathLike):
             allowed = "the path of a video or frame folder"
@@ -55,7 +104,37 @@ class DecodedCache(PickledByName):
         return self._open(os.path.expanduser(path), lambda written: None, mask)
 
     def entry(self, path: str | os.PathLike[str], *, mask: bool = False) -> Path:
-        """The .npy file that holds, or will hold, the frames of `path`."""
+        """Name the file that holds, or will hold, a video's cached frames.
+
+        NumPy alone can read the file. It has three parts, one after another:
+
+        1. The frames, as a `.npy` array of uint8 with shape (T, H, W, C), or (T, H, W) for a mask.
+        2. The timestamps in seconds, as a `.npy` array of float64. It is empty if there are none.
+        3. The notes, as a line of JSON with the keys `format`, `source`, `stamp` (which reveals a
+           changed source), `shape` and `fps`.
+
+        This is format 1, and every later release opens it. An entry in a newer format is refused
+        with a message to upgrade. A `CACHEDIR.TAG` file tells backup tools that they may leave the
+        entries out.
+
+        Args:
+            path: The path of a video file or a folder of frames.
+            mask: Name the entry that holds its ids, not the one that holds its colours.
+
+        Returns:
+            A path of the form `FOLDER/SHORT_SIDE/xx/NAME-HASH.npy`.
+
+        Example:
+            >>> import json
+            >>> cache = ca.DecodedCache("cache", short_side=48)
+            >>> clip = cache.open("run.mp4")
+            >>> np.load(cache.entry("run.mp4"), mmap_mode="r").shape
+            (120, 48, 64, 3)
+            >>> with cache.entry("run.mp4").open("rb") as file:
+            ...     frames, timestamps, notes = np.load(file), np.load(file), json.load(file)
+            >>> notes["fps"]
+            30.0
+        """
         return Path(self._entry(path, mask))
 
     def _entry(self, path: str | os.PathLike[str], mask: bool) -> str:

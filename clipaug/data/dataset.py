@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 _MOST_TRIES = 100
 
-_Path = str | os.PathLike[str]
 _Item = tuple[Any, ...]
 
 
@@ -47,25 +46,100 @@ class _Options(TypedDict, total=False):
 
 
 class VideoDataset(PickledByName, Dataset[_Item]):
-    """(clip, label) for video files and frame folders. None is opened until it is asked for.
+    """A map-style dataset of video files and frame folders, whose items are `(clip, label)`.
+
+    A frame folder is a folder of pictures that make one video. Making a dataset opens no video, and
+    its paths and labels are kept in arrays, which forked workers share. `VideoDataset.from_folder`
+    and `VideoDataset.from_list` find the paths and labels for you.
 
     Args:
-        paths: The videos. `from_folder` and `from_list` find them for you.
-        labels: For each, a number, a class's name or a row of numbers. By default, -1.
-        classes: The names of the classes in the order of their labels, or a dict or file of them.
-        transform: Called on each lazy clip. Without one, items hold the lazy clip.
-        reader: What opens a path, in place of `clipaug.open`, such as a `DecodedCache`'s `open`.
-        resolve: Make paths absolute, except URLs. Pass False to give `reader` each name as it is,
-            such as that of a zip file's member.
-        clips_per_video: How many evenly spaced clips each video gives, one after another.
-        clip_frames: How many of the video's frames each of those spans.
-        with_index: Add the video's number to each item, for averaging over its clips.
-        skip_bad: Put another video in the place of one that raises `ReadError`. See `skipped`.
+        paths: The path of each video or frame folder.
+        labels: One label for each path: a number, the name of a class, or a row of numbers. Rows
+            must have one length, and come out as tensors. With None, every label is -1.
+        classes: The names of the classes, in the order of their labels. It may also be a dict from
+            names to numbers or from numbers to names, or the path of a class file. With None,
+            labels that are names are numbered in sorted order, and numbers stay as they are.
+        transform: A pipeline or function that is called on each video's `LazyClip`. With None, the
+            item holds the lazy clip itself.
+        reader: A function that takes a path and returns a lazy clip, in place of `ca.open`. It may
+            be `DecodedCache.open`, `functools.partial(ca.open, reduce_to=256)`, or your own reader
+            of URLs or archives. Raise `ReadError` in it for a video that `skip_bad` should skip.
+        resolve: Make paths absolute. A URL such as `s3://bucket/a.mp4` always reaches `reader` as
+            it was given. Pass False for other names that are not local paths, such as the members
+            of a zip file.
+        clips_per_video: How many items each video gives, one after another. They are spread evenly
+            from the video's start to its end. More than 1 needs `clip_frames`.
+        clip_frames: How many of the video's frames each item spans, such as 64 for 16 frames at a
+            stride of 4. A single clip is the middle of its video. A shorter video is given whole,
+            as is every video with None. A video at a higher frame rate needs more frames for the
+            same time. If a temporal step has to loop or repeat frames because the span is too
+            short, a warning gives the length that it needs.
+        with_index: Make items `(clip, label, video)`, where `video` is the video's number from 0.
+            Use it to average scores over a video's clips.
+        skip_bad: When a video raises `ReadError`, warn once and give another video in its place,
+            with that video's label and number. `VideoDataset.skipped` lists the bad ones. After 100
+            bad videos in a row, or all of them, the dataset raises `ReadError`.
+
+    Note:
+        What `skip_bad` does not skip:
+
+        - Any error other than `ReadError`, such as too many open files or a dropped connection.
+        - Damage that shows only when a `collate_fn` decodes the frames. It is skipped if the
+          dataset's own `transform`, or that of a `ClipLoader`, decodes them.
+        - A video that is too short for the pipeline. That raises `ValueError` with the video's
+          path, unless the temporal step has `if_short="loop"` or `if_short="repeat"`.
+
+    Note:
+        A class file has one of these forms:
+
+        - A name on each line, below an optional header such as `name` or `class_name`.
+        - A number and a name on each line: `1 bend`, `1: bend`, `1. bend`, `bend 1` or `bend=1`.
+        - CSV with a number, such as `1,bend` below `id,name`. If several columns hold numbers, the
+          one named `id` counts.
+        - JSON with a list of names, or with a dict either way round.
+
+        A first line such as `action` may be a heading or class 0, so it is refused unless the
+        labels use it as a name. Start a heading with `#` and a space, or number the lines. Likewise
+        `1-bend` and `001.bend` count as names only if the labels use them. A heading in unknown
+        words cannot be told from a class, so check `dataset.classes[0]`.
+
+        Where a dict or a file numbers the classes, a list file's labels are those numbers, but the
+        dataset's labels count from 0. So UCF101's 1 to 101 become 0 to 100. Integers in `labels`
+        may be of either kind. They are taken as the classes' own numbers if only that reading fits,
+        or if those numbers have gaps. Otherwise they are refused if both readings fit.
+
+    Example:
+        >>> aug = ca.Compose([ca.RandomTemporalCrop(8), ca.RandomResizedCrop(112)])
+        >>> paths = ["videos/run/0.mp4", "videos/jump/0.mp4"]
+        >>> clip, label = ca.VideoDataset(paths, ["run", "jump"], transform=aug)[0]
+        >>> clip.shape, label
+        (torch.Size([8, 3, 112, 112]), 1)
+
+        Annotations in JSON, such as those of Something-Something v2, need no list file:
+
+        >>> rows = [{"id": "74225", "template": "Spinning [something]"}]  # from train.json
+        >>> numbers = {"Holding something": "0", "Spinning something": "1"}  # from labels.json
+        >>> paths = [f"{row['id']}.webm" for row in rows]
+        >>> names = [row["template"].replace("[", "").replace("]", "") for row in rows]
+        >>> ca.VideoDataset(paths, names, classes=numbers).labels.tolist()
+        [1]
+
+        A reader can take videos from an archive:
+
+        >>> import zipfile
+        >>> with zipfile.ZipFile("videos.zip", "w") as archive:
+        ...     archive.write("run.mp4")
+        >>> def from_zip(name):
+        ...     with zipfile.ZipFile("videos.zip") as archive:
+        ...         return ca.open(archive.read(name))
+        >>> clip, label = ca.VideoDataset(["run.mp4"], reader=from_zip, resolve=False)[0]
+        >>> len(clip), label
+        (120, -1)
     """
 
     def __init__(
         self,
-        paths: Iterable[_Path] | Index,
+        paths: Iterable[str | os.PathLike[str]] | Index,
         labels: Any = None,
         *,
         classes: Classes | None = None,
@@ -103,28 +177,133 @@ class VideoDataset(PickledByName, Dataset[_Item]):
 
     @classmethod
     def from_folder(
-        cls, root: _Path, *, classes: Classes | None = None, **options: Unpack[_Options]
+        cls,
+        root: str | os.PathLike[str],
+        *,
+        classes: Classes | None = None,
+        **options: Unpack[_Options],
     ) -> Self:
-        """From a folder for each class, with videos or frame folders at any depth in it."""
+        """Make a dataset from a folder that has a subfolder for each class.
+
+        Videos and frame folders may lie at any depth in a class's folder. Videos are known by their
+        suffix, and hidden files are left out. A folder counts as a frame folder if it holds more
+        pictures than videos and subfolders. A thumbnail named after its video is not counted.
+
+        Args:
+            root: The folder of one split, not the one that holds `train` and `val`.
+            classes: The names of the classes in the order of their labels, a dict between names and
+                numbers, or the path of a class file. With None, the subfolders are numbered in
+                sorted order, as text, so `10` comes before `2`.
+            **options: Passed to `VideoDataset`. They are `transform` (the pipeline), `reader` (what
+                opens a path), `clips_per_video` and `clip_frames` (how many clips each video gives,
+                and how many frames each spans), `with_index` (add the video's number to each item)
+                and `skip_bad` (replace videos that cannot be read).
+
+        Returns:
+            The dataset.
+
+        Raises:
+            FileNotFoundError: `root` is not a folder.
+            ValueError: A subfolder has videos but is not in `classes`. Or, without `classes`, a
+                subfolder has no video, or the subfolders are named like splits.
+
+        Example:
+            >>> train = ca.VideoDataset.from_folder("videos")
+            >>> train.classes, train.labels.tolist()
+            (['jump', 'run'], [0, 0, 1, 1])
+        """
         names = None if classes is None else lambda used: read_classes(classes, used).values()
         return cls(index_of_folder(Path(root).expanduser(), names), **options)
 
     @classmethod
     def from_list(
         cls,
-        file: _Path,
-        root: _Path | None = None,
+        file: str | os.PathLike[str],
+        root: str | os.PathLike[str] | None = None,
         *,
         classes: Classes | None = None,
         columns: Columns | None = None,
         resolve: bool = True,
         **options: Unpack[_Options],
     ) -> Self:
-        """From a text or CSV file. Paths are relative to `root`, by default the file's folder.
+        """Make a dataset from a text or CSV file that names one video on each line.
 
-        `columns` is (path, label), each a name or a position, where the file leaves that unclear.
-        `root` may be a URL, for a `reader` that opens those. With `resolve=False`, names stay as
-        they are written, after `root` if one is given. Other arguments are the constructor's.
+        The form of the list is recognised from its contents. It may hold:
+
+        - A path and a label, as in `jump/my clip.mp4 3` or `jump/my clip.mp4,high jump`.
+        - A frame folder, its length and a label, as in `jump/a 300 3`. The length is ignored, and
+          the folder's own is used.
+        - Paths alone, as in `jump/a.mp4`. Each path's folder is then its class, if such folders are
+          among `classes`.
+        - Names with no suffix, as in `1234;high jump` for the file `1234.webm`.
+        - A header, such as `label,split,path`, with the columns in any order. The paths have a name
+          such as `path`, `video`, `filename` or `frame_dir`. The labels have a name such as
+          `label`, `class` or `category`.
+        - The Kinetics columns, `label,youtube_id,time_start,time_end,split`.
+        - UCF101's `trainlist01.txt` or `testlist01.txt`, with `classInd.txt` beside it.
+
+        Args:
+            file: The path of the list, which is UTF-8 text of up to 1 GiB.
+            root: The folder where the list's paths start. The default is the list's own folder. It
+                may be a URL, for a `reader` that opens URLs.
+            classes: The names of the classes in the order of their labels, a dict between names and
+                numbers, or the path of a class file. With None, labels that are numbers stay as
+                they are, and names are numbered in sorted order. Give a validation list
+                `classes=train.classes`, in case it lacks a class.
+            columns: Which columns hold the (path, label), where the list leaves that unclear. Each
+                is a name from the header or a position from 0. The label may be None.
+            resolve: Make paths absolute. With False, `reader` gets each name as it is written,
+                after `root` if you give one.
+            **options: Passed to `VideoDataset`. They are `transform` (the pipeline), `reader` (what
+                opens a path), `clips_per_video` and `clip_frames` (how many clips each video gives,
+                and how many frames each spans), `with_index` (add the video's number to each item)
+                and `skip_bad` (replace videos that cannot be read).
+
+        Returns:
+            The dataset.
+
+        Raises:
+            ValueError: The list is malformed, or could be read in two ways. The message names the
+                line and says what to do.
+
+        Note:
+            Spaces, tabs, commas, semicolons or bars separate the columns. A byte-order mark, any
+            line ending, quotes, backslashes in paths, blank lines, `# comments` and up to 10 title
+            lines are all accepted. The first 200 lines settle the form, and the others must keep to
+            it. Reading takes a few times the file's size in memory.
+
+            The line `take 2 7` means the folder `take 2` if that exists, and otherwise the folder
+            `take` with a length of 2. These lists are refused, because they have two readings:
+
+            - `a.mp4 1 3`, or a header with both `category` and `action`. Pass `columns`.
+            - `a.mp4,train`, where every label is the name of a split. Pass `columns`.
+            - `b 2 3 5` among lines of three columns, unless `b 2` exists. Quote the path.
+            - `a,b;3`, where neither `a` nor `a,b` exists. Add a header.
+            - A first line that may be a heading or a missing video. Start a heading with `#` and a
+              space, or put a header above the video.
+            - `1234`, where both `1234.mp4` and `1234.npy` exist. Write the suffix.
+            - `a.mp4,1;2` or `a.mp4,0.5`. Pass rows of labels, or scores, to
+              `VideoDataset(paths, labels)`.
+
+        Note:
+            Every line is an item, and is a whole video. Other columns, such as `split`, select
+            nothing. Columns of times, such as `start` and `end`, are not read either:
+
+            - If each video has one span of time, you get a warning. Passing `columns` silences it.
+            - If a video has several spans, the list is refused. With `columns` it only warns.
+
+            Kinetics clips must already be cut to their times. They are looked for at any depth
+            under `root`, as `ID_000059_000069` or `ID` with any video suffix. Only those named `ID`
+            give the warning about times. A missing clip raises `ReadError` when its item is read.
+
+        Example:
+            >>> from pathlib import Path
+            >>> print(Path("train.txt").read_text().splitlines()[0])
+            videos/jump/0.mp4 0
+            >>> train = ca.VideoDataset.from_list("train.txt", classes=["jump", "run"])
+            >>> clip, label = train[2]
+            >>> len(clip), train.classes[label]
+            (120, 'run')
         """
         path, resolve = Path(file).expanduser(), Arguments(cls.__name__).flag("resolve", resolve)
         if root is None:
@@ -133,24 +312,37 @@ class VideoDataset(PickledByName, Dataset[_Item]):
 
     @property
     def num_videos(self) -> int:
+        """The number of videos. The dataset's length is this times `clips_per_video`."""
         return len(self._index.labels)
 
     @property
     def labels(self) -> np.ndarray:
-        """One for each video."""
+        """An array with the label, or row of labels, of each video. No label is written as -1."""
         return self._index.labels
 
     @property
     def classes(self) -> list[str] | None:
-        """The name of each label, where names were given."""
+        """The names of the classes in the order of their labels, or None if no names were given."""
         return self._index.classes
 
     @property
     def skipped(self) -> list[str]:
-        """The videos that were passed over so far, by this process and its workers."""
+        """The paths that `skip_bad` has skipped so far, in this process and in its workers.
+
+        In distributed training, each rank keeps its own list.
+        """
         return [self.path(video) for video in self._skipping.videos()] if self._skipping else []
 
     def path(self, video: SupportsIndex) -> str:
+        """Look up the path of a video.
+
+        Args:
+            video: The video's number from 0, as `with_index=True` gives it. It differs from an
+                item's index if `clips_per_video` is more than 1.
+
+        Returns:
+            The path, URL or name that the dataset opens.
+        """
         return self._index.path(_checked_index(video, self.num_videos, "video"))
 
     def __len__(self) -> int:
@@ -249,7 +441,7 @@ def _checked_index(index: SupportsIndex, length: int, what: str) -> int:
 
 
 def _index_of_paths(
-    paths: Iterable[_Path], labels: Any, classes: Classes | None, resolve: bool
+    paths: Iterable[str | os.PathLike[str]], labels: Any, classes: Classes | None, resolve: bool
 ) -> Index:
     if isinstance(paths, str | bytes | os.PathLike | set | frozenset):
         given = "a set, which has no order" if isinstance(paths, set | frozenset) else repr(paths)

@@ -15,10 +15,39 @@ from clipaug.transforms.arguments import Arguments
 
 
 class OnColumn(PickledByName):
-    """Calls `transform` on each row's `column`, for a Hugging Face dataset's `with_transform`.
+    """Apply a pipeline to one column of a Hugging Face dataset, through its `with_transform`.
 
-    Array columns arrive as nested lists, which have lost their dtype. They are read as `dtype`,
-    by default uint8 for integers and float32 for floats.
+    Each row gets its own random draw and stays a row, and the other columns pass through. For a
+    streamed dataset, use `stream.map(ca.OnColumn(aug, "video"), batched=True, batch_size=1)`.
+
+    What the pipeline receives depends on the type of the column:
+
+    - `Video(decode=False)`, or strings, give a lazy clip of the bytes or the local path. This needs
+      no torchcodec, and is the best choice for videos.
+    - `Video()` gives a lazy clip over its torchcodec decoder. torchcodec miscounts the frames of
+      some stream-copied cuts, and its errors cannot name the file.
+    - `List(Image(decode=False))` gives a lazy clip, so only the picked frames are decoded.
+    - `List(Image())` gives PIL frames, all of which `datasets` has already decoded.
+    - `Image()` gives one image.
+    - `Array4D` gives an array, with channels last unless the pipeline states a layout. This is
+      slow, because `datasets` hands arrays over as nested Python lists.
+
+    Args:
+        transform: The pipeline or function that is called on each row's clip.
+        column: The name of the column that holds the clips.
+        dtype: The NumPy dtype of an array column, which is lost in its nested lists. With None,
+            integers are read as uint8 and floats as float32.
+
+    Raises:
+        ValueError: On a call, the column is missing, a row has no clip, or an array's values do not
+            fit `dtype`.
+
+    Example:
+        >>> aug = ca.Compose([ca.RandomTemporalCrop(8), ca.RandomResizedCrop(112)])
+        >>> rows = {"video": ["run.mp4"], "label": [1]}  # as a dataset passes them
+        >>> rows = ca.OnColumn(aug, "video")(rows)
+        >>> rows["video"][0].shape, rows["label"]
+        (torch.Size([8, 3, 112, 112]), [1])
     """
 
     def __init__(

@@ -5,7 +5,8 @@ field or patch, which no op can hold.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from enum import Enum
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch.nn import functional as F
@@ -17,6 +18,11 @@ from clipaug.targets.boxes import format_name, from_corners, to_corners
 from clipaug.targets.planes import check_fill
 from clipaug.targets.points import working
 from clipaug.transforms.arguments import Arguments
+
+# A tensor, or one of torchvision's subclasses of it.
+Coordinates = TypeVar("Coordinates", bound=torch.Tensor)
+# A name, or torchvision's BoundingBoxFormat.
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "XYXY", "XYWH", "CXCYWH"] | Enum
 
 _CLAMPING_MODES = ("auto", "soft", "hard", None)
 
@@ -68,15 +74,28 @@ def _clamped(coordinates: torch.Tensor, right: int, bottom: int) -> torch.Tensor
 
 
 def convert_bounding_box_format(
-    inpt: torch.Tensor, old_format: Any = None, new_format: Any = None, inplace: bool = False
-) -> Any:
-    """Give boxes in another format.
+    inpt: Coordinates,
+    old_format: BoxFormat | None = None,
+    new_format: BoxFormat | None = None,
+    inplace: bool = False,
+) -> Coordinates:
+    """Convert boxes to another format.
+
+    The result has the input's dtype, so integer boxes lose any fraction. For clipaug's `Boxes`, use
+    `ConvertBoundingBoxFormat` in a pipeline.
 
     Args:
-        inpt: A tensor of shape (..., 4), or `tv_tensors.BoundingBoxes`.
-        old_format: "xyxy", "xywh" or "cxcywh", or a `BoundingBoxFormat`. Only for a plain tensor.
-        new_format: The format of the result.
-        inplace: Accepted for torchvision's sake. The input is never changed.
+        inpt: A tensor of shape (..., 4), or torchvision's `tv_tensors.BoundingBoxes`.
+        old_format: The input's format: "xyxy", "xywh" or "cxcywh", or a
+            `tv_tensors.BoundingBoxFormat`. Give it for a plain tensor, and leave it out for a
+            wrapped one, which has its own.
+        new_format: The result's format, from the same three. It must be given.
+        inplace: Accepted because torchvision has it. The input is never changed, so use the result.
+
+    Example:
+        >>> boxes = torch.tensor([[10, 20, 50, 80]])
+        >>> ca.functional.convert_bounding_box_format(boxes, "xyxy", "xywh").tolist()
+        [[10, 20, 40, 60]]
     """
     check = Arguments("convert_bounding_box_format")
     if new_format is None:
@@ -92,19 +111,28 @@ def convert_bounding_box_format(
 
 
 def clamp_bounding_boxes(
-    inpt: torch.Tensor,
-    format: Any = None,
+    inpt: Coordinates,
+    format: BoxFormat | None = None,
     canvas_size: Sequence[int] | None = None,
-    clamping_mode: str | None = "auto",
-) -> Any:
+    clamping_mode: Literal["auto", "soft", "hard"] | None = "auto",
+) -> Coordinates:
     """Cut boxes to the picture.
 
+    For clipaug's `Boxes`, use `ClampBoundingBoxes` in a pipeline.
+
     Args:
-        inpt: A tensor of shape (..., 4), or `tv_tensors.BoundingBoxes`.
-        format: "xyxy", "xywh" or "cxcywh", or a `BoundingBoxFormat`. Only for a plain tensor.
-        canvas_size: The picture's (height, width). Only for a plain tensor.
-        clamping_mode: "soft" and "hard" both cut, and None does not. "auto" takes the mode of
-            `BoundingBoxes`.
+        inpt: A tensor of shape (..., 4), or torchvision's `tv_tensors.BoundingBoxes`.
+        format: "xyxy", "xywh" or "cxcywh", or a `tv_tensors.BoundingBoxFormat`. Give it for a plain
+            tensor, and leave it out for a wrapped one, which has its own.
+        canvas_size: The picture's (height, width) in pixels. Give it for a plain tensor, and leave
+            it out for a wrapped one, which has its own.
+        clamping_mode: "soft" and "hard" both cut the boxes, and None leaves them as they are.
+            "auto" takes the mode of wrapped boxes, so a plain tensor needs one of the others.
+
+    Example:
+        >>> boxes = torch.tensor([[-5, 20, 400, 80]])
+        >>> ca.functional.clamp_bounding_boxes(boxes, "xyxy", (240, 320), "hard").tolist()
+        [[0, 20, 320, 80]]
     """
     check = Arguments("clamp_bounding_boxes")
     boxes, format, size = _read(
@@ -119,12 +147,19 @@ def clamp_bounding_boxes(
     return _like(inpt, boxes)
 
 
-def clamp_keypoints(inpt: torch.Tensor, canvas_size: Sequence[int] | None = None) -> Any:
-    """Bring points into 0..width - 1 and 0..height - 1.
+def clamp_keypoints(inpt: Coordinates, canvas_size: Sequence[int] | None = None) -> Coordinates:
+    """Move points into the picture, so that x is in 0..width - 1 and y in 0..height - 1.
+
+    For clipaug's `Keypoints`, use `ClampKeyPoints` in a pipeline.
 
     Args:
-        inpt: A tensor of shape (..., 2), or `tv_tensors.KeyPoints`.
-        canvas_size: The picture's (height, width). Only for a plain tensor.
+        inpt: A tensor of shape (..., 2) that holds (x, y), or torchvision's `tv_tensors.KeyPoints`.
+        canvas_size: The picture's (height, width) in pixels. Give it for a plain tensor, and leave
+            it out for a wrapped one, which has its own.
+
+    Example:
+        >>> ca.functional.clamp_keypoints(torch.tensor([[-5, 300]]), (240, 320)).tolist()
+        [[0, 239]]
     """
     check = Arguments("clamp_keypoints")
     points, (height, width) = _read(check, inpt, "KeyPoints", canvas_size=canvas_size)
@@ -132,20 +167,34 @@ def clamp_keypoints(inpt: torch.Tensor, canvas_size: Sequence[int] | None = None
 
 
 def sanitize_bounding_boxes(
-    bounding_boxes: torch.Tensor,
-    format: Any = None,
+    bounding_boxes: Coordinates,
+    format: BoxFormat | None = None,
     canvas_size: Sequence[int] | None = None,
     min_size: float = 1.0,
     min_area: float = 1.0,
-) -> tuple[Any, torch.Tensor]:
-    """Return the boxes that are large enough and wholly in the picture, and a mask of their rows.
+) -> tuple[Coordinates, torch.Tensor]:
+    """Drop the boxes that are too small, or not wholly inside the picture.
+
+    For clipaug's `Boxes`, use `SanitizeBoundingBoxes` in a pipeline.
 
     Args:
-        bounding_boxes: A tensor of shape (N, 4), or `tv_tensors.BoundingBoxes`.
-        format: "xyxy", "xywh" or "cxcywh", or a `BoundingBoxFormat`. Only for a plain tensor.
-        canvas_size: The picture's (height, width). Only for a plain tensor.
+        bounding_boxes: A tensor of shape (N, 4), or torchvision's `tv_tensors.BoundingBoxes`.
+        format: "xyxy", "xywh" or "cxcywh", or a `tv_tensors.BoundingBoxFormat`. Give it for a plain
+            tensor, and leave it out for a wrapped one, which has its own.
+        canvas_size: The picture's (height, width) in pixels. Give it for a plain tensor, and leave
+            it out for a wrapped one, which has its own.
         min_size: The least height and width that a box may have, in pixels.
-        min_area: The least area that a box may have, in pixels.
+        min_area: The least area that a box may have, in square pixels.
+
+    Returns:
+        The boxes that remain, and a boolean tensor of shape (N,) that is true for their rows. Use
+        it to pick their labels.
+
+    Example:
+        >>> boxes = torch.tensor([[10, 20, 50, 80], [10, 20, 10, 80]])
+        >>> kept, rows = ca.functional.sanitize_bounding_boxes(boxes, "xyxy", (240, 320))
+        >>> kept.tolist(), rows.tolist()
+        ([[10, 20, 50, 80]], [True, False])
     """
     check = Arguments("sanitize_bounding_boxes")
     boxes, format, size = _read(

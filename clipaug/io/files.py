@@ -36,7 +36,42 @@ _SYSTEM_WORDS = re.compile(
 
 
 class ReadError(OSError):
-    """A source is missing, empty, damaged or of no supported kind. The message names it."""
+    """A video or picture is missing, empty, cut short, damaged or of no supported kind.
+
+    The message names the file. This is an `OSError`, and for a missing file it is also a
+    `FileNotFoundError`. It keeps its class when it is raised in a DataLoader's worker.
+
+    A video that is shorter than its container says fails when it is opened. Damage inside a video,
+    or a bad picture after the first, fails only when those frames are read.
+
+    Only a fault of the file itself is a `ReadError`, so `skip_bad=True` never skips a good video.
+    A lack of file descriptors or memory, a missing library, a lost network mount and an interrupt
+    are raised as themselves. Decoders do not say reliably whether the data or a lack of memory made
+    them fail. A failure is therefore a `MemoryError` if the process cannot reserve another 512 MiB.
+
+    Note:
+        Some faults cannot be found, or cannot be told apart:
+
+        - Some files state no length, so when they are cut short they may read as a shorter video.
+          These are MPG files, bare streams, MKV or WebM recordings that were never finalised, and
+          TS or fragmented files that were cut exactly between two parts.
+        - An unfinished download may have zeros where parts are missing. MKV, WebM, GIF and
+          fragmented MP4 files like that fail when they are opened, and plain MP4 files when those
+          frames are read. Other formats may just lack the frames.
+        - Damage is found only where FFmpeg's decoder reports it, which it may not do inside an
+          HEVC slice.
+        - FFmpeg gives the same error for a disk's input/output error as for some cut files. Both
+          become a `ReadError`.
+        - If you set Pillow's `ImageFile.LOAD_TRUNCATED_IMAGES`, truncated pictures are accepted
+          here too.
+
+    Example:
+        >>> try:
+        ...     ca.open(b"not a video")
+        ... except ca.ReadError as error:
+        ...     print(error)
+        <11 bytes>: cannot be read as a video ...
+    """
 
 
 class MissingFile(ReadError, FileNotFoundError):

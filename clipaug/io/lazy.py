@@ -34,26 +34,71 @@ _ONE_PROCESS = (
 
 
 class LazyClip(ABC):
-    """Frames that are decoded only when they are read. `clipaug.open` makes one."""
+    """A clip whose frames are decoded only when they are read. `ca.open` makes one.
 
-    #: Whether frames hold ids, in one channel. In a sample, such a clip is a mask.
+    A pipeline that is called on a lazy clip draws its random values first. It then decodes only the
+    frames that it picked, keeps only the region that it needs, and returns a tensor.
+
+    - `len(clip)` is the number of frames that really decode, whatever the file's header says.
+    - `clip[i]` decodes one frame, as a tensor of shape (C, H, W).
+    - `clip[start:stop:step]` is another lazy clip, whose frames keep their timestamps. The slice
+      must run forwards and hold at least one frame.
+
+    A clip may be read from several threads, and in forked or spawned workers, each of which opens
+    the file for itself. A pickle holds the path, or the bytes, and the options. It names only the
+    function `clipaug.io.restore_clip`, which later releases keep.
+
+    Attributes:
+        name: What messages call the clip. This is its path, if it has one.
+        is_mask: Whether the frames hold ids in one channel. In a sample, such a clip is a mask.
+        device: Where decoded frames arrive. This is the CPU, unless the clip was made from a
+            torchcodec decoder on a GPU.
+
+    Warning:
+        A `.npy` file or an entry of a `DecodedCache` is mapped into memory. If it is cut short or
+        overwritten in place during a read, as `np.save` to the same name does, the operating system
+        may kill the process with SIGBUS, which Python cannot catch. Write to a new name, and move
+        that over the old file with `os.replace`. Deleting or replacing a file cannot cause SIGBUS.
+
+    Note:
+        If the file is replaced or written to after it was opened, reading raises `ReadError`. Open
+        it again to get the new frames.
+
+        - A video that only grows, such as a recording in progress, keeps the frames that it had.
+        - A change is noticed by the file's size, modification time and inode, not by its contents.
+        - In a folder, the first and the last 32 frames are checked in that way. Any other frame
+          counts as changed if it was modified after the clip was opened.
+        - A pickled clip opens whatever its path holds by then.
+
+    Example:
+        >>> video = ca.open("run.mp4")
+        >>> video[0].shape
+        torch.Size([3, 240, 320])
+        >>> every_fourth = video[::4]
+        >>> len(every_fourth), every_fourth.fps
+        (30, 7.5)
+    """
+
     is_mask: bool = False
     device = torch.device("cpu")
-    #: What messages call the clip: its path, where it has one.
     name: str = "<clip>"
 
     @property
     @abstractmethod
-    def spec(self) -> Spec: ...
+    def spec(self) -> Spec:
+        """The clip's length, channels, frame size and dtype, as a `Spec`."""
 
     @property
     def timestamps(self) -> np.ndarray | None:
-        """When each frame is shown, in seconds from the source's first, if the source says."""
+        """When each frame is shown, as an array of seconds from the source's first frame.
+
+        This is None for pictures or an array that were opened without `fps=`.
+        """
         return None if self.fps is None else np.arange(len(self)) / self.fps
 
     @property
     def fps(self) -> float | None:
-        """The average frame rate, if the source says."""
+        """The average frames per second, or None for pictures or an array opened without `fps=`."""
         return None
 
     @abstractmethod
@@ -67,14 +112,36 @@ class LazyClip(ABC):
 
     @property
     def size(self) -> tuple[int, int]:
-        """(height, width)"""
+        """The (height, width) of a frame, in pixels."""
         return self.spec.size
 
     def __len__(self) -> int:
         return self.spec.num_frames
 
     def read(self, indices: Iterable[SupportsIndex] | None = None) -> torch.Tensor:
-        """The frames at `indices`, or all, as (T, C, H, W). Masks are (T, H, W)."""
+        """Decode frames into a new tensor.
+
+        Every frame of a video equals the one that a plain decode from the start gives. To reach it,
+        clipaug seeks to the keyframe before it, and skips the H.264 and HEVC frames that are
+        neither wanted nor referred to. It stops at the last frame needed, and frames that are read
+        in order are decoded only once. If a keyframe turns out not to decode on its own, the read
+        starts again from the first frame.
+
+        Args:
+            indices: Frame numbers from 0, in any order. They may repeat, and negative ones count
+                from the end. None reads all the frames.
+
+        Returns:
+            The frames, with shape (T, C, H, W), or (T, H, W) for a mask.
+
+        Raises:
+            IndexError: The clip has no such frame.
+            ReadError: A frame is damaged, or the file has changed since it was opened.
+
+        Example:
+            >>> ca.open("run.mp4").read([8, 0, 0, -1]).shape
+            torch.Size([4, 3, 240, 320])
+        """
         spec = self.spec
         picked = range(len(self)) if indices is None else self._positions(indices)
         shape = len(picked), spec.channels, *spec.size
@@ -128,14 +195,36 @@ class LazyClip(ABC):
         return SubClip(self, frames)
 
     def between(self, start: float = 0.0, end: float | None = None) -> LazyClip:
-        """The frames with `start <= timestamp < end`, as a lazy clip.
+        """Take the frames from `start` up to, but not including, `end`. Nothing is decoded.
 
         A time that differs from a frame's only by rounding counts as that frame's. So at 30 fps,
-        0.066667, 0.067 and 0.07 all name frame 2.
+        0.066667, 0.067 and 0.07 all name frame 2, whether they are kept as float64 or as float32.
 
         Args:
-            start: Seconds from the source's first frame.
-            end: Likewise, or None to go on to the last frame.
+            start: Where the part begins, in seconds from the source's first frame.
+            end: Where it ends, in seconds from the source's first frame. None goes on to the last.
+
+        Returns:
+            A lazy clip, whose frames keep their timestamps.
+
+        Raises:
+            IndexError: No frame lies between the two times.
+            ValueError: The clip has no timestamps. Open pictures or an array with `fps=`.
+
+        Note:
+            A time still names a frame if it is this much later than the frame:
+
+            - Up to 1 ms, which is the tick of MKV, WebM and FLV, plus the precision of float32.
+            - Up to 5.5 ms if the time is in whole hundredths of a second, or if the file rounds to
+              hundredths, as GIF does.
+            - At high frame rates, at most a third of the way to the next frame.
+
+            If that would leave no frame, as in `between(t, t + 1e-6)`, the times are taken exactly.
+
+        Example:
+            >>> second = ca.open("run.mp4").between(1.0, 2.0)
+            >>> len(second), float(second.timestamps[0])
+            (30, 1.0)
         """
         times = self.timestamps
         if times is None:
@@ -152,7 +241,11 @@ class LazyClip(ABC):
         return self[first:stop]
 
     def close(self) -> None:  # noqa: B027 (most clips hold nothing)
-        """Let go of any open file now. A later read opens it again."""
+        """Close the file now, as leaving a `with` block does. A later read opens it again.
+
+        Closing is optional. Between reads, a process keeps at most four videos open and no other
+        file, however many clips it holds.
+        """
 
     def __enter__(self) -> LazyClip:
         return self

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -21,6 +21,10 @@ from clipaug.io.lazy import LazyClip, TorchcodecClip, is_decoder
 from clipaug.plan.text import counted
 from clipaug.process import imported
 
+if TYPE_CHECKING:
+    from torchcodec.decoders import VideoDecoder
+    from typing_extensions import Buffer
+
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _FFMPEG_NUMBER = re.compile(r"%[0-9]*d")
 _PICTURE_MAGIC = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|BM|II\*\0|MM\0\*", re.DOTALL)
@@ -30,7 +34,7 @@ _PHOTO_METADATA = re.compile(rb"Exif\0|MPF\0|ns\.adobe\.com|Photoshop")
 
 
 def open(
-    source: Any,
+    source: str | os.PathLike[str] | Buffer | IO[bytes] | Iterable[Any] | LazyClip | VideoDecoder,
     *,
     mask: bool = False,
     fps: float | None = None,
@@ -39,24 +43,93 @@ def open(
     reduce_to: int | None = None,
     threads: int = 1,
 ) -> LazyClip:
-    """A clip that is decoded only as far as it is read.
+    """Open a video or a set of frames as a lazy clip, which decodes only the frames that are read.
+
+    Pass the result to a pipeline, or call its `LazyClip.read`. Videos and pictures are read as
+    uint8 RGB. `from clipaug import *` leaves this function out, so that it does not hide Python's.
 
     Args:
-        source: A video or GIF (a path, bytes or a binary file object), a folder or glob of frames,
-            a list of frames (paths or encoded bytes), a .npy file, or a torchcodec VideoDecoder.
-            Bytes may be in any buffer, or in a one-dimensional uint8 array or tensor.
-        mask: Read frames or a .npy file as ids, not as colours.
-        fps: The rate of frames or of a .npy file, which gives them timestamps.
-        stream: The index of a video's stream in its file. By default, FFmpeg's best that is
-            not a thumbnail.
-        upright: Apply a video's rotation tag or a picture's EXIF orientation.
-        reduce_to: Decode JPEG frames at 1/2, 1/4 or 1/8 scale, where that leaves their shorter
-            side at least this long. Other sources keep their size.
-        threads: How many threads decode a video.
+        source: What to read. A path is always a local file or folder, never a URL.
+
+            - A video or GIF, as a path, bytes or a binary file object. It is read through PyAV,
+              and may be MP4, MOV, MKV, WebM, AVI, TS, MPG, FLV, WMV, Ogg, MXF or a bare stream.
+            - A folder of JPEG, PNG, WebP, BMP or TIFF pictures, which are taken in numeric order.
+            - A glob of pictures, such as `"run/img_*.jpg"`, also taken in numeric order.
+            - A list of pictures, as paths, encoded bytes or files, in the order given.
+            - One picture. It gives one frame, or each page of a TIFF or an animated WebP or PNG.
+            - A `.npy` file of shape (T, H, W, C), in uint8, uint16 or floats. It keeps its dtype
+              and channels, and is mapped into memory and cropped in place.
+            - A torchcodec `VideoDecoder`, which is the way to decode on a GPU with NVDEC.
+        mask: Read pictures, or a `.npy` file of shape (T, H, W), as ids and not as colours. Palette
+            and grey pictures give uint8, 16-bit pictures give int32, and an array keeps its dtype.
+        fps: The frames per second of pictures or of a `.npy` file, which gives them timestamps.
+            A video has its own rate, and refuses this option.
+        stream: The index of the video stream to read, counted from 0 among all the file's streams.
+            The default is the one that FFmpeg thinks best, other than cover art or a thumbnail.
+        upright: Apply a video's rotation and mirroring, or a picture's EXIF orientation. A TIFF is
+            always read upright.
+        reduce_to: Decode JPEG frames faster, at 1/2, 1/4 or 1/8 scale, where that leaves their
+            shorter side at least this many pixels long. The clip then has the reduced size, and its
+            pixels differ slightly from a resize. Other sources keep their size. Not for masks.
+        threads: How many threads decode a video. Leave it at 1 in a DataLoader's workers.
+
+    Returns:
+        A `LazyClip`, whose length and size are already known.
 
     Raises:
-        ReadError: The source is missing, empty, damaged, too large or of no supported kind.
-            Other failures, such as a lack of memory or descriptors, are raised as themselves.
+        ReadError: The source is missing, empty, cut short, damaged or of no supported kind, or its
+            frames have more than 8192 x 8192 pixels. URLs, playlists, FFmpeg concat files and the
+            paths of pipes are refused in the same way.
+        ValueError: An option is out of range, or does not apply to this kind of source.
+
+    Note:
+        More about sources:
+
+        - Bytes may be in any buffer, such as an `mmap` or a one-dimensional uint8 array or tensor.
+        - A file object, such as a pipe or a member of a zip or tar file, is read whole into memory.
+          It is read from its start if it can seek.
+        - Numeric order puts `2.png` before `10.png`, and `0.25.png` before `0.5.png`.
+        - In a folder, hidden files, other files, and unnumbered pictures among numbered ones are
+          left out. A folder with two numbered series raises an error that shows a glob for one.
+        - A path that exists is never taken for a glob.
+        - Pictures must share one size. A video that changes size is scaled to its first frame's.
+        - With a `VideoDecoder`, the length and pixels are torchcodec's, and frames stay on the
+          decoder's device. Timestamps are evenly spaced at its average rate. Such a clip cannot be
+          pickled or used in another process.
+
+    Note:
+        How pixels are converted:
+
+        - A video's colour matrix and range are honoured. Depths of 10 and 16 bits are scaled to 8,
+          and alpha is dropped.
+        - HDR is not tone-mapped, interlaced frames are not deinterlaced, and pixels that are not
+          square are not stretched.
+        - Matrices are converted as the ffmpeg 5.1 command converts them. So BT.2020 with constant
+          luminance is read as plain BT.2020. YCgCo, ICtCp, SMPTE 2085 and the chroma-derived
+          matrices are read as BT.601, which leaves their hues wrong.
+        - Subsampled chroma is interpolated as PyAV does it. In interlaced video, and at more than
+          8 bits, the edges between colours therefore differ from the ffmpeg command's.
+
+    Note:
+        Opening a video decodes its first frame and builds an exact index of all its frames. The
+        index takes about 170 bytes for each frame, and nothing else grows with the video's length.
+        The time that it takes depends on the format:
+
+        - For H.264, HEVC or AV1 in MP4 or MOV, only the header is read.
+        - Fragmented MP4, MKV, WebM, TS, FLV, GIF and most AVI files are read through once, with
+          no decoding.
+        - A file is decoded in full if its packets do not show which frames they give. That holds
+          for H.264 with B frames in AVI or as a bare stream, MPG with B frames, WMV and Theora. It
+          also holds where timestamps repeat or overlap, as when stream-copied cuts were joined.
+          If you read such a file often, keep its clip, or convert it to MP4.
+
+    Example:
+        >>> video = ca.open("run.mp4")
+        >>> len(video), video.size, video.fps
+        (120, (240, 320), 30.0)
+        >>> aug = ca.Compose([ca.RandomTemporalCrop(8, stride=4), ca.RandomResizedCrop(112)])
+        >>> aug(video).shape
+        torch.Size([8, 3, 112, 112])
     """
     _check_numbers(fps, stream=(stream, 0), reduce_to=(reduce_to, 1), threads=(threads, 1))
     if mask and reduce_to is not None:

@@ -1,7 +1,37 @@
-"""Published pipelines. Each function gives a new, ordinary `Compose`, to print and to edit.
+"""The pipelines that published models were trained and evaluated with.
 
-All but `mixing` take `train` first and all else by keyword. With `num_frames=None` they keep the
-frames that they are given. docs/recipes.md says where each differs from its original.
+Each recipe is a function that builds an ordinary `Compose`. Its first argument is `train`, and the
+others go by keyword. Print a pipeline to see source code that rebuilds it, and edit its
+`transforms` list to change it::
+
+    aug = ca.recipes.x3d()
+    aug.transforms.insert(3, ca.ColorJitter(0.2, 0.2))
+    clip = aug(ca.open("run.mp4"))
+
+A pipeline takes a whole video, as a tensor, an array, PIL frames or a `LazyClip`, and picks frames
+from it. **Pass** `num_frames=None` **if you have already picked the frames.** Otherwise they are
+picked again. Give targets for every frame of the video, and they follow the frames that are picked.
+A video that is too short holds its last frame, except in `cvrl` and `raft`.
+
+Results are float32. Their axes are (C, T, H, W), except in `sam2`, `motip`, `motip_still` and
+`raft`. Those give (T, C, H, W), because their models take one frame at a time.
+
+Evaluation takes the middle of what it is given. Published scores usually average several clips of
+each video, which `VideoDataset` gives with `clips_per_video` and `clip_frames`.
+
+`slowfast`, `x3d`, `mvit`, `video_resnet` and `vjepa2` pick frames by their timestamps. They take a
+clip that has none to be at 30 fps, unless you set `aug.transforms[0].source_fps`. A faster video
+needs more frames for the same time, so choose `clip_frames` for your fastest video. If it is too
+small, a warning says how many frames are needed.
+
+Every recipe differs from its original in these ways:
+
+- Converting to float and normalising come last, where they need no pass of their own. So a uint8
+  clip is rounded after its resize, by up to half a level. SlowFast's code and torchvision's
+  training resize floats.
+- Pixels are computed as torchvision does it, and not as Pillow, OpenCV or TensorFlow do. Hue and
+  saturation differ most.
+- Random draws have the original's distributions, but not its sequence of numbers.
 """
 
 from clipaug.recipes.classification import (
@@ -40,7 +70,15 @@ __all__ = [
 
 
 def names() -> list[str]:
-    """The recipes here: each is called with no argument to train, or with `train=False`."""
+    """List the recipes that can be called with no argument, or with `train=False`.
+
+    Returns:
+        The names of all functions here but `mixing` and `names`, in alphabetical order.
+
+    Example:
+        >>> "x3d" in ca.recipes.names()
+        True
+    """
     return [name for name in __all__ if name not in ("mixing", "names")]
 
 

@@ -66,12 +66,27 @@ class Target:
         """Return a copy with `change` applied to every tensor."""
         return self._with(**_mapped(vars(self), change))
 
-    def to(self: Self, device: Any, non_blocking: bool = False) -> Self:
-        """Return this target on another device."""
+    def to(self: Self, device: torch.device | str | int, non_blocking: bool = False) -> Self:
+        """Move this target's tensors to a device.
+
+        Args:
+            device: Where to put them, such as "cuda" or a `torch.device`.
+            non_blocking: Whether a copy from pinned memory may return before it has finished.
+
+        Returns:
+            A new target of the same class.
+        """
         device = torch.device(device)
         return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
     def pin_memory(self: Self) -> Self:
+        """Copy this target's tensors to pinned memory, from which uploads to a GPU are faster.
+
+        A `DataLoader` with `pin_memory=True` calls this for you.
+
+        Returns:
+            A new target of the same class.
+        """
         return self._map(torch.Tensor.pin_memory)
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -249,14 +249,61 @@ def _check_coordinates(
 
 
 class Boxes(Target):
-    """Boxes: a list with each frame's (n, 4), or a padded (T, N, 4) with `valid`, (T, N).
+    """Bounding boxes for each frame of a clip, which move with the picture.
 
-    `format` is "xyxy", "xywh" or "cxcywh", in pixels, or in shares of the frame if `normalized`.
-    Boxes are cut to the picture, unless `clip` is false. Any other keyword, such as `ids=` or
-    `labels=`, is a value for each box, given as the boxes are, or once for each of N tracks.
+    Put them in a sample beside the clip, and they come out as new `Boxes`. They are stored padded,
+    with N rows on every frame. A box that leaves the picture, or that a step drops, keeps its row
+    and is marked as not valid. After a warp, a box is the upright one around its warped outline.
 
-    A box that is dropped keeps its place, and is no longer `valid`. `boxes[t]` and `per_frame`
-    give the valid ones. `visible` is the share of each that is in the picture.
+    `boxes[t]` gives the valid boxes of frame `t`, with shape (n, 4), which is (0, 4) if there are
+    none. A slice of frames gives `Boxes`, and so does `boxes[b]` for one clip of a batch.
+
+    Args:
+        data: A list with each frame's boxes as (n, 4), where n may differ or be 0, or a tensor or
+            array of shape (T, N, 4). One object on each frame is (T, 1, 4). A batch is
+            (B, T, N, 4), and an image's boxes are (N, 4). Beside a clip, (N, 4) holds for all
+            frames, and so cannot follow geometry inside `PerFrame` or `Drift`.
+        format: What the four numbers are: "xyxy" for the top left and bottom right corners, "xywh"
+            for the top left corner and the size, or "cxcywh" for the centre and the size. Pixel
+            `i` covers `[i, i + 1)`, so a box around a whole frame has the corners (0, 0), (W, H).
+        normalized: Whether the numbers are shares of the frame's width and height, not pixels.
+            The result's are shares of the output frame, padding included.
+        clip: Whether to cut boxes to the picture, as they enter a pipeline and after each step.
+            A box that is not valid is then all zeros. If false, boxes keep their overhang, and
+            one that is wholly outside is not valid but keeps its numbers.
+        valid: Which rows are real boxes, as booleans of shape (T, N) or (N,), or as a list for
+            each frame if `data` is one. By default, all that are given.
+        **fields: Numbers that go with each box, such as `ids=`, `labels=` or `scores=`. Give each
+            as a list for each frame if `data` is one, and otherwise as (T, N, ...), or as (N,) if
+            each column is one object throughout. Each becomes an attribute, padded as `data` is:
+            with -1 for signed integers, and otherwise with 0. Fields follow their boxes through
+            time, but their values never change, so masks and points cannot be fields.
+
+    Attributes:
+        data: All rows, valid or not, as floats of shape (T, N, 4).
+        valid: Booleans of shape (T, N), false for padding and for boxes that are gone.
+        visible: The share of each box's area that is still in the picture, of shape (T, N).
+        fields: The padded fields, by name.
+        format: The format that `data` is in.
+        normalized: Whether `data` is in shares of the frame.
+        clip: Whether boxes are cut to the picture.
+
+    Raises:
+        ValueError: If a shape does not fit, or the numbers look to be in another format or unit:
+            over a third of the boxes have a negative size, or normalised ones go past 8. Numbers
+            on a GPU are not checked.
+
+    Example:
+        >>> clip = torch.zeros(2, 3, 90, 160)
+        >>> frames = [[[10, 10, 50, 60], [100, 20, 140, 80]], [[12, 10, 52, 60]]]
+        >>> boxes = ca.Boxes(frames, ids=[[7, 9], [7]])
+        >>> _, boxes = ca.Crop(top=0, left=80, height=90, width=80)(clip, boxes)
+        >>> boxes[0]
+        tensor([[20., 20., 60., 80.]])
+        >>> boxes.valid.tolist()
+        [[False, True], [False, False]]
+        >>> boxes.ids.tolist()
+        [[7, 9], [7, -1]]
     """
 
     data: torch.Tensor
@@ -266,7 +313,7 @@ class Boxes(Target):
     def __init__(
         self,
         data: Any,
-        format: str = "xyxy",
+        format: Literal["xyxy", "xywh", "cxcywh"] | Enum = "xyxy",
         *,
         normalized: bool = False,
         clip: bool = True,
@@ -300,7 +347,20 @@ class Boxes(Target):
         return fields[name]
 
     def per_frame(self, field: str | None = None) -> Any:
-        """A list with each frame's valid boxes, or their `field`. A batch gives a list a clip."""
+        """List the valid boxes of each frame, without the padding.
+
+        Args:
+            field: The name of a field, such as "ids", to list in place of the coordinates.
+
+        Returns:
+            A list with a tensor for each frame: (n, 4) for its n valid boxes, or (n, ...) for a
+            field. A batch gives such a list for each clip. Boxes with no time axis give one tensor.
+
+        Example:
+            >>> boxes = ca.Boxes([[[10, 10, 50, 60]], []], labels=[[3], []])
+            >>> [labels.tolist() for labels in boxes.per_frame("labels")]
+            [[3], []]
+        """
         return _valid_rows(self.data if field is None else getattr(self, field), self.valid)
 
     def __len__(self) -> int:

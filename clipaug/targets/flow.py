@@ -87,10 +87,47 @@ def _reversed(field: torch.Tensor) -> torch.Tensor:
 
 
 class Flow(Target):
-    """Motion in pixels from each frame to the next: (T - 1, 2, H, W), or (2, H, W) for a pair.
+    """Optical flow between the frames of a clip, whose vectors scale, flip and turn with it.
 
-    `valid`, of shape (T - 1, H, W), says where it is known, and the result says so too. Dense
-    flow is interpolated. Vectors of `sparse` flow are moved to the nearest pixel instead.
+    Put it in a sample beside the clip, and it comes out as a new `Flow`. Pass a pair of images as
+    one clip, `[first, second]`. The vectors take in the camera motion that `PerFrame` and `Drift`
+    add. The result is not valid, and its vectors are 0, on borders that a step adds and wherever
+    an unknown or non-finite vector would have had a share.
+
+    After a temporal step, the flow leads from each output frame to the next:
+
+    - Where frames were skipped, their fields are chained. The result is not valid where the path
+      leaves the frame or meets an unknown vector. Chaining cannot see an occlusion that `valid`
+      does not mark.
+    - Where a frame repeats, the flow is zero.
+    - Where time runs backwards, the field is inverted. The result is not valid where no vector
+      lands, or where those that land disagree by more than a pixel.
+
+    Args:
+        data: A tensor or array of shape (T - 1, 2, H, W), whatever the clip's layout. Field `t` is
+            the motion (u, v) in pixels from frame `t` to the next, with u to the right and v down.
+            Two frames may have (2, H, W). T fields are accepted too, the last of which leads out
+            of the clip. A batch has B in front.
+        valid: Where the flow is known, as booleans in the shape of `data` without its axis of 2.
+            By default, everywhere.
+        sparse: Whether only scattered pixels have a vector, as in KITTI. Each vector is then moved
+            to its nearest output pixel, and `valid` is needed. Dense flow is interpolated.
+
+    Attributes:
+        data: The vectors, as floats of shape (T - 1, 2, H, W).
+        valid: Booleans of shape (T - 1, H, W), true where the flow is known.
+        sparse: Whether the flow is sparse.
+
+    Example:
+        Everything moves 1 pixel to the right. Then the frames are doubled in size and mirrored.
+
+        >>> clip = torch.zeros(2, 3, 8, 8)
+        >>> vectors = torch.zeros(1, 2, 8, 8)
+        >>> vectors[:, 0] = 1
+        >>> aug = ca.Compose([ca.Resize(16), ca.RandomHorizontalFlip(p=1)])
+        >>> _, flow = aug(clip, ca.Flow(vectors))
+        >>> flow.data[0, 0, 4, 4]
+        tensor(-2.)
     """
 
     data: torch.Tensor
@@ -122,6 +159,13 @@ class Flow(Target):
         return [item._with(_is_whole=all(other._is_whole for other in items)) for item in items]
 
     def pin_memory(self) -> Flow:
+        """Copy the vectors and `valid` to pinned memory, from which uploads to a GPU are faster.
+
+        A `DataLoader` with `pin_memory=True` calls this for you.
+
+        Returns:
+            A new `Flow`.
+        """
         return self._map(lambda tensor: tensor.contiguous().pin_memory())
 
     def _details(self) -> list[str]:

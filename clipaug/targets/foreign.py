@@ -74,7 +74,7 @@ def held(value: Any, kind: str | Callable[[Any], Target] | None = None) -> Wrapp
         )
     corners, format = unwrapped(value), format_name("Boxes", value.format)
     is_box = (from_corners(to_corners(corners, format), "xywh")[..., 2:] >= 0).all(-1)
-    boxes = Boxes(corners, format, clip=value.clamping_mode is not None, valid=is_box)
+    boxes = Boxes(corners, value.format, clip=value.clamping_mode is not None, valid=is_box)
     boxes._is_cut_on_entry = False
     return WrappedTarget(boxes, partial(_to_boxes, value), tuple(value.canvas_size), False, True)
 

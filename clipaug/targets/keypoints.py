@@ -42,11 +42,40 @@ class _Moving(NamedTuple):
 
 
 class Keypoints(Target):
-    """Points (x, y) in pixels: (T, K, 2), (T, N, K, 2), or a list with each frame's (n, K, 2).
+    """Points on each frame of a clip, such as joints or tracks, which move with the picture.
 
-    `visible` has a value for each point, in any dtype. It becomes 0 for a point that leaves the
-    picture, whose coordinates still follow. `pairs` lists the (left, right) indices along K that
-    change places in a mirror.
+    Put them in a sample beside the clip, and they come out as new `Keypoints`. A point that leaves
+    the picture is marked as not visible, and its coordinates still follow.
+
+    Rows keep their order. So if boxes are given for the same objects,
+    `points.data[t][boxes.valid[t]]` goes with `boxes[t]`.
+
+    Args:
+        data: Points (x, y) in pixels, as a tensor or array of shape (T, K, 2), or (T, N, K, 2) for
+            N objects. A list with each frame's (n, K, 2) is padded with points that are not
+            visible. A batch has B in front, and an image has no T. Beside a clip, (K, 2) holds for
+            all frames, and so cannot follow geometry inside `PerFrame` or `Drift`. Pixel `i`
+            covers `[i, i + 1)`, so add 0.5 to points that count pixel centres from 0.
+        visible: A value for each point, in the shape of `data` without its last axis. It may have
+            any dtype, such as COCO's 0, 1 and 2, and 0 means not visible. By default, all are true.
+        pairs: Pairs of indices along K, such as those of the left and right wrist. The two points
+            and their visibility change places in each flip, horizontal or vertical.
+
+    Attributes:
+        data: The points, as floats of shape (T, K, 2) or (T, N, K, 2).
+        visible: Each point's visibility, in the dtype that was given.
+        pairs: The pairs of indices that change places in a flip.
+
+    Raises:
+        ValueError: If a shape does not fit, or an index in `pairs` is out of range or has two
+            partners.
+
+    Example:
+        >>> clip = torch.zeros(1, 3, 90, 160)
+        >>> wrists = ca.Keypoints([[[20, 5], [70, 8]]], pairs=[(0, 1)])
+        >>> _, wrists = ca.RandomHorizontalFlip(p=1)(clip, wrists)
+        >>> wrists.data[0].tolist()
+        [[90.0, 8.0], [140.0, 5.0]]
     """
 
     data: torch.Tensor

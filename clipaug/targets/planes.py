@@ -6,7 +6,7 @@ import math
 import numbers
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
@@ -206,11 +206,34 @@ class _Planes(Target):
 
 
 class Mask(_Planes):
-    """Segmentation masks: ids as (T, H, W), or a plane for each object as (T, N, H, W).
+    """Segmentation masks for each frame of a clip, which move with the picture.
 
-    Values and dtype stay exactly as they are. Where the picture has a constant border, the mask
-    has `fill`, or else what the step says for masks, or 0. `data` may also be a list of frames,
-    or a folder from `ca.open(..., mask=True)`.
+    Put them in a sample beside the clip, and they come out as a new `Mask`. A mask keeps its dtype
+    and its exact values: each output pixel takes the value that lies under its centre, whatever
+    interpolation the clip gets. Colour steps and erasing leave it alone.
+
+    Args:
+        data: Ids of shape (T, H, W), or a plane for each object as (T, N, H, W), whatever the
+            clip's layout. It may be a tensor, an array, or a list with each frame's mask or palette
+            image. Frames with fewer objects are padded with planes of zeros. It may also be a
+            folder from `ca.open(folder, mask=True)`, of which only the picked frames are read. A
+            batch has B in front, and an image has no T. Beside a clip, (H, W) holds for all frames,
+            and so cannot follow geometry inside `PerFrame` or `Drift`.
+        fill: The value that the mask gets where a step gives the picture a constant border, such
+            as 255 for "ignore". It must fit the mask's dtype. If it is None, the value is what the
+            step states for masks, as in `fill={ca.Mask: 255, "others": 0}`, or else 0. A step's
+            plain `fill=` never reaches a mask.
+
+    Attributes:
+        data: The masks as a tensor. A folder stays a `LazyClip` until a pipeline has read it.
+        fill: The border value that was given, or else 0.
+
+    Example:
+        >>> clip = torch.zeros(1, 3, 2, 2)
+        >>> mask = ca.Mask(torch.tensor([[[1, 2], [3, 4]]]), fill=255)
+        >>> _, mask = ca.Pad((1, 0))(clip, mask)
+        >>> mask.data[0].tolist()
+        [[255, 1, 2, 255], [255, 3, 4, 255]]
     """
 
     def __init__(self, data: Any, fill: float | None = None) -> None:
@@ -229,13 +252,35 @@ class Mask(_Planes):
 
 
 class Map(_Planes):
-    """Values that move with the picture and are never recoloured or rescaled, such as depth.
+    """Values for each pixel of a clip, such as depth or heat maps, which move with the picture.
 
-    The shape is (T, H, W) or (T, C, H, W). "nearest" `interpolation` invents no value at an
-    object's edge, and "bilinear" is smooth. Where the picture has a constant border, it is `fill`.
+    Put them in a sample beside the clip, and they come out as a new `Map` of the same dtype. The
+    values are never rescaled, so a zoom does not change a depth. Colour steps and erasing leave
+    them alone.
+
+    Args:
+        data: A tensor, an array or a list of frames, of shape (T, H, W) or (T, C, H, W), whatever
+            the clip's layout. A batch has B in front, and an image has no T. Beside a clip, (H, W)
+            holds for all frames, and so cannot follow geometry inside `PerFrame` or `Drift`.
+        fill: The value that the map gets where a step gives the picture a constant border. It must
+            fit the map's dtype, and may be NaN for floats with "nearest".
+        interpolation: "nearest" keeps exact values, and so invents none at an object's edge.
+            "bilinear" is smooth, and needs floats, uint8 or uint16.
+
+    Attributes:
+        data: The values as a tensor.
+        fill: The border value.
+        interpolation: How the values are resampled.
+
+    Example:
+        >>> clip = torch.zeros(1, 3, 1, 2)
+        >>> depth = ca.Map(torch.tensor([[[1.0, 5.0]]]))
+        >>> _, depth = ca.Resize((1, 4))(clip, depth)
+        >>> depth.data
+        tensor([[[1., 1., 5., 5.]]])
     """
 
-    def __init__(self, data: Any, fill: float = 0, *, interpolation: str = "nearest") -> None:
+    def __init__(self, data: Any, fill: float = 0, *, interpolation: Literal["nearest", "bilinear"] = "nearest") -> None:
         self._take(data, fill)
         if interpolation not in ("nearest", "bilinear"):
             raise ValueError(

@@ -34,9 +34,24 @@ class _NonSpatial(Target):
 
 
 class Series(_NonSpatial):
-    """A row for each frame, such as actions, which follows the clip in time only.
+    """A value for each frame of a clip, such as a robot's actions, which follows it in time only.
 
-    `data` is a tensor or array of shape (T, ...), or a list of anything.
+    Put it in a sample beside the clip, and it comes out as a new `Series`. When a step picks,
+    repeats or reverses frames, the rows are picked in the same way. The values never change.
+
+    Args:
+        data: A tensor or array of shape (T, ...), or a list with anything for each frame, such as
+            captions. A batch has B in front.
+
+    Attributes:
+        data: A tensor if the rows are numbers in a regular shape, and otherwise a list.
+
+    Example:
+        >>> clip = torch.zeros(5, 3, 8, 8)
+        >>> phases = ca.Series(["stand", "crouch", "jump", "fall", "land"])
+        >>> _, phases = ca.UniformTemporalSubsample(3)(clip, phases)
+        >>> phases.data
+        ['stand', 'jump', 'land']
     """
 
     def __init__(self, data: Any) -> None:
@@ -61,7 +76,24 @@ class Series(_NonSpatial):
 
 
 class Keep(_NonSpatial):
-    """Anything that is to pass through as it is, however much it looks like a picture."""
+    """A value in a sample that no step is to change, however much it looks like a picture.
+
+    Most values pass through a pipeline with no wrapper. But one that looks as if it should have
+    moved with the clip raises an error or warns: a second array of the clip's size, for example.
+    Wrap it in `Keep` to say that it is meant to stay. It comes out still wrapped.
+
+    Args:
+        data: Anything.
+
+    Attributes:
+        data: The value as it was given. Collation stacks tensors, arrays and numbers into a tensor.
+
+    Example:
+        >>> clip = torch.zeros(4, 3, 90, 160)
+        >>> out = ca.CenterCrop(64)({"video": clip, "original": ca.Keep(clip)})
+        >>> out["video"].shape, out["original"].data.shape
+        (torch.Size([4, 3, 64, 64]), torch.Size([4, 3, 90, 160]))
+    """
 
     def __init__(self, data: Any) -> None:
         self.data = data
@@ -78,10 +110,38 @@ class Keep(_NonSpatial):
 
 
 class Label(_NonSpatial):
-    """A class that changes when the clip is flipped or played backwards, such as "push left".
+    """A clip's class that changes when the clip is flipped or played backwards, like "push left".
 
-    `hflip`, `vflip` and `reverse` each list the pairs of classes that change places. `data` is
-    a name, class indices, or floats with a score for each class on the last axis.
+    Put it in a sample beside the clip, and it comes out as a new `Label`. A class that is in no
+    pair stays as it is, and a label that can never change needs no wrapper. For a class on each
+    frame, use `Series`.
+
+    Put `MixUp` and `CutMix` after the steps that change the label. A flip that would change it
+    raises an error after mixing, and also inside `PerFrame` or `Drift`.
+
+    Args:
+        data: A class name, one or more class indices, or floats or booleans with a score for each
+            class on the last axis.
+        hflip: The pairs of classes that change places in a horizontal flip, as a list of pairs or
+            a dict. Use names if `data` is a name, and otherwise indices.
+        vflip: The pairs of classes that change places in a vertical flip.
+        reverse: The pairs of classes that change places when the clip is played backwards.
+
+    Attributes:
+        data: The class. A name or a Python int stays one, and anything else is a tensor.
+        hflip: The pairs for a horizontal flip.
+        vflip: The pairs for a vertical flip.
+        reverse: The pairs for a time reversal.
+
+    Raises:
+        ValueError: If a class has two partners, or names are mixed with indices.
+
+    Example:
+        >>> clip = torch.zeros(4, 3, 8, 8)
+        >>> label = ca.Label("open", reverse=[("open", "close")])
+        >>> _, label = ca.RandomTimeReversal(p=1)(clip, label)
+        >>> label.data
+        'close'
     """
 
     def __init__(

@@ -21,25 +21,50 @@ from clipaug.process import usable_cores
 
 _MOST_WORKERS = 256
 
+_EPILOG = """\
+The command first reads each video's header and says how much disk it needs. It
+stops if that is more than is free. A second run does only what is left.
+Pictures are cached as colours: for masks, use DecodedCache.open(mask=True).
+
+To train from the cache, give your VideoDataset the same folder and short side:
+
+  reader=ca.DecodedCache("/scratch/cache", short_side=256).open
+
+Examples:
+
+  clipaug cache videos/ --to /scratch/cache --short-side 256
+  clipaug cache train.csv val.csv --root videos/ --to /scratch/cache
+"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EPILOG
     add = parser.add_argument
-    add("sources", nargs="+", type=Path, metavar="SOURCE", help="a folder, list file or video")
+    add(
+        "sources",
+        nargs="+",
+        type=Path,
+        metavar="SOURCE",
+        help="a video, a list file, or a folder with videos or frame folders at any depth",
+    )
     add("--to", required=True, type=Path, metavar="FOLDER", help="the cache's folder")
     add(
         "--short-side",
         type=lambda text: None if text == "full" else _parse_count(text, MAX_SIDE),
         default=256,
         metavar="PIXELS",
-        help="what larger videos are scaled down to, or 'full' (default: 256)",
+        help="scale frames down to this shorter side, or 'full' to keep their size (default: 256)",
     )
     add(
-        "--root", type=Path, metavar="FOLDER", help="where a list's paths start, if not by the list"
+        "--root",
+        type=Path,
+        metavar="FOLDER",
+        help="where a list's paths start (default: the list's own folder)",
     )
     add(
         "--column",
         type=lambda text: int(text) if text.isdecimal() else text,
-        help="the name or position (from 0) of a list's paths, where that is unclear",
+        help="the name or position (from 0) of a list's column of paths, where that is unclear",
     )
     add(
         "--workers",
@@ -48,7 +73,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COUNT",
         help="how many videos are decoded at once (default: one for each core)",
     )
-    add("--skip-bad", action="store_true", help="succeed even if some videos cannot be read")
+    add(
+        "--skip-bad",
+        action="store_true",
+        help="succeed even if some videos cannot be read; with or without this, they are named "
+        "and the others are cached",
+    )
     add("--dry-run", action="store_true", help="only say how much disk is needed")
 
 
