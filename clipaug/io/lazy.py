@@ -8,7 +8,7 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, SupportsIndex, overload
+from typing import Any, Protocol, SupportsIndex, TypeGuard, overload
 
 import numpy as np
 import torch
@@ -40,7 +40,7 @@ class LazyClip(ABC):
     frames that it picked, keeps only the region that it needs, and returns a tensor.
 
     - `len(clip)` is the number of frames that really decode, whatever the file's header says.
-    - `clip[i]` decodes one frame, as a tensor of shape (C, H, W).
+    - `clip[i]` decodes one frame, as a tensor of shape (C, H, W), or (H, W) for a mask.
     - `clip[start:stop:step]` is another lazy clip, whose frames keep their timestamps. The slice
       must run forwards and hold at least one frame.
 
@@ -54,19 +54,13 @@ class LazyClip(ABC):
         device: Where decoded frames arrive. This is the CPU, unless the clip was made from a
             torchcodec decoder on a GPU.
 
-    Warning:
-        A `.npy` file or an entry of a `DecodedCache` is mapped into memory. If it is cut short or
-        overwritten in place during a read, as `np.save` to the same name does, the operating system
-        may kill the process with SIGBUS, which Python cannot catch. Write to a new name, and move
-        that over the old file with `os.replace`. Deleting or replacing a file cannot cause SIGBUS.
-
     Note:
         If the file is replaced or written to after it was opened, reading raises `ReadError`. Open
         it again to get the new frames.
 
         - A video that only grows, such as a recording in progress, keeps the frames that it had.
         - A change is noticed by the file's size, modification time and inode, not by its contents.
-        - In a folder, the first and the last 32 frames are checked in that way. Any other frame
+        - In a folder, the first frame and the last 32 are checked in that way. Any other frame
           counts as changed if it was modified after the clip was opened.
         - A pickled clip opens whatever its path holds by then.
 
@@ -320,7 +314,18 @@ def average_rate(times: np.ndarray | None, stated: float | None) -> float | None
     return stated if stated and abs(span * stated - steps) < 0.5 + steps / 100 else steps / span
 
 
-def is_decoder(source: object) -> bool:
+class VideoDecoder(Protocol):
+    """What clipaug uses of torchcodec's `VideoDecoder`, so that typing needs no torchcodec."""
+
+    @property
+    def metadata(self) -> Any: ...
+
+    def __len__(self) -> int: ...
+
+    def get_frames_at(self, indices: list[int]) -> Any: ...
+
+
+def is_decoder(source: object) -> TypeGuard[VideoDecoder]:
     # If torchcodec has not been imported, `source` cannot be one of its decoders.
     module = sys.modules.get("torchcodec.decoders")
     return module is not None and isinstance(source, module.VideoDecoder)
@@ -331,7 +336,7 @@ class TorchcodecClip(LazyClip):
 
     name = "<torchcodec VideoDecoder>"
 
-    def __init__(self, decoder: Any) -> None:
+    def __init__(self, decoder: VideoDecoder) -> None:
         self._decoder, self._lock, self._process = decoder, threading.Lock(), os.getpid()
         check_frame_size(self.name, decoder.metadata.height or 0, decoder.metadata.width or 0)
         # The metadata omits the device, the axis order and any transforms, so decode a frame.

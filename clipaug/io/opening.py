@@ -9,21 +9,21 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 import torch
+from typing_extensions import Buffer
 
 from clipaug.io.arrays import ArrayClip
 from clipaug.io.files import JPEG_START, Encoded, MissingFile, ReadError, Stamp, name_of
 from clipaug.io.frames import FramesClip, frames_in, frames_matching, is_frame_name
-from clipaug.io.lazy import LazyClip, TorchcodecClip, is_decoder
+from clipaug.io.lazy import LazyClip, TorchcodecClip, VideoDecoder, is_decoder
 from clipaug.plan.text import counted
 from clipaug.process import imported
 
-if TYPE_CHECKING:
-    from torchcodec.decoders import VideoDecoder
-    from typing_extensions import Buffer
+#: One video or picture: its path, its encoded bytes, or a file that is open in binary mode.
+MediaFile = str | os.PathLike[str] | Buffer | np.ndarray | torch.Tensor | IO[bytes]
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _FFMPEG_NUMBER = re.compile(r"%[0-9]*d")
@@ -34,7 +34,7 @@ _PHOTO_METADATA = re.compile(rb"Exif\0|MPF\0|ns\.adobe\.com|Photoshop")
 
 
 def open(
-    source: str | os.PathLike[str] | Buffer | IO[bytes] | Iterable[Any] | LazyClip | VideoDecoder,
+    source: MediaFile | Iterable[MediaFile] | LazyClip | VideoDecoder,
     *,
     mask: bool = False,
     fps: float | None = None,
@@ -58,8 +58,9 @@ def open(
             - A list of pictures, as paths, encoded bytes or files, in the order given.
             - One picture. It gives one frame, or each page of a TIFF or an animated WebP or PNG.
             - A `.npy` file of shape (T, H, W, C), in uint8, uint16 or floats. It keeps its dtype
-              and channels, and is mapped into memory and cropped in place.
+              and channels, and only the region that a pipeline needs is copied from it.
             - A torchcodec `VideoDecoder`, which is the way to decode on a GPU with NVDEC.
+            - A `LazyClip`, which is returned as it is.
         mask: Read pictures, or a `.npy` file of shape (T, H, W), as ids and not as colours. Palette
             and grey pictures give uint8, 16-bit pictures give int32, and an array keeps its dtype.
         fps: The frames per second of pictures or of a `.npy` file, which gives them timestamps.
@@ -80,7 +81,15 @@ def open(
         ReadError: The source is missing, empty, cut short, damaged or of no supported kind, or its
             frames have more than 8192 x 8192 pixels. URLs, playlists, FFmpeg concat files and the
             paths of pipes are refused in the same way.
+        TypeError: The source is none of the above. Decoded frames need no opening, so pass them
+            straight to a pipeline.
         ValueError: An option is out of range, or does not apply to this kind of source.
+
+    Warning:
+        A `.npy` file is mapped into memory. If it is cut short or overwritten in place during a
+        read, as `np.save` to the same name does, the operating system may kill the process with
+        SIGBUS, which Python cannot catch. Write to a new name, and move that over the old file with
+        `os.replace`.
 
     Note:
         More about sources:
@@ -90,7 +99,8 @@ def open(
           It is read from its start if it can seek.
         - Numeric order puts `2.png` before `10.png`, and `0.25.png` before `0.5.png`.
         - In a folder, hidden files, other files, and unnumbered pictures among numbered ones are
-          left out. A folder with two numbered series raises an error that shows a glob for one.
+          left out. A folder with two numbered series, such as `left_001.jpg` and `right_001.jpg`,
+          raises `ReadError`. Its message shows a glob that picks one of them.
         - A path that exists is never taken for a glob.
         - Pictures must share one size. A video that changes size is scaled to its first frame's.
         - With a `VideoDecoder`, the length and pixels are torchcodec's, and frames stay on the
