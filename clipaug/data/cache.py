@@ -58,12 +58,12 @@ class DecodedCache(PickledByName):
           several processes write at once. What a killed process leaves in `partial/` is removed
           when that video is cached, or by any later filling once it is an hour old.
         - An entry is made again if its source's size or modification time has changed, or that of
-          any frame in a folder. So is an entry whose length, header or notes are wrong. Pixels
-          carry no checksum.
+          any frame in a folder. So is an entry whose length or metadata is wrong. Pixels carry no
+          checksum.
         - Entries are found by the source's real path, and the source must still exist. You can move
           a cache, but videos that move are cached anew.
-        - Never overwrite an entry in place while it is being read. It is mapped into memory, so
-          that can kill the process with SIGBUS. Deleting or replacing it cannot.
+        - An entry is a `.npy` file, so the warning about SIGBUS in `ca.open` applies if you
+          overwrite one in place. Deleting or replacing an entry cannot kill the process.
 
     Example:
         >>> cache = ca.DecodedCache("cache", short_side=48)

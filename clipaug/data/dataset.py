@@ -90,7 +90,7 @@ class VideoDataset(PickledByName, Dataset[_Item]):
           path, unless the temporal step has `if_short="loop"` or `if_short="repeat"`.
 
     Note:
-        A class file has one of these forms:
+        A class file is a text file that names the classes. It has one of these forms:
 
         - A name on each line, below an optional header such as `name` or `class_name`.
         - A number and a name on each line: `1 bend`, `1: bend`, `1. bend`, `bend 1` or `bend=1`.
@@ -192,8 +192,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         Args:
             root: The folder of one split, not the one that holds `train` and `val`.
             classes: The names of the classes in the order of their labels, a dict between names and
-                numbers, or the path of a class file. With None, the subfolders are numbered in
-                sorted order, as text, so `10` comes before `2`.
+                numbers, or the path of a class file, whose forms `VideoDataset` lists. With None,
+                the subfolders are numbered in sorted order, as text, so `10` comes before `2`.
             **options: Passed to `VideoDataset`. They are `transform` (the pipeline), `reader` (what
                 opens a path), `clips_per_video` and `clip_frames` (how many clips each video gives,
                 and how many frames each spans), `with_index` (add the video's number to each item)
@@ -247,9 +247,9 @@ class VideoDataset(PickledByName, Dataset[_Item]):
             root: The folder where the list's paths start. The default is the list's own folder. It
                 may be a URL, for a `reader` that opens URLs.
             classes: The names of the classes in the order of their labels, a dict between names and
-                numbers, or the path of a class file. With None, labels that are numbers stay as
-                they are, and names are numbered in sorted order. Give a validation list
-                `classes=train.classes`, in case it lacks a class.
+                numbers, or the path of a class file, whose forms `VideoDataset` lists. With None,
+                labels that are numbers stay as they are, and names are numbered in sorted order.
+                Give a validation list `classes=train.classes`, in case it lacks a class.
             columns: Which columns hold the (path, label), where the list leaves that unclear. Each
                 is a name from the header or a position from 0. The label may be None.
             resolve: Make paths absolute. With False, `reader` gets each name as it is written,
@@ -263,6 +263,7 @@ class VideoDataset(PickledByName, Dataset[_Item]):
             The dataset.
 
         Raises:
+            FileNotFoundError: The list or the class file does not exist.
             ValueError: The list is malformed, or could be read in two ways. The message names the
                 line and says what to do.
 
@@ -284,6 +285,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
             - `1234`, where both `1234.mp4` and `1234.npy` exist. Write the suffix.
             - `a.mp4,1;2` or `a.mp4,0.5`. Pass rows of labels, or scores, to
               `VideoDataset(paths, labels)`.
+            - HMDB51's `*_test_split1.txt` and the like, whose numbers are splits and not labels.
+              Pass one split's paths to `VideoDataset(paths, labels)`.
 
         Note:
             Every line is an item, and is a whole video. Other columns, such as `split`, select

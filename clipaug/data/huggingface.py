@@ -27,7 +27,8 @@ class OnColumn(PickledByName):
     - `Video()` gives a lazy clip over its torchcodec decoder. torchcodec miscounts the frames of
       some stream-copied cuts, and its errors cannot name the file.
     - `List(Image(decode=False))` gives a lazy clip, so only the picked frames are decoded.
-    - `List(Image())` gives PIL frames, all of which `datasets` has already decoded.
+    - `List(Image())` gives PIL frames, all of which `datasets` has already decoded. End the
+      pipeline with `ToTensor`, so that a DataLoader can stack the results.
     - `Image()` gives one image.
     - `Array4D` gives an array, with channels last unless the pipeline states a layout. This is
       slow, because `datasets` hands arrays over as nested Python lists.
