@@ -27,8 +27,6 @@ _MAX_INVALID_SHARE = 1e-3
 
 _Chain = tuple[ops.Op, ...]
 
-# These ops can make valid flow invalid, so they rule out the fast path, `_scaled`.
-
 
 def _pack_field(vectors: torch.Tensor, valid: torch.Tensor) -> torch.Tensor:
     # Multiply by the mask, since `where` takes ten times as long on a CPU.

@@ -280,7 +280,13 @@ class Map(_Planes):
         tensor([[[1., 1., 5., 5.]]])
     """
 
-    def __init__(self, data: Any, fill: float = 0, *, interpolation: Literal["nearest", "bilinear"] = "nearest") -> None:
+    def __init__(
+        self,
+        data: Any,
+        fill: float = 0,
+        *,
+        interpolation: Literal["nearest", "bilinear"] = "nearest",
+    ) -> None:
         self._take(data, fill)
         if interpolation not in ("nearest", "bilinear"):
             raise ValueError(

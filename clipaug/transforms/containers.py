@@ -32,14 +32,59 @@ class _Steps(Transform):
 
 
 class Compose(_Steps):
-    """Run steps in order, fused into as few passes over memory as possible.
+    """Run steps on a clip in order, fused into as few passes over memory as possible.
 
-    A step is a transform, one of torchvision's, or any callable that takes one clip.
-    `layout` states the order of the input's axes, which the output keeps: "TCHW", "THWC" or
-    "CTHW". Without it, tensors are TCHW and arrays THWC. `backend` overrides the automatic choice.
+    A pipeline is an `nn.Module`. Call it in one of these ways:
 
-    `keys` says what a sample's bare values are: {"masks": "mask"}. A kind is "clip", "mask",
-    "boxes", "keypoints", "flow", "map", "series" or "keep", or a function that makes a target.
+    - `aug(clip)` takes one clip: a tensor (T, C, H, W), an array (T, H, W, C), a list of frames, or
+      a video from `ca.open`. All its frames get the same random choices. An image works too.
+    - `aug(batch)` takes a batch, which has B in front or is a list of clips. Each clip gets its own
+      random choices, and the results are stacked.
+    - `aug(sample)` takes a dict, tuple or dataclass that holds a clip or a batch, and returns the
+      same structure. Targets in it, such as `Boxes` or a `Mask`, move with the clip, and other
+      values pass through. `aug(clip, boxes)` is short for `aug((clip, boxes))`.
+
+    The input is never changed. Pass `seed=`, an int or a tuple of ints, to get the same result
+    every time. A batch may take `seeds=` instead, with one seed for each clip. With neither, the
+    random choices come from torch's global generator.
+
+    A `Compose` may be a step of another. Its `backend`, `layout` and `keys` then hold for the whole
+    pipeline. Two different backends or layouts raise an error, and for a key the outermost wins.
+
+    Args:
+        transforms: A list of steps. Each is one of clipaug's transforms, one of
+            torchvision's, or any callable that takes a clip and returns one.
+        backend: What computes the pixels: "native" (C++ on the CPU), "triton" (on a GPU), "torch"
+            or "pil". "auto" uses the environment variable `CLIPAUG_BACKEND` if it is set, and
+            otherwise picks one to suit the input. `explain` shows the choice.
+        layout: The order of the input's axes, which the output keeps: "TCHW", "THWC" or "CTHW". A
+            batch has B in front. If it is None, tensors are TCHW and arrays are THWC.
+        keys: What a sample's unwrapped values are, such as `{"masks": "mask"}`. Each key is a
+            dict's key or a field's name at any depth, or a position in the outermost tuple. A
+            sample that lacks one raises an error. Each value is "clip", "mask", "map", "boxes",
+            "keypoints", "flow", "series" or "keep", or a function that makes a target, such as
+            `partial(ca.Boxes, format="xywh")`.
+
+    Attributes:
+        transforms: The steps, as a plain list that you may edit in place.
+
+    Note:
+        Values that `keys` names come out unwrapped too, so they cannot say what is still valid. A
+        dropped box keeps its row and becomes zeros, and a point outside the frame is not marked. A
+        separate array of visibilities does not follow when keypoints change places in a flip.
+
+    Example:
+        >>> aug = ca.Compose([ca.RandomResizedCrop(64), ca.RandomHorizontalFlip()])
+        >>> clip = torch.randint(256, (8, 3, 90, 160), dtype=torch.uint8)
+        >>> aug(clip).shape
+        torch.Size([8, 3, 64, 64])
+        >>> aug(torch.stack([clip, clip])).shape
+        torch.Size([2, 8, 3, 64, 64])
+        >>> out = aug({"video": clip, "masks": ca.Mask(clip[:, 0] > 127), "label": 3})
+        >>> out["masks"].data.shape, out["label"]
+        (torch.Size([8, 64, 64]), 3)
+        >>> torch.equal(aug(clip, seed=7), aug(clip, seed=7))
+        True
     """
 
     _is_random = False
@@ -86,7 +131,22 @@ def _holds_mixing(step: Any) -> bool:
 
 
 class RandomApply(_RandomSteps):
-    """Run all of the steps with probability `p`, and otherwise none."""
+    """Run all of the steps on a clip with probability `p`, and otherwise none of them.
+
+    Each clip of a batch decides for itself. If the steps include `MixUp` or `CutMix`, there is one
+    decision for the whole batch, though the other steps still make their own choices for each clip.
+    A batch that is not mixed keeps its labels as they came.
+
+    Args:
+        transforms: A list of steps to run in order. Each is one of clipaug's transforms, one of
+            torchvision's, or any callable that takes a clip and returns one.
+        p: The probability that the steps run, from 0 to 1.
+
+    Example:
+        >>> aug = ca.RandomApply([ca.ColorJitter(0.4, 0.4), ca.GaussianBlur(5)], p=0.8)
+        >>> aug(torch.rand(4, 3, 32, 32)).shape
+        torch.Size([4, 3, 32, 32])
+    """
 
     _argument_ranges: ClassVar[Ranges] = {"p": SHARE}
 
@@ -99,7 +159,26 @@ class RandomApply(_RandomSteps):
 
 
 class RandomChoice(_RandomSteps):
-    """Run one of the steps, picked evenly or in proportion to the weights `p`."""
+    """Run one of the steps on a clip, picked at random.
+
+    Each clip of a batch picks for itself. If the steps include `MixUp` or `CutMix`, there is one
+    pick for the whole batch, though any other step still makes its own choices for each clip. A
+    batch that is not mixed keeps its labels as they came.
+
+    Args:
+        transforms: A list of at least one step. Each is one of clipaug's transforms, one of
+            torchvision's, or any callable that takes a clip and returns one.
+        p: A weight of at least 0 for each step, not all zero. Steps are picked in proportion to
+            their weights, which need not add up to 1. If it is None, all are equally likely.
+
+    Example:
+        Mix each batch in one of two ways.
+
+        >>> mix = ca.RandomChoice([ca.MixUp(num_classes=400), ca.CutMix(num_classes=400)])
+        >>> clips, labels = mix(torch.rand(2, 4, 3, 32, 32), torch.tensor([3, 7]))
+        >>> labels.shape
+        torch.Size([2, 400])
+    """
 
     _argument_ranges: ClassVar[Ranges] = {"p": Number(0, usual=(0, 1))}
 
@@ -124,7 +203,20 @@ class RandomChoice(_RandomSteps):
 
 
 class RandomOrder(_RandomSteps):
-    """Run all of the steps, in random order."""
+    """Run all of the steps on a clip, in random order.
+
+    Each clip of a batch gets its own order. If the steps include `MixUp` or `CutMix`, there is one
+    order for the whole batch, though the other steps still make their own choices for each clip.
+
+    Args:
+        transforms: A list of steps. Each is one of clipaug's transforms, one of
+            torchvision's, or any callable that takes a clip and returns one.
+
+    Example:
+        >>> aug = ca.RandomOrder([ca.GaussianBlur(5), ca.GaussianNoise()])
+        >>> aug(torch.rand(4, 3, 32, 32)).shape
+        torch.Size([4, 3, 32, 32])
+    """
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return [self.transforms[index] for index in rng.permutation(len(self.transforms))]
@@ -143,7 +235,18 @@ class Scope(Transform):
 
 
 class PerBatch(Scope):
-    """Draw `transform` once for the whole batch, not once for each clip."""
+    """Give all clips of a batch the same random choices, instead of each its own.
+
+    Use it for a step that picks a random size or length, since clips must end alike to be stacked.
+
+    Args:
+        transform: The step whose choices the clips share, or a list of steps to run in order.
+
+    Example:
+        >>> batch = torch.zeros(4, 2, 3, 90, 90)
+        >>> ca.PerBatch(ca.RandomShortestSize([32, 48, 64]))(batch).shape[-1] in (32, 48, 64)
+        True
+    """
 
     _needs_batch = True
 
@@ -152,7 +255,24 @@ class PerBatch(Scope):
 
 
 class Only(Scope):
-    """Run `transform` only on the clips under `keys`, one or a list, and on their targets."""
+    """Run a step on some of a sample's clips, such as one of several cameras.
+
+    The targets of those clips follow them, and need not be named. The other clips skip the step.
+
+    Args:
+        keys: The key of a clip in the sample, or a list of keys. A key is a dict's key, a field's
+            name, or a position in a tuple. The key of a dict inside the sample stands for all clips
+            in that dict. A key that leads to no clip raises an error at the call.
+        transform: The step to run on those clips, or a list of steps to run in order.
+
+    Example:
+        >>> clip = torch.zeros(4, 3, 90, 160)
+        >>> cameras = {"top": "clip", "side": "clip"}
+        >>> aug = ca.Compose([ca.Only("top", ca.CenterCrop(64))], keys=cameras)
+        >>> out = aug({"top": clip, "side": clip})
+        >>> out["top"].shape, out["side"].shape
+        (torch.Size([4, 3, 64, 64]), torch.Size([4, 3, 90, 160]))
+    """
 
     def __init__(self, keys: Any, transform: Step | Sequence[Step]) -> None:
         super().__init__(transform)
@@ -183,17 +303,62 @@ class FrameScope(Scope):
 
 
 class PerFrame(FrameScope):
-    """Draw `transform` anew for each frame. A callable inside it gets one frame at a time."""
+    """Give each frame of a clip its own random choices, as for camera shake or flicker.
+
+    Inside it, each frame counts as a clip of its own. So a callable gets one frame at a time, and
+    `statistics="clip"` measures one frame. For a smooth change, use `Drift`.
+
+    Args:
+        transform: The step that chooses anew for each frame, or a list of steps to run in order.
+            All frames must end at one size.
+
+    Raises:
+        ValueError: If a step needs the whole clip: one that picks frames, makes views or a patch
+            mask, or mixes clips. Steps that sanitise boxes, or change their format or clamping
+            mode, are refused at the call.
+
+    Example:
+        >>> shake = ca.RandomAffine(1, translate=(0.02, 0.02), interpolation="bilinear")
+        >>> still = torch.rand(3, 90, 160).expand(4, 3, 90, 160)
+        >>> out = ca.PerFrame(shake)(still)
+        >>> torch.equal(out[0], out[1])
+        False
+    """
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ForFrames(self.transform)
 
 
 class Drift(FrameScope):
-    """Draw `transform` for the first and the last frame, and move smoothly from one to the other.
+    """Change a step's effect smoothly over a clip, as in a pan, a zoom or changing light.
 
-    Amounts drift, such as a crop's place and size, an angle or a brightness. Decisions, such as
-    a flip or the order of steps, hold for the whole clip.
+    The step makes its random choices once for the first frame and once for the last. The frames
+    between get amounts that move linearly from one to the other. Amounts are such things as a
+    crop's place and size, an angle or a brightness.
+
+    Decisions hold for the whole clip: whether to flip, which action a policy takes, the order of
+    steps. So do the field of `ElasticTransform` and the fixed magnitudes of `RandAugment` and
+    `AutoAugment`. In a `draw` of your own, make decisions with `Rng.random`, `Rng.choice` or
+    `Rng.permutation`, and take amounts from the other methods of `Rng`.
+
+    Crops are rounded to whole pixels, so a slow pan moves in jumps. `RandomAffine` with bilinear
+    interpolation moves by fractions of a pixel. Inside `Drift`, each frame counts as a clip of its
+    own, so `statistics="clip"` measures one frame.
+
+    Args:
+        transform: The step whose amounts drift, or a list of steps to run in order. All frames must
+            end at one size.
+
+    Raises:
+        ValueError: If a step needs the whole clip: one that picks frames, makes views or a patch
+            mask, or mixes clips. Callables, and steps that sanitise boxes or change their format or
+            clamping mode, are refused at the call.
+
+    Example:
+        >>> pan_and_zoom = ca.Drift(ca.RandomResizedCrop(64, scale=(0.4, 1.0)))
+        >>> changing_light = ca.Drift(ca.ColorJitter(brightness=0.4))
+        >>> ca.Compose([pan_and_zoom, changing_light])(torch.rand(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 64, 64])
     """
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
@@ -201,7 +366,15 @@ class Drift(FrameScope):
 
 
 class Identity(Transform):
-    """Change nothing."""
+    """Leave a clip's values as they are.
+
+    Use it where a step is required and none is wanted, such as for one option of a `RandomChoice`.
+
+    Example:
+        >>> clip = torch.rand(4, 3, 8, 8)
+        >>> torch.equal(ca.Identity()(clip), clip)
+        True
+    """
 
     _is_random = False
 

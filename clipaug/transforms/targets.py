@@ -30,11 +30,35 @@ class _OnTargets(Transform):
 
 
 class SanitizeBoundingBoxes(_OnTargets):
-    """Drop boxes whose part in the picture is too small, in pixels or as the share `min_visible`.
+    """Drop the boxes of which too little is left in the picture. No pixel changes.
 
-    With `per="track"`, a track that loses its box on any frame is dropped from all of them.
-    `ca.Boxes` are marked invalid. torchvision's lose rows, as do their masks and the labels that
-    `labels_getter` finds.
+    Put it after the crops and resizes. A box that overhangs the frame is judged by its part inside.
+
+    A dropped box of `Boxes` keeps its row and is marked as not valid, so its fields still match.
+    torchvision's `BoundingBoxes` lose the row, and so do their labels and any `tv_tensors.Mask`
+    with a plane for each box in the same dict or tuple. In a batch, each clip's torchvision boxes
+    therefore need a dict of their own. With `Views`, use `Boxes`.
+
+    Args:
+        min_size: The least width and height that a box must have, in pixels at this step. At
+            least 0.
+        min_area: The least area that a box must have, in square pixels at this step. At least 0.
+        labels_getter: Where the labels of torchvision's boxes are. "default" takes the tensor under
+            "labels" in the dict that holds the boxes, or else those with "label" in their key. A
+            function gets the sample and returns one of its tensors, or a list of them. None says
+            that there are no labels. It is not used for `Boxes`.
+        min_visible: The least share of a box's area that must still be in the picture, from 0 to 1.
+        per: "frame" judges each frame's box on its own. "track" drops an object from all frames if
+            it has lost its box on any. An object is a value of the `ids` field, or else a column of
+            boxes that were given as (T, N, 4).
+
+    Example:
+        >>> clip = torch.zeros(1, 3, 90, 160)
+        >>> boxes = ca.Boxes([[[10, 10, 50, 60], [70, 10, 150, 60]]])
+        >>> aug = ca.Compose([ca.Crop(0, 0, 90, 80), ca.SanitizeBoundingBoxes(min_visible=0.5)])
+        >>> _, boxes = aug(clip, boxes)
+        >>> boxes.valid.tolist()
+        [[True, False]]
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -66,7 +90,21 @@ class SanitizeBoundingBoxes(_OnTargets):
 
 
 class ConvertBoundingBoxFormat(_OnTargets):
-    """Give boxes as "xyxy", "xywh" or "cxcywh", and with `normalized` as shares or as pixels."""
+    """Change the format of a sample's boxes, and optionally their unit. No pixel changes.
+
+    Args:
+        format: What the four numbers become: "xyxy" for the top left and bottom right corners,
+            "xywh" for the top left corner and the size, or "cxcywh" for the centre and the size.
+            torchvision's `BoundingBoxFormat` is accepted too.
+        normalized: True gives shares of the output frame's width and height, False gives pixels,
+            and None keeps the unit. True needs `Boxes`, since torchvision's are always in pixels.
+
+    Example:
+        >>> clip, boxes = torch.zeros(1, 3, 64, 128), ca.Boxes([[[32, 16, 96, 32]]])
+        >>> _, boxes = ca.ConvertBoundingBoxFormat("cxcywh", normalized=True)(clip, boxes)
+        >>> boxes[0].tolist()
+        [[0.5, 0.375, 0.5, 0.25]]
+    """
 
     def __init__(
         self, format: Literal["xyxy", "xywh", "cxcywh"] | Enum, *, normalized: bool | None = None
@@ -82,9 +120,20 @@ class ConvertBoundingBoxFormat(_OnTargets):
 
 
 class ClampBoundingBoxes(_OnTargets):
-    """Cut boxes that were left overhanging to the picture, unless `clamping_mode` is None.
+    """Cut the boxes that overhang the frame at this step to its edges. No pixel changes.
 
-    `ca.Boxes` overhang only with `clip=False`. Otherwise every call cuts them.
+    `Boxes` overhang only with `clip=False` or after `SetClampingMode(None)`. Otherwise every step
+    already cuts them. torchvision's boxes are cut whatever their own clamping mode is.
+
+    Args:
+        clamping_mode: "auto", "soft" and "hard" all cut the boxes, since torchvision's modes differ
+            only for rotated boxes. With None, this step does nothing.
+
+    Example:
+        >>> clip, boxes = torch.zeros(1, 3, 90, 160), ca.Boxes([[[-20, 10, 50, 120]]], clip=False)
+        >>> _, boxes = ca.ClampBoundingBoxes()(clip, boxes)
+        >>> boxes[0].tolist()
+        [[0.0, 10.0, 50.0, 90.0]]
     """
 
     def __init__(self, clamping_mode: Literal["auto", "soft", "hard"] | None = "auto") -> None:
@@ -97,7 +146,22 @@ class ClampBoundingBoxes(_OnTargets):
 
 
 class SetClampingMode(_OnTargets):
-    """From here on, cut boxes to the picture ("soft" or "hard") or let them overhang (None)."""
+    """Set whether later steps cut boxes to the frame's edges. No pixel changes.
+
+    The boxes keep the setting: it becomes the `clip` of `Boxes`, and the `clamping_mode` of
+    torchvision's boxes.
+
+    Args:
+        clamping_mode: "soft" and "hard" both cut the boxes, since torchvision's modes differ only
+            for rotated boxes. None lets them overhang.
+
+    Example:
+        >>> clip, boxes = torch.zeros(1, 3, 90, 160), ca.Boxes([[[10, 10, 100, 60]]])
+        >>> aug = ca.Compose([ca.SetClampingMode(None), ca.Crop(0, 80, 90, 80)])
+        >>> _, boxes = aug(clip, boxes)
+        >>> boxes[0].tolist()
+        [[-70.0, 10.0, 20.0, 60.0]]
+    """
 
     def __init__(self, clamping_mode: Literal["soft", "hard"] | None) -> None:
         super().__init__()
@@ -109,7 +173,17 @@ class SetClampingMode(_OnTargets):
 
 
 class ClampKeyPoints(_OnTargets):
-    """Bring coordinates into 0..width - 1 and 0..height - 1. Visibility stays as it is."""
+    """Move the keypoints that are outside the frame to its edge. No pixel changes.
+
+    Each x is limited to the range from 0 to width - 1, and each y from 0 to height - 1. A point
+    that is marked as not visible stays so.
+
+    Example:
+        >>> clip, points = torch.zeros(1, 3, 90, 160), ca.Keypoints([[[20, 5], [200, -8]]])
+        >>> _, points = ca.ClampKeyPoints()(clip, points)
+        >>> points.data[0].tolist(), points.visible[0].tolist()
+        ([[20.0, 5.0], [159.0, 0.0]], [True, False])
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -119,9 +193,35 @@ class ClampKeyPoints(_OnTargets):
 
 
 class RandomIoUCrop(Transform):
-    """SSD's crop: a region that overlaps some box, on any frame, by a drawn minimum.
+    """Crop a random region that overlaps one of the sample's boxes, as in the SSD detector.
 
-    An option of 1 or more leaves the clip as it is. Boxes whose centre is left out are dropped.
+    Overlap is measured as IoU, the area of the intersection over that of the union. The step picks
+    a least IoU from `sampler_options`. It then tries random regions until one holds the centre of a
+    box, on any frame, and has at least that IoU with it. If no trial succeeds, it picks again.
+    After 100 picks, or if there is no valid box, it leaves the clip as it is.
+
+    All frames get the same region, and boxes whose centre is outside it are dropped. The region's
+    size is random, so resize after this step if the clips are to be stacked.
+
+    Args:
+        min_scale: The region's least height and width, as shares of the frame's, from 0 to 1. The
+            two sides are drawn separately.
+        max_scale: The region's greatest height and width, as shares of the frame's, from
+            `min_scale` to 1.
+        min_aspect_ratio: The region's least width over height, from 0 to 65,536.
+        max_aspect_ratio: The region's greatest width over height, at least `min_aspect_ratio`.
+        sampler_options: The least IoUs to pick from, each at least 0. Picking 1 or more leaves the
+            clip as it is. None stands for (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1).
+        trials: How many regions to try for each pick, from 1 to 1,000.
+
+    Raises:
+        ValueError: At the call, if the sample has neither `Boxes` nor torchvision's boxes.
+
+    Example:
+        >>> clip, boxes = torch.zeros(2, 3, 90, 160), ca.Boxes([[[40, 20, 120, 70]]] * 2)
+        >>> clip, boxes = ca.Compose([ca.RandomIoUCrop(), ca.Resize((64, 64))])(clip, boxes)
+        >>> clip.shape, len(boxes[0])
+        (torch.Size([2, 3, 64, 64]), 1)
     """
 
     _looks_at_targets = True
@@ -215,10 +315,30 @@ class _BoxesByArea:
 
 
 class KeepObjects(FrameScope):
-    """Draw `transform` until it loses no object, up to `tries` times, and otherwise leave it out.
+    """Try a random step again while it would move an annotated object out of the picture.
 
-    An object is a box, a mask's id or plane, or an instance's keypoints. With `keep="any"`, one
-    object on each frame is enough. `frames="first"` looks at the first frame only.
+    An object is a box, an id or a plane of a `Mask`, or one instance's `Keypoints`. Where keypoints
+    have the shape (T, K, 2), each point is an object. A mask's 0 and its `fill` are background. An
+    object is kept if any part of it is still in the picture. To ask for more of a box, put
+    `SanitizeBoundingBoxes` at the end of `transform`.
+
+    Only the targets are moved in a try, never the clip. If all tries fail, the step is left out, so
+    follow a crop with a resize if the clip must have a fixed size.
+
+    Args:
+        transform: The step to try, such as a random crop, or a list of steps to run in order. It
+            cannot hold a callable, or a step that picks frames, makes views or a patch mask, or
+            mixes clips.
+        tries: How often to try at most, from 1 to 1,000.
+        keep: "all" asks that each frame keeps all its objects. "any" asks that each frame keeps at
+            least one object of each target that had one there.
+        frames: Which frames to look at: "all", or only the "first".
+
+    Example:
+        >>> clip, boxes = torch.zeros(2, 3, 90, 160), ca.Boxes([[[10, 10, 40, 40]]] * 2)
+        >>> clip, boxes = ca.KeepObjects(ca.RandomCrop(64), tries=100)(clip, boxes, seed=0)
+        >>> clip.shape, len(boxes[0])
+        (torch.Size([2, 3, 64, 64]), 1)
     """
 
     _looks_at_targets = True

@@ -35,9 +35,31 @@ from clipaug.transforms.warps import HORIZONTAL, VERTICAL
 
 
 class Views(Transform):
-    """A view for each of `transforms`, `n` times over, each with a draw of its own.
+    """Make several versions of a clip, called views, each with its own random choices.
 
-    `Views(aug, n=2)` gives the two views of contrastive training.
+    The result has a tuple of the views in place of the clip, and likewise for each target. For a
+    batch, each item of the tuple is a stacked batch. Views of views come out as one flat tuple, and
+    `Plan.views` has a plan for each. A pipeline may make up to 10,000 views of a clip.
+
+    All views share the steps before this one. Later steps run on every view, with the same random
+    choices. A later callable gets each view alone, so stack the views after the pipeline.
+
+    A pipeline takes one clip or batch at a time, so views that were collated need a call each.
+    To use `MixUp` or `CutMix` with views, put both in one pipeline that runs on the batch.
+
+    Args:
+        transforms: The step that makes a view, or a list with a step for each view. Use a `Compose`
+            for a view of several steps.
+        n: How many times to repeat that list, from 1 to 1,024. Steps `[a, b]` with `n=2` give the
+            views `(a, b, a, b)`.
+
+    Example:
+        The two views of contrastive training:
+
+        >>> view = ca.Compose([ca.RandomTemporalCrop(8), ca.RandomResizedCrop(64)])
+        >>> query, key = ca.Views(view, n=2)(torch.rand(16, 3, 90, 160))
+        >>> query.shape, torch.equal(query, key)
+        (torch.Size([8, 3, 64, 64]), False)
     """
 
     _is_random = False
@@ -80,7 +102,22 @@ class _Crops(Transform):
 
 
 class ThreeCrop(_Crops):
-    """The start, centre and end of the long side, each centred on the other."""
+    """Crop the start, the centre and the end of a clip's long side, as is usual for testing.
+
+    The crops lie along the axis that has more room to spare, from left to right or from top to
+    bottom, and are centred on the other axis.
+
+    The result has a tuple of the three crops in place of the clip, and likewise for each target.
+    Later steps run on every crop, with the same random choices.
+
+    Args:
+        size: Each crop's (height, width) in pixels, or one number for a square. It must fit in the
+            frame.
+
+    Example:
+        >>> torch.stack(ca.ThreeCrop(90)(torch.zeros(8, 3, 90, 160))).shape
+        torch.Size([3, 8, 3, 90, 90])
+    """
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         *_, last, centre = self._five(spec)
@@ -90,14 +127,43 @@ class ThreeCrop(_Crops):
 
 
 class FiveCrop(_Crops):
-    """The top left, top right, bottom left and bottom right corners, and the centre."""
+    """Crop the four corners and the centre of a clip.
+
+    The order is top left, top right, bottom left, bottom right, centre.
+
+    The result has a tuple of the five crops in place of the clip, and likewise for each target.
+    Later steps run on every crop, with the same random choices.
+
+    Args:
+        size: Each crop's (height, width) in pixels, or one number for a square. It must fit in the
+            frame.
+
+    Example:
+        >>> torch.stack(ca.FiveCrop(64)(torch.zeros(8, 3, 90, 160))).shape
+        torch.Size([5, 8, 3, 64, 64])
+    """
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ForViews(self._five(spec))
 
 
 class TenCrop(_Crops):
-    """`FiveCrop` of the clip, then of its mirror image."""
+    """Crop the four corners and the centre of a clip, and then those of its mirror image.
+
+    Each five are in the order top left, top right, bottom left, bottom right, centre.
+
+    The result has a tuple of the ten crops in place of the clip, and likewise for each target.
+    Later steps run on every crop, with the same random choices.
+
+    Args:
+        size: Each crop's (height, width) in pixels, or one number for a square. It must fit in the
+            frame.
+        vertical_flip: Whether the mirror image swaps top and bottom, and not left and right.
+
+    Example:
+        >>> torch.stack(ca.TenCrop(64)(torch.zeros(8, 3, 90, 160))).shape
+        torch.Size([10, 8, 3, 64, 64])
+    """
 
     def __init__(self, size: Size, vertical_flip: bool = False) -> None:
         super().__init__(size)
@@ -109,7 +175,21 @@ class TenCrop(_Crops):
 
 
 class SlowFastPathways(Transform):
-    """(slow, fast): every `alpha`-th frame, evenly spaced from first to last, and all frames."""
+    """Split a clip into the two inputs of a SlowFast model: a few of its frames, and all of them.
+
+    The result has `(slow, fast)` in place of the clip, and likewise for each target. Of T frames,
+    `slow` has T // alpha, evenly spaced from the first to the last, and `fast` has all. Later steps
+    run on both, with the same random choices.
+
+    Args:
+        alpha: How many times as many frames `fast` has as `slow`. An integer from 1 to the clip's
+            length.
+
+    Example:
+        >>> slow, fast = ca.SlowFastPathways(alpha=4)(torch.zeros(32, 3, 16, 16))
+        >>> len(slow), len(fast)
+        (8, 32)
+    """
 
     _is_random = False
     _picks_frames = True
@@ -160,10 +240,28 @@ class _Masking(Transform):
 
 
 class TubeMask(_Masking):
-    """VideoMAE's mask: the same random `ratio` of the patches is hidden at every time step.
+    """Draw VideoMAE's mask for a clip, which hides the same random patches at every time step.
 
-    The result becomes (clip, mask). The mask is true where a patch is hidden, and has the shape
-    (frames / `tubelet`, height / `patch_size`, width / `patch_size`).
+    No pixel changes. The result has `(clip, mask)` in place of the clip. The mask is true where a
+    patch is hidden, and has the shape (T / tubelet, H / patch height, W / patch width), with B in
+    front for a batch. It is a boolean tensor on the clip's device, or an array if the result is an
+    array or PIL frames.
+
+    The mask fits the clip as it is at this step and does not follow later steps, so put this after
+    all that move or pick pixels or frames. A mask that is drawn after `Views` follows its view in
+    the tuple, as in `(view, mask, view, mask)`. One that is drawn before them comes last.
+
+    Args:
+        ratio: The share of the patches that is hidden, from 0 to 1. Their number is rounded down.
+        patch_size: A patch's (height, width) in pixels, or one number for a square. The frame's
+            sides must be multiples of it.
+        tubelet: How many frames one time step of the mask covers, at least 1. The clip's length
+            must be a multiple of it.
+
+    Example:
+        >>> clip, mask = ca.TubeMask(0.75)(torch.zeros(16, 3, 64, 64))
+        >>> mask.shape, int(mask[0].sum())
+        (torch.Size([8, 4, 4]), 12)
     """
 
     _argument_ranges: ClassVar[Ranges] = {"ratio": SHARE}
@@ -177,10 +275,35 @@ class TubeMask(_Masking):
 
 
 class BlockMask(_Masking):
-    """V-JEPA's mask: `num_blocks` rectangles of one size, which may overlap, through all frames.
+    """Draw V-JEPA's mask for a clip, which hides the same rectangles of patches at every time step.
 
-    A block's share of the area is drawn from `scale`, and its height over width from `ratio`.
-    At least one patch stays visible. The result and its mask are as for `TubeMask`.
+    The rectangles, called blocks, have one random size. Each lies at its own random place, so they
+    may overlap. At least one patch stays visible.
+
+    No pixel changes. The result has `(clip, mask)` in place of the clip. The mask is true where a
+    patch is hidden, and has the shape (T / tubelet, H / patch height, W / patch width), with B in
+    front for a batch. It is a boolean tensor on the clip's device, or an array if the result is an
+    array or PIL frames.
+
+    The mask fits the clip as it is at this step and does not follow later steps, so put this after
+    all that move or pick pixels or frames. A mask that is drawn after `Views` follows its view in
+    the tuple, as in `(view, mask, view, mask)`. One that is drawn before them comes last.
+
+    Args:
+        num_blocks: How many blocks are hidden, from 1 to 1,024.
+        scale: A block's area as a share of the frame's, from 0 to 1. Give one number, or a range
+            (min, max) to draw it from.
+        ratio: The range (min, max) from which a block's height over width is drawn, counted in
+            patches. Each end is from 1 / 65,536 to 65,536.
+        patch_size: A patch's (height, width) in pixels, or one number for a square. The frame's
+            sides must be multiples of it.
+        tubelet: How many frames one time step of the mask covers, at least 1. The clip's length
+            must be a multiple of it.
+
+    Example:
+        >>> clip, mask = ca.BlockMask(num_blocks=2, scale=0.7)(torch.zeros(4, 3, 128, 128))
+        >>> mask.shape, torch.equal(mask[0], mask[1])
+        (torch.Size([2, 8, 8]), True)
     """
 
     _argument_ranges: ClassVar[Ranges] = {
