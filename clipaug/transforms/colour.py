@@ -52,10 +52,34 @@ _FACTORS = _Jitter(0, centre=1, optional=True, usual=(0, 2), unset=(1.0, 1.0))
 
 
 class ColorJitter(Transform):
-    """Change brightness, contrast, saturation and hue by random amounts, in random order.
+    """Change brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    Each is a (min, max), or a number for that much around no change. Hue is in turns.
-    Contrast is about each frame's mean, or with `statistics="clip"` about the clip's.
+    All frames of a clip get the same amounts in the same order. The clip needs 1 or 3 channels, and
+    floats are clamped to 0..1. An integer clip is rounded once, after all four changes, where
+    torchvision rounds after each.
+
+    Args:
+        brightness: The range of the factor that multiplies each value, so that 0 gives black. Give
+            (min, max), both at least 0, or a number `b` for (max(0, 1 - b), 1 + b). None leaves the
+            brightness alone.
+        contrast: The range of the contrast factor, where 0 gives flat grey and 1 changes nothing.
+            Give (min, max), both at least 0, or a number `c` for (max(0, 1 - c), 1 + c). None
+            leaves the contrast alone.
+        saturation: The range of the saturation factor, where 0 removes all colour and 1 changes
+            nothing. Give (min, max), both at least 0, or a number `s` for (max(0, 1 - s), 1 + s).
+            None leaves the saturation alone.
+        hue: The range of the hue shift, in turns of the colour wheel. Give (min, max) within -0.5
+            to 0.5, or a number `h` from 0 to 0.5 for (-h, h). None leaves the hue alone.
+        statistics: Which mean the contrast is changed about. `"frame"` uses each frame's own, as
+            torchvision does, which can flicker. `"clip"` uses the mean of all the frames that the
+            clip has at this step.
+
+    Example:
+        >>> jitter = ca.ColorJitter(0.4, 0.4, 0.4, hue=0.1, statistics="clip")
+        >>> jitter.brightness
+        (0.6, 1.4)
+        >>> jitter(torch.rand(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 90, 160])
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -111,7 +135,30 @@ class ColorJitter(Transform):
 
 
 class RandomPhotometricDistort(ColorJitter):
-    """SSD's jitter: each of the four changes, and a channel shuffle, with probability `p`."""
+    """Apply the colour jitter of the SSD detector: four changes and a channel shuffle, by chance.
+
+    Brightness changes first, then saturation and hue. Contrast changes either before or after those
+    two, and the shuffle comes last. All frames of a clip get the same changes. The clip needs 1 or
+    3 channels, and floats are clamped to 0..1.
+
+    Args:
+        brightness: The (min, max) of the brightness factor, both at least 0, where 1 changes
+            nothing. A number gives that much on either side of 1, and None leaves it alone.
+        contrast: The (min, max) of the contrast factor, both at least 0, where 1 changes nothing. A
+            number gives that much on either side of 1, and None leaves it alone.
+        saturation: The (min, max) of the saturation factor, both at least 0, where 1 changes
+            nothing. A number gives that much on either side of 1, and None leaves it alone.
+        hue: The (min, max) of the hue shift in turns of the colour wheel, within -0.5 to 0.5. A
+            number gives that much on either side of 0, and None leaves it alone.
+        p: The probability of each of the five changes, from 0 to 1. Each is decided separately.
+        statistics: Which mean the contrast is changed about. `"frame"` uses each frame's own, as
+            torchvision does, which can flicker. `"clip"` uses the mean of all the frames that the
+            clip has at this step.
+
+    Example:
+        >>> ca.RandomPhotometricDistort(p=0.8)(torch.rand(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 90, 160])
+    """
 
     _argument_ranges: ClassVar[Ranges] = {"p": SHARE}
 
@@ -144,7 +191,18 @@ class _GreyOrRgb(Integer):
 
 
 class Grayscale(Transform):
-    """Turn to grey, in 1 or 3 channels."""
+    """Turn a clip grey.
+
+    The grey is 0.2989 R + 0.587 G + 0.114 B. The clip needs 1 or 3 channels. Unlike torchvision's
+    transform, this one also acts on a `tv_tensors.Video`.
+
+    Args:
+        num_output_channels: The number of channels in the result: 1, or 3 equal ones.
+
+    Example:
+        >>> ca.Grayscale()(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([8, 1, 90, 160])
+    """
 
     _is_random = False
     _argument_ranges: ClassVar[Ranges] = {"num_output_channels": _GreyOrRgb(1, 3, step=2)}
@@ -158,7 +216,19 @@ class Grayscale(Transform):
 
 
 class RandomGrayscale(Sometimes):
-    """Turn to grey with probability `p`, keeping the channel count."""
+    """Turn a whole clip grey with probability `p`, keeping its number of channels.
+
+    The clip needs 1 or 3 channels. Unlike torchvision's transform, this one also acts on a
+    `tv_tensors.Video`.
+
+    Args:
+        p: The probability that a clip turns grey, from 0 to 1.
+
+    Example:
+        >>> red = torch.tensor([255, 0, 0], dtype=torch.uint8).view(1, 3, 1, 1)
+        >>> ca.RandomGrayscale(p=1)(red).flatten().tolist()
+        [76, 76, 76]
+    """
 
     def __init__(self, p: float = 0.1) -> None:
         super().__init__(p)
@@ -170,7 +240,14 @@ class RandomGrayscale(Sometimes):
 
 
 class RGB(Transform):
-    """Repeat a grey channel three times. A clip of three or more channels stays as it is."""
+    """Give a grey clip three channels, by repeating the one that it has.
+
+    A clip of three or more channels stays as it is, and a clip of two raises an error.
+
+    Example:
+        >>> ca.RGB()(torch.zeros(8, 1, 90, 160)).shape
+        torch.Size([8, 3, 90, 160])
+    """
 
     _is_random = False
 
@@ -182,21 +259,57 @@ class RGB(Transform):
 
 
 class RandomChannelPermutation(Transform):
-    """Shuffle the channels."""
+    """Put the channels in a random order, which is the same for all frames of a clip.
+
+    The clip may have any number of channels. Every order is equally likely, including the one that
+    changes nothing.
+
+    Example:
+        >>> pixel = torch.tensor([10, 20, 30], dtype=torch.uint8).view(1, 3, 1, 1)
+        >>> sorted(ca.RandomChannelPermutation()(pixel).flatten().tolist())
+        [10, 20, 30]
+    """
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ops.Colours((("pick", tuple(rng.permutation(spec.channels))),))
 
 
 class RandomInvert(Sometimes):
-    """Invert with probability `p`."""
+    """Turn a whole clip into its negative with probability `p`.
+
+    Each value `x` becomes `white - x`, where white is 255 for uint8, 65535 for uint16 and 1 for
+    floats.
+
+    Args:
+        p: The probability that a clip is inverted, from 0 to 1.
+
+    Example:
+        >>> clip = torch.tensor([[[[0, 100, 200]]]], dtype=torch.uint8)
+        >>> ca.RandomInvert(p=1)(clip).flatten().tolist()
+        [255, 155, 55]
+    """
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return ops.Colours((("invert",),))
 
 
 class RandomGamma(Sometimes):
-    """With probability `p`, raise values in 0..1 to a power drawn from `gamma`, times `gain`."""
+    """Lighten or darken the mid-tones by a random gamma curve, with probability `p`.
+
+    Each value `x`, taken as a share of white, becomes `gain * x ** gamma`, clamped to 0..1. All
+    frames of a clip get the same curve.
+
+    Args:
+        gamma: The (min, max) from which the exponent is drawn uniformly, both at least 0, or one
+            number for a fixed exponent. An exponent below 1 lightens, and one above 1 darkens.
+        gain: The factor that multiplies the result, at least 0.
+        p: The probability that a clip is changed, from 0 to 1.
+
+    Example:
+        >>> clip = torch.tensor([[[[0, 100, 200]]]], dtype=torch.uint8)
+        >>> ca.RandomGamma(2, p=1)(clip).flatten().tolist()
+        [0, 39, 157]
+    """
 
     _argument_ranges: ClassVar[Ranges] = {
         "gamma": IntervalOrNumber(0, usual=(0.1, 3)),
@@ -215,7 +328,19 @@ class RandomGamma(Sometimes):
 
 
 class RandomSolarize(Sometimes):
-    """With probability `p`, invert values from `threshold` up, in the clip's own range."""
+    """Invert the bright values of a whole clip with probability `p`.
+
+    Args:
+        threshold: The lowest value that is inverted, in the clip's range at this step: 0 to 255 for
+            uint8, 0 to 65535 for uint16, and 0 to 1 for floats. A threshold past that range raises
+            an error when the transform is called.
+        p: The probability that a clip is solarized, from 0 to 1.
+
+    Example:
+        >>> clip = torch.tensor([[[[0, 100, 200]]]], dtype=torch.uint8)
+        >>> ca.RandomSolarize(128, p=1)(clip).flatten().tolist()
+        [0, 100, 55]
+    """
 
     _argument_ranges: ClassVar[Ranges] = {"threshold": Number(0, 65535, unit="level")}
 
@@ -236,7 +361,19 @@ class RandomSolarize(Sometimes):
 
 
 class RandomPosterize(Sometimes):
-    """With probability `p`, keep only the top `bits` bits."""
+    """Reduce a whole clip to fewer levels with probability `p`, by keeping each value's top bits.
+
+    A float clip is rounded down to the same number of levels, `2 ** bits`, within 0..1.
+
+    Args:
+        bits: The number of bits to keep in each channel, from 0 to 8.
+        p: The probability that a clip is posterized, from 0 to 1.
+
+    Example:
+        >>> clip = torch.tensor([[[[0, 100, 200]]]], dtype=torch.uint8)
+        >>> ca.RandomPosterize(2, p=1)(clip).flatten().tolist()
+        [0, 64, 192]
+    """
 
     _argument_ranges: ClassVar[Ranges] = {"bits": Integer(0, 8)}
 
@@ -255,9 +392,22 @@ class _ByStatistics(Sometimes):
 
 
 class RandomAutocontrast(_ByStatistics):
-    """With probability `p`, stretch each channel to the full range.
+    """Stretch each channel to the full range from black to white, with probability `p`.
 
-    `statistics="clip"` uses one range for all frames, which does not flicker.
+    A channel that has only one value stays as it is. The clip needs 1 or 3 channels.
+
+    Args:
+        p: The probability that a clip is stretched, from 0 to 1. Its frames share the decision.
+        statistics: Where the darkest and brightest values are measured. `"frame"` measures each
+            frame by itself, as torchvision does, which can flicker. `"clip"` measures all the
+            frames that the clip has at this step.
+
+    Example:
+        >>> clip = torch.tensor([0.0, 0.25, 0.25, 0.5]).view(2, 1, 1, 2)  # two frames
+        >>> ca.RandomAutocontrast(p=1)(clip).flatten(1).tolist()
+        [[0.0, 1.0], [0.0, 1.0]]
+        >>> ca.RandomAutocontrast(p=1, statistics="clip")(clip).flatten(1).tolist()
+        [[0.0, 0.5], [0.5, 1.0]]
     """
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
@@ -265,9 +415,20 @@ class RandomAutocontrast(_ByStatistics):
 
 
 class RandomEqualize(_ByStatistics):
-    """With probability `p`, equalise each channel's histogram.
+    """Equalise each channel's histogram with probability `p`, so that levels are used evenly.
 
-    `statistics="clip"` uses one histogram for all frames, which does not flicker.
+    The histogram has 256 levels whatever the dtype, so the result has no more than that. The clip
+    needs 1 or 3 channels, where torchvision takes any number.
+
+    Args:
+        p: The probability that a clip is equalised, from 0 to 1. Its frames share the decision.
+        statistics: `"frame"` gives each frame its own histogram, as torchvision does, which can
+            flicker. `"clip"` uses one histogram of all the frames that the clip has at this step.
+
+    Example:
+        >>> dark = torch.randint(64, (8, 3, 90, 160), dtype=torch.uint8)
+        >>> ca.RandomEqualize(p=1, statistics="clip")(dark).max().item() > 250
+        True
     """
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
@@ -275,7 +436,24 @@ class RandomEqualize(_ByStatistics):
 
 
 class LinearTransformation(Transform):
-    """Flatten each frame, subtract `mean_vector` and multiply by `transformation_matrix`."""
+    """Flatten each frame, subtract a vector and multiply by a matrix, as whitening does.
+
+    Each frame is flattened in (C, H, W) order to D = C * H * W values, and gets its shape back
+    afterwards. A clip with frames of another size raises an error. The result is a float tensor,
+    and targets stay as they are.
+
+    This step runs as a callable, like a function in `Lambda`, so it does not share a pass over the
+    pixels with the steps around it.
+
+    Args:
+        transformation_matrix: A tensor of shape (D, D). The frame is a row vector on its left.
+        mean_vector: A tensor of shape (D,), which is subtracted from each frame first.
+
+    Example:
+        >>> whiten = ca.LinearTransformation(2 * torch.eye(12), torch.full((12,), 0.25))
+        >>> whiten(torch.ones(8, 3, 2, 2)).unique()
+        tensor([1.5000])
+    """
 
     _is_random = False
     _calls_function = True

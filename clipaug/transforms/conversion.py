@@ -21,9 +21,28 @@ class Conversion(Transform):
 
 
 class ToDtype(Conversion):
-    """Give a tensor of `dtype`. With `scale`, the full range of one dtype maps to the other's.
+    """Convert a clip to a tensor of another dtype, and optionally scale its values to suit.
 
-    The range of floats is 0..1. Values that an integer dtype cannot hold saturate.
+    Arrays and PIL frames become tensors too. A value that an integer dtype cannot hold becomes the
+    nearest one that it can, where torchvision wraps around, and NaN becomes 0.
+
+    Convert to float late in a pipeline. Resizing uint8 is faster, and the conversion then joins the
+    same pass over the pixels.
+
+    Args:
+        dtype: `torch.uint8`, `uint16`, `float16`, `bfloat16`, `float32` or `float64`. This converts
+            only the clip. A dict by type, such as
+            `{tv_tensors.Video: torch.float32, ca.Mask: torch.int64}`, also converts masks, but
+            never boxes or points. An entry of None keeps that type's dtype.
+        scale: Whether to map the full range of the old dtype to that of the new one. The range is 0
+            to 255 for uint8, 0 to 65535 for uint16, and 0 to 1 for floats. Masks are never scaled.
+
+    Example:
+        >>> white = torch.full((8, 3, 90, 160), 255, dtype=torch.uint8)
+        >>> ca.ToDtype(torch.float32, scale=True)(white).max()
+        tensor(1.)
+        >>> ca.ToDtype(torch.float32)(white).max()
+        tensor(255.)
     """
 
     def __init__(
@@ -47,17 +66,42 @@ class ToDtype(Conversion):
 
 
 class ConvertImageDtype(ToDtype):
-    """`ToDtype(dtype, scale=True)`."""
+    """Convert a clip to a tensor of another dtype, scaling its values to that dtype's range.
+
+    This is torchvision's older name for `ToDtype(dtype, scale=True)`. It converts no target.
+
+    Args:
+        dtype: `torch.uint8`, `uint16`, `float16`, `bfloat16`, `float32` or `float64`. Floats range
+            from 0 to 1.
+
+    Example:
+        >>> ca.ConvertImageDtype(torch.uint8)(torch.ones(8, 3, 90, 160)).max()
+        tensor(255, dtype=torch.uint8)
+    """
 
     def __init__(self, dtype: torch.dtype = torch.float32) -> None:
         super().__init__(dtype, scale=True)
 
 
 class Normalize(Conversion):
-    """(x - mean) / std for each channel of a float clip.
+    """Replace each value `x` of a float clip with `(x - mean) / std`, channel by channel.
 
-    `inplace` is accepted for torchvision's sake. The step costs no extra memory, and the input
-    is never changed.
+    An integer clip raises an error, so put `ToDtype(torch.float32, scale=True)` first. Put colour
+    steps first too, since they expect values from 0 to 1.
+
+    Args:
+        mean: The value to subtract: a flat sequence with one number for each channel, or one number
+            for all.
+        std: The value to divide by, which cannot be 0: a flat sequence with one number for each
+            channel, or one number for all.
+        inplace: Accepted so that code written for torchvision runs, and ignored. The input is never
+            changed, so use the result. In a `Compose`, this step needs no memory of its own.
+
+    Example:
+        >>> to_float = ca.ToDtype(torch.float32, scale=True)
+        >>> aug = ca.Compose([to_float, ca.Normalize((0.5, 0.5, 0.5), (0.25, 0.25, 0.25))])
+        >>> aug(torch.zeros(8, 3, 90, 160, dtype=torch.uint8)).unique()
+        tensor([-2.])
     """
 
     def __init__(self, mean: Sequence[float], std: Sequence[float], inplace: bool = False) -> None:
@@ -73,7 +117,20 @@ class Normalize(Conversion):
 
 
 class ToLayout(Conversion):
-    """Order the axes as "TCHW", "THWC" or "CTHW", at no cost. PIL frames become a tensor."""
+    """Put the axes of the result in another order, such as the one that a model expects.
+
+    In a `Compose` this costs no extra pass, because the result is written in that order to begin
+    with. An array stays an array, and PIL frames become a tensor. Targets keep their shapes. To
+    state the order of the input's axes, use the `layout` argument of `Compose`.
+
+    Args:
+        layout: `"TCHW"`, `"THWC"` or `"CTHW"`, where the letters stand for time, channels, height
+            and width. A batch has B in front, and an image has no T.
+
+    Example:
+        >>> ca.ToLayout("CTHW")(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([3, 8, 90, 160])
+    """
 
     _sets_layout = True
 
@@ -86,32 +143,83 @@ class ToLayout(Conversion):
 
 
 class ToImage(Conversion):
-    """Give a tensor, with values and dtype as they are."""
+    """Turn an array or PIL frames into a tensor, keeping the values and the dtype.
+
+    The tensor is (T, C, H, W) unless the pipeline states a layout. Unlike torchvision's transform,
+    this one does not wrap it in a `tv_tensors.Image`.
+
+    Example:
+        >>> ca.ToImage()(np.zeros((8, 90, 160, 3), np.uint8)).shape
+        torch.Size([8, 3, 90, 160])
+    """
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ops.AsTensor()
 
 
 class PILToTensor(ToImage):
-    """Give a tensor, with values and dtype as they are."""
+    """Turn PIL frames or an array into a tensor, keeping the values and the dtype.
+
+    The tensor is (T, C, H, W) unless the pipeline states a layout. This is the same as `ToImage`.
+
+    Example:
+        >>> from PIL import Image
+        >>> clip = ca.PILToTensor()([Image.new("RGB", (160, 90))] * 8)
+        >>> clip.shape, clip.dtype
+        (torch.Size([8, 3, 90, 160]), torch.uint8)
+    """
 
 
 class ToPureTensor(Conversion):
-    """Give a plain tensor, also for each of the sample's `tv_tensors`."""
+    """Turn a clip into a plain tensor, and take torchvision's wrappers off its targets.
+
+    A `tv_tensors.Video`, `Mask` or `BoundingBoxes` comes out as a `torch.Tensor`, while clipaug's
+    own targets keep their wrappers. Unlike in torchvision, arrays and PIL frames become tensors
+    too.
+
+    Example:
+        >>> from torchvision import tv_tensors
+        >>> type(ca.ToPureTensor()(tv_tensors.Video(torch.zeros(8, 3, 90, 160))))
+        <class 'torch.Tensor'>
+    """
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ops.AsTensor(unwraps=True)
 
 
 class ToTensor(Conversion):
-    """Give a float32 tensor, scaling integers to 0..1."""
+    """Turn a clip into a float32 tensor, scaling integers to the range 0 to 1.
+
+    This is the same as `ToDtype(torch.float32, scale=True)`. Unlike torchvision's transform, it
+    also converts and scales a clip that is already a tensor.
+
+    Example:
+        >>> clip = ca.ToTensor()(np.full((8, 90, 160, 3), 255, np.uint8))
+        >>> clip.shape, clip.max()
+        (torch.Size([8, 3, 90, 160]), tensor(1.))
+    """
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ops.Cast(torch.float32, True)
 
 
 class ToPILImage(Conversion):
-    """Give PIL images. Floats in 0..1 become uint8, unless `mode` is "F"."""
+    """Turn a clip into a list of PIL images, or an image into one PIL image.
+
+    Values are scaled to uint8, with floats taken to be in 0..1, except in the modes `"I;16"` and
+    `"F"`. Unlike torchvision's transform, this one also acts on a `tv_tensors.Video`.
+
+    Args:
+        mode: Pillow's name for what the channels hold. It labels them and converts no colours. One
+            channel takes `"L"`, `"I;16"` (uint16) or `"F"` (float32, not scaled). Two take `"LA"`,
+            three `"RGB"`, `"YCbCr"` or `"HSV"`, and four `"RGBA"`, `"CMYK"` or `"RGBX"`. None picks
+            the first of these for the channel count, or `"I;16"` for one channel of uint16.
+
+    Example:
+        >>> frames = ca.ToPILImage()(torch.rand(8, 3, 90, 160))
+        >>> len(frames), frames[0].mode, frames[0].size
+        (8, 'RGB', (160, 90))
+    """
 
     def __init__(self, mode: str | None = None) -> None:
         super().__init__()

@@ -85,10 +85,27 @@ def padding_ops(spec: Spec, sides: Sequence[int], fill: Any, mode: str) -> list[
 
 
 class Pad(Transform):
-    """Add `padding` pixels: to all sides, as (x, y), or as (left, top, right, bottom).
+    """Add a border around each frame.
 
-    A "constant" border is `fill`, in the clip's own range. "edge" repeats the last pixel,
-    "reflect" mirrors about it, and "symmetric" mirrors about the frame's edge.
+    Unlike in torchvision, a mirrored border may be wider than the frame. Boxes and points shift
+    with the picture, and are not mirrored into the border.
+
+    Args:
+        padding: The border's width in pixels: one integer for all sides, (left and right, top and
+            bottom), or (left, top, right, bottom). A negative width crops that side.
+        fill: The value of a constant border: one number, or one for each channel, in the clip's
+            range at this step (0 to 255 for uint8, 0 to 1 for floats). It applies to masks only as
+            a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+        padding_mode: What the border shows. `"constant"` is `fill`, `"edge"` repeats the last
+            pixel, `"reflect"` mirrors about the last pixel, and `"symmetric"` mirrors about the
+            frame's edge.
+
+    Example:
+        >>> row = torch.tensor([[[[1, 2, 3]]]], dtype=torch.uint8)
+        >>> ca.Pad((2, 0), padding_mode="reflect")(row).flatten().tolist()
+        [3, 2, 1, 2, 3, 2, 1]
+        >>> ca.Pad((2, 0), padding_mode="symmetric")(row).flatten().tolist()
+        [2, 1, 1, 2, 3, 3, 2]
     """
 
     _is_random = False
@@ -108,7 +125,22 @@ class Pad(Transform):
 
 
 class RandomZoomOut(Transform):
-    """With probability `p`, place the clip on a canvas `side_range` times as wide and high."""
+    """Put a clip at a random place on a larger canvas, with probability `p`.
+
+    The picture keeps its size and the frame grows, so a resize usually follows. All frames of a
+    clip get the same canvas and place.
+
+    Args:
+        fill: The value of the canvas: one number, or one for each channel, in the clip's range at
+            this step (0 to 255 for uint8, 0 to 1 for floats). It applies to masks only as a dict by
+            type, such as `{ca.Mask: 255, "others": 0}`.
+        side_range: The (min, max) of the factor by which both height and width grow, at least 1.
+        p: The probability that a clip is put on a canvas, from 0 to 1.
+
+    Example:
+        >>> ca.RandomZoomOut(side_range=(2, 2), p=1)(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 180, 320])
+    """
 
     _argument_ranges: ClassVar[Ranges] = {
         "fill": FILL,
@@ -135,10 +167,33 @@ class RandomZoomOut(Transform):
 
 
 class PadBatch(Transform):
-    """Pad the clips of a batch at the bottom and right, to one size that `multiple` divides.
+    """Pad the clips of a batch at the bottom and right to one size, so that they can be stacked.
 
-    The result becomes (clips, valid), where `valid` is (B, H, W) and true on real pixels, unless
-    `mask` is false. A single clip is padded as a batch of one. See `Pad` for the border.
+    That size is the largest height and the largest width in the batch, each rounded up to a
+    multiple. A single clip is padded as a batch of one. Masks are padded with their clips.
+
+    Normalised `Boxes` become shares of the padded frame. To keep shares of the unpadded frame, as
+    DETR does, call this transform on the clips alone.
+
+    Args:
+        multiple: The number of pixels that must divide the result's height and width, at least 1.
+        fill: The value of a constant border: one number, or one for each channel, in the clip's
+            range at this step (0 to 255 for uint8, 0 to 1 for floats). It applies to masks only as
+            a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+        padding_mode: What the border shows. `"constant"` is `fill`, `"edge"` repeats the last
+            pixel, `"reflect"` mirrors about the last pixel, and `"symmetric"` mirrors about the
+            frame's edge.
+        mask: Whether to also return which pixels are real.
+
+    Returns:
+        The pair `(clips, valid)` in place of the clips, or only the clips if `mask` is False.
+        `valid` holds booleans of shape (B, H, W), or (H, W) for a single clip, which are false on
+        the padding.
+
+    Example:
+        >>> clips, valid = ca.PadBatch(32)([torch.ones(8, 3, 90, 160), torch.ones(8, 3, 120, 120)])
+        >>> clips.shape, valid.shape
+        (torch.Size([2, 8, 3, 128, 160]), torch.Size([2, 128, 160]))
     """
 
     _is_random = False
@@ -196,7 +251,20 @@ def random_place(rng: Rng, spec: Spec, height: int, width: int) -> ops.Crop:
 
 
 class Crop(Transform):
-    """Take a fixed region, which must lie inside the frame."""
+    """Take a fixed region of each frame.
+
+    A region that reaches outside the frame raises an error. `functional.crop` pads it instead.
+
+    Args:
+        top: The region's first row, counted from 0.
+        left: The region's first column, counted from 0.
+        height: The region's height in pixels, at least 1.
+        width: The region's width in pixels, at least 1.
+
+    Example:
+        >>> ca.Crop(top=10, left=20, height=40, width=60)(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 40, 60])
+    """
 
     _is_random = False
     _argument_ranges: ClassVar[Ranges] = {
@@ -231,7 +299,18 @@ class OverhangingCrop(Transform):
 
 
 class CenterCrop(Transform):
-    """Take the centre. As in torchvision, a smaller frame is padded with zeros."""
+    """Take the centre of each frame.
+
+    A side that is too short is padded with zeros at both ends, as in torchvision. Boxes and points
+    then stay on their pixels, where torchvision's can be a pixel off.
+
+    Args:
+        size: The result's (height, width) in pixels, or one integer for a square.
+
+    Example:
+        >>> ca.CenterCrop(64)(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 64, 64])
+    """
 
     _is_random = False
     _argument_ranges: ClassVar[Ranges] = {"size": SIZE}
@@ -245,9 +324,25 @@ class CenterCrop(Transform):
 
 
 class RandomCrop(Transform):
-    """Take `size` at a random place, after any `padding` (see `Pad`).
+    """Take a region of a given size at a random place. All frames of a clip get the same region.
 
-    A smaller frame raises, unless `pad_if_needed`.
+    Args:
+        size: The result's (height, width) in pixels, or one integer for a square. Write it as one
+            argument, since `RandomCrop(112, 112)` means `padding=112`.
+        padding: A border to add before cropping, in pixels: one integer for all sides, (left and
+            right, top and bottom), or (left, top, right, bottom). None adds no border.
+        pad_if_needed: Whether to pad a frame that is smaller than `size`, which then lands at a
+            random place in the result. Otherwise such a frame raises an error.
+        fill: The value of a constant border: one number, or one for each channel, in the clip's
+            range at this step (0 to 255 for uint8, 0 to 1 for floats). It applies to masks only as
+            a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+        padding_mode: What the border shows. `"constant"` is `fill`, `"edge"` repeats the last
+            pixel, `"reflect"` mirrors about the last pixel, and `"symmetric"` mirrors about the
+            frame's edge.
+
+    Example:
+        >>> ca.RandomCrop(112, pad_if_needed=True)(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 112, 112])
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -298,9 +393,22 @@ class RandomCrop(Transform):
 
 
 class RandomResizedCrop(Resampling):
-    """Take a random region and resize it to `size`.
+    """Crop a region of random area and shape, and resize it.
 
-    Its share of the frame's area is drawn from `scale`, and its width over height from `ratio`.
+    All frames of a clip get the same region. Wrap this transform in `Drift` to pan and zoom. If ten
+    attempts find no region that fits, it takes the largest central one that `ratio` allows.
+
+    Args:
+        size: The result's (height, width) in pixels, or one integer for a square.
+        scale: The (min, max) of the region's area, as shares of the frame's, at least 0.
+        ratio: The (min, max) of the region's width divided by its height, above 0.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
+            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
+        antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
+
+    Example:
+        >>> ca.RandomResizedCrop(64, scale=(0.3, 1.0))(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 64, 64])
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -372,9 +480,18 @@ class RandomResizedCrop(Resampling):
 
 
 class RandomSizeCrop(Transform):
-    """Take a region whose sides are each drawn from `min_size` to `max_size`, both included.
+    """Take a region of random height and width at a random place, without resizing it.
 
-    A side is never longer than the frame's.
+    Height and width are drawn separately, and neither is ever longer than the frame's. All frames
+    of a clip get the same region.
+
+    Args:
+        min_size: The shortest side that may be drawn, in pixels.
+        max_size: The longest side that may be drawn, in pixels, at least `min_size`.
+
+    Example:
+        >>> ca.RandomSizeCrop(100, 120)(torch.zeros(8, 3, 90, 160)).shape[2]  # the whole height
+        90
     """
 
     _argument_ranges: ClassVar[Ranges] = {"min_size": SIDE, "max_size": SIDE}
@@ -393,10 +510,25 @@ class RandomSizeCrop(Transform):
 
 
 class MultiScaleCrop(Resampling):
-    """The crop of TSN and VideoMAE, resized to `size`.
+    """Crop one of a few sizes at one of 13 places, and resize it, as TSN and VideoMAE do.
 
-    Height and width are each one of `scales` times the short side, at most `max_distort` places
-    apart in that list. The region lies at one of 13 places on a quarter grid.
+    The places are the centre, the corners, the middles of the edges, and the four points midway
+    between the centre and a corner. All frames of a clip get the same region.
+
+    Args:
+        size: The result's (height, width) in pixels, or one integer for a square.
+        scales: The choices for the region's height and for its width, as shares of the frame's
+            short side, above 0 and up to 1. A side within 2 pixels of the result's becomes equal to
+            it, if the frame has room.
+        max_distort: How many positions apart in `scales` the height and the width may be. With 0,
+            they take the same share.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
+            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
+        antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
+
+    Example:
+        >>> ca.MultiScaleCrop(64)(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 64, 64])
     """
 
     _PLACES = (*((y, x) for y in (0, 2, 4) for x in (0, 2, 4)), (1, 1), (1, 3), (3, 1), (3, 3))

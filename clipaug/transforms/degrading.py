@@ -44,7 +44,26 @@ def checked_taps(check: Arguments, kernel_size: int | Sequence[int]) -> tuple[in
 
 
 class GaussianBlur(Transform):
-    """Blur with `kernel_size` taps, (x, y), and a standard deviation drawn from `sigma`."""
+    """Blur a clip with a Gaussian of random width, which is the same for all of its frames.
+
+    Each frame is blurred by itself, with a mirrored border. Unlike in torchvision, the kernel may
+    be larger than the frame.
+
+    On a GPU, the blur is fastest on uint8 with `sigma` up to 3.3 or `kernel_size` up to 23.
+    Otherwise it takes two passes, with float32 between them. The fast kernel first copies a clip
+    whose columns are not neighbours in memory, or whose storage is no multiple of 4 bytes.
+
+    Args:
+        kernel_size: The kernel's size in pixels, as (x, y), which is width first, or one integer
+            for both. Each is odd, from 1 to 2047.
+        sigma: The (min, max) from which the standard deviation is drawn uniformly, in pixels and
+            above 0, or one number for a fixed value. Both axes use the same value.
+
+    Example:
+        >>> blur = ca.RandomApply([ca.GaussianBlur(23, sigma=(0.1, 2.0))], p=0.5)
+        >>> blur(torch.rand(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 90, 160])
+    """
 
     _argument_ranges: ClassVar[Ranges] = {
         "kernel_size": _TAPS,
@@ -69,7 +88,20 @@ class GaussianBlur(Transform):
 
 
 class RandomAdjustSharpness(Sometimes):
-    """With probability `p`, sharpen by a factor: 0 smooths, 1 changes nothing, 2 sharpens."""
+    """Sharpen or soften a whole clip by a fixed factor, with probability `p`.
+
+    The outermost pixels of each frame are not filtered. The clip needs 1 or 3 channels, and floats
+    are clamped to 0..1.
+
+    Args:
+        sharpness_factor: The strength, at least 0. A factor of 0 smooths, 1 changes nothing, and 2
+            sharpens.
+        p: The probability that a clip is changed, from 0 to 1.
+
+    Example:
+        >>> ca.RandomAdjustSharpness(2)(torch.rand(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 90, 160])
+    """
 
     _argument_ranges: ClassVar[Ranges] = {"sharpness_factor": Number(0, usual=(0, 4), step=0.05)}
 
@@ -82,9 +114,22 @@ class RandomAdjustSharpness(Sometimes):
 
 
 class GaussianNoise(Transform):
-    """Add noise that is fresh on each frame. `mean` and `sigma` are shares of the full range.
+    """Add Gaussian noise to a clip. Every frame, channel and pixel gets noise of its own.
 
-    `clip` clamps floats to 0..1. Integers always saturate.
+    A given seed gives the same noise on every backend, up to rounding.
+
+    Args:
+        mean: The mean of the noise, as a share of the full range from black to white. So 0.1 is
+            25.5 levels of a uint8 clip.
+        sigma: The standard deviation of the noise, at least 0, as a share of the full range from
+            black to white.
+        clip: Whether to clamp a float result to 0..1. Pass False after `Normalize`. An integer
+            result is always clamped to the range of its dtype.
+
+    Example:
+        >>> noisy = ca.GaussianNoise(sigma=0.05)(torch.full((8, 3, 90, 160), 0.5))
+        >>> round(noisy.std().item(), 2), torch.equal(noisy[0], noisy[1])
+        (0.05, False)
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -103,11 +148,28 @@ class GaussianNoise(Transform):
 
 
 class RandomErasing(Sometimes):
-    """With probability `p`, fill one box, the same on all frames, with `value`.
+    """Erase a random rectangle with probability `p`. All frames of a clip get the same rectangle.
 
-    Its share of the area is drawn from `scale`, and its height over width from `ratio`.
-    `value="random"` is noise, fresh on each frame: standard normal on floats, and about mid-grey
-    on integers.
+    If ten attempts find no rectangle that is smaller than the frame along both axes, nothing is
+    erased. Targets stay as they are, even where they are hidden. For other rectangles on each
+    frame, see `RandomOcclusion`, or wrap this transform in `PerFrame`.
+
+    Args:
+        p: The probability that a clip gets a rectangle, from 0 to 1.
+        scale: The (min, max) of the rectangle's area, as shares of the frame's, from 0 to 1.
+        ratio: The (min, max) of the rectangle's height divided by its width, above 0.
+        value: What fills the rectangle: one number, or one for each channel, in the clip's range at
+            this step (0 to 255 for uint8, 0 to 1 for floats). `"random"` fills it with noise,
+            which, unlike torchvision's, is new on each frame. On floats that noise is standard
+            normal, which suits a step after `Normalize`. On integers its mean is half of the range,
+            and its standard deviation a quarter.
+        inplace: Accepted so that code written for torchvision runs, and ignored. The input is never
+            changed, so use the result.
+
+    Example:
+        >>> erased = ca.RandomErasing(p=1)(torch.ones(8, 3, 90, 160), seed=0)
+        >>> erased.min(), torch.equal(erased[0], erased[7])
+        (tensor(0.), True)
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -157,7 +219,23 @@ class RandomErasing(Sometimes):
 
 
 class JPEG(Transform):
-    """Compress and decompress each uint8 frame, at a `quality` or one drawn from (min, max)."""
+    """Add JPEG artefacts, by compressing and decompressing each frame.
+
+    All frames of a clip get the same quality. The clip must be uint8 with 1 or 3 channels, so put
+    this step before `ToDtype`.
+
+    This step always runs on the torch backend and goes through Pillow on the CPU, so a GPU clip is
+    copied there and back. The steps around it stay on the fast backend.
+
+    Args:
+        quality: An integer from 1 (worst) to 100 (best), or a (min, max) to draw it from, with both
+            ends included.
+
+    Example:
+        >>> clip = torch.randint(256, (8, 3, 90, 160), dtype=torch.uint8)
+        >>> ca.JPEG((30, 90))(clip).shape
+        torch.Size([8, 3, 90, 160])
+    """
 
     _argument_ranges: ClassVar[Ranges] = {"quality": IntegerInterval(1, 100)}
 

@@ -110,10 +110,39 @@ class Policy(Warping):
 
 
 class RandAugment(Policy):
-    """`num_ops` of 14 actions, each at bin `magnitude` of `num_magnitude_bins`.
+    """Apply a few randomly picked actions, all at one strength. This is torchvision's RandAugment.
 
-    `magnitude` may lie between two bins. This is torchvision's RandAugment. Most video
-    papers use `TimmRandAugment`.
+    Most video papers use timm's version, which is `TimmRandAugment`. There are 14 actions, and one
+    may be picked more than once. Each grows linearly with the magnitude, up to these amounts:
+
+    - Rotate: ±30 degrees.
+    - Shear along x, and along y: a slope of ±0.3.
+    - Translate along x, and along y: ±45% of that side.
+    - Brightness, saturation, contrast and sharpness: a factor of 1 ± 0.9.
+    - Posterize: from 8 bits down to 4.
+    - Solarize: a threshold from white down to black.
+    - Autocontrast, equalize and doing nothing have no amount.
+
+    All frames of a clip get the same actions, and each clip of a batch picks its own. Unlike in
+    torchvision, boxes and masks follow the warps. The clip needs 1 or 3 channels.
+
+    Args:
+        num_ops: The number of actions to apply one after another, from 0 to 1000.
+        magnitude: The strength of every action, from 0 to `num_magnitude_bins - 1`. Unlike in
+            torchvision, it may be a fraction.
+        num_magnitude_bins: The number of steps on the scale of magnitudes, at least 2.
+        interpolation: The filter: `"nearest"`, `"bilinear"` or `"bicubic"`. An `InterpolationMode`
+            or Pillow's constant works too, but OpenCV's numbers do not.
+        fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
+            the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). None means 0. It
+            applies to masks only as a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+        statistics: `"frame"` measures each frame by itself for contrast, autocontrast and equalize,
+            which can flicker. `"clip"` measures all the frames that the clip has at this step.
+
+    Example:
+        >>> clip = torch.randint(256, (8, 3, 90, 160), dtype=torch.uint8)
+        >>> ca.RandAugment(num_ops=2, magnitude=9, statistics="clip")(clip).shape
+        torch.Size([8, 3, 90, 160])
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -161,7 +190,29 @@ class RandAugment(Policy):
 
 
 class TrivialAugmentWide(Policy):
-    """One of 14 actions, at a random magnitude from a wide range."""
+    """Apply one randomly picked action, at a random strength from a wide range.
+
+    The 14 actions are those of `RandAugment`, with other limits: a rotation of 135 degrees, a shear
+    of slope 0.99, a shift of 32 pixels, factors of 1 ± 0.99, and posterizing down to 2 bits.
+
+    All frames of a clip get the same action, and each clip of a batch picks its own. Unlike in
+    torchvision, boxes and masks follow the warps. The clip needs 1 or 3 channels.
+
+    Args:
+        num_magnitude_bins: The number of evenly spaced strengths to pick from, at least 2.
+        interpolation: The filter: `"nearest"`, `"bilinear"` or `"bicubic"`. An `InterpolationMode`
+            or Pillow's constant works too, but OpenCV's numbers do not.
+        fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
+            the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). None means 0. It
+            applies to masks only as a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+        statistics: `"frame"` measures each frame by itself for contrast, autocontrast and equalize,
+            which can flicker. `"clip"` measures all the frames that the clip has at this step.
+
+    Example:
+        >>> clip = torch.randint(256, (8, 3, 90, 160), dtype=torch.uint8)
+        >>> ca.TrivialAugmentWide()(clip).shape
+        torch.Size([8, 3, 90, 160])
+    """
 
     _SPACE = _space(0.99, (32, 32), 135, 0.99, (8, 2))
     _argument_ranges: ClassVar[Ranges] = {"num_magnitude_bins": _BINS}
@@ -189,7 +240,30 @@ def _learned_pairs(policy: str) -> Any:
 
 
 class AutoAugment(Policy):
-    """One of the 25 pairs of actions that were learned on "imagenet", "cifar10" or "svhn"."""
+    """Apply one of the 25 pairs of actions that AutoAugment learned on a data set.
+
+    An action is a warp or a change of colour, such as a rotation or solarizing. Each of the two in
+    a pair has a fixed strength and its own probability, so a clip may get both, one or neither.
+
+    All frames of a clip get the same actions, and each clip of a batch picks its own. Unlike in
+    torchvision, boxes and masks follow the warps. The clip needs 1 or 3 channels.
+
+    Args:
+        policy: The data set on which the pairs were learned: `"imagenet"`, `"cifar10"` or `"svhn"`.
+            An `AutoAugmentPolicy` works too.
+        interpolation: The filter: `"nearest"`, `"bilinear"` or `"bicubic"`. An `InterpolationMode`
+            or Pillow's constant works too, but OpenCV's numbers do not.
+        fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
+            the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). None means 0. It
+            applies to masks only as a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+        statistics: `"frame"` measures each frame by itself for contrast, autocontrast and equalize,
+            which can flicker. `"clip"` measures all the frames that the clip has at this step.
+
+    Example:
+        >>> clip = torch.randint(256, (8, 3, 90, 160), dtype=torch.uint8)
+        >>> ca.AutoAugment("cifar10")(clip).shape
+        torch.Size([8, 3, 90, 160])
+    """
 
     def __init__(
         self,
@@ -213,9 +287,36 @@ class AutoAugment(Policy):
 
 
 class AugMix(Policy):
-    """Blend the clip with `mixture_width` randomly augmented copies of itself.
+    """Blend a clip with several randomly augmented copies of itself.
 
-    Each copy takes `chain_depth` actions, or one to three, up to `severity` of 10.
+    Each copy goes through its own chain of actions, which are the warps and changes of colour that
+    `RandAugment` lists. All frames of a clip get the same chains and weights, and each clip of a
+    batch draws its own. The clip needs 1 or 3 channels.
+
+    The copies move in different ways, so boxes, keypoints, masks, maps and flow cannot follow, and
+    raise an error. A plan with this step has no `Plan.matrix`.
+
+    Args:
+        severity: The limit of the actions' strength, from 1 to 10. Each action draws one of the
+            lowest `severity` of ten strengths.
+        mixture_width: The number of augmented copies, from 1 to 1000.
+        chain_depth: The number of actions for each copy, up to 1000. With -1 or 0, each copy draws
+            a number from 1 to 3.
+        alpha: The parameter, above 0, of the Beta distribution that weighs the clip against its
+            copies, and of the Dirichlet distribution that weighs the copies. A larger value gives
+            more even weights.
+        all_ops: Whether brightness, saturation, contrast and sharpness are among the actions.
+        interpolation: The filter: `"nearest"`, `"bilinear"` or `"bicubic"`. An `InterpolationMode`
+            or Pillow's constant works too, but OpenCV's numbers do not.
+        fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
+            the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). None means 0.
+        statistics: `"frame"` measures each frame by itself for contrast, autocontrast and equalize,
+            which can flicker. `"clip"` measures all the frames that the clip has at this step.
+
+    Example:
+        >>> clip = torch.randint(256, (8, 3, 90, 160), dtype=torch.uint8)
+        >>> ca.AugMix(severity=3)(clip).shape
+        torch.Size([8, 3, 90, 160])
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -303,10 +404,54 @@ def _parse(text: str) -> _Config:
 
 
 class TimmRandAugment(Policy):
-    """Pick `n` of 15 actions, and apply each with probability `p` at a level around `m` of 10.
+    """Apply timm's RandAugment, which most video papers use, set up by timm's string.
 
-    In `config`, `mstd` is the level's standard deviation (above 100: uniform up to `m`), `mmax`
-    its limit, and `inc1` makes every action stronger as the level rises. `fill=None` is mid-grey.
+    It picks `n` of 15 actions, of which one may come up more than once. It applies each with
+    probability `p`, at a level drawn around `m`. With `inc1`, the actions at level L are:
+
+    - Rotate: ±3 L degrees.
+    - Shear along x, and along y: a slope of ±0.03 L, about the top left corner.
+    - Translate along x, and along y: ±0.045 L of that side.
+    - Brightness, saturation, contrast and sharpness: a factor of 1 ± 0.09 L, and at least 0.1.
+    - Posterize: keeps 4 - floor(0.4 L) bits.
+    - Solarize: a threshold of 256 - floor(25.6 L).
+    - Solarize-add: adds floor(11 L), and at most 128, to values under 128.
+    - Autocontrast, equalize and invert have no amount.
+
+    Without `inc1`, the factor is 0.1 + 0.18 L, posterize keeps floor(0.4 L) bits, and the threshold
+    is floor(25.6 L). Pixel values are given here for uint8, and are scaled for other dtypes.
+
+    All frames of a clip get the same actions, and each clip of a batch picks its own. Boxes and
+    masks follow the warps. The clip needs 1 or 3 channels.
+
+    Args:
+        config: `"rand"` and then any of these settings, each written as a hyphen, its name and a
+            number. `m` is the level, from 0 to `mmax` (default 10). `n` is the number of actions
+            picked (default 2). `mstd` is the level's standard deviation (default 0), and above 100
+            it makes the level uniform from 0 to `m`. `mmax` is the highest level, up to 30 (default
+            10). `p` is the probability of each picked action (default 0.5). `inc` is 1 to make
+            every action stronger as the level rises (default 0).
+        interpolation: The filter: `"nearest"`, `"bilinear"` or `"bicubic"`. An `InterpolationMode`
+            or Pillow's constant works too, but OpenCV's numbers do not.
+        fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
+            the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). None means
+            mid-grey. It applies to masks only as a dict by type, such as
+            `{ca.Mask: 255, "others": 0}`.
+        statistics: `"frame"` measures each frame by itself for contrast, autocontrast and equalize,
+            which can flicker. `"clip"` measures all the frames that the clip has at this step.
+
+    Example:
+        >>> aug = ca.Compose(
+        ...     [
+        ...         ca.TimmRandAugment("rand-m7-n4-mstd0.5-inc1", statistics="clip"),
+        ...         ca.RandomResizedCrop(64),
+        ...         ca.ToDtype(torch.float32, scale=True),
+        ...         ca.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+        ...         ca.RandomErasing(0.25, value="random"),
+        ...     ]
+        ... )
+        >>> aug(torch.randint(256, (8, 3, 90, 160), dtype=torch.uint8)).shape
+        torch.Size([8, 3, 64, 64])
     """
 
     def __init__(

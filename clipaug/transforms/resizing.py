@@ -43,9 +43,51 @@ class Resampling(Transform):
 
 
 class Resize(Resampling):
-    """Resize to (height, width), or to a short side of `size` keeping the aspect ratio.
+    """Resize a clip to a given size, or to a given short side while keeping its aspect ratio.
 
-    `max_size` then bounds the long side. With `size=None` the long side becomes `max_size`.
+    Masks are resized by the nearest pixel centre, whatever the filter, so their values never blend.
+    PIL frames give the same pixels as tensors, so, unlike in torchvision, `antialias=False` applies
+    to them too.
+
+    Args:
+        size: The result's (height, width) in pixels. One integer is the length of the short side
+            instead, and the long side follows in proportion. With None, the long side becomes
+            `max_size`.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
+            `InterpolationMode` works too, and so does Pillow's constant: 0 for nearest, 2 for
+            bilinear or 3 for bicubic.
+        max_size: The limit of the long side in pixels, which must be above `size`. A frame that
+            would pass it is scaled down to fit, so its short side ends below `size`. It is needed
+            if `size` is None, and refused if `size` is (height, width).
+        antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
+
+    Warning:
+        A number for `interpolation` is always read as Pillow's, as in torchvision, and OpenCV
+        numbers its filters differently. With no error, `cv2.INTER_CUBIC` (2) gives bilinear and
+        `cv2.INTER_AREA` (3) gives bicubic, while `cv2.INTER_LINEAR` (1) raises. Pass a name
+        instead. In place of `INTER_AREA`, use the default, which is antialiased bilinear.
+
+    Note:
+        The filters follow torch's. Bicubic uses the coefficient a = -0.5 with `antialias`, and
+        -0.75 without it, as warps do. It can overshoot, and floats keep the overshoot. For output
+        pixel `i`, `"nearest"` takes source pixel `floor(i * scale)` and `"nearest-exact"` takes
+        `floor((i + 0.5) * scale)`, where `scale` is the old side over the new, in float32. torch's
+        own kernels disagree on a few exact ties of the latter, such as the middle pixel of 2 scaled
+        to 41. There clipaug agrees with torch's channels-last kernel.
+
+        On a GPU, the fastest kernel takes uint8 and shrinks the width by up to 14.5 times, or 7.25
+        for bicubic. Other bilinear and bicubic resizes are several times slower. The fast one first
+        copies a clip whose columns are not neighbours in memory, such as `clip[..., ::2]`, or whose
+        storage is no multiple of 4 bytes.
+
+    Example:
+        >>> clip = torch.zeros(8, 3, 90, 160)
+        >>> ca.Resize((64, 64))(clip).shape
+        torch.Size([8, 3, 64, 64])
+        >>> ca.Resize(45)(clip).shape
+        torch.Size([8, 3, 45, 80])
+        >>> ca.Resize(None, max_size=32)(clip).shape
+        torch.Size([8, 3, 18, 32])
     """
 
     _is_random = False
@@ -79,7 +121,24 @@ class Resize(Resampling):
 
 
 class RandomResize(Resampling):
-    """Resize to a short side drawn from `min_size` up to, but not including, `max_size`."""
+    """Resize a clip to a random short side, keeping its aspect ratio.
+
+    Each clip of a batch draws its own size. So that they can be stacked, follow this step with a
+    crop or `PadBatch`, or wrap it in `PerBatch`.
+
+    Args:
+        min_size: The smallest short side that may be drawn, in pixels.
+        max_size: The end of the range of short sides, in pixels. It must be above `min_size`, and
+            is itself never drawn.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
+            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
+        antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
+
+    Example:
+        >>> aug = ca.Compose([ca.RandomResize(64, 81), ca.RandomCrop(56)])  # a side of 64 to 80
+        >>> aug(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 56, 56])
+    """
 
     _argument_ranges: ClassVar[Ranges] = {"min_size": SIDE, "max_size": SIDE}
 
@@ -99,7 +158,26 @@ class RandomResize(Resampling):
 
 
 class RandomShortestSize(Resampling):
-    """Resize to a short side picked from `min_size`, with a long side of at most `max_size`."""
+    """Resize a clip to a short side picked from a list, keeping its aspect ratio.
+
+    Each clip of a batch picks its own size. So that they can be stacked, follow this step with a
+    crop or `PadBatch`, or wrap it in `PerBatch`.
+
+    Args:
+        min_size: The short sides to pick from, in pixels, each equally likely. One integer is a
+            list of one.
+        max_size: The limit of the long side in pixels, or None for no limit. A frame that would
+            pass it is scaled down to fit, so its short side ends below the one picked.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
+            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
+        antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
+
+    Example:
+        >>> resize = ca.RandomShortestSize([45, 180], max_size=160)
+        >>> clip = torch.zeros(8, 3, 90, 160)
+        >>> sorted({resize.sample(clip, seed=seed).output_size for seed in range(20)})
+        [(45, 80), (90, 160)]
+    """
 
     _argument_ranges: ClassVar[Ranges] = {
         "min_size": SIDE,
@@ -127,9 +205,22 @@ class RandomShortestSize(Resampling):
 
 
 class ScaleJitter(Resampling):
-    """Scale to fit `target_size`, times a factor drawn from `scale_range`.
+    """Resize a clip to fit inside a size, times a random factor. This is large scale jitter.
 
-    As in torchvision, `target_size` is (width, height).
+    The aspect ratio stays. Each clip of a batch draws its own factor, so this step is usually
+    followed by `RandomCrop` with `pad_if_needed=True`.
+
+    Args:
+        target_size: The size that the frame just fits inside at a factor of 1, in pixels. As in
+            torchvision, it is (width, height), which is the reverse of other sizes.
+        scale_range: The (min, max) from which the factor is drawn uniformly, above 0.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
+            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
+        antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
+
+    Example:
+        >>> ca.ScaleJitter((80, 200), scale_range=(1, 1))(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 45, 80])
     """
 
     _argument_ranges: ClassVar[Ranges] = {

@@ -102,12 +102,34 @@ class _Sampling(Transform):
 
 
 class RandomTemporalCrop(_Sampling):
-    """Take `num_frames` frames, `stride` apart, from a random start.
+    """Take a run of evenly spaced frames, from a random start.
 
-    `stride` may be (min, max), both included; it is drawn from those that fit the clip. Or give
-    the `fps` that the result should have. That goes by the timestamps of a clip from `ca.open`,
-    and by `source_fps` for a clip that has none. A clip that is too short raises, unless
-    `if_short` is "loop", or "repeat" to hold its last frame.
+    The start is drawn from those at which the whole run fits. A clip that is too short for the run
+    is read from its first frame. Targets keep the same frames as the clip.
+
+    If a `LazyClip` that was cut from a longer video has to loop or hold its last frame, a warning
+    says how many frames to cut instead. A slice, `LazyClip.between` and a dataset's `clip_frames`
+    all make such cuts.
+
+    Args:
+        num_frames: The number of frames in the result, at least 1.
+        stride: The step from one picked frame to the next, where 1 takes every frame. With (min,
+            max), both included, each clip draws one of the strides that fit it, or gets min if none
+            does.
+        fps: The frame rate that the result should have, given instead of `stride`. A `LazyClip`
+            with timestamps is picked by those, so its own rate may be variable.
+        source_fps: The frame rate of a clip that has no timestamps, such as a tensor. It is needed
+            with `fps` for such a clip, and is refused without `fps`.
+        if_short: What happens if the run passes the clip's end. `"raise"` gives an error, `"loop"`
+            starts the clip again, and `"repeat"` holds its last frame.
+
+    Example:
+        >>> clip = torch.arange(10, dtype=torch.uint8).view(10, 1, 1, 1)  # frame t holds t
+        >>> ca.RandomTemporalCrop(4, stride=4, if_short="loop")(clip).flatten().tolist()
+        [0, 4, 8, 2]
+        >>> video = ca.open("run.mp4")  # 30 frames a second
+        >>> np.diff(ca.RandomTemporalCrop(4, fps=10).sample(video).frames).tolist()
+        [3, 3, 3]
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -136,9 +158,9 @@ class RandomTemporalCrop(_Sampling):
         check = Arguments(self)
         self.num_frames = checked(self, "num_frames", num_frames)
         low, high = checked(self, "stride", stride)
-        self.stride = low if low == high else (low, high)
-        self.fps = checked(self, "fps", fps)
-        self.source_fps = checked(self, "source_fps", source_fps)
+        self.stride: int | tuple[int, int] = low if low == high else (low, high)
+        self.fps: float | None = checked(self, "fps", fps)
+        self.source_fps: float | None = checked(self, "source_fps", source_fps)
         if fps is not None and self.stride != 1:
             check.refuse("stride", "left at 1 when fps is given", stride)
         if fps is None and source_fps is not None:
@@ -180,7 +202,32 @@ class RandomTemporalCrop(_Sampling):
 
 
 class CenterTemporalCrop(RandomTemporalCrop):
-    """`RandomTemporalCrop` for evaluation: the middle of the clip, and of a range of strides."""
+    """Take a run of evenly spaced frames from the middle of a clip.
+
+    This is the form of `RandomTemporalCrop` for evaluation, and draws nothing. A clip that is too
+    short for the run is read from its first frame. Targets keep the same frames as the clip.
+
+    If a `LazyClip` that was cut from a longer video has to loop or hold its last frame, a warning
+    says how many frames to cut instead. A slice, `LazyClip.between` and a dataset's `clip_frames`
+    all make such cuts.
+
+    Args:
+        num_frames: The number of frames in the result, at least 1.
+        stride: The step from one picked frame to the next, where 1 takes every frame. With (min,
+            max), both included, a clip gets the middle one of the strides that fit it, or min if
+            none does.
+        fps: The frame rate that the result should have, given instead of `stride`. A `LazyClip`
+            with timestamps is picked by those, so its own rate may be variable.
+        source_fps: The frame rate of a clip that has no timestamps, such as a tensor. It is needed
+            with `fps` for such a clip, and is refused without `fps`.
+        if_short: What happens if the run passes the clip's end. `"raise"` gives an error, `"loop"`
+            starts the clip again, and `"repeat"` holds its last frame.
+
+    Example:
+        >>> clip = torch.arange(10, dtype=torch.uint8).view(10, 1, 1, 1)  # frame t holds t
+        >>> ca.CenterTemporalCrop(3, stride=2)(clip).flatten().tolist()
+        [2, 4, 6]
+    """
 
     _is_random = False
 
@@ -189,10 +236,28 @@ class CenterTemporalCrop(RandomTemporalCrop):
 
 
 class RandomSegmentSample(_Sampling):
-    """Cut the clip into `num_segments` equal parts, and take a run of frames from each.
+    """Cut a clip into equal segments and take frames from a random place in each, as TSN does.
 
-    A run has `frames_per_segment` frames, `stride` apart, and a random start within its part.
-    In a short clip, runs overlap or repeat.
+    Each segment gives a run of frames, and draws that run's start by itself. The result is one clip
+    of `num_segments * frames_per_segment` frames. In a short clip, the runs overlap or repeat.
+    Targets keep the same frames as the clip.
+
+    If a `LazyClip` that was cut from a longer video has to loop or hold its last frame, a warning
+    says how many frames to cut instead. A slice, `LazyClip.between` and a dataset's `clip_frames`
+    all make such cuts.
+
+    Args:
+        num_segments: The number of segments, at least 1.
+        frames_per_segment: The number of frames in each segment's run, at least 1.
+        stride: The step from one frame of a run to the next, where 1 takes every frame.
+        if_short: What happens if even one run is longer than the whole clip. `"raise"` gives an
+            error, `"loop"` starts the clip again, and `"repeat"` holds its last frame.
+
+    Example:
+        >>> clip = torch.arange(10, dtype=torch.uint8).view(10, 1, 1, 1)  # frame t holds t
+        >>> picked = ca.RandomSegmentSample(5)(clip).flatten()
+        >>> (picked // 2).tolist()  # one of frames 0 and 1, one of 2 and 3, and so on
+        [0, 1, 2, 3, 4]
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -229,7 +294,28 @@ class RandomSegmentSample(_Sampling):
 
 
 class CenterSegmentSample(RandomSegmentSample):
-    """`RandomSegmentSample` for evaluation: the middle of each part."""
+    """Cut a clip into equal segments and take frames from the middle of each.
+
+    This is the form of `RandomSegmentSample` for evaluation, and draws nothing. Each segment gives
+    a run of frames, so the result is one clip of `num_segments * frames_per_segment` frames. In a
+    short clip, the runs overlap or repeat. Targets keep the same frames as the clip.
+
+    If a `LazyClip` that was cut from a longer video has to loop or hold its last frame, a warning
+    says how many frames to cut instead. A slice, `LazyClip.between` and a dataset's `clip_frames`
+    all make such cuts.
+
+    Args:
+        num_segments: The number of segments, at least 1.
+        frames_per_segment: The number of frames in each segment's run, at least 1.
+        stride: The step from one frame of a run to the next, where 1 takes every frame.
+        if_short: What happens if even one run is longer than the whole clip. `"raise"` gives an
+            error, `"loop"` starts the clip again, and `"repeat"` holds its last frame.
+
+    Example:
+        >>> clip = torch.arange(10, dtype=torch.uint8).view(10, 1, 1, 1)  # frame t holds t
+        >>> ca.CenterSegmentSample(2)(clip).flatten().tolist()
+        [2, 7]
+    """
 
     _is_random = False
 
@@ -238,7 +324,20 @@ class CenterSegmentSample(RandomSegmentSample):
 
 
 class UniformTemporalSubsample(Transform):
-    """Take `num_samples` evenly spaced frames, from the first to the last."""
+    """Take evenly spaced frames, from a clip's first frame to its last.
+
+    A position between two frames takes the earlier one, and a clip with too few frames repeats
+    some. Unlike in torchvision, an image is repeated into a clip, and targets keep the same frames
+    as the clip.
+
+    Args:
+        num_samples: The number of frames in the result, at least 1. With 1, it is the first frame.
+
+    Example:
+        >>> clip = torch.arange(10, dtype=torch.uint8).view(10, 1, 1, 1)  # frame t holds t
+        >>> ca.UniformTemporalSubsample(4)(clip).flatten().tolist()
+        [0, 3, 6, 9]
+    """
 
     _is_random = False
     _picks_frames = True
@@ -253,9 +352,28 @@ class UniformTemporalSubsample(Transform):
 
 
 class RandomSpeed(_Sampling):
-    """Play at a speed drawn log-uniformly from `speed`, by skipping or repeating frames.
+    """Play a clip at a random speed, by skipping or repeating frames.
 
-    The result has `num_frames` frames, or as many as the clip, so that batches still stack.
+    Frames are never blended. The result's length does not depend on the speed, so a batch can still
+    be stacked. If the result spans less than the whole clip, it starts at a random frame. Targets
+    keep the same frames as the clip.
+
+    With `num_frames`, a `LazyClip` that was cut from a longer video gives a warning if it has to
+    loop or hold its last frame. The warning says how many frames to cut instead.
+
+    Args:
+        speed: The (min, max) of the speed, from 0.001 to 1000. A speed of 2 takes every other
+            frame, and 0.5 shows each frame twice. It is drawn log-uniformly, so those two are
+            equally likely.
+        num_frames: The number of frames in the result. None keeps the clip's length, so that a
+            speed above 1 runs past the clip's end.
+        if_short: What happens past the clip's end. `"raise"` gives an error, `"loop"` starts the
+            clip again, and `"repeat"` holds its last frame.
+
+    Example:
+        >>> clip = torch.arange(10, dtype=torch.uint8).view(10, 1, 1, 1)  # frame t holds t
+        >>> ca.RandomSpeed((2, 2))(clip).flatten().tolist()
+        [0, 2, 4, 6, 8, 0, 2, 4, 6, 8]
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -285,7 +403,19 @@ class RandomSpeed(_Sampling):
 
 
 class RandomTimeReversal(Sometimes):
-    """Play backwards with probability `p`."""
+    """Play a clip backwards with probability `p`.
+
+    Targets are reversed with it. A `Flow` is inverted, and the `reverse` classes of a `Label`, such
+    as "open" and "close", change places.
+
+    Args:
+        p: The probability that a clip is reversed, from 0 to 1.
+
+    Example:
+        >>> clip = torch.arange(10, dtype=torch.uint8).view(10, 1, 1, 1)  # frame t holds t
+        >>> ca.RandomTimeReversal(p=1)(clip).flatten().tolist()
+        [9, 8, 7, 6, 5, 4, 3, 2, 1, 0]
+    """
 
     _picks_frames = True
 
@@ -294,7 +424,21 @@ class RandomTimeReversal(Sometimes):
 
 
 class RandomFrameDrop(Transform):
-    """Drop each frame but the first with probability `p`. The one before it stays on instead."""
+    """Drop random frames and hold the frame before each in its place, as a stalling stream does.
+
+    The clip keeps its length, and its first frame is never dropped. Targets are held with their
+    frames, and a `Flow` is zero where a frame repeats.
+
+    Args:
+        p: The probability that a frame is dropped, from 0 to 1. Each frame is decided separately.
+
+    Example:
+        >>> clip = torch.arange(10, dtype=torch.uint8).view(10, 1, 1, 1)  # frame t holds t
+        >>> ca.RandomFrameDrop(p=0.5)(clip).shape
+        torch.Size([10, 1, 1, 1])
+        >>> ca.RandomFrameDrop(p=1)(clip).flatten().tolist()
+        [0, 0, 0, 0, 0, 0, 0, 0, 0, 0]
+    """
 
     _picks_frames = True
     _argument_ranges: ClassVar[Ranges] = {"p": SHARE}

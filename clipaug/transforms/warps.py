@@ -51,7 +51,19 @@ MIN_SCALE, MAX_SCALE = 1 / MAX_SIDE, MAX_SIDE
 
 
 class RandomHorizontalFlip(Sometimes):
-    """Swap left and right with probability `p`."""
+    """Mirror a whole clip left to right with probability `p`.
+
+    Boxes, masks and flow are mirrored too, and a point at `x` goes to `width - x`. The `pairs` of
+    `Keypoints` change places, and so do the `hflip` classes of a `Label`.
+
+    Args:
+        p: The probability that a clip is mirrored, from 0 to 1.
+
+    Example:
+        >>> clip = torch.tensor([[[[0, 100, 200]]]], dtype=torch.uint8)
+        >>> ca.RandomHorizontalFlip(p=1)(clip).flatten().tolist()
+        [200, 100, 0]
+    """
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return HORIZONTAL
@@ -60,7 +72,19 @@ class RandomHorizontalFlip(Sometimes):
 
 
 class RandomVerticalFlip(Sometimes):
-    """Swap top and bottom with probability `p`."""
+    """Mirror a whole clip top to bottom with probability `p`.
+
+    Boxes, masks and flow are mirrored too, and a point at `y` goes to `height - y`. The `pairs` of
+    `Keypoints` change places, and so do the `vflip` classes of a `Label`.
+
+    Args:
+        p: The probability that a clip is mirrored, from 0 to 1.
+
+    Example:
+        >>> column = torch.tensor([[[[1], [2], [3]]]], dtype=torch.uint8)
+        >>> ca.RandomVerticalFlip(p=1)(column).flatten().tolist()
+        [3, 2, 1]
+    """
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         return VERTICAL
@@ -127,9 +151,30 @@ class Warping(Transform):
 
 
 class RandomRotation(Warping):
-    """Turn anticlockwise by an angle drawn from `degrees`, about `center`, (x, y).
+    """Rotate a clip by a random angle, which is the same for all of its frames.
 
-    `expand` grows the frame to hold all of the result.
+    A box becomes the upright box around its rotated outline, so it grows. With `expand=True`, boxes
+    and points stay on the pixels that they marked, where torchvision's can be off.
+
+    Args:
+        degrees: The (min, max) of the angle in degrees, or a number `d` for (-d, d). A positive
+            angle turns anticlockwise.
+        interpolation: The filter: `"nearest"`, `"bilinear"` or `"bicubic"`. An `InterpolationMode`
+            or Pillow's constant works too, but OpenCV's numbers do not.
+        expand: Whether to change the frame's size so that it holds the whole rotated picture. This
+            assumes a rotation about the middle of the frame.
+        center: The point to rotate about, as (x, y) in pixels from the top left corner. None is the
+            middle of the frame.
+        fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
+            the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). None means 0. It
+            applies to masks only as a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+
+    Example:
+        >>> clip = torch.zeros(8, 3, 90, 160)
+        >>> ca.RandomRotation(15, interpolation="bilinear")(clip).shape
+        torch.Size([8, 3, 90, 160])
+        >>> ca.RandomRotation((90, 90), expand=True)(clip).shape
+        torch.Size([8, 3, 160, 90])
     """
 
     _argument_ranges: ClassVar[Ranges] = {"degrees": _DEGREES, "center": _CENTRE}
@@ -154,10 +199,34 @@ class RandomRotation(Warping):
 
 
 class RandomAffine(Warping):
-    """Shear, turn, scale and translate by random amounts.
+    """Shear, rotate, scale and shift a clip by random amounts, keeping the size of its frames.
 
-    `translate` is the largest shift as shares of (width, height). `shear` is in degrees: a range
-    for x, or (x min, x max, y min, y max).
+    All frames of a clip get the same warp. Wrap this transform in `Drift` for a moving camera, or
+    in `PerFrame` for a shaking one. A box becomes the upright box around its warped outline.
+
+    Args:
+        degrees: The (min, max) of the angle in degrees, or a number `d` for (-d, d). Pass 0 for no
+            rotation. As in torchvision, a positive angle turns clockwise, which is the opposite of
+            `RandomRotation`.
+        translate: The largest shift in either direction, as (x, y) shares of the width and height,
+            from 0 to 1. The shift is rounded to whole pixels. None does not shift.
+        scale: The (min, max) of the zoom factor, above 0. A factor above 1 enlarges the picture.
+            None does not zoom.
+        shear: The range of the shear in degrees, within -89.9 to 89.9. A number `s` means (-s, s)
+            along x, a pair is (min, max) along x, and four numbers are (x min, x max, y min, y
+            max). None does not shear.
+        interpolation: The filter: `"nearest"`, `"bilinear"` or `"bicubic"`. An `InterpolationMode`
+            or Pillow's constant works too, but OpenCV's numbers do not.
+        fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
+            the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). None means 0. It
+            applies to masks only as a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+        center: The point to shear, rotate and scale about, as (x, y) in pixels from the top left
+            corner. None is the middle of the frame.
+
+    Example:
+        >>> warp = ca.RandomAffine(10, translate=(0.1, 0.1), scale=(0.9, 1.1), shear=5)
+        >>> warp(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 90, 160])
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -207,7 +276,25 @@ class RandomAffine(Warping):
 
 
 class RandomPerspective(Warping):
-    """With probability `p`, pull each corner in by up to `distortion_scale` of half the frame."""
+    """Pull each corner of the picture inwards by a random amount, with probability `p`.
+
+    The picture looks as if seen from an angle, and the frame keeps its size. All frames of a clip
+    get the same warp. A box becomes the upright box around its warped outline.
+
+    Args:
+        distortion_scale: The furthest that a corner moves along each axis, as a share of half the
+            frame's width or height, from 0 to 1.
+        p: The probability that a clip is warped, from 0 to 1.
+        interpolation: The filter: `"nearest"`, `"bilinear"` or `"bicubic"`. An `InterpolationMode`
+            or Pillow's constant works too, but OpenCV's numbers do not.
+        fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
+            the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). None means 0. It
+            applies to masks only as a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+
+    Example:
+        >>> ca.RandomPerspective(0.3, p=1)(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 90, 160])
+    """
 
     _argument_ranges: ClassVar[Ranges] = {"distortion_scale": SHARE, "p": SHARE}
 
@@ -237,7 +324,32 @@ class RandomPerspective(Warping):
 
 
 class ElasticTransform(Warping):
-    """Move pixels by a smooth random field: `alpha` is its strength, `sigma` its smoothness."""
+    """Ripple the picture, by moving its pixels along a smooth random field.
+
+    The field is uniform noise blurred by a Gaussian. All frames of a clip get the same field, even
+    inside `Drift`. Boxes and points follow as long as the field does not fold the picture over
+    itself. They move by the field's inverse, where torchvision uses an estimate of it. With boxes,
+    points or flow in the sample, the whole field is computed, even if a later crop keeps only a
+    part.
+
+    A plan with this step has no `Plan.matrix`, and `invert` cannot undo it. The step always runs on
+    the torch backend, while the steps around it stay on the fast one.
+
+    Args:
+        alpha: The strength, as one number or as (x, y). Before the blur, the noise moves a pixel by
+            up to `alpha / 2` pixels. The blur makes that much smaller.
+        sigma: The smoothness: the blur's standard deviation in pixels, from 0 to 255, as one number
+            or a pair. A larger value gives wider and weaker ripples.
+        interpolation: The filter: `"nearest"`, `"bilinear"` or `"bicubic"`. An `InterpolationMode`
+            or Pillow's constant works too, but OpenCV's numbers do not.
+        fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
+            the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). None means 0. It
+            applies to masks only as a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+
+    Example:
+        >>> ca.ElasticTransform(alpha=100.0)(torch.rand(2, 3, 90, 160)).shape
+        torch.Size([2, 3, 90, 160])
+    """
 
     _argument_ranges: ClassVar[Ranges] = {
         "alpha": Pair(-1e6, 1e6, usual=(0, 200), step=0.5, parts=_XY),
@@ -260,10 +372,29 @@ class ElasticTransform(Warping):
 
 
 class RandomRescale(Resampling):
-    """Scale by a factor drawn log-uniformly from `scale`, and stretch each axis separately.
+    """Resize a clip by a random factor, and optionally stretch each axis by another.
 
-    Each stretch lies between 1 / `stretch` and `stretch`. Neither axis is scaled by less than the
-    factor that makes the frame cover `min_size`.
+    This is the rescaling that optical flow recipes use before a crop. All frames of a clip get the
+    same factors, and the vectors of a `Flow` scale with them.
+
+    Args:
+        scale: The (min, max) of the factor, above 0, or one number for a fixed factor. It is drawn
+            log-uniformly, so halving is as likely as doubling within (0.5, 2).
+        stretch: The limit of a further factor, at least 1. Each axis draws its own, log-uniformly
+            from `1 / stretch` to `stretch`. With 1, the aspect ratio stays.
+        min_size: A size that the result must cover: (height, width) in pixels, or one integer for a
+            square. Neither axis is scaled by less than the one factor at which the frame just
+            covers it. None sets no limit.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
+            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
+        antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
+
+    Example:
+        >>> clip = torch.zeros(8, 3, 90, 160)
+        >>> ca.RandomRescale(0.5)(clip).shape
+        torch.Size([8, 3, 45, 80])
+        >>> ca.RandomRescale(0.5, min_size=72)(clip).shape
+        torch.Size([8, 3, 72, 128])
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -296,10 +427,26 @@ class RandomRescale(Resampling):
 
 
 class RandomOcclusion(Sometimes):
-    """With probability `p`, hide rectangles on each frame but the first, in its mean colour.
+    """Hide random rectangles on every frame but the first, with probability `p`.
 
-    Each frame draws its own `count` of them, and each side from `size`; both are (min, max), both
-    included. A rectangle's top left corner may lie anywhere, and the frame's edge cuts it.
+    Each frame draws its own rectangles, and fills them with its own mean colour. A rectangle's top
+    left corner may lie anywhere in the frame, whose edge cuts off the rest. Targets stay as they
+    are, so a flow or tracking model learns to follow points that it cannot see.
+
+    This step always runs on the torch backend, while the steps around it stay on the fast one.
+
+    Args:
+        p: The probability that a clip gets rectangles, from 0 to 1. Its frames share the decision.
+        size: The (min, max) of a rectangle's sides in pixels, with both ends included, or one
+            integer for a fixed size. Height and width are drawn separately.
+        count: The (min, max) number of rectangles on a frame, with both ends included, or one
+            integer for a fixed number. It is from 0 to 1024.
+
+    Example:
+        >>> clip = torch.rand(2, 3, 90, 160)
+        >>> hidden = ca.RandomOcclusion(p=1, size=(10, 30))(clip)
+        >>> torch.equal(hidden[0], clip[0]), torch.equal(hidden[1], clip[1])
+        (True, False)
     """
 
     _argument_ranges: ClassVar[Ranges] = {
@@ -331,10 +478,25 @@ class RandomOcclusion(Sometimes):
 
 
 class RandomCornerZoom(Resampling):
-    """Close in on a random corner, so that a repeated still image moves like a video.
+    """Zoom in on a random corner frame by frame, so that a still image moves like a video.
 
-    Each frame shows what the one before it did, less a strip along each axis. The strips are
-    drawn once, as shares of the side up to `max_shift`. The size stays.
+    The first frame stays whole. Each later frame shows what the one before it did, less a strip
+    along each axis, and is resized to the clip's size. The corner and the strips' shares are drawn
+    once for a clip. Targets follow each frame's zoom.
+
+    To make the clip from an image, put a temporal step first, which repeats the image.
+
+    Args:
+        max_shift: The widest strip that a frame may lose, as a share of the height or width that
+            the frame before it showed, from 0 to 1. Each axis draws its own share.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
+            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
+        antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
+
+    Example:
+        >>> moving = ca.Compose([ca.UniformTemporalSubsample(8), ca.RandomCornerZoom()])
+        >>> moving(torch.rand(3, 90, 160)).shape
+        torch.Size([8, 3, 90, 160])
     """
 
     _argument_ranges: ClassVar[Ranges] = {"max_shift": SHARE}
