@@ -41,11 +41,33 @@ class _Layer(NamedTuple):
 
 
 def example_sample(num_frames: int = 32, size: Size = (270, 480)) -> dict[str, Any]:
-    """A drawn street scene with exact targets. It is the same on every call.
+    """Draw a street scene with boxes, masks, keypoints and flow, to try things with no download.
 
-    "video" is uint8 (T, 3, H, W). "boxes" and "masks" give the balloon, the van and the skater the
-    ids 1, 2 and 3. "keypoints" are the skater's head and limbs, and "flow" is valid wherever a
-    pixel is still seen on the next frame.
+    The scene is the same on every call. Its objects move by whole pixels, so the targets are exact.
+
+    Args:
+        num_frames: The number of frames, 1 or more. The objects travel the same way however many
+            there are. All frames together may have at most 2**28 pixels.
+        size: The (height, width) of a frame, or one number for a square. Each side is from 32 to
+            4096 pixels.
+
+    Returns:
+        A dict that a pipeline takes as one sample.
+
+        - "video" is a uint8 tensor of shape (T, 3, H, W).
+        - "boxes" are the `Boxes` of the balloon, the van and the skater, with ids 1, 2 and 3.
+        - "masks" is a `Mask` of shape (T, H, W) with the same ids, and 0 for the background.
+        - "keypoints" are the skater's nine `Keypoints`: the head, and then the left and right
+          hand, elbow, knee and foot.
+        - "flow" is the `Flow` from each frame to the next, of shape (T - 1, 2, H, W). It is
+          valid wherever a pixel is still seen on the next frame.
+
+    Example:
+        >>> sample = ca.example_sample(4, size=(90, 160))
+        >>> sample["video"].shape
+        torch.Size([4, 3, 90, 160])
+        >>> list(sample)
+        ['video', 'boxes', 'masks', 'keypoints', 'flow']
     """
     check = Arguments("example_sample")
     count = check.integer("num_frames", num_frames)

@@ -30,7 +30,16 @@ _WIDTH = 90
 
 
 class Explanation:
-    """What `explain` found. Print it, or read `backend`, `reason` and `threads`."""
+    """How one call would run on this machine, as `explain` found it.
+
+    Print it, or end a notebook's cell with it, to see the whole report. If the call runs in several
+    pieces, the attributes describe the last one.
+
+    Attributes:
+        backend: The backend that would run the call: "native", "triton", "torch" or "pil".
+        reason: Why that backend was chosen, in words.
+        threads: The number of CPU threads that the backend would use.
+    """
 
     def __init__(
         self, backend: str, reason: str, threads: int, sections: dict[str, list[str]]
@@ -53,9 +62,39 @@ class Explanation:
 def explain(
     pipeline: Any, *inputs: Any, seed: Seed | None = None, seeds: Sequence[Seed] | None = None
 ) -> Explanation:
-    """The pieces and stages that a call would run here, with their backend and threads.
+    """Say how one call of a pipeline would run on this machine, without running it.
 
-    A random pipeline is shown for one draw: that of `seed`, or of seed 0.
+    The report has these parts, where they apply:
+
+    - "input" and "output" give the shape, dtype and layout that you pass and get back.
+    - "backend" and "threads" say which backend runs the call and on how many threads, and why.
+    - "ops" lists the operations that the steps drew.
+    - "stages" lists the passes over memory into which those are fused, and the frames and region
+      that are read. Stages that go to a backend together are called a piece.
+    - "kernels" names the GPU kernels.
+    - "targets" lists the targets that follow the clip.
+
+    The report describes one draw. If there are several clips or views, it describes the first. It
+    ends at the first callable, because later steps are drawn only once that has run.
+
+    Args:
+        pipeline: A transform, a torchvision transform, a callable, or a list of these. Anything but
+            a clipaug transform is put in a `Compose`, and the seeds are those of that `Compose`.
+        *inputs: What you would pass to the pipeline: a clip, a batch, or a sample with targets. A
+            path is opened with `ca.open`.
+        seed: The seed of the draw to explain: an integer or a tuple of integers. If neither this
+            nor `seeds` is given, seed 0 is used.
+        seeds: For a batch, one seed for each clip, in place of `seed`.
+
+    Returns:
+        An `Explanation`, to print or to show in a notebook.
+
+    Example:
+        >>> aug = ca.Compose([ca.RandomResizedCrop(112), ca.ToLayout("CTHW")])
+        >>> print(ca.explain(aug, torch.zeros(8, 3, 240, 320, dtype=torch.uint8)))
+        input    8x3x240x320 uint8, a tensor in TCHW, on cpu
+        ...
+        output   3x8x112x112 uint8, a tensor in CTHW
     """
     transform = given_pipeline("explain", pipeline)
     with Call(transform._pipeline(), given_sample(*inputs)) as call:

@@ -41,19 +41,50 @@ _NOT_POINTWISE = *_KERNEL_OPS, ops.SpatialOp, ops.PickFrames
 
 @dataclass(frozen=True)
 class StageCost:
+    """The time of one stage in a `Profile`. A stage is one pass over memory.
+
+    The stage's name says what takes its time:
+
+    - "decode" reads the frames of a lazy clip.
+    - "resample", "warp", "convolve", "sharpen", "mix", "elastic", "jpeg", "occlude" and "blend" run
+      the step that resizes, rotates, blurs and so on, with any colour steps that follow it.
+    - "pointwise" runs colour steps, noise and conversions.
+    - "copy" runs crops, flips, pads and frame picks that had no other stage to join.
+    - "call" runs a callable.
+
+    Attributes:
+        name: The kind of stage, from the list above.
+        steps: The names of all steps that the stage held in any draw.
+        backend: The backend that ran it. It is empty for "decode", "blend" and "call".
+        runs: The share of draws that had this stage, from 0 to 1.
+        ms: Its milliseconds per call, as a mean over all draws, including those without it.
+    """
+
     name: str
-    steps: tuple[str, ...]  # all that it held in any draw
+    steps: tuple[str, ...]
     backend: str
-    runs: float  # the share of draws that had it
-    ms: float  # in a call, on average over all draws
+    runs: float
+    ms: float
 
 
 @dataclass(frozen=True, repr=False)
 class Profile(Report):
+    """The times that `profile` measured.
+
+    It prints as a table. As the last value of a notebook's cell, it also shows a chart.
+
+    Attributes:
+        source: The input's shape, dtype, layout and device, in words.
+        draws: The number of draws that were timed.
+        stages: A `StageCost` for each stage, with its `name`, `steps`, `backend`, `runs` and `ms`.
+        ms: The mean milliseconds of a whole call. It is timed separately, so it is not the sum of
+            the stages.
+    """
+
     source: str
     draws: int
     stages: Sequence[StageCost]
-    ms: float  # of a whole call, timed by itself
+    ms: float
 
     def _tables(self) -> list[Table]:
         total = sum(stage.ms for stage in self.stages)
@@ -70,6 +101,14 @@ class Profile(Report):
         return [Table(title, header, rows, (1, 2, 3))]
 
     def plot(self) -> Figure:
+        """Draw a bar chart of the time that each stage takes.
+
+        Returns:
+            A matplotlib figure.
+
+        Raises:
+            ImportError: If matplotlib is missing. The "notebook" extra installs it.
+        """
         labels = [
             "\n".join([f"[{stage.name}]", *textwrap.wrap(", ".join(stage.steps), 55, max_lines=2)])
             for stage in self.stages
@@ -82,7 +121,37 @@ class Profile(Report):
 
 
 def profile(pipeline: Any, *inputs: Any, n: int = 16, seed: int = 0) -> Profile:
-    """Time `n` draws, with the seeds from `seed` on: each stage by itself, and the whole call."""
+    """Measure where a pipeline spends its time.
+
+    clipaug fuses steps into stages, each of which is one pass over memory. Time therefore belongs
+    to stages, and the result names the steps that each stage holds. A step may appear in several
+    stages: it joins whichever stage a draw puts next to it, and a resized crop or a policy such as
+    `RandAugment` may span two.
+
+    Each stage is timed alone, on the input's device, and so is the whole call. Some work counts
+    only in the whole call: drawing, moving targets, and steps that come after a callable in
+    `PerFrame` or between two callables in `Views`. Each time is the lesser of two runs, except that
+    the "decode", "blend" and "call" stages run once.
+
+    Run it on an idle machine. To measure workers and the transfer to a GPU, use `tune`.
+
+    Args:
+        pipeline: A transform, a torchvision transform, a callable, or a list of these. Anything but
+            a clipaug transform is put in a `Compose`, and the seeds are those of that `Compose`.
+        *inputs: What you would pass to the pipeline: a clip, a batch, or a sample with targets. A
+            path is opened with `ca.open`.
+        n: The number of draws to time, from 1 to 10,000.
+        seed: The seed of the first draw. The others count up from it.
+
+    Returns:
+        A `Profile`, to print or to show in a notebook.
+
+    Example:
+        >>> aug = ca.Compose([ca.Resize(112), ca.GaussianBlur(5)])
+        >>> costs = ca.profile(aug, torch.zeros(4, 3, 240, 320, dtype=torch.uint8), n=2)
+        >>> [(stage.name, stage.steps) for stage in costs.stages]
+        [('resample', ('Resize',)), ('convolve', ('GaussianBlur',))]
+    """
     transform, sample = given_pipeline("profile", pipeline), given_sample(*inputs)
     seeds = seeds_for("profile", n, seed, _MOST_DRAWS)
     with Call(transform._pipeline(), sample) as call:

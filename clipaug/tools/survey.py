@@ -28,14 +28,32 @@ _WORDS = {"Affine": "warp", "Erase": "erase", "Lift": "solarize-add", "PickFrame
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Survey(Report):
-    """Each array has an entry for each result, and describes the result's middle frame."""
+    """What a pipeline drew over many seeds, as `survey` counted it.
+
+    It prints as tables. As the last value of a notebook's cell, it also shows charts.
+
+    Below, N is the number of results. `area`, `aspect` and `centre` describe the part of the source
+    that a result shows on its middle frame.
+
+    Attributes:
+        source: The `Spec` of the source clip.
+        area: An array of shape (N,): that part's area, as a share of the source frame. Padding can
+            take it past 1.
+        aspect: An array of shape (N,): that part's width over its height, in source pixels.
+        centre: An array of shape (N, 2): that part's centre (x, y), as shares of the source's width
+            and height.
+        frames: An array with an entry for each source frame: the share of results that hold it.
+        fired: A dict from each step's name to the share of results in which it acted on any frame.
+            A step that makes views counts as acting on all of them. A policy such as `RandAugment`
+            also has an entry for each of its actions.
+    """
 
     source: Spec
-    area: np.ndarray  # that it covers, as a share of the source frame
-    aspect: np.ndarray  # that part's width over its height, in source pixels
-    centre: np.ndarray  # (x, y) of that part, as shares of the source's sides
-    frames: np.ndarray  # for each source frame, the share of results that hold it
-    fired: Mapping[str, float]  # for each step, the share of results that it acted on
+    area: np.ndarray
+    aspect: np.ndarray
+    centre: np.ndarray
+    frames: np.ndarray
+    fired: Mapping[str, float]
     _input: str = ""  # as the caller holds it. Older pickles lack this.
 
     def _tables(self) -> list[Table]:
@@ -53,6 +71,14 @@ class Survey(Report):
         ]
 
     def plot(self) -> Figure:
+        """Chart the areas, aspects, centres and frames drawn, and how often each step acts.
+
+        Returns:
+            A matplotlib figure.
+
+        Raises:
+            ImportError: If matplotlib is missing. The "notebook" extra installs it.
+        """
         lower = max(2.2, 0.6 + 0.22 * len(self.fired))
         figure = new_figure(10, 2.8 + lower)
         grid = figure.add_gridspec(2, height_ratios=(2.8, lower))
@@ -93,9 +119,36 @@ def _histogram(axes: Any, values: np.ndarray, low: float, high: float) -> None:
 
 
 def survey(pipeline: Any, *inputs: Any, n: int = 1000, seed: int = 0) -> Survey:
-    """Draw `n` plans, with the seeds from `seed` on, and sum them up. No pixel is read.
+    """Count what a pipeline draws over many seeds: which crops, which frames, and which steps act.
 
-    Every view and every clip of a batch counts as a result. Of several clips, the first counts.
+    The survey only draws plans. It reads no pixel of the clip and decodes nothing, so it is fast
+    even for a long video. Every view and every clip of a batch counts as one result. If a sample
+    holds several clips, such as two cameras, only the first is counted.
+
+    A callable that moves no pixels, such as a kornia colour step or `Lambda(fn, pixels_only=True)`,
+    is not called. It counts as acting each time that it would have been.
+
+    Args:
+        pipeline: A transform, a torchvision transform, a callable, or a list of these. Anything but
+            a clipaug transform is put in a `Compose`, and the seeds are those of that `Compose`.
+        *inputs: What you would pass to the pipeline: a clip, a batch, or a sample with targets. A
+            path is opened with `ca.open`.
+        n: The number of draws, from 1 to 100,000.
+        seed: The seed of the first draw. The others count up from it.
+
+    Returns:
+        A `Survey`, to print or to show in a notebook.
+
+    Raises:
+        ValueError: If a draw reaches any other callable, since later draws depend on its result.
+
+    Example:
+        No crop with the default `ratio` can cover a 16:9 frame, whatever `scale` allows:
+
+        >>> clip = torch.zeros(8, 3, 270, 480)
+        >>> drawn = ca.survey(ca.RandomResizedCrop(112, scale=(0.3, 1.0)), clip, n=200)
+        >>> bool(drawn.area.max() < 0.8)
+        True
     """
     transform, sample = given_pipeline("survey", pipeline), given_sample(*inputs)
     trace = Trace(transform, _passed_over)

@@ -47,33 +47,56 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class Trial:
-    options: Mapping[str, Any]  # arguments of `ClipLoader`
+    """One loader setting that `tune` measured.
+
+    Attributes:
+        options: The `ClipLoader` arguments of this setting, such as `num_workers` and `split`.
+        backend: The pipeline's `backend` in this trial, such as "auto" or "torch".
+        clips_per_second: How fast the loader delivered clips.
+    """
+
+    options: Mapping[str, Any]
     backend: str
     clips_per_second: float
 
 
 @dataclass(frozen=True, repr=False)
 class Tuning:
-    trials: Sequence[Trial]  # the first is what "auto" chooses
-    seconds: Mapping[str, float]  # one thread's time for a clip, by phase
-    given: Mapping[str, Any]  # the plain arguments that every trial had
+    """The loader settings that `tune` measured. It prints as a table, with advice.
+
+    Attributes:
+        trials: A `Trial` for each setting in the order tried, with its `options`, `backend` and
+            `clips_per_second`.
+        seconds: The seconds that one thread spends on a clip in each phase: "read", "decode",
+            "augment" and "transfer". Work in a dataset's own `__getitem__` counts as "read".
+        given: The loader arguments that all trials shared. Only numbers and text are kept.
+    """
+
+    trials: Sequence[Trial]
+    seconds: Mapping[str, float]
+    given: Mapping[str, Any]
 
     @property
     def auto(self) -> Trial:
+        """The `Trial` of the settings that `ClipLoader` chooses by itself."""
         return self.trials[0]
 
     @property
     def best(self) -> Trial:
+        """The `Trial` that delivered the most clips per second."""
         return max(self.trials, key=lambda trial: trial.clips_per_second)
 
     @property
     def limit(self) -> str:
-        """The phase that takes longest."""
+        """The phase that takes longest: "read", "decode", "augment" or "transfer"."""
         return max(self.seconds, key=self.seconds.__getitem__)
 
     @property
     def line(self) -> str:
-        """Python that makes the best loader of `dataset` and `transform`."""
+        """A line of Python that makes the best loader, from variables `dataset` and `transform`.
+
+        It leaves out options that are objects, such as a sampler, so add those yourself.
+        """
         best = self.best
         options = (f"{name}={value!r}" for name, value in {**self.given, **best.options}.items())
         line = f"loader = ca.ClipLoader({', '.join(['dataset', 'transform', *options])})"
@@ -119,10 +142,39 @@ def tune(
     verbose: bool = True,
     **options: Any,
 ) -> Tuning:
-    """Measures `ClipLoader` with several settings, for about `seconds` each.
+    """Find the fastest `ClipLoader` settings for a dataset by measuring them on this machine.
 
-    `options` are further arguments of the loader. With `verbose` it shows a progress bar, and
-    prints the result.
+    Use it when `ClipLoader.waiting` shows that training waits for data. The search varies the
+    number and type of workers, then the threads of each worker, then the split of the pipeline
+    between workers and device, and last the backend. Each round starts from the best setting so
+    far. Where the platform does not fork processes, worker processes are tried only if you pass a
+    `multiprocessing_context`.
+
+    No model runs during the search, so the rates are upper bounds. Run it on an idle machine.
+
+    Args:
+        dataset: The dataset to load. It is read many times, so it cannot be an iterator.
+        transform: The pipeline that the loader applies to each sample, or None for no pipeline.
+        batch_size: The number of samples in a batch.
+        device: Where batches are to arrive, such as "cuda". With None they are not moved.
+        seconds: How long to run each setting, from 0 to 3600. Each also runs for at least three
+            batches per worker.
+        verbose: Whether to show a progress bar and print the result.
+        **options: Other arguments of `ClipLoader`, for every trial. `shuffle` is True by default,
+            unless there is a sampler or the dataset is iterable. You cannot pass `num_workers`,
+            `worker_type`, `threads_per_worker`, `split` or `worker_init_fn`, since the search
+            varies the workers itself.
+
+    Returns:
+        A `Tuning`, with the rate of each setting, where the time goes, and a line to paste.
+
+    Example:
+        This search is too short to trust. For real figures, leave `seconds` at its default.
+
+        >>> dataset = [(torch.zeros(4, 3, 64, 64, dtype=torch.uint8), 0)] * 8
+        >>> result = ca.tune(dataset, ca.RandomCrop(32), batch_size=2, seconds=0, verbose=False)
+        >>> print(result.line)
+        loader = ca.ClipLoader(dataset, transform, batch_size=2, shuffle=True, num_workers=...)
     """
     from tqdm import tqdm
 

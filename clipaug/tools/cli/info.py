@@ -26,12 +26,39 @@ _PACKAGES = "torch", "torchvision", "triton", "numpy", "pillow", "av", "kornia",
 _BATCH_SHAPE = 16, 16, 3, 256, 340
 _TIMED_CALLS = 9
 
+_EPILOG = """\
+The command lists the versions of clipaug and of the packages that it builds
+on, whether each backend is ready, the instruction set in use, the devices, the
+threads that a call gets, and any CLIPAUG_ variables that are set. Include its
+output in a bug report.
+
+If the native backend was not built, CPU clips run several times slower, and
+the output says what to do. Either there was no compiler, or Python was started
+in the clone after an install without -e.
+
+On first use, Triton builds a small Python extension and keeps it in its cache.
+For that it needs Python.h, and gcc, clang or a compiler named in CC. If one is
+missing, the output says what to install. Until then, GPU clips run on the
+slower torch backend, with a warning.
+
+On each CUDA device, --check compares every Triton kernel with torch and prints
+a line for each. It then times a Kinetics batch: 16 clips of 16x256x340,
+cropped at random to 224, flipped and normalised. For comparison, torchvision
+takes the batch clip by clip, so that each clip has its own draw. The batch
+needs about 0.5 GB on the card.
+
+The first check takes a few minutes, since it compiles every kernel. The
+kernels stay in Triton's cache, so later programs start sooner too. The exit
+status is 1 if a kernel is wrong or does not build, if a card cannot be used,
+or if there is no GPU or no Triton.
+"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--check", action="store_true", help="also test the kernels on each GPU, and time a batch"
     )
-    parser.epilog = "Its output belongs in a bug report."
+    parser.epilog = _EPILOG
 
 
 def run(options: argparse.Namespace) -> int:

@@ -25,6 +25,18 @@ from clipaug.transforms.warps import RandomHorizontalFlip
 
 _DOTTED = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 
+# Paragraphs for the help of each command that takes a pipeline.
+PIPELINE_HELP = """\
+The default pipeline takes 16 frames at stride 4, crops them at random to
+224x224, flips them half the time, and normalises them.
+
+Name your own pipeline as FILE.py:NAME, such as train.py:aug. For a module that
+is installed or in the current folder, write MODULE:NAME, such as
+project.data:aug. NAME may have dots, as in config.py:TRAIN.aug. If it names a
+function that needs no argument, the function is called to get the pipeline.
+The file is imported, so keep a script's work under
+`if __name__ == "__main__":`."""
+
 
 def default_pipeline() -> Compose:
     """What a command runs when it is given no pipeline."""

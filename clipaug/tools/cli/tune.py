@@ -1,4 +1,4 @@
-"""Measure which loader settings are fastest for your videos, and what limits them."""
+"""Measure which loader settings are fastest, and what limits them."""
 
 from __future__ import annotations
 
@@ -9,27 +9,60 @@ from typing import Any
 from clipaug.data.cache import DecodedCache
 from clipaug.data.dataset import VideoDataset
 from clipaug.data.index import VIDEO_SUFFIXES, clips_under
-from clipaug.tools.cli.naming import default_pipeline, is_object_name, load_object, load_pipeline
+from clipaug.tools.cli.naming import (
+    PIPELINE_HELP,
+    default_pipeline,
+    is_object_name,
+    load_object,
+    load_pipeline,
+)
 from clipaug.tools.tune import tune
+
+_EPILOG = f"""\
+The command runs ca.tune. It prints the clips per second of each setting, where
+the time goes, and a line of Python that makes the best loader. No model runs
+meanwhile, so the rates are upper bounds. Run it on an idle machine.
+
+{PIPELINE_HELP}
+
+Name a dataset in the same way, but name the dataset itself, not a function.
+--root, --cache and --skip-bad do not apply to a named dataset.
+
+Examples:
+
+  clipaug tune videos/ --batch-size 16 --device cuda
+  clipaug tune train.py:dataset --transform train.py:aug
+"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EPILOG
     add = parser.add_argument
     add(
         "source",
         metavar="SOURCE",
-        help="a folder, list file or video, or a dataset as MODULE:NAME",
+        help="a folder of videos, a list file, a video, or a dataset such as train.py:dataset",
     )
     add(
         "--transform",
         metavar="MODULE:NAME",
-        help="your pipeline, or 'none' (default: 16 frames at stride 4, cropped to 224)",
+        help="your pipeline, such as train.py:aug, or 'none' to load without one",
     )
-    add("--batch-size", type=int, default=8, metavar="COUNT", help="(default: 8)")
+    add("--batch-size", type=int, default=8, metavar="COUNT", help="clips in a batch (default: 8)")
     add("--device", help="where batches are to arrive, such as cuda")
     add("--seconds", type=float, default=1.0, help="how long each setting runs (default: 1)")
-    add("--root", type=Path, metavar="FOLDER", help="the start of a list's paths")
-    add("--cache", type=Path, metavar="FOLDER", help="read through this cache, at 256 pixels")
+    add(
+        "--root",
+        type=Path,
+        metavar="FOLDER",
+        help="where a list's paths start (default: the list's own folder)",
+    )
+    add(
+        "--cache",
+        type=Path,
+        metavar="FOLDER",
+        help="read through the decoded cache in this folder, with a short side of 256 pixels",
+    )
     add("--skip-bad", action="store_true", help="pass over videos that cannot be read")
 
 

@@ -175,18 +175,68 @@ def preview(
     max_frames: int = 32,
     fps: float = 10,
 ) -> Preview:
-    """The source beside `n` draws of a pipeline, to play in a notebook or to save.
+    """Show a clip beside several draws of a pipeline, to play in a notebook or to save.
+
+    Each picture is labelled with its seed and its real frames x height x width. The number in its
+    corner is the source frame. `Normalize` is undone, and every layout and dtype is shown as
+    colours. The preview needs no optional package, and leaves torch's global generator as it was.
+
+    **Targets** are drawn with their clip. To hide one, leave it out of the sample.
+
+    - `Boxes` are rectangles with their ids. An id has one colour in every frame, draw and mask.
+    - A `Mask` has a tint for each id. A mask with a plane for each object numbers the planes
+      from 1. The value 0 and the mask's `fill` stay clear.
+    - Visible `Keypoints` are dots. The first of each pair is blue, and the second is red.
+    - `Flow` is a picture below the clip. Hue shows direction, and saturation shows speed, on a
+      scale of that clip's own. Pixels that are not valid are grey.
+    - A `Map` is a picture below the clip. It shows the first channel, from its least value to its
+      greatest.
+    - The class of a `Label` is written in the caption.
+
+    **Views and batches.** Each view, and each clip of a sample, gets its own picture. What a patch
+    mask hides is shaded violet. Only the first clip of a batch is shown. `MixUp` and `CutMix` need
+    a batch, so pass them `[clip, other_clip]`.
+
+    **Callables.** The preview cannot tell how a callable moves pixels or picks frames. Unless it is
+    marked `pixels_only`, outlines show only the steps before it, and frame numbers are left out. If
+    it gives floats outside 0 to 1, they are stretched to fit, and a note says so. A seed does not
+    repeat randomness that the callable draws for itself.
+
+    **Long videos.** Only the frames that are shown are decoded. A long source is shown by the
+    frames that the first draw takes from it. Some steps need every frame that reaches them:
+    callables, steps with `statistics="clip"`, mixing, noise, `PerFrame` and `Drift`. If that would
+    be more than four times `max_frames`, the pipeline runs on the start of the video instead. It
+    gets `max_frames` frames, or four times as many if it has a temporal step. A note names that
+    slice, and the seeds apply to the slice. To look at another part, pass `ca.open(path)[900:]` or
+    `ca.open(path).between(30, 35)`.
 
     Args:
-        pipeline: A transform, one of torchvision's, a callable, or a list of those.
-        clip: Whatever a pipeline takes, or a path. Targets are drawn over the pictures.
-        n: How many draws. They have the seeds from `seed` on, and `pipeline(clip, seed=...)`
-            repeats each.
-        steps: Show the clip after each step of a `Compose`.
-        outline: Mark on the source what each draw sees of it.
-        height: That of each picture, in pixels.
-        max_frames: The most frames that are shown of a clip.
-        fps: How fast the frames are played.
+        pipeline: A transform, a torchvision transform, a callable, or a list of these. Anything but
+            a clipaug transform is put in a `Compose`, and the seeds are those of that `Compose`.
+        clip: What you would pass to the pipeline: a clip, a batch, or a sample with targets. A path
+            is opened with `ca.open`.
+        n: The number of draws, from 1 to 64. A pipeline with nothing random gets one draw.
+        seed: The seed of the first draw. The others count up from it, and
+            `pipeline(clip, seed=11)` repeats the draw that is labelled "seed 11".
+        steps: Whether to show the clip after each step of a `Compose`, nested ones included.
+            Conversions are left out. A step that drew no change is labelled "did nothing".
+        outline: Whether to mark on the source, in dashes, the part that each draw sees. If the
+            first draw has an outline, the source plays that draw's frames in step with it, though
+            never backwards.
+        height: The height of each picture in pixels, from 32 to 2160.
+        max_frames: The most frames to show of a clip, from 1 to 1024. A longer result is shown by
+            its first frames.
+        fps: Frames played per second, from 0.1 to 50, whatever the source's own rate. A clip that
+            is shorter than the others loops.
+
+    Returns:
+        A `Preview`, which plays when it is the last value of a notebook's cell.
+
+    Example:
+        >>> shown = ca.preview(ca.RandomResizedCrop(112), "run.mp4", n=2, seed=10, max_frames=4)
+        >>> shown.seeds
+        [10, 11]
+        >>> shown.save("preview.png")
     """
     check = Arguments("preview")
     seeds = seeds_for("preview", n, seed, _MOST_DRAWS)

@@ -94,9 +94,13 @@ def checked_target(path: str | os.PathLike[str]) -> Path:
 
 
 class Preview:
-    """A source beside its draws. It plays as the last value of a notebook's cell.
+    """The pictures that `preview` made: a source clip beside its draws.
 
-    `seeds` has the seed of each draw, and `notes` what is said at its foot.
+    It plays when it is the last value of a notebook's cell. Elsewhere, call `Preview.save`.
+
+    Attributes:
+        seeds: The seed of each draw, in the order shown.
+        notes: The remarks printed at the foot of the picture, such as that a long clip was cut.
     """
 
     def __init__(
@@ -112,17 +116,34 @@ class Preview:
 
     @cached_property
     def frames(self) -> list[Image.Image]:
-        """The animation, as PIL images."""
+        """The animation, as a list of RGB PIL images of one size."""
         return render_animation(self._groups, self.notes, self._height)
 
     def sheet(self, columns: int = 6) -> Image.Image:
-        """A contact sheet: a row for the source and each draw, of evenly spaced frames."""
+        """Make a contact sheet: a still picture with a row of frames for the source and each draw.
+
+        Args:
+            columns: The most frames in a row, 1 or more. They are evenly spaced in time.
+
+        Returns:
+            An RGB PIL image.
+        """
         return render_sheet(
             self._groups, self.notes, Arguments("sheet").integer("columns", columns)
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """The animation as .gif, .mp4 or .webp, or the contact sheet as .png or .jpg."""
+        """Write the animation or the contact sheet to a file, replacing any file of that name.
+
+        Args:
+            path: The file to write, in a folder that exists. The suffixes .gif, .mp4 and .webp give
+                the animation, and .png and .jpg give the contact sheet. A GIF has only 256 colours,
+                so judge colour steps in another format.
+
+        Raises:
+            ValueError: If the suffix is not one of those.
+            OSError: If the file cannot be written.
+        """
         target = checked_target(path)
         suffix = target.suffix.lower()
         if suffix in _SHEET_ENCODERS:
