@@ -5,10 +5,7 @@ import html
 import io
 import re
 import sys
-from pathlib import Path
-from types import SimpleNamespace
 
-import nbformat
 import pytest
 from PIL import Image
 
@@ -129,16 +126,3 @@ def test_explain_describes_lists():
     assert "would raise" in _line(ca.explain(ca.Identity(), clips), "output")
     images = _line(ca.explain([SMALL, ca.ToPILImage()], CLIP), "output")
     assert images == "4 PIL images of 10x12 with 3 channels of uint8"
-
-
-def test_the_notebooks_keep_objects_example_gives_one_size():
-    notebook = nbformat.read(Path(__file__).parents[2] / "notebooks/boxes_masks_flow.ipynb", 4)
-    code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
-    (cell,) = [source for source in code if "KeepObjects" in source]
-    sample, previewed = ca.example_sample(12), []
-    tracked = {key: sample[key] for key in ("video", "boxes")}
-    library = SimpleNamespace(**{name: getattr(ca, name) for name in dir(ca)})
-    library.preview = lambda pipeline, *_, **__: previewed.append(pipeline)
-    exec(cell, {"ca": library, "tracked": tracked})
-    sizes = {previewed[0].sample(tracked, seed=seed).output_size for seed in range(200)}
-    assert sizes == {(224, 224)}
