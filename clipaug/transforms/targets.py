@@ -342,7 +342,9 @@ class KeepObjects(FrameScope):
     """
 
     _looks_at_targets = True
-    _argument_ranges: ClassVar[Ranges] = {"tries": Integer(1, 1000, usual=(1, 20))}
+    _argument_ranges: ClassVar[Ranges] = {
+        "tries": Integer(1, 1000, usual=(1, 20), applies=lambda step, spec: bool(spec.targets))
+    }
 
     def __init__(
         self,

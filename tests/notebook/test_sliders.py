@@ -1,15 +1,19 @@
 """Moving sliders, from Python's side of the widgets."""
 
+import html
 import pickle
 import re
+import sys
 from functools import partial
 
 import ipywidgets as widgets
+import numpy as np
 import pytest
 import torch
 from torchvision.transforms import v2
 
 import clipaug as ca
+from clipaug.tools.sliders import trials
 from tests.support.catalogue import EXAMPLES, clip_for, sample_for
 from tests.support.clips import noise
 
@@ -39,8 +43,18 @@ def _picture(panel):
     return re.search(r'src="(.*?)"', _texts(panel.widget))[1]
 
 
-def _evaluated(panel, pipeline, **names):
-    return eval(panel.code, {"ca": ca, "torch": torch, "pipeline": pipeline, **names})
+def _evaluated(panel):
+    return eval(panel.code, {"ca": ca, "torch": torch})
+
+
+def _message(panel):
+    return html.unescape(re.sub("<.*?>", "", panel.widget.children[2].value))
+
+
+def _is_stale(panel):
+    dimmed = [each for each in _within(panel.widget) if "clipaug-stale" in each._dom_classes]
+    assert bool(dimmed) == ("out of date" in _message(panel))
+    return bool(dimmed)
 
 
 def test_a_slider_changes_the_preview_the_code_and_a_copy():
@@ -54,7 +68,7 @@ def test_a_slider_changes_the_preview_the_code_and_a_copy():
 
     jitter = ca.RandomApply([ca.PerFrame(ca.ColorJitter(0.4, hue=(0.2, 0.4)))], 1.0)
     wanted = ca.Compose([ca.RandomResizedCrop((16, 20), (0.2, 0.3)), jitter, given.transforms[2]])
-    assert repr(panel.pipeline) == repr(_evaluated(panel, None)) == repr(wanted)
+    assert repr(panel.pipeline) == repr(_evaluated(panel)) == repr(wanted)
     assert _picture(panel) in ca.preview(wanted, CLIP, **SMALL)._repr_html_()
     assert "hue=(0.2, 0.4)" in _texts(panel.widget)
     assert pickle.dumps(given) == stored
@@ -90,26 +104,82 @@ def test_being_shown_changes_nothing():
     assert panel.pipeline.transforms[0].p == 0.331
 
 
-@pytest.mark.parametrize("given", [torch.clone, [torch.clone], v2.Compose([torch.clone])])
-def test_code_finds_a_function_in_what_was_given(given):
+def _halve(clip):
+    return clip // 2
+
+
+@pytest.mark.parametrize("given", [_halve, [_halve], v2.Compose([_halve]), [torch.clone]])
+def test_code_runs_with_a_function_that_the_notebook_has_no_name_for(given):
     panel = ca.sliders(given, CLIP, **SMALL)
-    assert panel.code.startswith("# `pipeline` is")
-    assert repr(_evaluated(panel, given)) == repr(panel.pipeline)
+    assert torch.equal(_evaluated(panel)(CLIP), panel.pipeline(CLIP))
+
+
+_CELL = """
+import clipaug, kornia.augmentation as K, numpy
+
+def darken(clip):
+    return clip // 2
+
+class Square(clipaug.Transform):
+    def __init__(self, side):
+        super().__init__()
+        self.side = side
+
+    def draw(self, rng, spec):
+        return clipaug.CenterCrop(self.side)
+
+def adding(amount):
+    return lambda clip: clip + amount
+
+plain = clipaug.Compose([darken, lambda clip: clip + 1, lambda clip: clip + 2, Square(9)])
+foreign = clipaug.Compose([K.RandomBoxBlur(p=1.0), adding(3), clipaug.ToDtype(clip.dtype)])
+"""
+
+
+@pytest.fixture
+def notebook(tmp_path, monkeypatch):
+    """The variables of a notebook that has run `_CELL`."""
+    monkeypatch.setitem(sys.modules, "__main__", module := type(sys)("__main__"))
+    (path := tmp_path / "cell.py").write_text(_CELL)
+    module.clip = CLIP
+    exec(compile(_CELL, path, "exec"), vars(module))
+    return vars(module)
+
+
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("plain", ["(darken)", "(lambda clip: clip + 1)", "(lambda clip: clip + 2)", " Square(9)"]),
+        ("foreign", ["foreign.transforms[0]", "foreign.transforms[1]", "import torch"]),
+    ],
+)
+def test_copied_code_runs_in_the_notebook(notebook, name, parts):
+    panel = ca.sliders(notebook[name], CLIP, **SMALL)
+    copied = html.unescape(re.sub("<.*?>", "", panel.widget.children[-1].value))
+    assert [part for part in parts if part not in copied] == []
+    exec(copied, notebook)
+    assert torch.equal(eval(panel.code, notebook)(CLIP, seed=1), notebook[name](CLIP, seed=1))
+
+
+def test_code_names_a_function_by_its_module(notebook):
+    given = ca.Lambda(np.negative, np.ndarray, pixels_only=True)
+    code = "ca.Lambda(numpy.negative, numpy.ndarray, pixels_only=True)"
+    assert ca.sliders(given, CLIP, **SMALL).code == code
 
 
 def test_a_refused_value_shows_its_error_and_keeps_what_was_good():
     panel = ca.sliders(ca.RandomApply([ca.RandomResize(10, 20)]), CLIP, **SMALL)
     picture, code, (least,) = _picture(panel), panel.code, _controls(panel, "min_size")
     least.value = 30
-    (box,) = [each for each in _within(panel.widget) if least in getattr(each, "children", ())]
-    assert "RandomResize: max_size must be an integer from 31" in _texts(box)
+    assert "RandomResize: max_size must be an integer from 31" in _message(panel)
+    assert _is_stale(panel)
     assert _texts(panel.widget).count("must be") == 1
     assert (_picture(panel), panel.code, repr(panel.pipeline)) == (
         *(picture, code),
         code.replace("ca.", "").replace("10, 20", "min_size=10, max_size=20"),
     )
     _controls(panel, "max_size")[0].value = 40
-    assert "must be" not in _texts(panel.widget)
+    assert not _is_stale(panel)
     assert "RandomResize(30, 40)" in panel.code
 
 
@@ -117,16 +187,113 @@ def test_a_value_that_does_not_suit_the_clip_is_reported():
     panel = ca.sliders(ca.RandomCrop(16), CLIP, **SMALL)
     picture = _picture(panel)
     _controls(panel, "size height")[0].value = 41
-    assert "cannot take 41x16" in _texts(panel.widget)
+    assert "cannot take 41x16" in _message(panel)
+    assert _is_stale(panel)
     assert (_picture(panel), panel.pipeline.size) == (picture, (16, 16))
     with pytest.raises(ValueError, match="cannot take 41x41"):
         ca.sliders(ca.RandomCrop(41), CLIP)
 
 
+def test_draws_that_the_preview_does_not_show_are_tried():
+    given = ca.Compose([ca.RandomResize(20, 30), ca.RandomCrop(20)])
+    resize = ca.Compose(given.transforms[:1])
+    seed = next(seed for seed in range(99) if resize(CLIP, seed=seed).shape[-2] > 25)
+    panel = ca.sliders(given, CLIP, seed=seed, **SMALL)
+    assert _message(panel) == ""
+    _controls(panel, "size height")[0].value = 24
+    assert not _is_stale(panel)
+    found = re.search(r"raises on (\d+) of (\d+) draws. With seed (\d+)", _message(panel))
+    failed, count, first = map(int, found.groups())
+    raising = [at for at in range(seed, seed + count) if _raises(panel.pipeline, at)]
+    assert (failed, first) == (len(raising), raising[0])
+
+
+def _raises(pipeline, seed):
+    try:
+        pipeline.sample(CLIP, seed=seed)
+    except ValueError:
+        return True
+    return False
+
+
+def test_a_change_that_the_preview_does_not_show_is_explained():
+    steps = [ca.RandomInvert(0.0), ca.RandomApply([ca.CenterCrop(8)], 0.0)]
+    panel = ca.sliders(steps, CLIP, **SMALL)
+    _controls(panel, "size width")[0].value = 9
+    assert _message(panel).startswith("That changed none of")
+    _controls(panel, "p")[0].value = 0.2
+    assert re.match(r"The preview looks the same, but that changed [1-9]", _message(panel))
+
+
+def test_only_controls_that_act_are_shown(example_files):
+    video, by_rate = ca.open(example_files / "run.mp4"), ca.RandomTemporalCrop(2, fps=6)
+    steps = [by_rate, ca.KeepObjects(ca.RandomCrop(32))]
+    panel = ca.sliders(steps, video, **SMALL)
+    labels = ["num_frames", "fps", "size height", "size width", "padding"]
+    assert [slider.description for slider in _sliders(panel)] == labels
+    _controls(panel, "padding")[0].value = 4
+    assert _controls(panel, "fill")
+
+    by_rate.source_fps = 6
+    panel = ca.sliders(steps, (CLIP, ca.Mask(CLIP[:, 0])), **SMALL)
+    assert _controls(panel, "source_fps")
+    assert _controls(panel, "tries")
+
+
+@pytest.mark.parametrize(
+    ("label", "moved_to", "rests_at"),
+    [
+        ("size height", 17, 24),
+        ("size height", 15, 8),
+        ("size height", 35, 32),
+        ("size height", 1, 8),
+        ("size height", 511, 512),
+        ("num_frames", 3, 4),
+        ("patch_size width", 9, 16),
+        ("patch_size width", 64, 16),
+    ],
+)
+def test_a_slider_skips_values_that_cannot_work(label, moved_to, rests_at):
+    frames = ca.RandomTemporalCrop(2, if_short="loop")
+    panel = ca.sliders([frames, ca.Resize((16, 16)), ca.TubeMask(0.5, 8)], CLIP, **SMALL)
+    (slider,), code = _controls(panel, label), panel.code
+    slider.value = moved_to
+    assert slider.value == rests_at
+    assert not _is_stale(panel)
+    assert panel.code != code
+
+
 @pytest.fixture
 def no_pictures(monkeypatch):
+    """A stand-in for the preview that still raises what a draw raises."""
     shown = ca.preview(ca.Identity(), CLIP, **SMALL)
-    monkeypatch.setattr("clipaug.tools.sliders.preview", lambda *args, **options: shown)
+
+    def preview(pipeline, clip, seed, **options):
+        if isinstance(result := trials.outcome(pipeline, clip, seed), Exception):
+            raise result
+        return shown
+
+    monkeypatch.setattr("clipaug.tools.sliders.preview", preview)
+    monkeypatch.setattr(trials, "_MOST_DRAWS", 2)
+
+
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize("name", ca.recipes.names())
+def test_each_slider_of_a_recipe_has_other_values_that_work(name, example_files):
+    panel = ca.sliders(getattr(ca.recipes, name)(), ca.open(example_files / "run.mp4"), **SMALL)
+    for slider in _sliders(panel):
+        old, code = slider.value, panel.code
+        if isinstance(old, tuple):
+            values = [(slider.min, old[1]), (old[0], slider.max), (old[0], old[0])]
+        else:
+            values = [old - slider.step, old + slider.step]
+        codes = set()
+        for value in values:
+            slider.value = value
+            codes.add(panel.code)
+            slider.value = old
+        assert codes - {code}, slider.description
+        assert not _is_stale(panel)
 
 
 @pytest.mark.usefixtures("no_pictures")
@@ -137,15 +304,16 @@ def no_pictures(monkeypatch):
 )
 def test_every_number_has_a_slider_that_gives_code(given):
     panel = ca.sliders(given, sample_for(given, clip_for(given)[None]), **SMALL)
-    assert repr(_evaluated(panel, given)) == repr(given)
-    assert ("pipeline" in panel.code) == isinstance(given, ca.Lambda | ca.LinearTransformation)
+    assert repr(_evaluated(panel)) == repr(given)
+    assert ("unnamed" in panel.code) == isinstance(given, ca.Lambda | ca.LinearTransformation)
     labels = {re.split(r"[ \[]", slider.description)[0] for slider in _sliders(panel)}
     if isinstance(given, ca.Normalize):  # which the preview undoes
         assert not labels
         return
     for name, value in vars(given).items():
         first = value[0] if isinstance(value, tuple | list) and value else value
-        assert name in labels or name == "keys" or type(first) not in (int, float)
+        may_lack = name in ("keys", "num_classes", "fill", "stride", "tries")
+        assert name in labels or may_lack or type(first) not in (int, float)
 
     for slider in _sliders(panel):
         old, code = slider.value, panel.code
@@ -156,7 +324,7 @@ def test_every_number_has_a_slider_that_gives_code(given):
             if panel.code != code:
                 break
         assert panel.code != code or slider.value == old, slider.description
-        assert repr(_evaluated(panel, given)) == repr(panel.pipeline)
+        assert repr(_evaluated(panel)) == repr(panel.pipeline)
         slider.value = old
 
 
@@ -198,9 +366,8 @@ def test_steps_of_ones_own():
     panel = ca.sliders(given, CLIP, **SMALL)
     (side,) = _controls(panel, "side")  # Doubled(self.side) would be another step
     side.value = 14
-    assert "Square(14, note=" in panel.code
-    assert "pipeline.transforms[2]" in panel.code
+    assert "(14, note=" in panel.code
     assert "<i>" not in _texts(panel.widget)
     wanted = ca.Compose([steps[0], Square(14), *steps[2:]])(CLIP, seed=1)
-    for tuned in (panel.pipeline, _evaluated(panel, given, Square=Square)):
+    for tuned in (panel.pipeline, _evaluated(panel)):
         assert torch.equal(tuned(CLIP, seed=1), wanted)
