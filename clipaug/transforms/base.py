@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import product
 from multiprocessing.context import get_spawning_popen
-from typing import Any, ClassVar, Literal, SupportsIndex
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, SupportsIndex, TypeVar, overload
 
 import numpy as np
 import torch
@@ -18,10 +18,11 @@ from PIL import Image
 from torch import nn
 
 from clipaug.compat import custom_labels_getter
+from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import BatchDraw, Callback
 from clipaug.plan.ops import Op, spec_after
-from clipaug.plan.plan import FORMAT_VERSION, check_format
+from clipaug.plan.plan import FORMAT_VERSION, Plan, check_format
 from clipaug.plan.random import BatchRng, Rng, noise_key
 from clipaug.plan.spec import Spec, full_level
 from clipaug.process import distributed_rank, eager, inherit_rank, no_fork
@@ -42,19 +43,53 @@ from clipaug.transforms.arguments import (
 )
 from clipaug.transforms.ranges import SHARE, Ranges, checked
 
+_Seed = Seed | None
+_Seeds = Sequence[Seed] | None
+_Key = TypeVar("_Key")
+
 _MODULE_STATE = frozenset(vars(nn.Module()))
 _PLAIN_TYPES = frozenset((bool, int, float, str, tuple, list, type(None)))
 
 
 class Transform(nn.Module, Step):
-    """A step of a pipeline. Subclass it and write `draw` to make your own.
+    """The base of every step of a pipeline. Subclass it and write `draw` to make your own.
 
-    Call it on a clip, a batch or a sample that holds one. `seed` is an int or a tuple of ints;
-    a batch also takes `seeds`, one for each clip. With neither, the draw comes from torch's
-    global generator.
+    Call any transform on a clip, a batch, or a sample that holds one: see `forward`. Setting an
+    attribute of one of clipaug's transforms checks and converts the value as its constructor does,
+    and a refused value changes nothing. Arguments that limit each other, such as a minimum and a
+    maximum, can be set in any order. If they still conflict at the next call, that call raises.
+    Transforms can be pickled, and later releases open the pickle.
 
-    Setting an attribute of one of clipaug's transforms checks and converts the value as the
-    constructor does.
+    **In a subclass,** keep each constructor argument as an attribute of the same name, so that
+    `repr` and `sliders` show it. Edits of inherited arguments are checked, and what your own
+    ``__init__`` stores is left alone. If you override `forward`, or ``__call__`` without `draw`, a
+    pipeline runs your class like a function: unfused, on a (T, C, H, W) tensor. It passes
+    ``seed=`` if you accept that, and otherwise seeds torch's global generator. If you define both
+    ``__call__`` and `draw`, a pipeline uses `draw` and warns.
+
+    **In a model,** a transform is an `nn.Module`. ``model.eval()`` does not turn it off.
+
+    - Autocast is off during the call, also for your own functions in the pipeline.
+    - `torch.compile` breaks its graph at the pipeline, which draws anew on each call without
+      compiling again. Gradients pass through. With ``fullgraph=True``, keep the pipeline outside.
+      On torch 2.9, also wrap targets and handle plans outside compiled code.
+    - `torch.export` records steps that are not random or are given ``seed=``, at fixed shapes.
+      `torch.jit.trace`, the old ONNX exporter and ``make_fx`` can do that only for a bare tensor
+      with ``backend="torch"``. Other uses are refused, since they would store the example's result.
+
+    **Threads** may share a pipeline and a lazy clip. kornia's steps, and torchvision's that have no
+    twin here, take turns, since they use torch's global generator. A process may fork while other
+    threads are in a pipeline, within torch's own limits: the child should call
+    ``torch.set_num_threads(1)``, and can hang if another thread was using a torch op for the first
+    time.
+
+    Example:
+        >>> class RandomHalf(ca.Transform):
+        ...     def draw(self, rng, spec):
+        ...         half = spec.width // 2
+        ...         return ca.Crop(0, rng.choice([0, half]), spec.height, half)
+        >>> RandomHalf()(torch.zeros(8, 3, 90, 160)).shape
+        torch.Size([8, 3, 90, 80])
     """
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -133,9 +168,14 @@ class Transform(nn.Module, Step):
         self._take_derived(constructed(self, {}), False)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
-        """Decide what happens to one clip: return a transform, a list of them, or None.
+        """Make the random choices for one clip. It sees no pixels.
 
-        Take all randomness from `rng`. `spec` describes the clip as it reaches this step.
+        Args:
+            rng: The source of random numbers. Use no other, or ``seed=`` will not repeat the draw.
+            spec: The length, size, dtype and targets of the clip as it reaches this step.
+
+        Returns:
+            The transform to run on the clip, a list of them, or None to leave it as it is.
         """
         raise NotImplementedError(f"{type(self).__name__} must define draw(self, rng, spec).")
 
@@ -143,16 +183,81 @@ class Transform(nn.Module, Step):
     def forward(
         self, *inputs: Any, seed: Seed | None = None, seeds: Sequence[Seed] | None = None
     ) -> Any:
+        """Augment a clip, a batch or a sample. Write ``aug(clip)``, which calls this.
+
+        All frames of a clip get the same draw, and each clip of a batch gets its own. With no
+        seed, the draw comes from torch's global generator. The input is never changed.
+
+        Args:
+            *inputs: A clip: a tensor (T, C, H, W), an array (T, H, W, C), a list of frames, or a
+                video from `ca.open`. Or an image. Or a batch, which has B in front or is a list
+                of clips. Or a sample: a dict, tuple or dataclass that holds one of those beside
+                targets and other values. Several arguments are one sample.
+            seed: An int or a tuple of ints. The same seed gives the same result.
+            seeds: For a batch, one seed for each clip, in place of `seed`.
+
+        Returns:
+            The input's structure, with its clips augmented and its targets moved. A video from
+            `ca.open` becomes a tensor. A list of samples is collated as by `collate`, so a
+            pipeline can be a DataLoader's ``collate_fn``.
+
+        Raises:
+            ValueError: If the input does not suit a step, such as a frame smaller than its crop.
+        """
         with Call(self._pipeline(), as_sample(inputs)) as call:
             return call.draw(seed, seeds).run()
 
+    if TYPE_CHECKING:
+        # nn.Module types its call as Any. A tensor becomes a tuple of them if a step makes views.
+        @overload
+        def __call__(
+            self, clip: torch.Tensor | LazyClip, /, *, seed: _Seed = None, seeds: _Seeds = None
+        ) -> torch.Tensor: ...
+        @overload
+        def __call__(
+            self, clip: np.ndarray, /, *, seed: _Seed = None, seeds: _Seeds = None
+        ) -> np.ndarray | Any: ...  # a tensor after ToTensor
+        @overload
+        def __call__(
+            self, sample: Mapping[_Key, Any], /, *, seed: _Seed = None, seeds: _Seeds = None
+        ) -> dict[_Key, Any]: ...
+        @overload
+        def __call__(
+            self, clip: Any, other: Any, /, *more: Any, seed: _Seed = None, seeds: _Seeds = None
+        ) -> tuple[Any, ...]: ...
+        @overload
+        def __call__(self, sample: Any, /, *, seed: _Seed = None, seeds: _Seeds = None) -> Any: ...
+        def __call__(self, *inputs: Any, seed: _Seed = None, seeds: _Seeds = None) -> Any: ...
+
+    @overload
+    def sample(self, *inputs: Any, seed: None = None, seeds: Sequence[Seed]) -> list[Plan]: ...
+    @overload
+    def sample(self, *inputs: Any, seed: Seed | None = None, seeds: None = None) -> Plan | Any: ...
     @eager
     def sample(
         self, *inputs: Any, seed: Seed | None = None, seeds: Sequence[Seed] | None = None
     ) -> Any:
-        """Draw without touching a pixel: a `Plan`, or a list of them for a batch.
+        """Make the random choices for an input without touching its pixels.
 
-        A sample with several clips gives a dict of those, by the clips' keys.
+        ``ca.apply(aug.sample(clip, seed=1), clip)`` equals ``aug(clip, seed=1)``.
+
+        Args:
+            *inputs: A clip, a batch or a sample, as you would pass it to the transform.
+            seed: An int or a tuple of ints. The same seed gives the same plan.
+            seeds: For a batch, one seed for each clip, in place of `seed`.
+
+        Returns:
+            A `Plan`, or a list of them for a batch. A sample with several clips gives a dict of
+            those, by the clips' keys.
+
+        Raises:
+            ValueError: If the draw meets a function, since later steps depend on its result.
+
+        Example:
+            >>> clip = torch.zeros(32, 3, 90, 160)
+            >>> plan = ca.CenterTemporalCrop(4, stride=2).sample(clip)
+            >>> ca.apply(plan, clip).shape
+            torch.Size([4, 3, 90, 160])
         """
         with Call(self._pipeline(), as_sample(inputs)) as call:
             return call.draw(seed, seeds).public_plans()
@@ -161,11 +266,29 @@ class Transform(nn.Module, Step):
     def split(
         self, at: int | Literal["auto"] = "auto"
     ) -> tuple[Callable[..., Any], Callable[..., Any]]:
-        """(in_worker, on_device): one for each sample in a dataset, one for the collated batch.
+        """Cut the pipeline into a half for DataLoader workers and a half for the GPU.
 
-        The first draws, moves the targets, and runs each clip up to where it takes the fewest
-        bytes. The second runs the rest where the batch lies. A number for `at` puts that many of
-        a `Compose`'s steps in the worker instead.
+        Together they give the result of ``aug(samples, seeds=...)``, with clips as tensors. If they
+        meet among colour steps, a uint8 clip is rounded once more. Mixing, `PerBatch`, `PadBatch`
+        and every step after them always run in the second half.
+
+        Args:
+            at: "auto" cuts where the clip has the fewest bytes, which is usually after the resize
+                and never before `JPEG`. A number puts that many of a `Compose`'s steps in the
+                first half.
+
+        Returns:
+            Two functions, ``(in_worker, on_device)``. The first takes one sample and an optional
+            ``seed=``. It draws, moves the targets and runs the first half. Batch its results with
+            `collate`, whatever their sizes, and move the clips with ``.to(device)``. The second
+            finishes that batch. It refuses a batch from another pipeline or another cut.
+
+        Example:
+            >>> aug = ca.Compose([ca.RandomResizedCrop(32), ca.ToDtype(torch.float32, scale=True)])
+            >>> in_worker, on_device = aug.split()
+            >>> batch = ca.collate([in_worker(ca.open("run.mp4")[:4]) for _ in range(2)])
+            >>> on_device(batch.to("cpu")).shape
+            torch.Size([2, 4, 3, 32, 32])
         """
         steps = None if at == "auto" else Arguments("split").integer('at, if not "auto",', at, 0)
         whole = adopt(self, "split")
@@ -327,10 +450,29 @@ def _call_kornia(step: Callable[..., Any], seed: int, clip: torch.Tensor) -> tor
 
 
 class Lambda(Transform):
-    """Callback `lambd` on each clip, in the kind and layout that it has at this point.
+    """Call a function of your own on each clip.
 
-    With `types`, it gets only clips of those types, or each PIL frame if that is among them.
-    `pixels_only` promises that it moves nothing in the picture.
+    A bare function in a `Compose` does the same, so you need this class only for its options.
+
+    The function gets one clip at a time, with the type and layout that the earlier steps left.
+    After `Views` it gets each view alone, and inside `PerFrame` each frame. It may change the
+    clip's length, size, dtype and type. It must keep the number of axes, and return them in the
+    pipeline's layout: the stated one, or else TCHW for a tensor and THWC for an array. Use
+    `ToLayout` to reorder them. As the last step it may return anything, and a batch of such
+    results is collated.
+
+    Args:
+        lambd: The function, which takes a clip and returns one.
+        *types: Call it only on clips of these types, and pass others through. With
+            ``PIL.Image.Image``, it is called on each PIL frame.
+        pixels_only: Declares that the function moves nothing in the picture. Without this, a
+            sample with boxes, keypoints, masks, maps or flow is refused.
+
+    Example:
+        >>> darken = ca.Lambda(lambda clip: clip / 2, pixels_only=True)
+        >>> clip, mask = darken(torch.ones(8, 3, 90, 160), ca.Mask(torch.zeros(8, 90, 160)))
+        >>> clip.max()
+        tensor(0.5000)
     """
 
     _calls_function = True
