@@ -6,13 +6,18 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard clipaug/backends/native
 unexport SOURCE
 export CLIPAUG_DEMO_SOURCE := $(value SOURCE)
 
-.PHONY: demo test stress sanitize avx512 lint bench gpu-check gpu-rehearsal
+.PHONY: demo test docs stress sanitize avx512 lint bench gpu-check gpu-rehearsal
 
 demo: .venv/plain.installed
 	$(BIN)/python examples/demo.py -- "$$CLIPAUG_DEMO_SOURCE"
 
 test: .venv/dev.installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n 2 --dist loadfile
+
+# Any warning, such as a broken link or a malformed docstring, fails the build.
+docs: .venv/dev.installed
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees \
+		docs build/docs
 
 # Too slow or too large for `make test`. It needs Linux, GCC and 6 GB.
 stress: sanitize

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 import nbformat
@@ -46,10 +47,10 @@ def test_notebook_runs(path, tmp_path, monkeypatch):
     assert any("text/html" in output.get("data", ()) for output in outputs)
 
 
-def test_every_export_is_documented():
-    text = "".join(page.read_text() for page in PAGES)
-    names = [*ca.__all__, *ca.functional.__all__]
-    assert [name for name in names if not re.search(rf"`(ca\.)?{name}\b", text)] == []
+@pytest.mark.parametrize("path", PAGES, ids=lambda p: p.name)
+def test_the_names_on_a_page_exist(path):
+    for name in re.findall(r"`ca\.([\w.]*\w)", path.read_text()):
+        assert attrgetter(name)(ca) is not None
 
 
 def test_completion_offers_only_the_exports():
@@ -77,8 +78,6 @@ def test_demo_names_a_bad_source(tmp_path):
     assert "notes.mp4: cannot be read as a video" in finished.stderr
 
 
-@pytest.mark.parametrize(
-    ("page", "trap"), [("reading.md", "SIGBUS"), ("transforms.md", "cv2.INTER_AREA")]
-)
-def test_traps_that_no_error_can_reveal_are_named(page, trap):
-    assert trap in (ROOT / "docs" / page).read_text()
+@pytest.mark.parametrize(("name", "trap"), [("open", "SIGBUS"), ("Resize", "cv2.INTER_AREA")])
+def test_traps_that_no_error_can_reveal_are_named(name, trap):
+    assert trap in getattr(ca, name).__doc__

@@ -12,7 +12,7 @@ import clipaug as ca
 FOLDER = Path(__file__).parent
 INTRODUCTION = """# Gallery
 
-Each picture is a [`ca.preview`](preview.md) of the example clip. Dashes mark what a draw sees of
+Each picture is a [preview](tuning.md) of the example clip. Dashes mark what a draw sees of
 the source, and a number in a corner is the source frame. `python docs/gallery/make.py` writes this
 page.
 """
@@ -29,125 +29,100 @@ class Entry(NamedTuple):
 
 
 _CROP = ca.RandomResizedCrop(160, scale=(0.15, 0.5))
-# By their heading: where they are described, and the entries.
 SECTIONS = {
-    "Flips, resizes, crops and pads": (
-        "transforms.md#flips-resizes-crops-and-pads",
-        [
-            Entry(ca.RandomHorizontalFlip(1), 1),
-            Entry(ca.RandomVerticalFlip(1), 1),
-            Entry(ca.Resize((128, 128)), 1),
-            Entry(ca.RandomResize(24, 120)),
-            Entry(ca.RandomShortestSize([32, 200]), seed=3),
-            Entry(ca.ScaleJitter((160, 90), (0.2, 2.0))),
-            Entry(ca.RandomRescale((0.2, 1.0), 1.3)),
-            Entry(ca.Crop(100, 40, 150, 240), 1),
-            Entry(ca.CenterCrop(200), 1),
-            Entry(ca.RandomCrop(160), 3),
-            Entry(ca.RandomResizedCrop(160), 3),
-            Entry(ca.RandomSizeCrop(120, 260)),
-            Entry(ca.MultiScaleCrop(160), 3),
-            Entry(ca.Pad(60, padding_mode="reflect"), 1),
-            Entry(ca.RandomZoomOut(128, (1.2, 2.0), p=1)),
-        ],
-    ),
-    "Warps": (
-        "transforms.md#warps",
-        [
-            Entry(ca.RandomRotation(30, "bilinear")),
-            Entry(ca.RandomAffine(15, (0.1, 0.1), (0.8, 1.4), 15, "bilinear")),
-            Entry(ca.RandomPerspective(p=1)),
-            Entry(ca.ElasticTransform(150.0, 7.0)),
-        ],
-    ),
-    "Colour": (
-        "transforms.md#colour",
-        [
-            Entry(ca.ColorJitter(0.4, 0.4, 0.4, 0.15)),
-            Entry(ca.RandomPhotometricDistort(p=1)),
-            Entry(ca.RandomGamma((0.3, 3.0), p=1)),
-            Entry(ca.Grayscale(), 1),
-            Entry(ca.RandomGrayscale(1), 1),
-            Entry(ca.RandomChannelPermutation()),
-            Entry(ca.RandomInvert(1), 1),
-            Entry(ca.RandomSolarize(192, 1), 1),
-            Entry(ca.RandomPosterize(2, 1), 1),
-            Entry(ca.RandomAutocontrast(1), 1),
-            Entry(ca.RandomEqualize(1), 1),
-        ],
-    ),
-    "Blur, noise and erasing": (
-        "transforms.md#blur-noise-and-erasing",
-        [
-            Entry(ca.GaussianBlur(25, (1.5, 6.0))),
-            Entry(ca.RandomAdjustSharpness(8, 1), 1),
-            Entry(ca.GaussianNoise(sigma=0.2), 1),
-            Entry(ca.RandomErasing(1)),
-            Entry(ca.RandomOcclusion(1)),
-            Entry(ca.JPEG((2, 10))),
-        ],
-    ),
-    "Policies": (
-        "transforms.md#policies",
-        [
-            Entry(ca.RandAugment(magnitude=15)),
-            Entry(ca.TrivialAugmentWide(), seed=2),
-            Entry(ca.AutoAugment()),
-            Entry(ca.AugMix(8)),
-            Entry(ca.TimmRandAugment("rand-m7-n4-mstd0.5-inc1"), seed=3),
-        ],
-    ),
-    "Time": (
-        "time.md",
-        [
-            Entry(ca.RandomTemporalCrop(6, 2), 1),
-            Entry(ca.CenterTemporalCrop(6, 2), 1),
-            Entry(ca.UniformTemporalSubsample(4), 1),
-            Entry(ca.RandomSegmentSample(6), 1),
-            Entry(ca.CenterSegmentSample(6), 1),
-            Entry(ca.RandomSpeed((2.0, 4.0), 6), 1),
-            Entry(ca.RandomFrameDrop(0.5), 1),
-            Entry(ca.RandomTimeReversal(1), 1),
-            Entry(ca.RandomCornerZoom(0.03), 1),
-            Entry(ca.PerFrame(ca.RandomRotation(20, "bilinear")), 1),
-            Entry(ca.Drift(ca.RandomResizedCrop((135, 240), (0.1, 0.9), (1.7, 1.8))), 1),
-        ],
-    ),
-    "Views, masks and mixing": (
-        "views.md",
-        [
-            Entry(ca.Views(_CROP, 3), 1),
-            Entry(ca.ThreeCrop(270), 1),
-            Entry(ca.FiveCrop(180), 1),
-            Entry(ca.TenCrop(150), 1),
-            Entry(ca.SlowFastPathways(8), 1),
-            Entry(ca.TubeMask(0.75, 30)),
-            Entry(ca.BlockMask(4, patch_size=30)),
-            Entry(ca.MixUp(alpha=4.0)),
-            Entry(ca.CutMix(alpha=4.0)),
-        ],
-    ),
-    "With targets": (
-        "targets.md",
-        [
-            Entry(ca.RandomIoUCrop()),
-            Entry(ca.KeepObjects(ca.RandomCrop((220, 320)))),
-            Entry(ca.PadBatch(128, 128, mask=False), 1),
-        ],
-    ),
+    "Flips, resizes, crops and pads": [
+        Entry(ca.RandomHorizontalFlip(1), 1),
+        Entry(ca.RandomVerticalFlip(1), 1),
+        Entry(ca.Resize((128, 128)), 1),
+        Entry(ca.RandomResize(24, 120)),
+        Entry(ca.RandomShortestSize([32, 200]), seed=3),
+        Entry(ca.ScaleJitter((160, 90), (0.2, 2.0))),
+        Entry(ca.RandomRescale((0.2, 1.0), 1.3)),
+        Entry(ca.Crop(100, 40, 150, 240), 1),
+        Entry(ca.CenterCrop(200), 1),
+        Entry(ca.RandomCrop(160), 3),
+        Entry(ca.RandomResizedCrop(160), 3),
+        Entry(ca.RandomSizeCrop(120, 260)),
+        Entry(ca.MultiScaleCrop(160), 3),
+        Entry(ca.Pad(60, padding_mode="reflect"), 1),
+        Entry(ca.RandomZoomOut(128, (1.2, 2.0), p=1)),
+    ],
+    "Warps": [
+        Entry(ca.RandomRotation(30, "bilinear")),
+        Entry(ca.RandomAffine(15, (0.1, 0.1), (0.8, 1.4), 15, "bilinear")),
+        Entry(ca.RandomPerspective(p=1)),
+        Entry(ca.ElasticTransform(150.0, 7.0)),
+    ],
+    "Colour": [
+        Entry(ca.ColorJitter(0.4, 0.4, 0.4, 0.15)),
+        Entry(ca.RandomPhotometricDistort(p=1)),
+        Entry(ca.RandomGamma((0.3, 3.0), p=1)),
+        Entry(ca.Grayscale(), 1),
+        Entry(ca.RandomGrayscale(1), 1),
+        Entry(ca.RandomChannelPermutation()),
+        Entry(ca.RandomInvert(1), 1),
+        Entry(ca.RandomSolarize(192, 1), 1),
+        Entry(ca.RandomPosterize(2, 1), 1),
+        Entry(ca.RandomAutocontrast(1), 1),
+        Entry(ca.RandomEqualize(1), 1),
+    ],
+    "Blur, noise and erasing": [
+        Entry(ca.GaussianBlur(25, (1.5, 6.0))),
+        Entry(ca.RandomAdjustSharpness(8, 1), 1),
+        Entry(ca.GaussianNoise(sigma=0.2), 1),
+        Entry(ca.RandomErasing(1)),
+        Entry(ca.RandomOcclusion(1)),
+        Entry(ca.JPEG((2, 10))),
+    ],
+    "Policies": [
+        Entry(ca.RandAugment(magnitude=15)),
+        Entry(ca.TrivialAugmentWide(), seed=2),
+        Entry(ca.AutoAugment()),
+        Entry(ca.AugMix(8)),
+        Entry(ca.TimmRandAugment("rand-m7-n4-mstd0.5-inc1"), seed=3),
+    ],
+    "Time": [
+        Entry(ca.RandomTemporalCrop(6, 2), 1),
+        Entry(ca.CenterTemporalCrop(6, 2), 1),
+        Entry(ca.UniformTemporalSubsample(4), 1),
+        Entry(ca.RandomSegmentSample(6), 1),
+        Entry(ca.CenterSegmentSample(6), 1),
+        Entry(ca.RandomSpeed((2.0, 4.0), 6), 1),
+        Entry(ca.RandomFrameDrop(0.5), 1),
+        Entry(ca.RandomTimeReversal(1), 1),
+        Entry(ca.RandomCornerZoom(0.03), 1),
+        Entry(ca.PerFrame(ca.RandomRotation(20, "bilinear")), 1),
+        Entry(ca.Drift(ca.RandomResizedCrop((135, 240), (0.1, 0.9), (1.7, 1.8))), 1),
+    ],
+    "Views, masks and mixing": [
+        Entry(ca.Views(_CROP, 3), 1),
+        Entry(ca.ThreeCrop(270), 1),
+        Entry(ca.FiveCrop(180), 1),
+        Entry(ca.TenCrop(150), 1),
+        Entry(ca.SlowFastPathways(8), 1),
+        Entry(ca.TubeMask(0.75, 30)),
+        Entry(ca.BlockMask(4, patch_size=30)),
+        Entry(ca.MixUp(alpha=4.0)),
+        Entry(ca.CutMix(alpha=4.0)),
+    ],
+    "With targets": [
+        Entry(ca.RandomIoUCrop()),
+        Entry(ca.KeepObjects(ca.RandomCrop((220, 320)))),
+        Entry(ca.PadBatch(128, 128, mask=False), 1),
+    ],
 }
-ENTRIES = [entry for _, entries in SECTIONS.values() for entry in entries]
-_OVER_TIME = [entry.name for entry in SECTIONS["Time"][1]] + ["SlowFastPathways"]
+ENTRIES = [entry for entries in SECTIONS.values() for entry in entries]
+_OVER_TIME = [entry.name for entry in SECTIONS["Time"]] + ["SlowFastPathways"]
 
 
 def page() -> str:
     parts = [INTRODUCTION]
-    for heading, (link, entries) in SECTIONS.items():
-        parts.append(f"## {heading}\n\n[Arguments and details]({link})\n")
+    for heading, entries in SECTIONS.items():
+        parts.append(f"## {heading}\n")
         for entry in entries:
             code = " ".join(repr(entry.transform).split())
             parts.append(
-                f"### {entry.name}\n\n`{code}`\n\n![{entry.name}](gallery/{entry.name}.webp)\n"
+                f"### `ca.{entry.name}`\n\n`{code}`\n\n![{entry.name}](gallery/{entry.name}.webp)\n"
             )
     return "\n".join(parts)
 
