@@ -20,12 +20,12 @@ from clipaug.plan.ops import Crop
 from tests.support.catalogue import EXAMPLES, dtypes_for
 from tests.support.clips import noise
 
-DOCS = (Path(__file__).parents[1] / "docs/performance.md").read_text()
+DOCS = (Path(__file__).parents[1] / "docs/semantics.md").read_text()
 
 
 def exceptions(row):
     """The steps that the docs name as needing all frames, or the whole frame."""
-    return set(re.findall(r"`(\w+)`", re.search(rf"^\| {row} \|.*", DOCS, re.MULTILINE)[0]))
+    return set(re.findall(r"`ca\.(\w+)`", re.search(rf"^\| {row} \|.*", DOCS, re.MULTILINE)[0]))
 
 
 class Counting(ca.LazyClip):

@@ -102,7 +102,23 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Plan:
-    """What a pipeline drew for one clip. `transform.sample` makes one and `apply` runs it."""
+    """A record of the random choices that a pipeline made for one clip.
+
+    `Transform.sample` makes a plan without touching a pixel. `apply` runs it, in any process and on
+    any device, and `invert` maps predictions back through it. Print a plan to see its operations.
+
+    Plans are immutable, and can be compared, hashed and pickled. A pickled plan opens in every
+    later release. One from a release with a newer format is refused with a message to upgrade.
+
+    Attributes:
+        source: The `Spec` of the clip that the plan was drawn for.
+
+    Example:
+        >>> aug = ca.Compose([ca.CenterTemporalCrop(4), ca.RandomResizedCrop(32)])
+        >>> plan = aug.sample(torch.zeros(8, 3, 60, 80), seed=7)
+        >>> plan.frames, plan.output_size
+        ((2, 3, 4, 5), (32, 32))
+    """
 
     source: Spec
     _ops: tuple[Op, ...]
@@ -111,7 +127,12 @@ class Plan:
 
     @property
     def views(self) -> tuple[Plan, ...]:
-        """A plan for each view of the result. Most pipelines give one."""
+        """A plan for each view, which is one of the clips that a step such as `FiveCrop` makes.
+
+        Most pipelines give one view. If there are several, `output`, `output_size`, `frames` and
+        `matrix` raise a ValueError, so read them from each view's plan. Views of views are listed
+        in one flat tuple.
+        """
         return tuple(
             Plan(self.source, ops, self._layout, self._keys) for ops in view_ops(self._ops)
         )
@@ -124,21 +145,36 @@ class Plan:
 
     @property
     def output(self) -> Spec:
+        """The `Spec` of the result: its length, size and dtype."""
         return spec_after(self.source, self._only_view())
 
     @property
     def output_size(self) -> tuple[int, int]:
-        """(height, width) of the result."""
+        """The (height, width) of the result's frames, in pixels."""
         return self.output.size
 
     @property
     def frames(self) -> tuple[int, ...]:
-        """For each output frame, the source frame that it comes from."""
+        """For each frame of the result, the index of the source frame that it comes from."""
         return tuple(source_frames(self.source.num_frames, self._only_view()))
 
     @property
     def matrix(self) -> torch.Tensor:
-        """(T, 3, 3) float64: for each output frame, source points (x, y, 1) to output points."""
+        """For each frame of the result, the matrix that maps source points to points in that frame.
+
+        It is a float64 tensor of shape (T, 3, 3), and acts on columns (x, y, 1). Coordinates are in
+        pixels, and pixel ``i`` covers ``[i, i + 1)``. After a perspective warp, divide the product
+        by its third coordinate.
+
+        Raises:
+            ValueError: If the plan has an `ElasticTransform` or `AugMix`, which have no matrix.
+
+        Example:
+            >>> plan = ca.Crop(10, 20, 32, 32).sample(torch.zeros(8, 3, 60, 80))
+            >>> point = torch.tensor([40.5, 30.5, 1.0], dtype=torch.float64)
+            >>> (plan.matrix[0] @ point).tolist()
+            [20.5, 20.5, 1.0]
+        """
         ops = self._only_view()
         matrices = [
             matrix_of(self.source, follow_frame(ops, t)[1]) for t in range(len(self.frames))

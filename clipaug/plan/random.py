@@ -62,7 +62,26 @@ def substreams(stream: int, count: int) -> tuple[int, ...]:
 
 
 class Rng:
-    """The random numbers of one transform for one clip. Methods follow NumPy's `Generator`."""
+    """The random numbers that one transform uses for one clip.
+
+    `Transform.draw` gets one. Take all random numbers from it, or ``seed=`` will not repeat the
+    result. The methods are named after those of NumPy's ``Generator``, but make one draw at a time.
+
+    `Drift` draws twice, for the first frame and for the last. `random`, `choice` and `permutation`
+    give the same result both times, so use them to decide what to do. The other methods give two
+    results, so use them to decide how much.
+
+    Args:
+        state: An integer that fixes the sequence. You need to pass one only to test a ``draw``.
+
+    Example:
+        >>> class RandomBorder(ca.Transform):
+        ...     def draw(self, rng, spec):
+        ...         return ca.Pad(rng.integers(1, 9)) if rng.random() < 0.5 else None
+        >>> clip = torch.zeros(4, 3, 32, 32)
+        >>> RandomBorder()(clip, seed=3).shape == RandomBorder()(clip, seed=3).shape
+        True
+    """
 
     __slots__ = ("_state",)
 
@@ -74,17 +93,30 @@ class Rng:
         return _scramble(state) * count >> 64
 
     def random(self) -> float:
-        """A float in [0, 1)."""
+        """Draw a float uniformly from [0, 1)."""
         self._state = state = self._state + _GOLDEN & _MASK
         return (_scramble(state) >> 11) * 2.0**-53
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
-        """A float in [low, high)."""
+        """Draw a float uniformly from [low, high).
+
+        Args:
+            low: The lower end, which is included.
+            high: The upper end, which is excluded.
+        """
         self._state = state = self._state + _GOLDEN & _MASK
         return low + (high - low) * (_scramble(state) >> 11) * 2.0**-53
 
     def integers(self, low: int, high: int | None = None) -> int:
-        """An integer in [low, high), or in [0, low) without `high`."""
+        """Draw one integer uniformly from [low, high).
+
+        Args:
+            low: The smallest possible result. If it is the only argument, the range is [0, low).
+            high: One more than the largest possible result.
+
+        Raises:
+            ValueError: If the range is empty.
+        """
         if high is None:
             low, high = 0, low
         if high <= low:
@@ -92,18 +124,35 @@ class Rng:
         return low + self._below(int(high - low))
 
     def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
-        """A Gaussian with mean `loc` and standard deviation `scale`."""
+        """Draw a float from a normal distribution.
+
+        Args:
+            loc: The mean.
+            scale: The standard deviation.
+        """
         radius = math.sqrt(-2.0 * math.log(1.0 - self.random()))
         return loc + scale * radius * math.cos(math.tau * self.random())
 
     def dirichlet(self, alpha: Sequence[float]) -> list[float]:
-        """Shares that add up to 1, one for each concentration in `alpha`."""
+        """Draw shares that add up to 1 from a Dirichlet distribution.
+
+        Args:
+            alpha: A positive concentration for each share. Larger ones make the shares vary less.
+
+        Returns:
+            A list with one float for each concentration.
+        """
         logs = [self._log_gamma(shape) for shape in alpha]
         weights = [math.exp(log - max(logs)) for log in logs]
         return [weight / sum(weights) for weight in weights]
 
     def beta(self, a: float, b: float) -> float:
-        """A float in [0, 1] from the beta distribution."""
+        """Draw a float in [0, 1] from a beta distribution, whose mean is ``a / (a + b)``.
+
+        Args:
+            a: A positive concentration that pulls the result towards 1.
+            b: A positive concentration that pulls the result towards 0.
+        """
         return self.dirichlet((a, b))[0]
 
     def _log_gamma(self, shape: float) -> float:
@@ -116,7 +165,16 @@ class Rng:
                 return math.log(d * v) + math.log(1 - self.uniform()) / shape
 
     def choice(self, options: Sequence[T], p: Sequence[float] | None = None) -> T:
-        """One of `options`, evenly or in proportion to the weights `p`."""
+        """Pick one item of a sequence.
+
+        Args:
+            options: The items to pick from.
+            p: A weight for each item. The weights need not add up to 1. By default, all items are
+                equally likely.
+
+        Raises:
+            ValueError: If ``p`` has the wrong length, has a negative weight, or is all zeros.
+        """
         if p is None:
             return options[self._below(len(options))]
         if len(p) != len(options) or min(p) < 0 or not sum(p) > 0:
@@ -133,7 +191,11 @@ class Rng:
         return possible[-1][0]
 
     def permutation(self, count: int) -> list[int]:
-        """The numbers 0 to `count` - 1 in random order."""
+        """Draw a list of the numbers from 0 to ``count - 1`` in random order.
+
+        Args:
+            count: How many numbers to shuffle.
+        """
         order = list(range(count))
         for last in range(count - 1, 0, -1):
             other = self._below(last + 1)

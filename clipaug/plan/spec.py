@@ -30,7 +30,25 @@ DTYPE_NAMES = ", ".join(map(dtype_name, DTYPES))
 
 @dataclass(frozen=True, slots=True)
 class Spec:
-    """A clip's length, size and dtype at one point of a pipeline."""
+    """A clip's length, size and dtype at one point of a pipeline, without its pixels.
+
+    `Transform.draw` gets one that describes the clip as the earlier steps left it. A `Plan` has one
+    for its source and one for its result. A spec is immutable, and each argument is an attribute.
+
+    Args:
+        num_frames: Number of frames. An image has 1.
+        channels: Number of channels, such as 3 for RGB.
+        height: Height of each frame, in pixels.
+        width: Width of each frame, in pixels.
+        dtype: Type of the pixel values. It is a `torch.dtype` even if the clip is a NumPy array.
+
+    Example:
+        >>> spec = ca.Resize(60).sample(ca.open("run.mp4")).output
+        >>> print(spec)
+        120x3x60x80 uint8
+        >>> spec.size
+        (60, 80)
+    """
 
     num_frames: int
     channels: int
@@ -40,21 +58,31 @@ class Spec:
 
     @property
     def size(self) -> tuple[int, int]:
-        """(height, width)"""
+        """The frames' (height, width), in pixels."""
         return self.height, self.width
 
     @property
     def nbytes(self) -> int:
+        """The number of bytes that the clip's pixels take in memory."""
         return self.num_frames * self.channels * self.height * self.width * self.dtype.itemsize
 
     @property
     def timestamps(self) -> np.ndarray | None:
-        """When each frame is shown, in seconds, if the clip's source says."""
+        """The time of each frame in seconds, as an array of shape (T,), or None if it is unknown.
+
+        Only the spec that `Transform.draw` gets for a `LazyClip` has times. They are those of the
+        frames that earlier steps have kept.
+        """
         return None
 
     @property
     def targets(self) -> Mapping[Any, Any]:
-        """The clip's targets by key, as they are at this point. Each is moved when it is read."""
+        """The sample's targets by their keys, as the earlier steps have left them.
+
+        Only the spec that `Transform.draw` gets has targets. Each has a time axis, and boxes are
+        given as "xyxy" corners in pixels. A target is moved only when you look it up. Reading the
+        values of one that is on a GPU waits for the GPU.
+        """
         return {}
 
     def __str__(self) -> str:

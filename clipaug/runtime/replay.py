@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar, overload
+
+import torch
 
 from clipaug.backends.sources import ClipBatch
 from clipaug.compiler.selection import BACKENDS, BackendName
+from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import InputError
 from clipaug.plan.ops import Blend, Mix, Op, all_ops
 from clipaug.plan.plan import Geometry, Plan
-from clipaug.plan.spec import LAYOUTS
+from clipaug.plan.spec import LAYOUTS, Layout
 from clipaug.process import eager
 from clipaug.runtime.attach import Reference, attach
 from clipaug.runtime.call import Call
@@ -20,8 +23,11 @@ from clipaug.runtime.labels import with_mixed_labels
 from clipaug.runtime.pipeline import Pipeline
 from clipaug.runtime.sample import Sample, checked_keys
 from clipaug.runtime.tree import Kinds, key_of, name
+from clipaug.targets.base import Target
 
 Plans = Plan | Sequence[Plan]
+_Key = TypeVar("_Key")
+_Target = TypeVar("_Target", bound=Target)
 
 
 @contextmanager
@@ -42,19 +48,84 @@ def _listed(function: str, plan: Any) -> list[Plan]:
     return plans
 
 
+@overload
+def apply(
+    plan: Plans | Mapping[Any, Plans],
+    clip: torch.Tensor | LazyClip,
+    *,
+    backend: BackendName = "auto",
+    layout: Layout | None = None,
+    keys: Kinds | None = None,
+) -> torch.Tensor: ...
+@overload
+def apply(
+    plan: Plans | Mapping[Any, Plans],
+    clip: Mapping[_Key, Any],
+    *,
+    backend: BackendName = "auto",
+    layout: Layout | None = None,
+    keys: Kinds | None = None,
+) -> dict[_Key, Any]: ...
+@overload
+def apply(
+    plan: Plans | Mapping[Any, Plans],
+    clip: _Target,
+    *,
+    backend: BackendName = "auto",
+    layout: Layout | None = None,
+    keys: Kinds | None = None,
+) -> _Target: ...
+@overload
+def apply(
+    plan: Plans | Mapping[Any, Plans],
+    clip: object,
+    *,
+    backend: BackendName = "auto",
+    layout: Layout | None = None,
+    keys: Kinds | None = None,
+) -> Any: ...
 @eager
 def apply(
     plan: Plans | Mapping[Any, Plans],
     clip: Any,
     *,
     backend: BackendName = "auto",
-    layout: str | None = None,
+    layout: Layout | None = None,
     keys: Kinds | None = None,
 ) -> Any:
-    """Run a plan from `transform.sample` on a clip of the same length and frame size.
+    """Run a plan that `Transform.sample` drew, on a clip, a sample or targets alone.
 
-    `clip` may also be a sample, or targets alone. A batch takes a list with a plan for each clip,
-    or one plan for all. `layout` and `keys` default to those of the pipeline that drew the plan.
+    The clip must have the length and frame size that the plan was drawn for. Its type, dtype,
+    device and number of channels may differ, if the plan's steps accept them. So one plan can give
+    a video and its depth clip the same crop.
+
+    Args:
+        plan: A `Plan`. A batch takes a list with a plan for each clip, or one plan for all. A
+            sample with several clips also takes a dict of plans by the clips' keys.
+        clip: A clip, a batch or a sample, in any form that a transform takes. It may also be a
+            target such as `Boxes`, or a dict or tuple of targets, with no clip.
+        backend: What computes the pixels: "native", "triton", "torch" or "pil". "auto" chooses.
+        layout: Order of the clip's axes: "TCHW", "THWC" or "CTHW". By default, it is the layout of
+            the pipeline that drew the plan.
+        keys: What the sample's plain values are, such as ``{"masks": "mask"}``. By default, it is
+            the ``keys`` of the pipeline that drew the plan.
+
+    Returns:
+        What the pipeline would return for this draw. A tensor or lazy clip gives a tensor, a
+        mapping gives a dict, and a target gives a target of its own class. A plan with views, patch
+        masks or `ToPILImage` gives a tuple or images instead, which the type hints cannot show.
+
+    Raises:
+        ValueError: If the clip's length or frame size is not the plan's, or the number of plans is
+            not the number of clips.
+
+    Example:
+        >>> aug, clip = ca.RandomResizedCrop(32), torch.rand(8, 3, 60, 80)
+        >>> plan = aug.sample(clip, seed=7)
+        >>> torch.equal(ca.apply(plan, clip), aug(clip, seed=7))
+        True
+        >>> ca.apply(plan, ca.Mask(torch.zeros(8, 60, 80))).data.shape
+        torch.Size([8, 32, 32])
     """
     by_key = plan if isinstance(plan, Mapping) and plan else None
     first = _listed("apply", next(iter(by_key.values())) if by_key else plan)[0]
@@ -63,9 +134,9 @@ def apply(
             raise InputError(f"backend must be one of {BACKENDS}, got {backend!r}.")
         if layout is not None and layout not in LAYOUTS:
             raise InputError(f"layout must be one of {LAYOUTS}, got {layout!r}.")
-        layout = layout or first._layout
+        stated_layout = layout or first._layout
         keys = first._keys if keys is None else checked_keys("apply", keys)
-        sample = Sample(clip, layout, keys, needs_clip=False)
+        sample = Sample(clip, stated_layout, keys, needs_clip=False)
         if by_key and by_key.keys() != {key_of(leaf.path) for leaf in sample.clips}:
             found = ", ".join(name(leaf.path) for leaf in sample.clips) or "none"
             raise InputError(
@@ -75,7 +146,7 @@ def apply(
             return _on_targets_alone(_listed("apply", plan), plan is not first, sample, backend)
     given = [by_key[key_of(leaf.path)] if by_key else plan for leaf in sample.clips]
     mixer = "Mix" if Mix in map(type, all_ops(first._ops)) else None
-    pipeline = Pipeline("apply", None, backend, layout, mixer=mixer)
+    pipeline = Pipeline("apply", None, backend, stated_layout, mixer=mixer)
     with Call(pipeline, sample) as call:
         return call.replay(list(map(_ops_for, given, call.clips))).run()
 
@@ -102,12 +173,43 @@ def _on_targets_alone(plans: list[Plan], is_batch: bool, sample: Sample, backend
     return with_mixed_labels(sample.unflatten([], moved), ops)
 
 
+@overload
+def invert(plan: Plans, targets: torch.Tensor, *, keys: Kinds | None = None) -> torch.Tensor: ...
+@overload
+def invert(
+    plan: Plans, targets: Mapping[_Key, Any], *, keys: Kinds | None = None
+) -> dict[_Key, Any]: ...
+@overload
+def invert(plan: Plans, targets: _Target, *, keys: Kinds | None = None) -> _Target: ...
+@overload
+def invert(plan: Plans, targets: object, *, keys: Kinds | None = None) -> Any: ...
 @eager
 def invert(plan: Plans, targets: Any, *, keys: Kinds | None = None) -> Any:
-    """Take targets from a plan's result, such as predictions, back to where they lie in its source.
+    """Map targets from a plan's result, such as a model's predictions, back to the source frames.
 
-    `targets` is one target or a structure of them. They keep their frames, and `plan.frames`
-    says which source frame each is on. What the result did not show gets a mask's fill.
+    The targets keep their number of frames, and `Plan.frames` says which source frame each is on.
+    Points return exactly. A box that was rotated returns as the upright box around it, which is
+    larger. The part of the source that the result did not show gets a mask's fill.
+
+    Args:
+        plan: The `Plan` that made the result, or a list with one for each clip of a batch. If it
+            has several views, pass one of `Plan.views`.
+        targets: A target such as `Boxes` or `Mask`, or a dict, tuple or dataclass of targets. Masks
+            must have the result's frame size.
+        keys: What any plain values among the targets are, such as ``{"masks": "mask"}``.
+
+    Returns:
+        The targets in the source's coordinates, with the same structure and classes.
+
+    Raises:
+        ValueError: If the plan has an `ElasticTransform`, `AugMix`, `MixUp` or `CutMix`, which
+            cannot be undone, or if a picture among the targets is not marked as a target.
+
+    Example:
+        >>> plan = ca.Compose([ca.Resize(45), ca.CenterCrop(40)]).sample(torch.zeros(3, 3, 90, 160))
+        >>> predicted = ca.Boxes(torch.tensor([0.0, 0, 40, 40]).expand(3, 1, 4))
+        >>> ca.invert(plan, predicted)[0].tolist()
+        [[40.0, 4.0, 120.0, 84.0]]
     """
     plans = _listed("invert", plan)
     with with_context("invert"):

@@ -146,10 +146,35 @@ def key_of(path: Path) -> Any:
 
 @eager
 def collate(samples: Sequence[Any]) -> Any:
-    """A DataLoader's `collate_fn`: as torch's item, but what cannot be stacked stays a list.
+    """Combine samples into a batch. Pass it to a DataLoader as ``collate_fn``.
 
-    So clips of different sizes reach a pipeline on the GPU as a list, with their masks. Boxes and
-    keypoints are padded, torchvision's wrappers keep their class, and the batch always comes first.
+    It stacks tensors, arrays and numbers, and keeps the structure of dicts, tuples and dataclasses.
+    It differs from torch's default collation in these ways:
+
+    - Values that cannot be stacked stay a list. So clips of different sizes, and their masks, can
+      go to a pipeline that resizes or pads them after collation.
+    - The batch axis always comes first. A list of n numbers becomes (B, n), and a list of frames
+      stays in one piece. torch would put the frames or numbers in front of the batch.
+    - A tuple stays a tuple, and torchvision's ``tv_tensors`` keep their class. Its
+      ``BoundingBoxes`` stay a list, with one for each clip.
+
+    clipaug's own targets work with either collation. `Boxes` and `Keypoints` are padded to the
+    same number of objects.
+
+    Args:
+        samples: One or more samples of the same structure, as a dataset or the first half of
+            `Transform.split` returns them.
+
+    Returns:
+        One sample of that structure, in which each value holds the whole batch.
+
+    Example:
+        >>> large, small = torch.zeros(8, 3, 90, 160), torch.zeros(8, 3, 60, 80)
+        >>> clips, labels = ca.collate([(large, 0), (small, 1)])
+        >>> type(clips), labels
+        (<class 'list'>, tensor([0, 1]))
+        >>> ca.RandomResizedCrop(32)(clips).shape
+        torch.Size([2, 8, 3, 32, 32])
     """
     values = list(samples)
     if not values:

@@ -70,7 +70,17 @@ if TYPE_CHECKING:
 
 @dataclass
 class Waiting:
-    """Of one epoch, so far. Times are seconds on the host's clock."""
+    """How long the training loop has waited for batches in one epoch, so far.
+
+    Times are seconds on the host's clock. A GPU that still had work queued may have been busy while
+    the loop waited.
+
+    Attributes:
+        batches: How many batches the loop has received.
+        waited: The total time that it waited for them.
+        first: The part of that time before the first batch, which includes starting workers.
+        elapsed: The time since the epoch began.
+    """
 
     batches: int = 0
     waited: float = 0.0
@@ -79,6 +89,7 @@ class Waiting:
 
     @property
     def share(self) -> float:
+        """The share of the epoch's time that was spent waiting, from 0 to 1."""
         return self.waited / self.elapsed if self.elapsed else 0.0
 
     def __str__(self) -> str:
@@ -106,22 +117,108 @@ class _OwnSampler:
 
 
 class ClipLoader:
-    """Augmented batches of a dataset, made in the background. Iterate it like a DataLoader.
+    """Load augmented batches of a dataset in the background. Iterate it like a DataLoader.
+
+    It chooses its workers, and shares each epoch among the ranks of a distributed run. For a GPU,
+    its workers send small uint8 clips, and the pipeline is finished there. Samples are batched by
+    `collate`. A pipeline's clips come out as tensors, in TCHW unless it states a layout.
+
+    **Seeds.** Sample ``index`` is augmented with ``seed=(seed, epoch, index, repeat)``. ``repeat``
+    is 0 the first time that an epoch meets the index, and differs each further time. So a sample's
+    draw does not depend on the workers, batch size, split or number of ranks. Mixing and `PerBatch`
+    draw from the seeds of the whole batch. In an iterable dataset, the index is the sample's
+    position, and worker process ``w`` of ``n`` counts ``w``, ``w + n`` and so on.
+
+    **Your own random code.** It may use the global generators of torch, NumPy and ``random``, also
+    by calling a pipeline with no seed. Its draws differ between samples, epochs and ranks. Whether
+    they repeat for a seed depends on where the code runs:
+
+    - In worker processes, or with no workers, they repeat at any worker count and batch size,
+      because the generators are seeded for each sample. The loop's generators are left unchanged.
+    - In ``__getitems__``, ``__iter__``, ``collate_fn`` or a function in an unsplit pipeline, they
+      repeat only with the same batch size and workers.
+    - On worker threads or after the split, they do not repeat, because the code shares the loop's
+      generators. With threads on several ranks, each epoch reseeds those so that the ranks differ.
+    - A generator that a dataset holds is copied into each process, and gives each the same numbers.
+
+    **Errors.** An error in the dataset or transform ends the epoch. It reaches the loop with its
+    class, the sample's index and the original traceback. You get a RuntimeError if the class cannot
+    be rebuilt from a message, and also for a killed worker, a timeout or too little shared memory.
+    A `VideoDataset` with ``skip_bad=True`` skips a `ReadError`, but no other error.
 
     Args:
-        dataset: A map-style or iterable dataset, a tensor, an array or a memory map.
-        transform: A pipeline, or any function of one sample.
-        num_workers: 0 runs everything in the calling thread.
-        worker_type: "threads" or "processes". See `setup` for what "auto" chose.
-        threads_per_worker: How many threads each worker's kernels use.
-        device: Where batches arrive. By default they stay where the data is.
-        split: How many of the pipeline's steps run in the workers, or None for all. With "auto"
-            they stop where a clip has the fewest bytes, if that saves anything.
-        seed: Of the order and of every draw. By default it is drawn from torch's generator.
-        shard: How ranks share an epoch: "pad" to equal lengths, "exact" with each sample once, or
-            "off". "auto" pads, but takes a sampler or a stream to be this rank's own.
+        dataset: A map-style or iterable dataset, a tensor, an array or a memory map. Data in memory
+            is augmented from where it lies, and a batch is always a copy. An iterable is read
+            ahead, so it must not write to an array that it has already yielded.
+        transform: A pipeline, or any function of one whole sample. A function must not change the
+            sample in place, because it may be a view of the dataset.
+        batch_size: Number of samples in each batch, on each rank.
+        shuffle: Whether each epoch has a new random order. It cannot be used with a sampler or an
+            iterable dataset.
+        sampler: An iterable of single indices that sets the order. If it draws from the global
+            generators, the loader seeds them for each epoch. One with a generator of its own cannot
+            resume in the middle of an epoch.
+        drop_last: Whether to drop an epoch's last batch if it is incomplete. All ranks then get
+            equal shares, and no sample is repeated.
+        num_workers: Number of threads or processes that make batches, up to 256. With 0, everything
+            runs in the calling thread, which suits a debugger. `setup` explains "auto".
+        worker_type: "threads", "processes" or "auto". Threads share one dataset, so ask for several
+            only if its ``__getitem__`` is thread-safe, which a shared file or decoder is not. Each
+            process iterates its own copy of an iterable dataset, so ask for several only if it
+            splits itself by ``get_worker_info()``. Spawned processes also copy arrays and memory
+            maps, so prefer threads for those.
+        threads_per_worker: Number of threads that each worker uses for pixels. "auto" divides this
+            rank's cores among the workers.
+        device: Where batches arrive, such as "cuda". Tensors and targets move wherever they lie in
+            dicts, tuples, lists and dataclasses. Copies to a CUDA device run one batch ahead, and
+            other devices get a plain copy. By default, batches stay where the data is.
+        split: How many of a `Compose`'s steps the workers run, or None for all. The rest runs on
+            the batch, on ``device``. With "auto", workers stop where the clip has the fewest bytes.
+            They do so for the CPU too, where it changes no result, unless they are threads that
+            read from memory or a `DecodedCache`. They always stop before a `PerBatch`, so pass None
+            if that is the step that makes a long video small.
+        seed: An integer that fixes the order and every draw. By default, it is drawn from torch's
+            global generator when the loader is made. Give all ranks the same seed: a rank that
+            shuffles with another than rank 0 warns at the end of an epoch. Ranks with no seed
+            shuffle as for seed 0, since they must agree on the order.
+        shard: How ranks share an epoch. Ranks are known from ``torch.distributed``, or else from
+            ``RANK`` and ``WORLD_SIZE``.
 
-    The other arguments are those of a DataLoader.
+            - "pad" gives equal shares, for training. Up to one sample for each rank is repeated,
+              with a new draw.
+            - "exact" repeats nothing, for evaluation. Ranks may differ by a batch, so keep
+              collective calls out of that loop.
+            - "off" gives each rank everything, with draws of its own.
+            - "auto" is "pad", but "off" for a sampler or an iterable dataset, which are taken to
+              be this rank's share already. Under a ``DistributedSampler``, draws still do not
+              depend on the rank.
+
+            A sampler or iterable that is shared out must give every rank the same sequence.
+        collate_fn: A function that makes a batch from a list of samples, in place of `collate`. It
+            gets finished samples, so the pipeline cannot be split or mix clips.
+        pin_memory: Whether to pin batches that stay on the CPU. ``device="cuda"`` does not need it.
+        prefetch_factor: Number of batches that each worker makes ahead, up to 1024. None means 2.
+        persistent_workers: Whether worker processes live on between epochs. They are restarted for
+            each epoch of an iterable dataset, and after the edits that `close` describes.
+        timeout: Seconds to wait for a worker's batch before raising an error. 0 waits for ever.
+        worker_init_fn: A function that each worker process calls with its number when it starts.
+            With one, ``worker_type="auto"`` means processes.
+        multiprocessing_context: How processes are started: "fork", "spawn", "forkserver" or a
+            ``multiprocessing`` context. By default, it is Python's start method.
+
+    Attributes:
+        waiting: How long the loop waited in the current or last epoch. Print it, or read
+            ``batches``, ``waited``, ``first`` (the wait for the first batch), ``elapsed`` and
+            ``share``. Times are seconds on the host's clock, so a GPU may have been busy meanwhile.
+
+    Example:
+        >>> clips = torch.randint(256, (20, 4, 3, 60, 80), dtype=torch.uint8)
+        >>> aug = ca.RandomResizedCrop(32)
+        >>> batch = next(iter(ca.ClipLoader(clips, aug, batch_size=8, seed=5)))
+        >>> batch.shape
+        torch.Size([8, 4, 3, 32, 32])
+        >>> torch.equal(batch[3], aug(clips[3], seed=(5, 0, 3, 0)))
+        True
     """
 
     # How often it was sent to another epoch or state. Iterators made before that do not follow.
@@ -218,29 +315,79 @@ class ClipLoader:
 
     @property
     def setup(self) -> Setup:
-        """The workers, threads and split that it runs with, and why."""
+        """The workers, threads and split that the loader runs with, and why.
+
+        Print it, or read ``num_workers``, ``worker_type``, ``threads_per_worker``, ``split`` and
+        ``reason``. "auto" follows these rules, and reads no sample and no clock:
+
+        - A tensor, array, memory map or ``TensorDataset``, or a ``Subset`` of one, gets one thread
+          that uses all cores, or up to 4 threads when augmenting for a GPU. It gets no workers if
+          it is on a GPU already, or if there is no transform and batches are under 1 MiB.
+        - A `VideoDataset` whose pipeline is given to the loader gets a thread for each core. Above
+          4 cores, it gets a process for each.
+        - An iterable dataset is read by one thread, and up to 4 threads augment.
+        - Code of your own gets a process for each core. That is any other dataset, a function in
+          the transform, or a ``collate_fn``.
+
+        There are at most 16 workers. With three cores or more, one is left to a loop that drives a
+        GPU. The cores are divided by ``LOCAL_WORLD_SIZE``, which torchrun sets. If ``/dev/shm`` is
+        under 512 MiB, threads replace processes, and code of your own gets only one thread.
+
+        On macOS, Windows and Python 3.14, processes are not forked by default. They run the main
+        script again, and everything must be picklable. There, "auto" takes threads for a
+        `VideoDataset`, and runs code of your own with no workers. To get processes, put the
+        script's work under ``if __name__ == "__main__":``, and pass ``worker_type="processes"``,
+        ``persistent_workers=True`` or a ``multiprocessing_context``. For code of your own, passing
+        ``num_workers`` is enough.
+        """
         return choose(self._situation(), *self._asked)
 
     @property
     def num_workers(self) -> int:
+        """The number of workers in use, after "auto" has been resolved."""
         return self.setup.num_workers
 
     @property
     def seed(self) -> int:
+        """The seed in use, whether it was given, drawn or loaded with a state."""
         return self._progress.seed
 
     @property
     def next_epoch(self) -> int:
-        """The epoch that the next iteration runs, or resumes."""
+        """The number of the epoch that the next iteration runs or resumes."""
         return self._progress.next_epoch
 
     @property
     def sampler(self) -> Any:
-        """The one that was given, or else a stand-in for `loader.sampler.set_epoch(epoch)`."""
+        """The sampler that was given, or else a stand-in with a length and a ``set_epoch`` method.
+
+        So a loop that calls ``loader.sampler.set_epoch(epoch)`` works unchanged. Unlike the
+        loader's `set_epoch`, that also reaches an existing iterator that has given no batch yet,
+        which Lightning relies on when it resumes.
+        """
         return _OwnSampler(self) if self._sampler is None else self._sampler
 
     def set_epoch(self, epoch: int) -> None:
-        """Names the epoch of the next iterator that is made. Without it, epochs count up from 0."""
+        """Set the number of the next epoch, which decides its order and its draws.
+
+        You rarely need to call this. Epochs count from 0, and each iteration that is started takes
+        the next number, whether or not the last one was finished. An existing iterator keeps its
+        epoch, and also its ``batch_size``, ``dataset`` and ``transform`` if you replace those.
+
+        A sampler or an iterable dataset may have a ``set_epoch`` of its own:
+
+        - If a sampler keeps the number in an attribute, or a dataset keeps it as ``epoch`` or
+          ``_epoch``, the loader calls it for each epoch. If you call it yourself with another
+          number, the loader follows.
+        - Any other sampler, such as a wrapper, is called with the loader's count for each epoch.
+          So set another number on the loader, not on the sampler.
+        - Any other iterable dataset is called only when you call this method. So call one of the
+          two for each epoch.
+
+        Args:
+            epoch: The number, 0 or more. After `load_state_dict`, the state's own epoch keeps the
+                saved position, and any other starts from the beginning.
+        """
         before = self.next_epoch
         self._name_epoch(epoch)
         self._jumps += self.next_epoch != before
@@ -250,12 +397,46 @@ class ClipLoader:
         self._own_epoch.tell(self._orderer, self.next_epoch, is_named=True)
 
     def state_dict(self) -> dict[str, Any]:
-        """Plain numbers that say which batch comes next. Those made ahead do not count."""
+        """Return the loader's seed and position, to save with a checkpoint.
+
+        The position counts the batches that the loop has received, not those made ahead. A state
+        opens in every later release, and the state of rank 0 serves all ranks.
+
+        Returns:
+            A dict of plain numbers: ``format`` (1), ``length`` (of the dataset, or None), ``seed``,
+            ``order_seed``, ``epoch``, ``position`` (samples used in the epoch, by all ranks
+            together), ``finished`` and ``shuffle``.
+        """
         state = self._progress.state(world_size(), length_of(self.dataset))
         return {**state, "shuffle": self.shuffle}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next iterator that is made go on from `state`, which `state_dict` gave."""
+        """Make the next iterator continue from a saved position, with the saved seed.
+
+        The batch size, workers and number of ranks may differ from those of the saved run, with two
+        exceptions. If each rank reads on its own, as with ``shard="off"``, keep the number of
+        ranks. For an iterable dataset that is read by processes, keep all three.
+
+        An iterable dataset is read again up to the position, so it must give the same samples. The
+        loader warns if it cannot restore the order, because ``shuffle`` has changed or the sampler
+        has a generator of its own.
+
+        Args:
+            state: What `state_dict` returned.
+
+        Raises:
+            ValueError: If the state is from the middle of an epoch over a dataset of another
+                length, or has a newer format than this release reads.
+
+        Example:
+            >>> loader = ca.ClipLoader(torch.arange(6), batch_size=2)
+            >>> next(iter(loader))
+            tensor([0, 1])
+            >>> resumed = ca.ClipLoader(torch.arange(6), batch_size=2)
+            >>> resumed.load_state_dict(loader.state_dict())
+            >>> list(resumed)
+            [tensor([2, 3]), tensor([4, 5])]
+        """
         self._progress.load(state, length_of(self.dataset))
         self._jumps += 1
         is_reordered = state.get("shuffle", self.shuffle) != self.shuffle
@@ -326,7 +507,18 @@ class ClipLoader:
         cursor.finished, waiting.elapsed = True, asked - started
 
     def close(self) -> None:
-        """Ends every epoch that is under way, and persistent workers. It can be iterated again."""
+        """Stop all running epochs and persistent workers. The loader can be iterated again.
+
+        Leaving a ``with`` block or deleting the loader does the same. An error, Ctrl-C or ``break``
+        stops an epoch's workers after their current sample or batch, but persistent workers outlive
+        a ``break``. A thread that has timed out or waits on an iterable is left to finish.
+
+        Persistent workers hold copies of the dataset, ``transform`` and ``collate_fn``. They
+        restart with the next epoch if you replace one of those or edit anything in it: a step, an
+        attribute, an array's values, or a variable that a function uses. The loader compares the
+        nearest 100,000 objects and 32 MiB of arrays in each. Call this method after an edit beyond
+        that, or an edit of a class, a module, or a global that only methods use.
+        """
         for epoch in list(self._epochs):
             epoch.close()
         self._processes.close()

@@ -54,7 +54,15 @@ class Situation(NamedTuple):
 
 
 class Setup(NamedTuple):
-    """What a loader runs with. All but `reason` are `ClipLoader`'s arguments."""
+    """What a loader runs with, after each "auto" has been resolved.
+
+    Attributes:
+        num_workers: Number of workers. With 0, batches are made in the calling thread.
+        worker_type: "threads" or "processes".
+        threads_per_worker: Number of threads that each worker uses for pixels.
+        split: How many steps the workers run. None is all, and "auto" is until a clip is smallest.
+        reason: Why these workers were chosen.
+    """
 
     num_workers: int
     worker_type: Literal["threads", "processes"]
