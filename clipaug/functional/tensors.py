@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import Enum
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import torch
 from torch.nn import functional as F
@@ -55,10 +55,12 @@ def _read(check: Arguments, value: Any, kind: str, **given: Any) -> tuple[Any, .
     return unwrapped(value), *settings
 
 
-def _like(given: Any, data: torch.Tensor, **changes: Any) -> Any:
+def _like(given: Coordinates, data: torch.Tensor, **changes: Any) -> Coordinates:
     """In the dtype and the wrapper of `given`. Integers lose their fraction, as in torchvision."""
     data = data.to(given.dtype, copy=True)
-    return tv_tensors().wrap(data, like=given, **changes) if is_wrapped(given, "TVTensor") else data
+    if is_wrapped(given, "TVTensor"):
+        data = tv_tensors().wrap(data, like=given, **changes)
+    return cast(Coordinates, data)
 
 
 def _corners(boxes: torch.Tensor, format: str) -> torch.Tensor:
@@ -265,7 +267,7 @@ def displaced_target(target: Any, displacement: torch.Tensor, fill: float) -> An
     points = _displaced_points(outline, displacement)
     corners = torch.cat([points.amin(-2), points.amax(-2)], -1).to(data.dtype)
     corners = clamp_bounding_boxes(corners, "xyxy", size, target.clamping_mode)
-    return _like(target, convert_bounding_box_format(corners, "xyxy", format))
+    return _like(target, convert_bounding_box_format(corners, "xyxy", target.format))
 
 
 def _displaced_points(points: torch.Tensor, displacement: torch.Tensor) -> torch.Tensor:
