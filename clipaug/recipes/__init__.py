@@ -9,12 +9,13 @@ others go by keyword. Print a pipeline to see source code that rebuilds it, and 
     clip = aug(ca.open("run.mp4"))
 
 A pipeline takes a whole video, as a tensor, an array, PIL frames or a `LazyClip`, and picks frames
-from it. **Pass** `num_frames=None` **if you have already picked the frames.** Otherwise they are
-picked again. Give targets for every frame of the video, and they follow the frames that are picked.
+from it. If you have already picked the frames, pass `num_frames=None`, or they are picked again.
+Give targets for every frame of the video, and they follow the frames that are picked.
 A video that is too short holds its last frame, except in `cvrl` and `raft`.
 
-Results are float32. Their axes are (C, T, H, W), except in `sam2`, `motip`, `motip_still` and
-`raft`. Those give (T, C, H, W), because their models take one frame at a time.
+Results are float32, and are normalised except in `cvrl`. Their axes are (C, T, H, W), except in
+`sam2`, `motip`, `motip_still` and `raft`. Those give (T, C, H, W), because their models take one
+frame at a time.
 
 Evaluation takes the middle of what it is given. Published scores usually average several clips of
 each video, which `VideoDataset` gives with `clips_per_video` and `clip_frames`.

@@ -255,7 +255,7 @@ def video_resnet(
 
 
 def mixing(num_classes: int) -> Compose:
-    """Build the step that mixes each batch in the training of MViT and VideoMAE's fine-tuning.
+    """Build the step that mixes each batch when training MViT or fine-tuning VideoMAE.
 
     Each batch gets either `MixUp` with an alpha of 0.8 or `CutMix` with an alpha of 1. A clip's
     partner is the clip at its place in the reversed batch. Labels are smoothed by 0.1. Run it after
@@ -362,8 +362,9 @@ def videomae_ssv2(
     deviation.
 
     Nothing is flipped, because some of this dataset's classes name left or right. To train on it
-    with a recipe that flips, wrap the class in `ca.Label(label, hflip=[(86, 87), (93, 94), (166,
-    167)])`, so that those classes change places.
+    with a recipe that flips, wrap the class so that those classes change places::
+
+        ca.Label(label, hflip=[(86, 87), (93, 94), (166, 167)])
 
     Args:
         train: True for the training pipeline, and False for the one for evaluation.
