@@ -1,6 +1,5 @@
 """The wrapper that docs/migrating.md gives for albumentations."""
 
-import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -16,12 +15,12 @@ CLIP = noise(1, 3, 16, 16).expand(2, -1, -1, -1)
 
 
 @pytest.fixture
-def step(monkeypatch):
+def step(monkeypatch, example_folder):
     monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")  # its import would ask the network
     import albumentations as A
 
     (block,) = (block for block in _code(ROOT / "docs/migrating.md") if "A.CLAHE" in block)
-    names = {"A": A, "ca": ca, "np": np, "torch": torch, "frames": as_array(noise(4, 3, 40, 40))}
+    names = {"ca": ca, "torch": torch}
     exec(block, names)
     return names["Albumentations"](A.Compose([A.RandomBrightnessContrast(p=1), A.RGBShift(p=1)]))
 

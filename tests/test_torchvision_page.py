@@ -15,16 +15,16 @@ import clipaug as ca
 PAGE = (Path(__file__).parents[1] / "docs/torchvision.md").read_text()
 
 
-def _rows(page, heading):
-    """Of the table with this first heading: the quoted names in each cell of each row."""
-    table = page.split(f"\n| {heading} |")[1].split("\n\n")[0]
-    rows = [line.strip("|").split("|") for line in table.splitlines()[2:]]
-    assert all(row[-1].strip() for row in rows), "each row gives advice"
-    return [[re.findall(r"`([\w<>]+)`", cell) for cell in row] for row in rows]
+def _items(page, heading):
+    """For each list item under this heading, the quoted names before its colon and after it."""
+    section = page.split(f"# {heading}\n")[1].split("\n#")[0]
+    items = [item.partition(":")[::2] for item in section.split("\n- ")[1:]]
+    assert all(advice.strip() for _, advice in items), "each item gives advice"
+    return [[re.findall(r"`([\w<>]+)`", part) for part in item] for item in items]
 
 
 def _listed(page, heading):
-    return {name for row in _rows(page, heading) for name in row[0]}
+    return {name for names, _ in _items(page, heading) for name in names}
 
 
 def _public(holder):
@@ -64,7 +64,7 @@ def _absences(heading, page, absent, present):
 def _argument_faults(page):
     listed = {
         pair
-        for owners, names, _ in _rows(page, "Of")
+        for owners, names in _items(page, "Added keywords")
         for pair in product(owners or ["call"], names)
     }
     added = set()
@@ -92,11 +92,11 @@ def _faults(page):
     faults = set(_argument_faults(page))
     for heading, ours, theirs in (("v2", ca, v2), ("v2.functional", ca.functional, v2.functional)):
         absent = _public(theirs) - _public(ours)
-        faults |= set(_absences(f"Name in `{heading}`", page, absent, _public(ours)))
+        faults |= set(_absences(f"From `{heading}`", page, absent, _public(ours)))
     for _, ours, theirs in _twins():
         if inspect.isclass(theirs):
             absent = _public(theirs) - _public(ours)
-            faults |= set(_absences("Method of a transform", page, absent, _public(ours)))
+            faults |= set(_absences("From a transform's methods", page, absent, _public(ours)))
     return faults
 
 
@@ -108,11 +108,11 @@ def test_the_page_lists_all_that_differs_and_nothing_else():
     ("right", "wrong", "faults"),
     [
         ("`has_all`", "`Resize`", {"has_all is absent", "Resize exists"}),
-        ("| `to_grayscale`", "| `erase`", {"to_grayscale is absent", "erase exists"}),
-        ("| `get_params`", "| `sample`", {"get_params is absent", "sample exists"}),
+        ("- `to_grayscale`", "- `erase`", {"to_grayscale is absent", "erase exists"}),
+        ("- `get_params`", "- `sample`", {"get_params is absent", "sample exists"}),
         (
-            "| `normalized`",
-            "| `normalized`, `format`",
+            ": `normalized`",
+            ": `normalized`, `format`",
             {"ConvertBoundingBoxFormat(format) is not added"},
         ),
         ("`min_visible`, ", "", {"SanitizeBoundingBoxes(min_visible) is added"}),
