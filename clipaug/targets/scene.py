@@ -73,7 +73,11 @@ def _objects(target: Boxes | Keypoints | Mask) -> list[set[Any]]:
         present = target.valid
     elif isinstance(target, Keypoints):
         present = target.visible != 0
-        present = present.any(-1) if present.ndim == 3 else present
+        if present.ndim == 3:
+            present = present.any(-1)
+        else:  # a flip swaps the points of a pair, so only their number tells of a loss
+            for pair in map(list, target.pairs):
+                present[:, pair] = present[:, pair].sort(descending=True).values
     elif target.data.ndim == 4:
         present = ((target.data != 0) & (target.data != target.fill)).flatten(2).any(-1)
     else:

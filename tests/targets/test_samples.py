@@ -161,6 +161,16 @@ def _corner_objects():
     return [ca.Mask(ids), ca.Mask(planes), ca.Boxes(boxes), ca.Keypoints(points)]
 
 
+def test_a_flip_that_swaps_a_pair_of_points_loses_neither():
+    def plan(step, visible):
+        points = ca.Keypoints([[[2, 2], [12, 12]]] * 4, [visible] * 4, pairs=[(0, 1)])
+        return ca.KeepObjects(step).sample(CLIP, points, seed=0)
+
+    flip, crop = ca.RandomHorizontalFlip(1), ca.Crop(0, 0, 8, 8)
+    assert plan(flip, [1, 0]) == flip.sample(CLIP, seed=0)
+    assert plan([crop, flip], [1, 1]) == ca.Identity().sample(CLIP)
+
+
 @pytest.mark.parametrize("target", _corner_objects(), ids=["ids", "planes", "boxes", "points"])
 def test_keeping_objects(target):
     def places(**options):
