@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import torch
@@ -53,5 +53,10 @@ class Function(Transform):
         return step
 
 
-def run_op(name: str, op: Op, inpt: object) -> Any:
-    return Function(name, op)(inpt)
+def run(step: Transform, inpt: AnyClip[Same], seed: int | None = None) -> Same:
+    """Call a step that makes no views, so that the result's type follows from the input's."""
+    return cast(Same, step(inpt, seed=seed))
+
+
+def run_op(name: str, op: Op, inpt: Input[Same]) -> Same:
+    return run(Function(name, op), inpt)

@@ -1,13 +1,10 @@
 """Functions that change a clip's colours, levels and channels."""
 
-# These signatures know which step runs, so they promise more than the type of a transform's call.
-# mypy: disable-error-code="no-any-return, return-value"
-
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from clipaug.functional.base import Input, Same, run_op
+from clipaug.functional.base import Input, Same, run, run_op
 from clipaug.plan import ops
 from clipaug.transforms import colour
 from clipaug.transforms.arguments import Arguments
@@ -26,7 +23,7 @@ def adjust_brightness(inpt: Input[Same], brightness_factor: float) -> Same:
         >>> ca.functional.adjust_brightness(clip, 2)[0, 0].tolist()
         [[20, 200, 255]]
     """
-    return colour.ColorJitter(brightness=(brightness_factor, brightness_factor))(inpt, seed=0)
+    return run(colour.ColorJitter(brightness=(brightness_factor, brightness_factor)), inpt, seed=0)
 
 
 def adjust_contrast(inpt: Input[Same], contrast_factor: float) -> Same:
@@ -43,7 +40,7 @@ def adjust_contrast(inpt: Input[Same], contrast_factor: float) -> Same:
         >>> ca.functional.adjust_contrast(clip, 0.5)[0, 0].tolist()
         [[75, 125]]
     """
-    return colour.ColorJitter(contrast=(contrast_factor, contrast_factor))(inpt, seed=0)
+    return run(colour.ColorJitter(contrast=(contrast_factor, contrast_factor)), inpt, seed=0)
 
 
 def adjust_saturation(inpt: Input[Same], saturation_factor: float) -> Same:
@@ -60,7 +57,7 @@ def adjust_saturation(inpt: Input[Same], saturation_factor: float) -> Same:
         >>> ca.functional.adjust_saturation(clip, 0).flatten().tolist()
         [76, 76, 76]
     """
-    return colour.ColorJitter(saturation=(saturation_factor, saturation_factor))(inpt, seed=0)
+    return run(colour.ColorJitter(saturation=(saturation_factor, saturation_factor)), inpt, seed=0)
 
 
 def adjust_hue(inpt: Input[Same], hue_factor: float) -> Same:
@@ -77,7 +74,7 @@ def adjust_hue(inpt: Input[Same], hue_factor: float) -> Same:
         >>> ca.functional.adjust_hue(clip, 0.5).flatten().tolist()
         [0, 255, 255]
     """
-    return colour.ColorJitter(hue=(hue_factor, hue_factor))(inpt, seed=0)
+    return run(colour.ColorJitter(hue=(hue_factor, hue_factor)), inpt, seed=0)
 
 
 def adjust_gamma(inpt: Input[Same], gamma: float, gain: float = 1) -> Same:
@@ -93,7 +90,7 @@ def adjust_gamma(inpt: Input[Same], gamma: float, gain: float = 1) -> Same:
         >>> ca.functional.adjust_gamma(clip, 2)[0, 0].tolist()
         [[0, 64, 255]]
     """
-    return colour.RandomGamma(gamma, gain, p=1)(inpt, seed=0)
+    return run(colour.RandomGamma(gamma, gain, p=1), inpt, seed=0)
 
 
 def autocontrast(inpt: Input[Same]) -> Same:
@@ -111,7 +108,7 @@ def autocontrast(inpt: Input[Same]) -> Same:
         >>> ca.functional.autocontrast(clip)[0, 0].tolist()
         [[0, 51, 255]]
     """
-    return colour.RandomAutocontrast(p=1)(inpt, seed=0)
+    return run(colour.RandomAutocontrast(p=1), inpt, seed=0)
 
 
 def equalize(inpt: Input[Same]) -> Same:
@@ -129,7 +126,7 @@ def equalize(inpt: Input[Same]) -> Same:
         >>> ca.functional.equalize(dim).unique()[[0, -1]].tolist()
         [0, 255]
     """
-    return colour.RandomEqualize(p=1)(inpt, seed=0)
+    return run(colour.RandomEqualize(p=1), inpt, seed=0)
 
 
 def invert(inpt: Input[Same]) -> Same:
@@ -143,7 +140,7 @@ def invert(inpt: Input[Same]) -> Same:
         >>> ca.functional.invert(clip)[0, 0].tolist()
         [[255, 155, 0]]
     """
-    return colour.RandomInvert(p=1)(inpt, seed=0)
+    return run(colour.RandomInvert(p=1), inpt, seed=0)
 
 
 def posterize(inpt: Input[Same], bits: int) -> Same:
@@ -158,7 +155,7 @@ def posterize(inpt: Input[Same], bits: int) -> Same:
         >>> ca.functional.posterize(clip, 2)[0, 0].tolist()
         [[0, 64, 192]]
     """
-    return colour.RandomPosterize(bits, p=1)(inpt, seed=0)
+    return run(colour.RandomPosterize(bits, p=1), inpt, seed=0)
 
 
 def solarize(inpt: Input[Same], threshold: float) -> Same:
@@ -174,7 +171,7 @@ def solarize(inpt: Input[Same], threshold: float) -> Same:
         >>> ca.functional.solarize(clip, 128)[0, 0].tolist()
         [[10, 100, 55]]
     """
-    return colour.RandomSolarize(threshold, p=1)(inpt, seed=0)
+    return run(colour.RandomSolarize(threshold, p=1), inpt, seed=0)
 
 
 def rgb_to_grayscale(inpt: Input[Same], num_output_channels: int = 1) -> Same:
@@ -189,7 +186,7 @@ def rgb_to_grayscale(inpt: Input[Same], num_output_channels: int = 1) -> Same:
         >>> ca.functional.rgb_to_grayscale(clip).flatten().tolist()
         [76]
     """
-    return colour.Grayscale(num_output_channels)(inpt)
+    return run(colour.Grayscale(num_output_channels), inpt)
 
 
 def grayscale_to_rgb(inpt: Input[Same]) -> Same:
@@ -203,7 +200,7 @@ def grayscale_to_rgb(inpt: Input[Same]) -> Same:
         >>> ca.functional.grayscale_to_rgb(clip).flatten().tolist()
         [76, 76, 76]
     """
-    return colour.RGB()(inpt)
+    return run(colour.RGB(), inpt)
 
 
 def permute_channels(inpt: Input[Same], permutation: Sequence[int]) -> Same:

@@ -1,8 +1,5 @@
 """Functions that change a clip's dtype, range, layout or container."""
 
-# These signatures know which step runs, so they promise more than the type of a transform's call.
-# mypy: disable-error-code="no-any-return, return-value"
-
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -11,7 +8,7 @@ from typing import Any, overload
 import torch
 from PIL.Image import Image
 
-from clipaug.functional.base import AnyClip, Input, Same, Sample
+from clipaug.functional.base import AnyClip, Input, Same, Sample, run
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.spec import Layout
 from clipaug.transforms import conversion
@@ -36,7 +33,7 @@ def to_dtype(
         >>> ca.functional.to_dtype(clip, torch.float32, scale=True)[0, 0].tolist()
         [[0.0, 1.0]]
     """
-    return conversion.ToDtype(dtype, scale)(inpt)
+    return run(conversion.ToDtype(dtype, scale), inpt)
 
 
 def normalize(
@@ -58,7 +55,7 @@ def normalize(
         >>> ca.functional.normalize(clip, mean=[0.5], std=[0.5])[0, 0].tolist()
         [[-1.0, 0.0, 1.0]]
     """
-    return conversion.Normalize(mean, std, inplace)(inpt)
+    return run(conversion.Normalize(mean, std, inplace), inpt)
 
 
 def to_layout(inpt: Input[Same] | Image | list[Image], layout: Layout) -> Same:
@@ -76,7 +73,7 @@ def to_layout(inpt: Input[Same] | Image | list[Image], layout: Layout) -> Same:
         >>> ca.functional.to_layout(clip, "CTHW").shape
         torch.Size([3, 8, 240, 320])
     """
-    return conversion.ToLayout(layout)(inpt)
+    return run(conversion.ToLayout(layout), inpt)
 
 
 def to_image(inpt: AnyClip[Sample]) -> Sample:
@@ -93,7 +90,7 @@ def to_image(inpt: AnyClip[Sample]) -> Sample:
         >>> ca.functional.to_image(frames).shape
         torch.Size([8, 3, 240, 320])
     """
-    return conversion.ToImage()(inpt)
+    return run(conversion.ToImage(), inpt)
 
 
 def pil_to_tensor(pic: AnyClip[Sample]) -> Sample:
@@ -107,7 +104,7 @@ def pil_to_tensor(pic: AnyClip[Sample]) -> Sample:
         >>> ca.functional.pil_to_tensor([Image.new("RGB", (320, 240))] * 8).shape
         torch.Size([8, 3, 240, 320])
     """
-    return conversion.PILToTensor()(pic)
+    return run(conversion.PILToTensor(), pic)
 
 
 def to_tensor(inpt: AnyClip[Sample]) -> Sample:
@@ -124,7 +121,7 @@ def to_tensor(inpt: AnyClip[Sample]) -> Sample:
         >>> clip.shape, clip.max().item()
         (torch.Size([8, 3, 240, 320]), 1.0)
     """
-    return conversion.ToTensor()(inpt)
+    return run(conversion.ToTensor(), inpt)
 
 
 @overload

@@ -1,8 +1,5 @@
 """Functions that change a clip's detail: blur, sharpness, noise, JPEG and erasing."""
 
-# These signatures know which step runs, so they promise more than the type of a transform's call.
-# mypy: disable-error-code="no-any-return, return-value"
-
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -11,7 +8,7 @@ from functools import partial
 import torch
 
 from clipaug.functional import tensors
-from clipaug.functional.base import Function, Input, Same, run_op
+from clipaug.functional.base import Function, Input, Same, run, run_op
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import Callback
@@ -61,7 +58,7 @@ def adjust_sharpness(inpt: Input[Same], sharpness_factor: float) -> Same:
         >>> ca.functional.adjust_sharpness(clip, 2)[0, 0, 1].tolist()
         [0, 210, 0]
     """
-    return degrading.RandomAdjustSharpness(sharpness_factor, p=1)(inpt, seed=0)
+    return run(degrading.RandomAdjustSharpness(sharpness_factor, p=1), inpt, seed=0)
 
 
 def gaussian_noise(
@@ -83,7 +80,7 @@ def gaussian_noise(
         >>> round(ca.functional.gaussian_noise(grey, sigma=0.1).std().item(), 2)
         0.1
     """
-    return degrading.GaussianNoise(mean, sigma, clip)(inpt)
+    return run(degrading.GaussianNoise(mean, sigma, clip), inpt)
 
 
 def jpeg(image: Input[Same], quality: int) -> Same:
@@ -100,7 +97,7 @@ def jpeg(image: Input[Same], quality: int) -> Same:
         >>> torch.equal(ca.functional.jpeg(clip, quality=10), clip)
         False
     """
-    return degrading.JPEG(quality)(image, seed=0)
+    return run(degrading.JPEG(quality), image, seed=0)
 
 
 def erase(
@@ -160,4 +157,4 @@ def erase(
         paste = partial(tensors.pasted, values, *box)
         return Callback(paste, "erase", needs_tensor=True, pixels_only=True)
 
-    return Function("erase", step_for)(inpt)
+    return run(Function("erase", step_for), inpt)

@@ -1,8 +1,5 @@
 """Functions that change a clip's size or length: resizes, crops, pads and picking frames."""
 
-# These signatures know which step runs, so they promise more than the type of a transform's call.
-# mypy: disable-error-code="no-any-return, return-value"
-
 from __future__ import annotations
 
 from typing import Any, overload
@@ -10,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 import torch
 
-from clipaug.functional.base import Input, Same
+from clipaug.functional.base import Input, Same, run
 from clipaug.io.lazy import LazyClip
 from clipaug.transforms import containers, crops, resizing, temporal, views
 from clipaug.transforms.arguments import Fill, Interpolation, Size
@@ -42,7 +39,7 @@ def resize(
         >>> ca.functional.resize(clip, 120).shape
         torch.Size([8, 3, 120, 160])
     """
-    return resizing.Resize(size, interpolation, max_size, antialias)(inpt)
+    return run(resizing.Resize(size, interpolation, max_size, antialias), inpt)
 
 
 def crop(inpt: Input[Same], top: int, left: int, height: int, width: int) -> Same:
@@ -62,7 +59,7 @@ def crop(inpt: Input[Same], top: int, left: int, height: int, width: int) -> Sam
         >>> ca.functional.crop(clip, top=0, left=1, height=1, width=3)[0, 0].tolist()
         [[2, 3, 0]]
     """
-    return crops.OverhangingCrop(top, left, height, width)(inpt)
+    return run(crops.OverhangingCrop(top, left, height, width), inpt)
 
 
 def center_crop(inpt: Input[Same], output_size: Size) -> Same:
@@ -77,7 +74,7 @@ def center_crop(inpt: Input[Same], output_size: Size) -> Same:
         >>> ca.functional.center_crop(clip, 224).shape
         torch.Size([8, 3, 224, 224])
     """
-    return crops.CenterCrop(output_size)(inpt)
+    return run(crops.CenterCrop(output_size), inpt)
 
 
 def resized_crop(
@@ -113,7 +110,9 @@ def resized_crop(
         torch.Size([8, 3, 64, 64])
     """
     region = crops.OverhangingCrop(top, left, height, width)
-    return containers.Compose([region, resizing.Resize(size, interpolation, None, antialias)])(inpt)
+    return run(
+        containers.Compose([region, resizing.Resize(size, interpolation, None, antialias)]), inpt
+    )
 
 
 def pad(
@@ -136,7 +135,7 @@ def pad(
         >>> ca.functional.pad(clip, (2, 0), padding_mode="reflect")[0, 0].tolist()
         [[3, 2, 1, 2, 3, 2, 1]]
     """
-    return crops.Pad(padding, fill, padding_mode)(inpt)
+    return run(crops.Pad(padding, fill, padding_mode), inpt)
 
 
 @overload
@@ -214,4 +213,4 @@ def uniform_temporal_subsample(inpt: Input[Same], num_samples: int) -> Same:
         >>> ca.functional.uniform_temporal_subsample(clip, 4).flatten().tolist()
         [0, 3, 6, 9]
     """
-    return temporal.UniformTemporalSubsample(num_samples)(inpt)
+    return run(temporal.UniformTemporalSubsample(num_samples), inpt)

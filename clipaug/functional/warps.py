@@ -1,17 +1,15 @@
 """Functions that move pixels within the frame: flips, turns and other warps."""
 
-# These signatures know which step runs, so they promise more than the type of a transform's call.
-# mypy: disable-error-code="no-any-return, return-value"
-
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import torch
 
 from clipaug.functional import tensors
-from clipaug.functional.base import Function, Input, Same, run_op
+from clipaug.functional.base import Function, Input, Same, run, run_op
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import Callback
@@ -33,7 +31,7 @@ def horizontal_flip(inpt: Input[Same]) -> Same:
         >>> ca.functional.horizontal_flip(clip)[0, 0].tolist()
         [[3, 2, 1]]
     """
-    return warps.RandomHorizontalFlip(p=1)(inpt, seed=0)
+    return run(warps.RandomHorizontalFlip(p=1), inpt, seed=0)
 
 
 def vertical_flip(inpt: Input[Same]) -> Same:
@@ -47,7 +45,7 @@ def vertical_flip(inpt: Input[Same]) -> Same:
         >>> ca.functional.vertical_flip(clip)[0, 0].tolist()
         [[3], [2], [1]]
     """
-    return warps.RandomVerticalFlip(p=1)(inpt, seed=0)
+    return run(warps.RandomVerticalFlip(p=1), inpt, seed=0)
 
 
 hflip, vflip = horizontal_flip, vertical_flip
@@ -84,7 +82,9 @@ def rotate(
         torch.Size([8, 3, 320, 240])
     """
     angle = Arguments("rotate").number("angle", angle)
-    return warps.RandomRotation((angle, angle), interpolation, expand, center, fill)(inpt, seed=0)
+    return run(
+        warps.RandomRotation((angle, angle), interpolation, expand, center, fill), inpt, seed=0
+    )
 
 
 def affine(
@@ -218,7 +218,7 @@ def elastic(
     if any(tensors.is_wrapped(inpt, kind) for kind in ("Mask", "BoundingBoxes", "KeyPoints")):
         border = mask_fill(fill) if isinstance(fill, dict) else values[0]
         with with_context("elastic"):
-            return tensors.displaced_target(inpt, displacement, border or 0)
+            return cast(Same, tensors.displaced_target(inpt, displacement, border or 0))
 
     def step_for(spec: Spec) -> Callback:
         tensors.check_displacement(displacement, spec.size)
@@ -231,4 +231,4 @@ def elastic(
         warp = partial(tensors.displaced_clip, displacement, mode, values if is_given else None)
         return Callback(warp, "elastic", needs_tensor=True)
 
-    return Function("elastic", step_for)(inpt)
+    return run(Function("elastic", step_for), inpt)

@@ -8,10 +8,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, overload
 
 import numpy as np
+import torch
 
+from clipaug.io.lazy import LazyClip
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import ForViews
@@ -34,7 +36,21 @@ from clipaug.transforms.temporal import evenly_spaced
 from clipaug.transforms.warps import HORIZONTAL, VERTICAL
 
 
-class Views(Transform):
+class _MakesTuple(Transform):
+    _makes_tuple = True
+
+    if TYPE_CHECKING:
+
+        @overload  # type: ignore[override]
+        def __call__(
+            self, clip: torch.Tensor | LazyClip, /, *, seed: Any = None, seeds: Any = None
+        ) -> tuple[Any, ...]: ...
+        @overload
+        def __call__(self, *inputs: Any, seed: Any = None, seeds: Any = None) -> Any: ...
+        def __call__(self, *inputs: Any, seed: Any = None, seeds: Any = None) -> Any: ...
+
+
+class Views(_MakesTuple):
     """Make several versions of a clip, called views, each with its own random choices.
 
     The result has a tuple of the views in place of the clip, and likewise for each target. For a
@@ -63,7 +79,6 @@ class Views(Transform):
     """
 
     _is_random = False
-    _makes_tuple = True
     _argument_ranges: ClassVar[Ranges] = {"n": Integer(1, 1024, usual=(1, 8))}
 
     def __init__(self, transforms: Step | Sequence[Step], n: int = 1) -> None:
@@ -80,9 +95,8 @@ class Views(Transform):
         return ForViews(self.transforms * self.n)
 
 
-class _Crops(Transform):
+class _Crops(_MakesTuple):
     _is_random = False
-    _makes_tuple = True
     _argument_ranges: ClassVar[Ranges] = {"size": SIZE}
 
     def __init__(self, size: Size) -> None:
@@ -174,7 +188,7 @@ class TenCrop(_Crops):
         return ForViews([*crops, *((flip, crop) for crop in crops)])
 
 
-class SlowFastPathways(Transform):
+class SlowFastPathways(_MakesTuple):
     """Split a clip into the two inputs of a SlowFast model: a few of its frames, and all of them.
 
     The result has `(slow, fast)` in place of the clip, and likewise for each target. Of T frames,
@@ -193,7 +207,6 @@ class SlowFastPathways(Transform):
 
     _is_random = False
     _picks_frames = True
-    _makes_tuple = True
     _argument_ranges: ClassVar[Ranges] = {"alpha": Integer(usual=(1, 16))}
 
     def __init__(self, alpha: int = 4) -> None:
@@ -209,10 +222,9 @@ class SlowFastPathways(Transform):
         return ForViews([evenly_spaced(spec.num_frames, spec.num_frames // self.alpha), None])
 
 
-class _Masking(Transform):
+class _Masking(_MakesTuple):
     """The base of transforms that draw a patch mask. They change no pixel."""
 
-    _makes_tuple = True
     _argument_ranges: ClassVar[Ranges] = {
         "patch_size": replace(SIZE, usual=(4, 64), unit=None),
         "tubelet": Integer(usual=(1, 16)),

@@ -97,7 +97,10 @@ def _page(name: str, gallery: Path) -> str:
     if (gallery / f"{short}.webp").exists() and inspect.isclass(value):
         text += f".. image:: ../gallery/{short}.webp\n   :alt: {short} on the example clip\n\n"
     if not inspect.isclass(value):
-        return f"{text}.. autofunction:: {short}\n"
+        text += f".. autofunction:: {short}\n"
+        if module != "clipaug":
+            text += f"\nSee :mod:`{module}` for what holds for all of its functions.\n"
+        return text
     hides_arguments = is_result or value in (ca.LazyClip, ca.Plan)
     text += f".. autoclass:: {short}{'()' if hides_arguments else ''}\n"
     members = ", ".join(dict.fromkeys(_members(value)))
@@ -120,7 +123,10 @@ def _write(app: Sphinx) -> None:
     folder.mkdir()
     index = _heading("Reference", "=") + _INTRODUCTION
     for heading, names in _by_section().items():
-        index += "\n" + _heading(heading, "-") + ".. autosummary::\n   :nosignatures:\n\n"
+        index += "\n" + _heading(heading, "-")
+        if (package := names[0].rpartition(".")[0]) != "clipaug":  # with what its members share
+            index += f".. automodule:: {package}\n\n.. currentmodule:: None\n\n"
+        index += ".. autosummary::\n   :nosignatures:\n\n"
         index += "".join(f"   ~{name}\n" for name in names)
         for name in names:
             (folder / f"{name}.rst").write_text(
