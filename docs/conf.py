@@ -19,13 +19,11 @@ extensions = [
 ]
 
 myst_heading_anchors = 3
-smartquotes = False  # "auto" is a value to type, and -- starts a flag
+smartquotes_action = "D"  # dashes only, since "auto" in quotes is a value to type
 default_role = "py:obj"
 autosummary_generate = False
-autodoc_typehints = "description"
-autodoc_typehints_description_target = "documented_params"
+autodoc_typehints = "none"  # each argument's entry says in words what it takes
 autodoc_preserve_defaults = True
-python_use_unqualified_type_names = True
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"

@@ -23,7 +23,7 @@ NEVER_CONSTRUCTED = (*RESULTS, ca.LazyClip, ca.Plan)
 
 
 def _is_ours(value):
-    return str(getattr(value, "__module__", "")).startswith("clipaug.")
+    return str(getattr(value, "__module__", "")).partition(".")[0] == "clipaug"
 
 
 def _members(kind):
@@ -76,7 +76,7 @@ def _explained(docstring):
 
 def test_the_walk_reaches_each_kind_of_name():
     names = "RandomAffine", "open", "Transform.split", "VideoDataset.from_list", "Preview.save"
-    assert {*names, "functional.rotate", "recipes.x3d"} <= PUBLIC.keys()
+    assert {*names, "functional.rotate", "recipes.x3d", "Boxes"} <= PUBLIC.keys()
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -27,7 +27,7 @@ _SECTIONS = {
     "Policies": ("transforms.policies",),
     "Views, patch masks and mixing": ("transforms.views", "transforms.mixing"),
     "Conversions": ("transforms.conversion",),
-    "Targets": ("targets",),
+    "Targets": ("",),  # they give the package itself as their module
     "Steps that use targets": ("transforms.targets",),
     "Video files": ("io",),
     "Datasets and loading": ("data", "runtime.tree"),
@@ -56,7 +56,7 @@ is shown by ``help(ca.Resize)``, and in a notebook by ``ca.Resize?`` or Shift-Ta
 
 
 def _is_ours(value: object) -> bool:
-    return str(getattr(value, "__module__", "")).startswith("clipaug.")
+    return str(getattr(value, "__module__", "")).partition(".")[0] == "clipaug"
 
 
 def _by_section() -> dict[str, list[str]]:
@@ -69,8 +69,8 @@ def _by_section() -> dict[str, list[str]]:
     headings = {module: heading for heading, modules in _SECTIONS.items() for module in modules}
     sections: dict[str, list[str]] = {heading: [] for heading in _SECTIONS}
     for name in [*names, *(f"clipaug.tools.{result}" for result in _RESULTS)]:
-        _, package, *inner = resolve_name(name).__module__.split(".")
-        sections[headings.get(package) or headings[f"{package}.{inner[0]}"]].append(name)
+        parts = resolve_name(name).__module__.split(".")[1:]
+        sections[headings.get(".".join(parts[:2])) or headings[parts[0]]].append(name)
     return sections
 
 

@@ -162,6 +162,6 @@ def sliders(pipeline: Any, clip: Any, *, n: int = 3, seed: int = 0, **options: A
     Example:
         >>> panel = ca.sliders(ca.RandomRotation(20), ca.open("run.mp4")[:4], n=1)
         >>> panel.code
-        'ca.RandomRotation((-20, 20))'
+        'ca.RandomRotation((-20.0, 20.0))'
     """
     return Sliders(pipeline, clip, seed, {"n": n, **options})
