@@ -255,6 +255,10 @@ class Boxes(Target):
     with N rows on every frame. A box that leaves the picture, or that a step drops, keeps its row
     and is marked as not valid. After a warp, a box is the upright one around its warped outline.
 
+    The boxes of a batch move together under crops, flips, resizes and pads, if its clips have the
+    same number of rows. Otherwise they move clip by clip, which takes many small launches on a GPU,
+    so leave them on the CPU until after the pipeline.
+
     `boxes[t]` gives the valid boxes of frame `t`, with shape (n, 4), which is (0, 4) if there are
     none. A slice of frames gives `Boxes`, and so does `boxes[b]` for one clip of a batch.
 

@@ -92,6 +92,8 @@ class Flow(Target):
     add. The result is not valid, and its vectors are 0, on borders that a step adds and wherever
     an unknown or non-finite vector would have had a share.
 
+    The flow of a batch moves clip by clip, while its masks and maps share their GPU launches.
+
     After a temporal step, the flow leads from each output frame to the next:
 
     - Where frames were skipped, their fields are chained. The result is not valid where the path

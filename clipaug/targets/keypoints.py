@@ -50,6 +50,9 @@ class Keypoints(Target):
     Rows keep their order. So if boxes are given for the same objects,
     `points.data[t][boxes.valid[t]]` goes with `boxes[t]`.
 
+    Beside a batch on a GPU, leave them on the CPU until after the pipeline, for the reason that
+    `Boxes` gives.
+
     Args:
         data: Points (x, y) in pixels, as a tensor or array of shape (T, K, 2), or (T, N, K, 2) for
             N objects. A list with each frame's (n, K, 2) is padded with points that are not

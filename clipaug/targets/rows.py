@@ -80,7 +80,8 @@ class Keep(_NonSpatial):
 
     Most values pass through a pipeline with no wrapper. But one that looks as if it should have
     moved with the clip raises an error or warns: a second array of the clip's size, for example.
-    Wrap it in `Keep` to say that it is meant to stay. It comes out still wrapped.
+    Wrap it in `Keep` to say that it is meant to stay. It comes out still wrapped. The label of a
+    `VideoDataset` needs no wrapper, even if it is a row as long as the clip.
 
     Args:
         data: Anything.

@@ -54,11 +54,13 @@ _PLAIN_TYPES = frozenset((bool, int, float, str, tuple, list, type(None)))
 class Transform(nn.Module, Step):
     """The base of every step of a pipeline. Subclass it and write `draw` to make your own.
 
-    Call any transform on a clip, a batch, or a sample that holds one: see `forward`. Setting an
-    attribute of one of clipaug's transforms checks and converts the value as its constructor does,
-    and a refused value changes nothing. Arguments that limit each other, such as a minimum and a
-    maximum, can be set in any order. If they still conflict at the next call, that call raises.
-    Transforms can be pickled, and later releases open the pickle.
+    Call any transform on a clip, a batch, or a sample that holds one: see `forward`. Each argument
+    of clipaug's transforms is an attribute of the same name, and a container's `transforms` is a
+    plain list. Setting an argument checks and converts the value as the constructor does, and takes
+    effect at the next call. A refused value changes nothing. Arguments that limit each other, such
+    as a minimum and a maximum, can be set in any order. If they still conflict at the next call,
+    that call raises. Transforms can be pickled, and later releases open the pickle. One in a newer
+    format is refused with a message to upgrade.
 
     **In a subclass,** keep each constructor argument as an attribute of the same name, so that
     `repr` and `sliders` show it. Edits of inherited arguments are checked, and what your own
@@ -70,16 +72,19 @@ class Transform(nn.Module, Step):
     **In a model,** a transform is an `nn.Module`. ``model.eval()`` does not turn it off.
 
     - Autocast is off during the call, also for your own functions in the pipeline.
+      `torch.inference_mode` changes nothing.
     - `torch.compile` breaks its graph at the pipeline, which draws anew on each call without
       compiling again. Gradients pass through. With ``fullgraph=True``, keep the pipeline outside.
-      On torch 2.9, also wrap targets and handle plans outside compiled code.
+      On torch 2.9, also wrap targets and handle plans outside compiled code: it fails on
+      ``ca.Mask(...)``, and compiles again for each new `Plan`.
     - `torch.export` records steps that are not random or are given ``seed=``, at fixed shapes.
       `torch.jit.trace`, the old ONNX exporter and ``make_fx`` can do that only for a bare tensor
       with ``backend="torch"``. Other uses are refused, since they would store the example's result.
 
-    **Threads** may share a pipeline and a lazy clip. kornia's steps, and torchvision's that have no
-    twin here, take turns, since they use torch's global generator. A process may fork while other
-    threads are in a pipeline, within torch's own limits: the child should call
+    **Threads** may share a pipeline and a lazy clip, and a seeded call gives the same result on any
+    of them. kornia's steps, and torchvision's that have no twin here, take turns, since they use
+    torch's global generator. A fork waits for such a step. A process may fork while other threads
+    are in a pipeline, within torch's own limits: the child should call
     ``torch.set_num_threads(1)``, and can hang if another thread was using a torch op for the first
     time.
 
@@ -268,9 +273,12 @@ class Transform(nn.Module, Step):
     ) -> tuple[Callable[..., Any], Callable[..., Any]]:
         """Cut the pipeline into a half for DataLoader workers and a half for the GPU.
 
-        Together they give the result of ``aug(samples, seeds=...)``, with clips as tensors. If they
-        meet among colour steps, a uint8 clip is rounded once more. Mixing, `PerBatch`, `PadBatch`
-        and every step after them always run in the second half.
+        Moving a large float32 result out of a worker costs more than making it, so the first half
+        sends the small uint8 clip instead.
+
+        Together the halves give the result of ``aug(samples, seeds=...)``, with clips as tensors.
+        If they meet among colour steps, a uint8 clip is rounded once more. Mixing, `PerBatch`,
+        `PadBatch` and every step after them always run in the second half.
 
         Args:
             at: "auto" cuts where the clip has the fewest bytes, which is usually after the resize
@@ -458,8 +466,8 @@ class Lambda(Transform):
     After `Views` it gets each view alone, and inside `PerFrame` each frame. It may change the
     clip's length, size, dtype and type. It must keep the number of axes, and return them in the
     pipeline's layout: the stated one, or else TCHW for a tensor and THWC for an array. Use
-    `ToLayout` to reorder them. As the last step it may return anything, and a batch of such
-    results is collated.
+    `ToLayout` to reorder them, since a result whose axes look mixed up raises an error. As the last
+    step it may return anything, and a batch of such results is collated.
 
     Args:
         lambd: The function, which takes a clip and returns one.

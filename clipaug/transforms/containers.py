@@ -44,6 +44,12 @@ class Compose(_Steps):
       same structure. Targets in it, such as `Boxes` or a `Mask`, move with the clip, and other
       values pass through. `aug(clip, boxes)` is short for `aug((clip, boxes))`.
 
+    The clips of one sample, such as two cameras, share their random numbers. If their sizes differ,
+    they flip alike and are cropped in about the same place. If their lengths differ, a step that
+    picks frames raises an error. A target belongs to the clip that is nearest to it in the sample
+    and has its length and, if it is a picture, its size. If that leaves clips that move
+    differently, the call raises an error, so put each clip in a dict of its own with its targets.
+
     The input is never changed. Pass `seed=`, an int or a tuple of ints, to get the same result
     every time. A batch may take `seeds=` instead, with one seed for each clip. With neither, the
     random choices come from torch's global generator.
@@ -56,7 +62,9 @@ class Compose(_Steps):
             torchvision's, or any callable that takes a clip and returns one.
         backend: What computes the pixels: "native" (C++ on the CPU), "triton" (on a GPU), "torch"
             or "pil". "auto" uses the environment variable `CLIPAUG_BACKEND` if it is set, and
-            otherwise picks one to suit the input. `explain` shows the choice.
+            otherwise picks one to suit the input. `explain` shows the choice. It picks "pil" only
+            for PIL frames, and only if "native" was not built: when they are just cut and flipped,
+            or when torch has no SIMD and at most two threads.
         layout: The order of the input's axes, which the output keeps: "TCHW", "THWC" or "CTHW". A
             batch has B in front. If it is None, tensors are TCHW and arrays are THWC.
         keys: What a sample's unwrapped values are, such as `{"masks": "mask"}`. Each key is a
@@ -308,6 +316,10 @@ class PerFrame(FrameScope):
     Inside it, each frame counts as a clip of its own. So a callable gets one frame at a time, and
     `statistics="clip"` measures one frame. For a smooth change, use `Drift`.
 
+    On a long clip, choices are made only for the frames that later steps keep. They are made for
+    all frames, which takes longer, if the frames are picked in or after `Views` or after a step on
+    targets, or if `transform` holds a callable or a transform of your own.
+
     Args:
         transform: The step that chooses anew for each frame, or a list of steps to run in order.
             All frames must end at one size.
@@ -344,6 +356,9 @@ class Drift(FrameScope):
     Crops are rounded to whole pixels, so a slow pan moves in jumps. `RandomAffine` with bilinear
     interpolation moves by fractions of a pixel. Inside `Drift`, each frame counts as a clip of its
     own, so `statistics="clip"` measures one frame.
+
+    On a long clip, amounts are worked out only for the frames that later steps keep, unless those
+    are picked in or after `Views`, or after a step on targets.
 
     Args:
         transform: The step whose amounts drift, or a list of steps to run in order. All frames must

@@ -51,8 +51,8 @@ class Resize(Resampling):
 
     Args:
         size: The result's (height, width) in pixels. One integer is the length of the short side
-            instead, and the long side follows in proportion. With None, the long side becomes
-            `max_size`.
+            instead, and the long side follows in proportion, rounded down. With None, the long side
+            becomes `max_size`.
         interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
             `InterpolationMode` works too, and so does Pillow's constant: 0 for nearest, 2 for
             bilinear or 3 for bicubic.

@@ -201,7 +201,8 @@ class RandomIoUCrop(Transform):
     After 100 picks, or if there is no valid box, it leaves the clip as it is.
 
     All frames get the same region, and boxes whose centre is outside it are dropped. The region's
-    size is random, so resize after this step if the clips are to be stacked.
+    size is random, so resize after this step if the clips are to be stacked. If the boxes are on a
+    GPU, looking at them waits for it.
 
     Args:
         min_scale: The region's least height and width, as shares of the frame's, from 0 to 1. The
@@ -324,6 +325,9 @@ class KeepObjects(FrameScope):
 
     Only the targets are moved in a try, never the clip. If all tries fail, the step is left out, so
     follow a crop with a resize if the clip must have a fixed size.
+
+    Each try looks at the targets. So it waits for the GPU if they are on one, and a `Mask` from a
+    folder is read for all frames that reach this step. Pick frames first.
 
     Args:
         transform: The step to try, such as a random crop, or a list of steps to run in order. It

@@ -170,8 +170,9 @@ class ClipLoader:
         threads_per_worker: Number of threads that each worker uses for pixels. "auto" divides this
             rank's cores among the workers.
         device: Where batches arrive, such as "cuda". Tensors and targets move wherever they lie in
-            dicts, tuples, lists and dataclasses. Copies to a CUDA device run one batch ahead, and
-            other devices get a plain copy. By default, batches stay where the data is.
+            dicts, tuples, lists and dataclasses. Copies to a CUDA device go through pinned memory
+            on a side stream, one batch ahead. Other devices get a plain copy. By default, batches
+            stay where the data is.
         split: How many of a `Compose`'s steps the workers run, or None for all. The rest runs on
             the batch, on ``device``. With "auto", workers stop where the clip has the fewest bytes.
             They do so for the CPU too, where it changes no result, unless they are threads that
@@ -191,7 +192,7 @@ class ClipLoader:
             - "off" gives each rank everything, with draws of its own.
             - "auto" is "pad", but "off" for a sampler or an iterable dataset, which are taken to
               be this rank's share already. Under a ``DistributedSampler``, draws still do not
-              depend on the rank.
+              depend on the rank. Under any other sampler, they do.
 
             A sampler or iterable that is shared out must give every rank the same sequence.
         collate_fn: A function that makes a batch from a list of samples, in place of `collate`. It
