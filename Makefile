@@ -16,6 +16,7 @@ test: .venv/dev.installed
 
 # Any warning, such as a broken link or a malformed docstring, fails the build.
 docs: .venv/dev.installed
+	rm -rf build/docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees \
 		docs build/docs
 

@@ -29,8 +29,8 @@ _FILTER_COST, _INSTRUCTION_COST = 6, 1
 PLAINLY_NEGATIVE, PLAINLY_OUT_OF_RANGE = -0.3, 2.0
 _NORMALISED = "has been normalised. Put Normalize after the colour steps"
 _PAST_ONE = (
-    "goes well past 1 or below 0. If it is in 0..255, pass it as uint8 or use "
-    "ToDtype(torch.float32, scale=True). If it is normalised or in -1..1, do that later"
+    "goes well past 1 or below 0. If it is in 0..255, start with ToDtype(torch.uint8), and give "
+    "a later ToDtype scale=True. If it is normalised or in -1..1, do that later"
 )
 
 

@@ -105,8 +105,9 @@ class VideoDataset(PickledByName, Dataset[_Item]):
 
         Where a dict or a file numbers the classes, a list file's labels are those numbers, but the
         dataset's labels count from 0. So UCF101's 1 to 101 become 0 to 100. Integers in `labels`
-        may be of either kind. They are taken as the classes' own numbers if only that reading fits,
-        or if those numbers have gaps. Otherwise they are refused if both readings fit.
+        may be the classes' own numbers or may count from 0, and are read in the way that fits them
+        all. If both ways fit and disagree, the labels are refused, unless the classes' numbers have
+        gaps. In that case they are read as those numbers.
 
     Example:
         >>> aug = ca.Compose([ca.RandomTemporalCrop(8), ca.RandomResizedCrop(112)])

@@ -145,7 +145,7 @@ class Plan:
 
     @property
     def output(self) -> Spec:
-        """The `Spec` of the result: its length, size and dtype."""
+        """The result's length, size and dtype, as a `Spec`."""
         return spec_after(self.source, self._only_view())
 
     @property

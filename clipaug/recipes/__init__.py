@@ -1,7 +1,7 @@
 """The pipelines that published models were trained and evaluated with.
 
 Each recipe is a function that builds an ordinary `Compose`. Its first argument is `train`, and the
-others go by keyword. Print a pipeline to see source code that rebuilds it, and edit its
+others go by keyword. Print a pipeline to see its steps and their arguments, and edit its
 `transforms` list to change it::
 
     aug = ca.recipes.x3d()

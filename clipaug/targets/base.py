@@ -141,7 +141,8 @@ class Target:
         """Raise unless the shape fits one clip of this many frames."""
         if self._shape[:1] != (frames,):
             raise InputError(
-                f"its shape {self._shape} does not start with the clip's {frames} frames."
+                f"its shape {self._shape} does not start with the clip's {frames} frames. "
+                "Give an entry for each frame, or cut the clip to the frames that have one."
             )
 
     def _follow(self: Self, geometry: Geometry, resample: Resampler) -> Self:

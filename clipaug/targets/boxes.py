@@ -357,8 +357,9 @@ class Boxes(Target):
             field: The name of a field, such as "ids", to list in place of the coordinates.
 
         Returns:
-            A list with a tensor for each frame: (n, 4) for its n valid boxes, or (n, ...) for a
-            field. A batch gives such a list for each clip. Boxes with no time axis give one tensor.
+            A list with a tensor for each frame. Its shape is (n, 4) for the n valid boxes, or
+            (n, ...) for a field. A batch gives such a list for each clip. Boxes with no time axis
+            give one tensor.
 
         Example:
             >>> boxes = ca.Boxes([[[10, 10, 50, 60]], []], labels=[[3], []])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clipaug.plan import ops
+from clipaug.plan.errors import InputError
 from clipaug.plan.markers import Callback
 from clipaug.plan.ops import all_ops, follow_frame
 from clipaug.plan.plan import Plan, matrix_of
@@ -182,9 +183,15 @@ def _acts(trace: Trace, plan: Plan, splitters: set[Step | None]) -> Iterator[tup
         yield from acts | shared | {(step, "") for step, _ in acts | shared}
 
 
-def _passed_over(step: Step, call: Callback) -> Callback | ops.Op:
+def _passed_over(step: Step, call: Callback) -> ops.Op:
     """A callable that moves nothing is counted by way of an op that moves nothing."""
-    return ops.Solarize(0.0) if call.pixels_only else call
+    if not call.pixels_only:
+        raise InputError(
+            f"cannot draw a plan past {call.name}, which may move the picture. If it moves "
+            "nothing, write ca.Lambda(function, pixels_only=True). Otherwise survey the steps "
+            "before it."
+        )
+    return ops.Solarize(0.0)
 
 
 def _by_name(trace: Trace, counts: Counter[tuple[Step, str]]) -> dict[str, int]:

@@ -88,7 +88,7 @@ class Tuning:
 
     @property
     def limit(self) -> str:
-        """The phase that takes longest: "read", "decode", "augment" or "transfer"."""
+        """The phase that takes longest, which is "read", "decode", "augment" or "transfer"."""
         return max(self.seconds, key=self.seconds.__getitem__)
 
     @property

@@ -32,10 +32,11 @@ class ToDtype(Conversion):
     Args:
         dtype: `torch.uint8`, `uint16`, `float16`, `bfloat16`, `float32` or `float64`. This converts
             only the clip. A dict by type, such as
-            `{tv_tensors.Video: torch.float32, ca.Mask: torch.int64}`, also converts masks, but
+            `{ca.Mask: torch.int64, "others": torch.float32}`, also converts masks, but
             never boxes or points. An entry of None keeps that type's dtype.
         scale: Whether to map the full range of the old dtype to that of the new one. The range is 0
             to 255 for uint8, 0 to 65535 for uint16, and 0 to 1 for floats. Masks are never scaled.
+            Floats in 0 to 255 stay as they are, so convert those with `ToDtype(torch.uint8)` first.
 
     Example:
         >>> white = torch.full((8, 3, 90, 160), 255, dtype=torch.uint8)
@@ -191,7 +192,7 @@ class ToTensor(Conversion):
     """Turn a clip into a float32 tensor, scaling integers to the range 0 to 1.
 
     This is the same as `ToDtype(torch.float32, scale=True)`. Unlike torchvision's transform, it
-    also converts and scales a clip that is already a tensor.
+    also converts and scales an integer clip that is already a tensor. Floats are never scaled.
 
     Example:
         >>> clip = ca.ToTensor()(np.full((8, 90, 160, 3), 255, np.uint8))

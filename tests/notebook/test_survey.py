@@ -67,7 +67,7 @@ def test_only_callables_that_move_nothing_are_passed():
     aug = ca.Compose([ca.RandomApply([K.RandomInvert()], 0.25), ca.CenterCrop(20)])
     found = ca.survey(aug, [CLIP] * 8, n=40)
     assert found.fired == {"Lambda(RandomInvert)": pytest.approx(0.25, abs=0.07), "CenterCrop": 1}
-    with pytest.raises(ValueError, match=r"cannot draw a plan past Lambda\(abs\)"):
+    with pytest.raises(ValueError, match=r"cannot draw a plan past Lambda\(abs\).*pixels_only"):
         ca.survey(ca.Compose([abs]), CLIP)
 
 

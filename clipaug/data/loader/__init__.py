@@ -123,29 +123,6 @@ class ClipLoader:
     its workers send small uint8 clips, and the pipeline is finished there. Samples are batched by
     `collate`. A pipeline's clips come out as tensors, in TCHW unless it states a layout.
 
-    **Seeds.** Sample ``index`` is augmented with ``seed=(seed, epoch, index, repeat)``. ``repeat``
-    is 0 the first time that an epoch meets the index, and differs each further time. So a sample's
-    draw does not depend on the workers, batch size, split or number of ranks. Mixing and `PerBatch`
-    draw from the seeds of the whole batch. In an iterable dataset, the index is the sample's
-    position, and worker process ``w`` of ``n`` counts ``w``, ``w + n`` and so on.
-
-    **Your own random code.** It may use the global generators of torch, NumPy and ``random``, also
-    by calling a pipeline with no seed. Its draws differ between samples, epochs and ranks. Whether
-    they repeat for a seed depends on where the code runs:
-
-    - In worker processes, or with no workers, they repeat at any worker count and batch size,
-      because the generators are seeded for each sample. The loop's generators are left unchanged.
-    - In ``__getitems__``, ``__iter__``, ``collate_fn`` or a function in an unsplit pipeline, they
-      repeat only with the same batch size and workers.
-    - On worker threads or after the split, they do not repeat, because the code shares the loop's
-      generators. With threads on several ranks, each epoch reseeds those so that the ranks differ.
-    - A generator that a dataset holds is copied into each process, and gives each the same numbers.
-
-    **Errors.** An error in the dataset or transform ends the epoch. It reaches the loop with its
-    class, the sample's index and the original traceback. You get a RuntimeError if the class cannot
-    be rebuilt from a message, and also for a killed worker, a timeout or too little shared memory.
-    A `VideoDataset` with ``skip_bad=True`` skips a `ReadError`, but no other error.
-
     Args:
         dataset: A map-style or iterable dataset, a tensor, an array or a memory map. Data in memory
             is augmented from where it lies, and a batch is always a copy. An iterable is read
@@ -175,9 +152,9 @@ class ClipLoader:
             stay where the data is.
         split: How many of a `Compose`'s steps the workers run, or None for all. The rest runs on
             the batch, on ``device``. With "auto", workers stop where the clip has the fewest bytes.
-            They do so for the CPU too, where it changes no result, unless they are threads that
-            read from memory or a `DecodedCache`. They always stop before a `PerBatch`, so pass None
-            if that is the step that makes a long video small.
+            They always stop before a `PerBatch`, so pass None if that is the step that makes a long
+            video small. On the CPU a split changes no result, and "auto" makes none for threads
+            that read from memory or a `DecodedCache`.
         seed: An integer that fixes the order and every draw. By default, it is drawn from torch's
             global generator when the loader is made. Give all ranks the same seed: a rank that
             shuffles with another than rank 0 warns at the end of an epoch. Ranks with no seed
@@ -211,6 +188,30 @@ class ClipLoader:
         waiting: How long the loop waited in the current or last epoch. Print it, or read
             ``batches``, ``waited``, ``first`` (the wait for the first batch), ``elapsed`` and
             ``share``. Times are seconds on the host's clock, so a GPU may have been busy meanwhile.
+
+    **Seeds.** Sample ``index`` is augmented with ``seed=(seed, epoch, index, repeat)``. ``repeat``
+    is 0 the first time that an epoch meets the index, and differs each further time. So a sample's
+    draw does not depend on the workers, batch size, split or number of ranks. Mixing and `PerBatch`
+    draw from the seeds of the whole batch. In an iterable dataset, the index is the sample's
+    position. With ``n`` worker processes, process ``w`` numbers its samples ``w``, ``w + n``,
+    ``w + 2 * n`` and so on.
+
+    **Your own random code.** It may use the global generators of torch, NumPy and ``random``, also
+    by calling a pipeline with no seed. Its draws differ between samples, epochs and ranks. Whether
+    they repeat for a seed depends on where the code runs:
+
+    - In worker processes, or with no workers, they repeat at any worker count and batch size,
+      because the generators are seeded for each sample. The loop's generators are left unchanged.
+    - In ``__getitems__``, ``__iter__``, ``collate_fn`` or a function in an unsplit pipeline, they
+      repeat only with the same batch size and workers.
+    - On worker threads or after the split, they do not repeat, because the code shares the loop's
+      generators. With threads on several ranks, each epoch reseeds those so that the ranks differ.
+    - A generator that a dataset holds is copied into each process, and gives each the same numbers.
+
+    **Errors.** An error in the dataset or transform ends the epoch. It reaches the loop with its
+    class, the sample's index and the original traceback. You get a RuntimeError if the class cannot
+    be rebuilt from a message, and also for a killed worker, a timeout or too little shared memory.
+    A `VideoDataset` with ``skip_bad=True`` skips a `ReadError`, but no other error.
 
     Example:
         >>> clips = torch.randint(256, (20, 4, 3, 60, 80), dtype=torch.uint8)
@@ -404,9 +405,9 @@ class ClipLoader:
         opens in every later release, and the state of rank 0 serves all ranks.
 
         Returns:
-            A dict of plain numbers: ``format`` (1), ``length`` (of the dataset, or None), ``seed``,
-            ``order_seed``, ``epoch``, ``position`` (samples used in the epoch, by all ranks
-            together), ``finished`` and ``shuffle``.
+            A dict of plain numbers. Its keys are ``format`` (1), ``length`` (of the dataset, or
+            None), ``seed``, ``order_seed``, ``epoch``, ``position`` (samples used in the epoch, by
+            all ranks together), ``finished`` and ``shuffle``.
         """
         state = self._progress.state(world_size(), length_of(self.dataset))
         return {**state, "shuffle": self.shuffle}

@@ -44,7 +44,7 @@ class Sliders:
         transform, self._clip = given_pipeline("sliders", pipeline), given_sample(clip)
         self._names, self._options = Names(pipeline), options
         self._root = parse(transform, self._names)
-        self._preview, self._code = widgets.HTML(), widgets.HTML()
+        self._preview, self._code = widgets.HTML().add_class("clipaug-preview"), widgets.HTML()
         self._message = Message(self._preview, self._code)
         self._outcomes: dict[int, trials.Outcome] = {}
         self._show(seed)
@@ -143,7 +143,8 @@ def sliders(pipeline: Any, clip: Any, *, n: int = 3, seed: int = 0, **options: A
       such as 4/3, is shown rounded.
     - A None that means no change, such as ``hue=None``, has a slider. Others, such as
       ``max_size=None``, do not. Nor does `Normalize`, since the preview undoes it.
-    - Your own transform gets sliders if it keeps its arguments as attributes of the same name.
+    - Your own subclass of `Transform` gets sliders if it keeps its arguments as attributes of the
+      same name. Functions and other callables get none.
 
     Args:
         pipeline: A transform, one of torchvision's, a function, or a list of those. It is not

@@ -20,14 +20,16 @@ from clipaug.transforms.policies import TimmRandAugment
 # preview at whichever value it had passed last.
 _ROW = {
     "continuous_update": False,
-    "style": {"description_width": "8em"},
+    "style": {"description_width": "9.5em"},
     "layout": {"width": "auto"},
 }
-# Steps flow into columns, and a range's two numbers get the room that they need.
+# Steps flow into columns, and a range's two numbers get the room that they need. The preview and
+# the controls together fit in the window.
 _STYLE = """<style>
-.clipaug-steps { display: block; columns: 330px; flex-shrink: 0 }
+.clipaug-steps { display: block; columns: 340px; flex-shrink: 0 }
 .clipaug-steps > * { break-inside: avoid }
 .clipaug-steps .widget-slider .widget-readout { min-width: 7.5em; max-width: 7.5em }
+.clipaug-preview img { max-height: 38vh }
 .clipaug-stale { opacity: 0.35 }
 </style>"""
 _COLOURS = {
