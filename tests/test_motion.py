@@ -81,7 +81,7 @@ def test_a_long_zoom_ends_at_one_pixel():
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("RandomRescale(0)", "RandomRescale: each end of scale"),
+        ("RandomRescale(0)", "RandomRescale: scale must be a number from"),
         ("RandomRescale(1, 0.2)", "RandomRescale: stretch must be a number from 1"),
         ("RandomOcclusion(size=(9, 3))", "RandomOcclusion: the upper end of size"),
         ("RandomCornerZoom(6)", "RandomCornerZoom: max_shift must be a number from 0 to 1"),

@@ -23,9 +23,9 @@ def unforked(request, monkeypatch):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "ClipLoader(" in "".join(_code(page))], ids=lambda p: p.name
 )
-def test_no_example_starts_a_process(page, unforked, tmp_path, monkeypatch):
+@pytest.mark.usefixtures("example_folder")
+def test_no_example_starts_a_process(page, unforked, monkeypatch):
     """It would run the page again, which has no main guard."""
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
     monkeypatch.setattr(multiprocessing.Process, "start", lambda _: pytest.fail("it started one"))
     exec("".join(_code(page)), {"__name__": "example"})

@@ -43,8 +43,8 @@ def _picture(panel):
     return re.search(r'src="(.*?)"', _texts(panel.widget))[1]
 
 
-def _evaluated(panel):
-    return eval(panel.code, {"ca": ca, "torch": torch})
+def _evaluated(panel, **names):
+    return eval(panel.code, {"ca": ca, "torch": torch, **names})
 
 
 def _message(panel):
@@ -366,8 +366,9 @@ def test_steps_of_ones_own():
     panel = ca.sliders(given, CLIP, **SMALL)
     (side,) = _controls(panel, "side")  # Doubled(self.side) would be another step
     side.value = 14
-    assert "(14, note=" in panel.code
+    assert "Square(14, note=" in panel.code
+    assert f"from {__name__} import Square" in _texts(panel.widget)
     assert "<i>" not in _texts(panel.widget)
     wanted = ca.Compose([steps[0], Square(14), *steps[2:]])(CLIP, seed=1)
-    for tuned in (panel.pipeline, _evaluated(panel)):
+    for tuned in (panel.pipeline, _evaluated(panel, Square=Square)):
         assert torch.equal(tuned(CLIP, seed=1), wanted)

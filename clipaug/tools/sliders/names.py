@@ -27,11 +27,17 @@ class Names:
         self.given, self._notebook = given, vars(sys.modules["__main__"])
         self._modules = {"ca": sys.modules["clipaug"], "torch": torch}
         self._given_text: str | None = None
+        self._class_imports: list[str] = []
 
     def of_class(self, kind: type, path: str) -> str:
         if exported_transform(kind.__name__) is kind:
             return f"ca.{kind.__name__}"
-        return self._name(kind) or f"type({self._part(path)})"
+        if name := self._name(kind):
+            return name
+        if getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind:
+            self._class_imports.append(f"from {kind.__module__} import {kind.__name__}\n")
+            return kind.__name__
+        return f"type({self._part(path)})"
 
     def of_value(self, value: Any, path: str) -> str:
         return self._source(value) or self._part(path)
@@ -45,12 +51,13 @@ class Names:
     def imports(self, code: str) -> str:
         """The imports that `code` needs and the notebook lacks."""
         lines = {"torch": "import torch\n", "ca": "import clipaug as ca\n"}
-        return "".join(
+        missing = [
             line
             for name, line in lines.items()
             if self._notebook.get(name) is not self._modules[name]
             and re.search(rf"\b{name}\.", code)
-        )
+        ]
+        return "".join([*missing, *dict.fromkeys(self._class_imports)])
 
     def _source(self, value: Any) -> str | None:
         if type(value) is not Lambda:
