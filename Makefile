@@ -12,7 +12,7 @@ demo: .venv/plain.installed
 	$(BIN)/python examples/demo.py -- "$$CLIPAUG_DEMO_SOURCE"
 
 test: .venv/dev.installed
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n 2 --dist loadfile
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
 # Any warning, such as a broken link or a malformed docstring, fails the build.
 docs: .venv/dev.installed
@@ -24,6 +24,7 @@ docs: .venv/dev.installed
 stress: sanitize
 	CLIPAUG_TEST_EFFORT=3 $(BIN)/pytest -q -n 2 --dist loadfile tests/stress/check_*.py \
 		tests/stress/test_threads.py tests/stress/test_fuzzing.py
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n 2 -m slow
 
 sanitize: .venv/dev.installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m tests.native.sanitizers

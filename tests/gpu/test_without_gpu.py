@@ -43,6 +43,7 @@ def _fake_cuda(clip):
     return torch.empty(clip.shape, dtype=clip.dtype, device=DEVICE)
 
 
+@pytest.mark.slow
 def test_the_torch_backend_stays_on_the_device():
     for seed in range(150):
         rand = random.Random(seed)

@@ -91,6 +91,7 @@ held_at_exit = ca.open(sys.argv[1])
 """
 
 
+@pytest.mark.slow
 def test_reading_and_dropping_leaves_nothing_behind(video):
     command = [sys.executable, "-c", _READ_AND_DROP, video]
     subprocess.run(command, check=True, timeout=300, cwd=Path(ca.__file__).parents[1])

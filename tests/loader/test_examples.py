@@ -59,6 +59,7 @@ def test_lightning_resumes_in_mid_epoch(example, videos, tmp_path, capsys):
         assert first + losses(f"rest-{steps}", 14, "--resume", str(checkpoint)) == whole
 
 
+@pytest.mark.slow
 def test_two_gloo_ranks_under_torchrun(videos, tmp_path):
     os.remove(f"{videos}/down/0.mp4")  # so that the ranks cannot share them evenly
     # Through files, since torch's TCP store listens on every interface.
@@ -73,5 +74,6 @@ def test_two_gloo_ranks_under_torchrun(videos, tmp_path):
     assert int(re.search(r"3 batches on each of 2 ranks; (\d+) of 63 right", output)[1]) > 50
 
 
+@pytest.mark.slow
 def test_ray_data(videos):
     assert "64 of 64 clips are the same" in _run(EXAMPLES / "ray_data.py", videos)

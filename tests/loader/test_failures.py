@@ -198,6 +198,7 @@ def _private_mb(process="self"):
     return int(re.search(r"Private_Dirty:\s+(\d+)", text)[1]) / 1024
 
 
+@pytest.mark.slow
 @ways("threads", "processes")
 def test_memory_and_files_stay_flat_over_10000_batches(way):
     clips = noise(1, 1, 3, 40, 40).expand(11_000, -1, -1, -1, -1)
@@ -215,6 +216,7 @@ def test_memory_and_files_stay_flat_over_10000_batches(way):
         assert later_files - files < 12
 
 
+@pytest.mark.slow
 def test_workers_share_an_index_of_a_million_paths():
     videos = ca.VideoDataset([f"videos/{at:07}.mp4" for at in range(10**6)], reader=len)
 

@@ -34,9 +34,10 @@ class Names:
             return f"ca.{kind.__name__}"
         if name := self._name(kind):
             return name
-        if getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind:
-            self._class_imports.append(f"from {kind.__module__} import {kind.__name__}\n")
-            return kind.__name__
+        module, name = kind.__module__, kind.__name__
+        if getattr(sys.modules.get(module), name, None) is kind:
+            self._class_imports.append(f"from {module} import {name}\n")
+            return name
         return f"type({self._part(path)})"
 
     def of_value(self, value: Any, path: str) -> str:
