@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from tests.support import runners
-from tests.support.examples import write_example_files
 
 
 @pytest.fixture(params=runners.NAMES)
@@ -24,6 +23,9 @@ def media():
 
 @pytest.fixture(scope="session")
 def example_files(tmp_path_factory):
+    # Imported here, since the GPU checks run on machines that have no PyAV.
+    from tests.support.examples import write_example_files
+
     return write_example_files(tmp_path_factory.mktemp("examples"))
 
 

@@ -46,6 +46,7 @@ class Bedroom(Dataset):
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.slow
 def test_real_frames_match_torchvision(media, start):
     from torchvision.transforms.v2 import functional as TF
 
@@ -111,6 +112,7 @@ def _rank_draws(rank, store, results):
     torch.distributed.destroy_process_group()
 
 
+@pytest.mark.slow
 def test_ranks_with_one_seed_differ_in_their_spawned_workers_too(tmp_path):
     context = multiprocessing.get_context("spawn")
     results = context.Queue()
