@@ -4,31 +4,21 @@ import doctest
 import inspect
 import re
 from functools import cached_property
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
 import torch
 
 import clipaug as ca
-from clipaug.tools.explain import Explanation
-from clipaug.tools.preview.result import Preview
-from clipaug.tools.profile import Profile
-from clipaug.tools.sliders import Sliders
-from clipaug.tools.survey import Survey
-from clipaug.tools.tune import Tuning
+from docs.extensions.reference import is_ours, public_names, takes_arguments
 
-# Users get these from a function and never construct them.
-RESULTS = (Explanation, Preview, Profile, Sliders, Survey, Tuning)
-NEVER_CONSTRUCTED = (*RESULTS, ca.LazyClip, ca.Plan)
-
-
-def _is_ours(value):
-    return str(getattr(value, "__module__", "")).partition(".")[0] == "clipaug"
+NEVER_CONSTRUCTED = [resolve_name(name) for name in public_names() if not takes_arguments(name)]
 
 
 def _members(kind):
     """The public methods and properties of a class, by the class that has their docstring."""
-    for base in filter(_is_ours, kind.__mro__):
+    for base in filter(is_ours, kind.__mro__):
         for name, member in vars(base).items():
             if name.startswith("_") or inspect.getattr_static(kind, name) is not member:
                 continue
@@ -41,10 +31,7 @@ def _members(kind):
 
 
 def _public():
-    found = {kind.__name__: kind for kind in RESULTS}
-    for prefix, module in (("", ca), ("functional.", ca.functional), ("recipes.", ca.recipes)):
-        exports = {prefix + name: getattr(module, name) for name in dir(module)}
-        found |= {name: value for name, value in exports.items() if _is_ours(value)}
+    found = {name.removeprefix("clipaug."): resolve_name(name) for name in public_names()}
     for kind in [value for value in found.values() if inspect.isclass(value)]:
         found |= _members(kind)
     return found
@@ -64,7 +51,7 @@ def _arguments(value):
         return []
     if inspect.isclass(value):
         owner = next(base for base in value.__mro__ if {"__init__", "__new__"} & {*vars(base)})
-        if not _is_ours(owner) and not issubclass(value, tuple):
+        if not is_ours(owner) and not issubclass(value, tuple):
             return []
     return [name for name in inspect.signature(value).parameters if name != "self"]
 

@@ -55,20 +55,33 @@ is shown by ``help(ca.Resize)``, and in a notebook by ``ca.Resize?`` or Shift-Ta
 """
 
 
-def _is_ours(value: object) -> bool:
+def is_ours(value: object) -> bool:
     return str(getattr(value, "__module__", "")).partition(".")[0] == "clipaug"
 
 
-def _by_section() -> dict[str, list[str]]:
-    names = [
+def public_names() -> list[str]:
+    """The full name of everything that has a page. The docstring tests check the same names."""
+    exports = [
         f"{module.__name__}.{name}"
         for module in (ca, ca.recipes, ca.functional)
         for name in dir(module)
-        if _is_ours(getattr(module, name))
+        if is_ours(getattr(module, name))
     ]
+    return [*exports, *(f"clipaug.tools.{result}" for result in _RESULTS)]
+
+
+def takes_arguments(name: str) -> bool:
+    """False for classes that users get from a function and never construct."""
+    return not name.startswith("clipaug.tools.") and resolve_name(name) not in (
+        ca.LazyClip,
+        ca.Plan,
+    )
+
+
+def _by_section() -> dict[str, list[str]]:
     headings = {module: heading for heading, modules in _SECTIONS.items() for module in modules}
     sections: dict[str, list[str]] = {heading: [] for heading in _SECTIONS}
-    for name in [*names, *(f"clipaug.tools.{result}" for result in _RESULTS)]:
+    for name in public_names():
         parts = resolve_name(name).__module__.split(".")[1:]
         sections[headings.get(".".join(parts[:2])) or headings[parts[0]]].append(name)
     return sections
@@ -78,7 +91,7 @@ def _members(kind: type) -> Iterator[str]:
     """Public methods and properties. Those that all transforms have are on `Transform`'s page."""
     if issubclass(kind, ca.Transform) and kind is not ca.Transform:
         return
-    for base in filter(_is_ours, kind.__mro__):
+    for base in filter(is_ours, kind.__mro__):
         for name, member in vars(base).items():
             is_property = isinstance(member, property | cached_property)
             is_method = inspect.isfunction(getattr(member, "__func__", member))
@@ -92,7 +105,6 @@ def _heading(text: str, rule: str) -> str:
 
 def _page(name: str, gallery: Path) -> str:
     (module, _, short), value = name.rpartition("."), resolve_name(name)
-    is_result = module.startswith("clipaug.tools")
     text = _heading(short, "=") + f".. currentmodule:: {module}\n\n"
     if (gallery / f"{short}.webp").exists() and inspect.isclass(value):
         text += f".. image:: ../gallery/{short}.webp\n   :alt: {short} on the example clip\n\n"
@@ -101,8 +113,7 @@ def _page(name: str, gallery: Path) -> str:
         if module != "clipaug":
             text += f"\nSee :mod:`{module}` for what holds for all of its functions.\n"
         return text
-    hides_arguments = is_result or value in (ca.LazyClip, ca.Plan)
-    text += f".. autoclass:: {short}{'()' if hides_arguments else ''}\n"
+    text += f".. autoclass:: {short}{'' if takes_arguments(name) else '()'}\n"
     members = ", ".join(dict.fromkeys(_members(value)))
     return f"{text}   :members: {members}\n   :member-order: bysource\n" if members else text
 
