@@ -133,10 +133,10 @@ def explain(
 
 def _output_line(clips: ClipBatch, ops: Sequence[Op], failure: InputError | None) -> str:
     """The result's first view, with the shape that the caller gets."""
-    (sources, formats, ndim), view = clips, view_ops(tuple(ops))[0]
-    spec, format = spec_after(sources[0].spec, view), format_after(formats[0], view)
     if failure:
         return f"none, since the call would raise: {failure}"
+    (sources, formats, ndim), view = clips, view_ops(tuple(ops))[0]
+    spec, format = spec_after(sources[0].spec, view), format_after(formats[0], view)
     if ndim == 3 and spec.num_frames > 1:  # an image that has gained frames
         ndim = 4
     return describe_clip(spec, format, ndim, len(sources))

@@ -118,9 +118,6 @@ class Arguments:
             self.refuse(name, allowed, value)
         return number
 
-    def probability(self, name: str, value: Any) -> float:
-        return self.number(name, value, 0, 1)
-
     def flag(self, name: str, value: Any) -> bool:
         if plain(value) not in (True, False, None):
             self.refuse(name, "True or False", value, TypeError)

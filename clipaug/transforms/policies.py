@@ -398,7 +398,7 @@ def _parse(text: str) -> _Config:
     check.number("m in config", config.m, 0, check.number("mmax in config", config.mmax, 0, 30))
     if config.n % 1 or config.n > 1000:
         check.refuse("n in config", "an integer from 0 to 1,000", config.n)
-    check.probability("p in config", config.p)
+    check.number("p in config", config.p, 0, 1)
     check.one_of("inc in config", config.inc, (0, 1))
     return config
 

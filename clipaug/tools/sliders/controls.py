@@ -52,7 +52,7 @@ class Message:
     """Says what is wrong with the pipeline, and dims the widgets that an error leaves stale."""
 
     def __init__(self, *results: Any) -> None:
-        # The room is kept, so that a message does not push the sliders from under the pointer.
+        # A fixed height keeps the sliders from moving when a message appears.
         self.widget, self._results = widgets.HTML(layout={"min_height": "4.2em"}), results
 
     def show(self, text: str | None, level: Literal["error", "warning", "note"]) -> None:

@@ -16,7 +16,7 @@ import torch
 
 from clipaug.transforms.base import Lambda, exported_transform
 
-# Pipelines that have no name in the notebook, and of which some panel's code takes a part.
+# If a pipeline has no variable in the notebook, the panel's code reaches its steps through this.
 unnamed: list[Any] = []
 
 
