@@ -29,6 +29,8 @@ _CAN_DISTRIBUTE = torch.distributed.is_available()
 _is_jit_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
 _ACCELERATOR = (torch.accelerator.current_accelerator() or torch.device("cpu")).type
 
+_FIRST_PROCESS = os.getpid()
+
 _parent_rank: int | None = None
 
 
@@ -148,6 +150,11 @@ torch.empty(1, device="cpu")
 def imported(name: str) -> ModuleType:
     with no_fork:
         return importlib.import_module(name)
+
+
+def is_worker() -> bool:
+    """Whether this process may hold files and connections that its parent opened."""
+    return os.getpid() != _FIRST_PROCESS or get_worker_info() is not None
 
 
 def distributed_rank() -> int:

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from clipaug.data import PickledByName
 from clipaug.io import opening
-from clipaug.io.lazy import is_decoder
+from clipaug.io.decoders import is_decoder
 from clipaug.transforms.arguments import Arguments
 
 

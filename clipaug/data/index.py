@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clipaug.io.cache import CACHE_TAG
-from clipaug.io.frames import is_frame_name
+from clipaug.io.folders import is_frame_name
 
 VIDEO_SUFFIXES = (
     *(".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import mmap
 import os
 from collections.abc import Sequence
@@ -15,12 +16,15 @@ from clipaug.io import restore_clip
 from clipaug.io.files import (
     ReadError,
     Stamp,
+    VirtualFile,
     changed_error,
     check_frame_size,
     is_system_error,
+    name_of,
     open_binary,
 )
-from clipaug.io.lazy import LazyClip, average_rate
+from clipaug.io.lazy import LazyClip
+from clipaug.io.times import average_rate
 from clipaug.plan.spec import Spec
 from clipaug.plan.stage import Region
 
@@ -79,18 +83,30 @@ class _Header(NamedTuple):
     dtype: np.dtype[Any]
 
 
+def _fetched(file: BinaryIO, header: _Header, frames: Sequence[int]) -> np.ndarray:
+    """Stands for the bytes of a file that is just past its header. Untouched pages cost nothing."""
+    offset, size = file.tell(), file.seek(0, os.SEEK_END)
+    memory = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+    step = math.prod(header.shape[1:]) * header.dtype.itemsize
+    spans = [(offset + frame * step, step) for frame in frames]
+    for start, count in [(0, size)] if spans and header.fortran_order else spans:
+        file.seek(start)
+        memory[start : start + count] = np.frombuffer(file.read(count), np.uint8)
+    return memory
+
+
 class ArrayClip(LazyClip):
     """Frames stored as (T, H, W, C), or masks as (T, H, W). It holds no file between reads."""
 
     def __init__(
         self,
-        path: str,
+        path: str | VirtualFile,
         *,
         mask: bool = False,
         fps: float | None = None,
         timestamps: np.ndarray | None = None,
     ) -> None:
-        self.name, self.is_mask = path, mask
+        self._file, self.name, self.is_mask = path, name_of(path), mask
         self._fps, self._timestamps = fps, timestamps
         self._spec: Spec | None = None
         self._stamp: Stamp | None = None
@@ -110,16 +126,17 @@ class ArrayClip(LazyClip):
         return self._fps or average_rate(self._timestamps, None)
 
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:
-        pixels = self._mapped()
+        pixels = self._mapped(frames)
         if _spec_of(pixels) != self.spec:
             raise changed_error(self.name)
         top, bottom, left, right = region
         return [pixels[index, :, top:bottom, left:right] for index in frames]
 
-    def _mapped(self) -> np.ndarray:
-        """The file as a (T, C, H, W) array."""
-        with open_binary(self.name) as file:
-            stamp = Stamp.of(file.fileno())
+    def _mapped(self, frames: Sequence[int] = ()) -> np.ndarray:
+        """The file as a (T, C, H, W) array. Of a remote file, only `frames` are filled in."""
+        is_remote = isinstance(self._file, VirtualFile)
+        with open_binary(self._file) as file:
+            stamp = Stamp.of(self._file if is_remote else file.fileno())
             if self._stamp and self._stamp.differs(stamp):
                 raise changed_error(self.name)
             try:
@@ -134,7 +151,8 @@ class ArrayClip(LazyClip):
                     raise
                 raise ReadError(f"{self.name}: cannot be read as a .npy file: {error}") from None
             self._check(header)
-            memory, offset = mapped_bytes(file), file.tell()
+            offset = file.tell()
+            memory = _fetched(file, header, frames) if is_remote else mapped_bytes(file)
         order: Any = "F" if header.fortran_order else "C"
         try:
             stored = np.ndarray(header.shape, header.dtype, memory, offset, order=order)
@@ -164,7 +182,7 @@ class ArrayClip(LazyClip):
 
     def __reduce__(self) -> tuple[Any, ...]:
         times = {"fps": self._fps, "timestamps": self._timestamps}
-        return restore_clip, ("array", {"path": self.name, "mask": self.is_mask, **times})
+        return restore_clip, ("array", {"path": self._file, "mask": self.is_mask, **times})
 
 
 def _spec_of(pixels: np.ndarray) -> Spec:

@@ -25,7 +25,7 @@ import torch
 from clipaug.io import restore_clip
 from clipaug.io.arrays import ArrayClip, mapped_bytes, prefetch
 from clipaug.io.files import changed_error, is_system_error, open_binary, unreadable_error
-from clipaug.io.frames import is_frame_name
+from clipaug.io.folders import is_frame_name
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.spec import Spec
 from clipaug.plan.stage import Region

@@ -1,4 +1,4 @@
-"""Encoded media, as a local file or as bytes, and the errors of media that cannot be read."""
+"""Encoded media, as a file or as bytes, and the errors of media that cannot be read."""
 
 from __future__ import annotations
 
@@ -8,10 +8,52 @@ import mmap
 import os
 import re
 import stat
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
 from typing import BinaryIO, NamedTuple
 
-#: An absolute path, or the contents of a file.
-Encoded = str | bytes
+
+class VirtualFile(ABC):
+    """A file that the operating system cannot open, such as a member of an archive."""
+
+    name: str
+    #: Equal for those that are the same file.
+    key: Hashable
+
+    @property
+    @abstractmethod
+    def first_stamp(self) -> Stamp:
+        """Its stamp when it was first asked for. What is read belongs to that version."""
+
+    @abstractmethod
+    def stamp(self) -> Stamp | None:
+        """Its stamp now, or None if it is gone."""
+
+    @property
+    @abstractmethod
+    def is_folder(self) -> bool:
+        """Raises `MissingFile` if it is neither a file nor a folder."""
+
+    @property
+    @abstractmethod
+    def location(self) -> str:
+        """A name for it that is the same in every run."""
+
+    @abstractmethod
+    def entries(self) -> Mapping[str, VirtualFile]:
+        """What a folder holds, by name."""
+
+    @abstractmethod
+    def matches(self) -> Mapping[str, VirtualFile]:
+        """The files that it names as a glob, by their paths."""
+
+    @abstractmethod
+    def open(self) -> BinaryIO:
+        """A new reader, with a position of its own."""
+
+
+#: An absolute path, the contents of a file, or a file on an fsspec file system.
+Encoded = str | bytes | VirtualFile
 
 JPEG_START = b"\xff\xd8\xff"
 
@@ -45,9 +87,10 @@ class ReadError(OSError):
     or a bad picture after the first, fails only when those frames are read.
 
     Only a fault of the file itself is a `ReadError`, so `skip_bad=True` never skips a good video.
-    A lack of file descriptors or memory, a missing library, a lost network mount and an interrupt
-    are raised as themselves. Decoders do not say reliably whether the data or a lack of memory made
-    them fail. A failure is therefore a `MemoryError` if the process cannot reserve another 512 MiB.
+    A lack of file descriptors or memory, a missing library, a lost connection or network mount and
+    an interrupt are raised as themselves. Decoders do not say reliably whether the data or a lack
+    of memory made them fail. A failure is therefore a `MemoryError` if the process cannot reserve
+    another 512 MiB.
 
     Note:
         Some faults cannot be found, or cannot be told apart:
@@ -84,7 +127,7 @@ def is_system_error(error: Exception) -> bool:
         return False
     if (number := getattr(error, "errno", None)) is not None:
         return number in _SYSTEM_ERRNOS
-    kinds = MemoryError, ImportError, TimeoutError, InterruptedError
+    kinds = MemoryError, ImportError, TimeoutError, InterruptedError, ConnectionError
     return isinstance(error, kinds) or bool(_SYSTEM_WORDS.search(str(error)))
 
 
@@ -126,6 +169,8 @@ class Stamp(NamedTuple):
         """The stamp of a path or a descriptor. Bytes and missing files have none."""
         if isinstance(file, bytes):
             return None
+        if isinstance(file, VirtualFile):
+            return file.stamp()
         try:
             status = os.stat(file)
         except OSError as error:
@@ -151,13 +196,17 @@ def check_frame_size(name: str, height: int, width: int) -> None:
 
 
 def name_of(source: Encoded) -> str:
-    return source if isinstance(source, str) else f"<{len(source):,} bytes>"
+    if isinstance(source, bytes):
+        return f"<{len(source):,} bytes>"
+    return source if isinstance(source, str) else source.name
 
 
 def checked_size(source: Encoded) -> int:
     """The size in bytes. Refuses empty files, and pipes and devices, which can block for ever."""
     if isinstance(source, bytes):
         size = len(source)
+    elif isinstance(source, VirtualFile):
+        size = source.first_stamp.size
     else:
         try:
             status = os.stat(source)
@@ -173,6 +222,8 @@ def checked_size(source: Encoded) -> int:
 
 def open_binary(source: Encoded) -> BinaryIO:
     checked_size(source)
+    if isinstance(source, VirtualFile):
+        return source.open()
     try:
         return io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")
     except OSError as error:

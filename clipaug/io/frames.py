@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import fnmatch
-import glob
 import os
-import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,15 +23,13 @@ from clipaug.io.files import (
     check_frame_size,
     check_memory,
     is_system_error,
+    name_of,
     open_binary,
-    unreadable_error,
 )
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.spec import Spec, dtype_name
 from clipaug.plan.stage import Region
 from clipaug.process import imported
-
-_FRAME_SUFFIXES = (".jpg", ".jpeg", ".png", ".apng", ".webp", ".bmp", ".tif", ".tiff")
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 _JPEG_FORMATS = ("JPEG", "MPO")
@@ -55,12 +49,6 @@ _EXIF_TRANSPOSES = {
     8: Image.Transpose.ROTATE_90,
 }
 
-_NUMBER = re.compile(r"([0-9]+)")
-_DECIMAL = re.compile(r"([0-9]+(?:\.[0-9]+)?)")
-_ENDS_IN_DECIMAL = re.compile(r"(?<![0-9])([0-9]+)\.([0-9]+)[^0-9]*$")
-# Such as cam1_0001, where the first number may name a series. 12.033 is one number, a time.
-_TWO_NUMBERS = re.compile(r"[^0-9]*[0-9]+(?!\.[0-9])[^0-9]+[0-9]+[^0-9]*")
-
 
 class _Stamps:
     """Notices frames that change: the first and the last few by their stamps, others by time."""
@@ -68,21 +56,25 @@ class _Stamps:
     def __init__(self, sources: Sequence[Encoded]) -> None:
         self._sources = sources
         watched = {0, *range(len(sources))[-_MOST_STAMPS:]}
-        self._stamps = {index: stamp for index in watched if (stamp := Stamp.of(sources[index]))}
+        self._stamps = {index: stamp for index in watched if (stamp := self._now(index))}
         # A file server's clock may be ahead of ours.
         self._opened = max([time.time_ns(), *(stamp.modified for stamp in self._stamps.values())])
+
+    def _now(self, index: int) -> Stamp | None:
+        source = self._sources[index]
+        return Stamp.of(source) if isinstance(source, str) else None
 
     def check(self, indices: Iterable[int]) -> None:
         # Another video's frames in the same folder show in the first frame, whatever their times.
         for index in {0, *indices}:
-            if (stamp := Stamp.of(source := self._sources[index])) is None:
+            if (stamp := self._now(index)) is None:
                 continue
             if index in self._stamps:
                 has_changed = self._stamps[index].differs(stamp)
             else:
                 has_changed = self._opened < stamp.modified <= time.time_ns()
             if has_changed:
-                raise changed_error(str(source))
+                raise changed_error(name_of(self._sources[index]))
 
 
 class _Header(NamedTuple):
@@ -104,9 +96,12 @@ class FramesClip(LazyClip):
         fps: float | None = None,
         upright: bool = True,
         reduce_to: int | None = None,
+        deep: bool = False,
+        alpha: bool = False,
     ) -> None:
         self.name, self.is_mask = name, mask
         self._sources, self._fps, self._upright, self._reduce_to = sources, fps, upright, reduce_to
+        self._deep, self._alpha = deep, alpha
         self._known: _Header | None = None
 
     @property
@@ -126,15 +121,22 @@ class FramesClip(LazyClip):
                 length = len(self._sources) if self._sources[1:2] else _page_count(image)
                 full_size = _upright_size(image, self._transpose_of(image))
                 reduction = self._reduction_of(image)
-                dtype = _id_dtype(image, name).name if self.is_mask else "uint8"
+                channels, dtype = self._format_of(image, name)
             height, width = (-(-side // reduction) for side in full_size)
-            spec = Spec(length, 1 if self.is_mask else 3, height, width, getattr(torch, dtype))
+            spec = Spec(length, channels, height, width, getattr(torch, dtype))
             self._known = _Header(spec, full_size, reduction, stamps)
         return self._known
 
+    def _format_of(self, image: Image.Image, name: str) -> tuple[int, str]:
+        """The number of channels and the dtype that a picture gives."""
+        if self.is_mask:
+            return 1, _id_dtype(image, name).name
+        is_grey = self._deep and (image.mode == "L" or image.mode.startswith("I;16"))
+        return 4 if self._alpha else 1 if is_grey else 3, "uint16" if self._deep else "uint8"
+
     def _name_of(self, index: int) -> str:
         source = self._sources[index]
-        return source if isinstance(source, str) else f"frame {index} of {self.name}"
+        return f"frame {index} of {self.name}" if isinstance(source, bytes) else name_of(source)
 
     def _transpose_of(self, image: Image.Image) -> Image.Transpose | None:
         return _exif_transpose(image) if self._upright else None
@@ -168,6 +170,8 @@ class FramesClip(LazyClip):
                 f"{name}: is {size[0]}x{size[1]}, but {os.path.basename(self._name_of(0))} is "
                 f"{full_size[0]}x{full_size[1]}. The frames of a clip must have one size."
             )
+        if self._deep:
+            self._check_depth(image, name)
         if reduction > 1 and image.format in _JPEG_FORMATS:
             image.draft(None, (image.width // reduction, image.height // reduction))
         elif reduction > 1:
@@ -176,7 +180,26 @@ class FramesClip(LazyClip):
             image = image.transpose(transpose)
         if self.is_mask:
             return self._ids(image, name, region).transpose(2, 0, 1)
-        return _rgb_region(_as_rgb(image, name), region).transpose(2, 0, 1)
+        if self.spec.channels == 1:
+            return _id_region(image, region).astype(np.uint16).transpose(2, 0, 1)
+        if self._alpha:
+            top, bottom, left, right = region
+            has_alpha = image.has_transparency_data and not image.mode.startswith("I")
+            colours = (image if has_alpha else _as_rgb(image, name)).convert("RGBA")
+            pixels = np.array(colours.crop((left, top, right, bottom)))
+        else:
+            pixels = _rgb_region(_as_rgb(image, name), region)
+        return (pixels.astype(np.uint16) * 257 if self._deep else pixels).transpose(2, 0, 1)
+
+    def _check_depth(self, image: Image.Image, name: str) -> None:
+        channels = self.spec.channels
+        if self._format_of(image, name)[0] != channels:
+            raise ReadError(f"{name}: of it and the first frame, only one is grey. Save all alike.")
+        if channels > 1 and ";16" in str(getattr(image, "tile", "")):
+            raise ValueError(
+                "Pillow keeps only 8 of its 16 bits of colour. For dtype=torch.uint16, convert "
+                "the frames to a lossless video, as with ffmpeg -c:v ffv1, or to a .npy file."
+            )
 
     def _ids(self, image: Image.Image, name: str, region: Region) -> np.ndarray:
         if _id_dtype(image, name).itemsize > self.spec.dtype.itemsize:
@@ -188,7 +211,8 @@ class FramesClip(LazyClip):
     def __reduce__(self) -> tuple[Any, ...]:
         stored = {"sources": self._sources, "name": self.name, "mask": self.is_mask}
         options = {"fps": self._fps, "upright": self._upright, "reduce_to": self._reduce_to}
-        return restore_clip, ("frames", stored | options)
+        pixels = {"deep": self._deep, "alpha": self._alpha}
+        return restore_clip, ("frames", stored | options | pixels)
 
 
 @contextmanager
@@ -251,7 +275,7 @@ def _id_dtype(image: Image.Image, name: str) -> np.dtype[np.integer]:
 
 
 def _id_region(image: Image.Image, region: Region) -> np.ndarray:
-    """A region of a mask, as (H, W, 1)."""
+    """A region of a mask or a grey picture, as (H, W, 1)."""
     top, bottom, left, right = region
     return np.atleast_3d(np.asarray(image))[top:bottom, left:right, :1]
 
@@ -277,118 +301,3 @@ def _rgb_region(image: Image.Image, region: Region) -> np.ndarray:
         raise ValueError("it is smaller than its header says")
     copy_rgb(image, left, top, pixels)
     return pixels[..., :3]
-
-
-def is_frame_name(name: str) -> bool:
-    return name.lower().endswith(_FRAME_SUFFIXES)
-
-
-def frames_in(folder: str) -> list[str]:
-    try:
-        with os.scandir(folder) as entries:
-            names = [
-                entry.name
-                for entry in entries
-                if is_frame_name(entry.name) and entry.name[0] != "." and not entry.is_dir()
-            ]
-    except OSError as error:
-        raise unreadable_error(folder, error) from None
-    if not names:
-        raise ReadError(
-            f"{folder}: holds no frames. Name a video, or a folder of JPEG, PNG, WebP, BMP or "
-            "TIFF files."
-        )
-    # A picture with no number among numbered ones is a cover or a thumbnail.
-    numbered = _in_numeric_order(name for name in names if _NUMBER.search(name))
-    if len(numbered) > 1:
-        _check_one_series(folder, numbered)
-    prefix = os.path.join(folder, "")
-    return [prefix + name for name in (numbered if numbered else _in_numeric_order(names))]
-
-
-def frames_matching(pattern: str) -> list[str]:
-    folder, name = os.path.split(pattern)
-    if os.path.isdir(folder):  # then any brackets in it are only part of its name
-        pattern = os.path.join(glob.escape(folder), name)
-    matches = glob.glob(pattern)
-    if not matches:  # glob hides every error, such as a lack of descriptors
-        try:
-            os.scandir(re.split(r"[^/\\]*[*?[]", folder)[0]).close()
-        except OSError as error:
-            if is_system_error(error):
-                raise
-    return _in_numeric_order(filter(is_frame_name, matches))
-
-
-def _in_numeric_order(names: Iterable[str]) -> list[str]:
-    ordered = sorted(names)
-    number, value = (_DECIMAL, Decimal) if _are_times(ordered) else (_NUMBER, int)
-
-    def key(name: str) -> list[object]:
-        parts: list[object] = list(number.split(name))
-        parts[1::2] = map(value, number.findall(name))
-        return parts
-
-    return sorted(ordered, key=key)
-
-
-def _are_times(names: list[str]) -> bool:
-    """Whether names end in decimals, so that 0.25 sorts before 0.5.
-
-    The alternative is a dotted count, where take1.9 sorts before take1.10.
-    """
-    wholes, fractions = set(), set()
-    for name in names:
-        if not (match := _ENDS_IN_DECIMAL.search(name)):
-            return False
-        wholes.add(int(match[1]))
-        fractions.add(match[2])
-    if len(wholes) == 1 and wholes != {0}:  # a constant whole part belongs to the name
-        return False
-    # A decimal in its shortest form has no trailing zero, except in .0 itself.
-    return not any(len(fraction) > 1 and fraction.endswith("0") for fraction in fractions)
-
-
-def _check_one_series(folder: str, names: list[str]) -> None:
-    series = _split_series(names)
-    if len(series) > 1:
-        first = series[0]
-        example = os.path.join(folder, _glob_for(first, names))
-        listed = ", ".join(group[0] for group in series[:4])
-        raise ReadError(
-            f"{folder}: holds {len(series)} series of frames, which start with {listed}. Pick one "
-            f"with a glob, as in open({example!r}), or pass a list of files."
-        )
-
-
-def _stem(name: str) -> str:
-    return name.rpartition(".")[0]
-
-
-def _grouped(names: list[str], key: Callable[[str], str]) -> list[list[str]]:
-    groups: dict[str, list[str]] = {}
-    for name in names:
-        groups.setdefault(key(name), []).append(name)
-    return list(groups.values())
-
-
-def _split_series(names: list[str]) -> list[list[str]]:
-    """Groups names into numbered series, such as left_001.jpg... and right_001.jpg..."""
-    # Suffixes tell series apart only where numbers repeat, as with frames beside their masks.
-    repeats = len(set(map(_stem, names))) < len(names)
-    series = _grouped(names, lambda name: _NUMBER.sub("0", name if repeats else _stem(name)))
-    if len(series) > 1 or not _TWO_NUMBERS.fullmatch(_stem(names[0])):
-        return series
-    by_first = _grouped(names, lambda name: _NUMBER.findall(name)[0])
-    numbering_restarts = len({_NUMBER.findall(group[0])[1] for group in by_first}) == 1
-    return by_first if numbering_restarts and len(by_first) < len(names) else series
-
-
-def _glob_for(series: list[str], names: list[str]) -> str:
-    """The simplest glob that picks just `series` out of `names`."""
-    *_, number = _NUMBER.finditer(_stem(series[0]))
-    before, after = map(glob.escape, (series[0][: number.start()], series[0][number.end() :]))
-    globs = [before + digits + after for digits in ("*", "[0-9]*", "*[0-9]", "?" * len(number[0]))]
-    return next(
-        (pattern for pattern in globs if fnmatch.filter(names, pattern) == series), globs[0]
-    )

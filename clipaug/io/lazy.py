@@ -1,36 +1,23 @@
-"""`LazyClip`, the base of all lazy clips, with slices of one and a wrapper for torchcodec."""
+"""`LazyClip`, the base of all lazy clips, and `SubClip`, which is some frames of another."""
 
 from __future__ import annotations
 
 import operator
-import os
-import sys
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Protocol, SupportsIndex, TypeGuard, overload
+from itertools import groupby, pairwise
+from typing import Any, SupportsIndex, overload
 
 import numpy as np
 import torch
 
 from clipaug.io import restore_clip
-from clipaug.io.files import ReadError, check_frame_size, check_memory, is_system_error
+from clipaug.io.times import average_rate, end_time, exceeds, frames_between, nearest_frames
 from clipaug.plan.spec import Spec, with_length
 from clipaug.plan.stage import Region
 from clipaug.plan.text import counted
 
-# Tolerance in seconds: far above a float's rounding error, and far below any video clock's tick.
-_TIME_SLACK = 1e-8
-# Matroska, FLV and many annotation files keep milliseconds. GIF and some others keep hundredths.
-_MILLISECOND, _HUNDREDTH = 1e-3, 1e-2
-_FLOAT32_PRECISION = 2**-23
-_NEARBY_FRAMES = 8
 _STREAMED_FRAMES = 4
-
-_ONE_PROCESS = (
-    "A torchcodec VideoDecoder works only in the process that made it. "
-    "Make it in Dataset.__getitem__, or give clipaug.open the path."
-)
 
 
 class LazyClip(ABC):
@@ -43,10 +30,13 @@ class LazyClip(ABC):
     - `clip[i]` decodes one frame, as a tensor of shape (C, H, W), or (H, W) for a mask.
     - `clip[start:stop:step]` is another lazy clip, whose frames keep their timestamps. The slice
       must run forwards and hold at least one frame.
+    - `clip[[0, 0, 3]]` is a lazy clip too. Its frames may repeat and be in any order, and each is
+      decoded once. The numbers may be in a list, an array or a tensor, though a tensor of one
+      number counts as that number.
 
     A clip may be read from several threads, and in forked or spawned workers, each of which opens
-    the file for itself. A pickle holds the path, or the bytes, and the options. It names only the
-    function `clipaug.io.restore_clip`, which later releases keep.
+    the file for itself. A pickle holds the path, or the bytes, and the options. Of clipaug it names
+    only the function `clipaug.io.restore_clip`, which later releases keep.
 
     Attributes:
         name: What messages call the clip. This is its path, if it has one.
@@ -62,6 +52,8 @@ class LazyClip(ABC):
         - A change is noticed by the file's size, modification time and inode, not by its contents.
         - In a folder, the first frame and the last 32 are checked in that way. Any other frame
           counts as changed if it was modified after the clip was opened.
+        - On an fsspec file system, a change is noticed by the size and by the ETag, checksum or
+          time that the file system reports. Pictures there are not checked.
         - A pickled clip opens whatever its path holds by then.
 
     Example:
@@ -76,6 +68,7 @@ class LazyClip(ABC):
     is_mask: bool = False
     device = torch.device("cpu")
     name: str = "<clip>"
+    _is_shuffled = False  # whether its timestamps may go backwards
 
     @property
     @abstractmethod
@@ -94,6 +87,24 @@ class LazyClip(ABC):
     def fps(self) -> float | None:
         """The average frames per second, or None for pictures or an array opened without `fps=`."""
         return None
+
+    @property
+    def start_time(self) -> float:
+        """When the source's first frame is shown on its file's own clock, in seconds.
+
+        A file's streams share that clock, and need not start together. Subtract this from the time
+        of a sound or a subtitle to compare it with `timestamps`. It is 0 for pictures and arrays.
+        """
+        return 0.0
+
+    @property
+    def pixel_aspect(self) -> float:
+        """How many times wider than high a pixel is meant to be shown.
+
+        It is 1 for most videos, but not for DVDs, DV tapes and some television. Open those with
+        `square_pixels=True` to have them stretched, and it is then 1.
+        """
+        return 1.0
 
     @abstractmethod
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray | torch.Tensor]:
@@ -159,7 +170,7 @@ class LazyClip(ABC):
             numbers = [operator.index(index) for index in given]
         except TypeError:
             raise TypeError(
-                f"{self.name}: read takes whole frame numbers, such as [0, 4, 8], not {indices!r}."
+                f"{self.name}: needs whole frame numbers, such as [0, 4, 8], not {indices!r}."
             ) from None
         length = len(self)
         for index in numbers:
@@ -169,24 +180,89 @@ class LazyClip(ABC):
         return [index % length for index in numbers]
 
     @overload
-    def __getitem__(self, key: SupportsIndex) -> torch.Tensor: ...
+    def __getitem__(self, key: slice | list[int] | np.ndarray | torch.Tensor) -> LazyClip: ...  # type: ignore[overload-overlap]
     @overload
-    def __getitem__(self, key: slice) -> LazyClip: ...
-    def __getitem__(self, key: SupportsIndex | slice) -> torch.Tensor | LazyClip:
-        """A slice is a lazy clip. A number is that frame, decoded."""
+    def __getitem__(self, key: SupportsIndex) -> torch.Tensor: ...
+    def __getitem__(self, key: Any) -> torch.Tensor | LazyClip:
+        """A slice or a list of numbers is a lazy clip. A number is that frame, decoded."""
+        is_lone_tensor = isinstance(key, torch.Tensor) and key.numel() == 1  # an index to torch
+        if isinstance(key, list | range) or (getattr(key, "ndim", 0) > 0 and not is_lone_tensor):
+            return self._picked(self._positions(key))
         if not isinstance(key, slice):
             if not hasattr(key, "__index__"):
                 raise TypeError(
-                    f"{self.name}: a clip takes a frame number or a slice, not {key!r}. "
-                    "Use read([...]) for several frames."
+                    f"{self.name}: a clip takes a frame number, a slice or a list of frame "
+                    f"numbers, not {key!r}."
                 )
             return self.read([key])[0]
         frames = range(len(self))[key]
         if frames.step < 0:
-            raise ValueError(f"{self.name}: a slice cannot run backwards. Use read([...]).")
+            raise ValueError(f"{self.name}: a slice cannot run backwards. List the frames.")
         if not frames:
             raise IndexError(f"{self.name}: {key} picks none of its {counted(len(self), 'frame')}.")
         return SubClip(self, frames)
+
+    def _picked(self, frames: list[int]) -> LazyClip:
+        if not frames:
+            raise IndexError(f"{self.name}: a clip needs at least one frame, and none is picked.")
+        return SubClip(self, tuple(frames))
+
+    def _known_times(self) -> np.ndarray:
+        if (times := self.timestamps) is None:
+            raise ValueError(f"{self.name}: its frames have no times. Open it with fps=.")
+        return times
+
+    def at(self, times: Iterable[float] | float, tolerance: float | None = None) -> LazyClip:
+        """Take the frame that is nearest to each of some times. Nothing is decoded.
+
+        Args:
+            times: Seconds from the source's first frame, in a list, an array or a tensor. They may
+                repeat and be in any order. One number gives a clip of one frame. A time midway
+                between two frames takes the earlier.
+            tolerance: How many seconds a frame may be from its time. With None, any time is allowed
+                from half a frame before the clip's first frame to the end of its last.
+
+        Returns:
+            A lazy clip with a frame for each time. The frames keep their own timestamps.
+
+        Raises:
+            ValueError: A time has no frame near enough, or the clip has no timestamps. Open
+                pictures or an array with `fps=`.
+
+        Example:
+            >>> frames = ca.open("run.mp4").at([0.5, 0.5, 2.01], tolerance=0.02)
+            >>> frames.timestamps.tolist()
+            [0.5, 0.5, 2.0]
+        """
+        try:
+            given = times.tolist() if hasattr(times, "tolist") else times
+            moments = np.array([*given] if isinstance(given, Iterable) else [given], float)
+            if moments.ndim != 1 or isinstance(given, str) or not np.isfinite(moments).all():
+                raise ValueError
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"{self.name}: at takes seconds, such as [0.5, 1.0], not {times!r}."
+            ) from None
+        if tolerance is not None and not tolerance >= 0:
+            raise ValueError(f"{self.name}: tolerance must be 0 or more seconds, not {tolerance}.")
+        own = self._known_times()
+        order = np.argsort(own, kind="stable") if self._is_shuffled else None
+        ascending = own if order is None else own[order]
+        frames = nearest_frames(ascending, moments)
+        if tolerance is None:
+            last, end = ascending[-1], end_time(ascending, self.fps)
+            outside = np.maximum(ascending[0] - (end - last) / 2 - moments, moments - end)
+            is_far = exceeds(outside, 0, moments)
+        else:
+            is_far = exceeds(np.abs(ascending[frames] - moments), tolerance, moments)
+        if is_far.any():
+            at = is_far.argmax()
+            near = "at" if tolerance is None else f"within {tolerance:g} s of"
+            raise ValueError(
+                f"{self.name}: no frame lies {near} {moments[at]:g} s. The nearest is at "
+                f"{ascending[frames[at]]:g} s."
+            )
+        return self._picked((frames if order is None else order[frames]).tolist())
 
     def between(self, start: float = 0.0, end: float | None = None) -> LazyClip:
         """Take the frames from `start` up to, but not including, `end`. Nothing is decoded.
@@ -220,25 +296,25 @@ class LazyClip(ABC):
             >>> len(second), float(second.timestamps[0])
             (30, 1.0)
         """
-        times = self.timestamps
-        if times is None:
-            raise ValueError(f"{self.name}: its frames have no times. Open it with fps=.")
-        span = np.array([start, np.inf if end is None else end], dtype=float)
-        first, stop = np.searchsorted(times, [_unrounded(time, times) for time in span]).tolist()
-        if first >= stop:  # a span that is shorter than the rounding is meant exactly
-            first, stop = np.searchsorted(times, span - _TIME_SLACK).tolist()
-        if first >= stop or np.isnan(span).any():
+        times = self._known_times()
+        ascending = np.sort(times) if self._is_shuffled else times
+        start, end = float(start), np.inf if end is None else float(end)
+        if not (frames := frames_between(ascending, start, end)):
             raise IndexError(
-                f"{self.name}: no frame lies from {span[0]:g} s to {span[1]:g} s. "
-                f"Its frames are at {times[0]:g} s to {times[-1]:g} s."
+                f"{self.name}: no frame lies from {start:g} s to {end:g} s. "
+                f"Its frames are at {ascending[0]:g} s to {ascending[-1]:g} s."
             )
-        return self[first:stop]
+        if self._is_shuffled:
+            return self[np.flatnonzero(np.isin(times, ascending[frames]))]
+        return self[frames.start : frames.stop]
 
     def close(self) -> None:  # noqa: B027 (most clips hold nothing)
         """Close the file now, as leaving a `with` block does. A later read opens it again.
 
-        Closing is optional. Between reads, a process keeps at most four videos open and no other
-        file, however many clips it holds.
+        Closing is optional. Between reads, a process keeps its last four videos open and no other
+        file, however many clips it holds. If it keeps coming back to the same videos, it keeps up
+        to 128 of those open as well, even once their clips are gone. It keeps fewer where their
+        decoders would take over 1 GB, or where half its file descriptors are in use.
         """
 
     def __enter__(self) -> LazyClip:
@@ -253,11 +329,12 @@ class LazyClip(ABC):
 
 
 class SubClip(LazyClip):
-    """Evenly spaced frames of another clip. They keep their timestamps."""
+    """Some frames of another clip, in any order. They keep their timestamps."""
 
-    def __init__(self, clip: LazyClip, frames: range) -> None:
+    def __init__(self, clip: LazyClip, frames: range | tuple[int, ...]) -> None:
         self._clip, self._frames = clip, frames
-        self._slice = slice(frames.start, frames.stop, frames.step)
+        self._ascends = isinstance(frames, range) or all(a <= b for a, b in pairwise(frames))
+        self._is_shuffled = clip._is_shuffled or not self._ascends
         self.name, self.is_mask, self.device = clip.name, clip.is_mask, clip.device
 
     @property
@@ -266,112 +343,48 @@ class SubClip(LazyClip):
 
     @property
     def timestamps(self) -> np.ndarray | None:
-        times = self._clip.timestamps
-        return None if times is None else times[self._slice]
+        times, frames = self._clip.timestamps, self._frames
+        if times is None or not isinstance(frames, range):
+            return None if times is None else times[list(frames)]
+        return times[frames.start : frames.stop : frames.step]
 
     @property
     def fps(self) -> float | None:
-        source_fps = self._clip.fps
-        return average_rate(self.timestamps, source_fps and source_fps / self._frames.step)
+        source_fps, step = self._clip.fps, getattr(self._frames, "step", 1)
+        times = None if self._is_shuffled else self.timestamps
+        return average_rate(times, source_fps and source_fps / step)
+
+    @property
+    def start_time(self) -> float:
+        return self._clip.start_time
+
+    @property
+    def pixel_aspect(self) -> float:
+        return self._clip.pixel_aspect
+
+    @property
+    def _is_excerpt(self) -> bool:
+        """Whether it is a run of frames from a longer clip."""
+        frames = self._frames
+        return isinstance(frames, range) and len(frames) * frames.step < len(self._clip)
 
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray | torch.Tensor]:
-        return self._clip._decode([self._frames[index] for index in frames], region)
+        wanted = [self._frames[index] for index in frames]
+        distinct = sorted(set(wanted))
+        decoded = dict(zip(distinct, self._clip._decode(distinct, region), strict=True))
+        return [decoded[frame] for frame in wanted]
 
     def _stream(self, frames: Sequence[int], region: Region) -> Iterator[np.ndarray | torch.Tensor]:
-        return self._clip._stream([self._frames[index] for index in frames], region)
+        wanted = [self._frames[index] for index in frames]
+        if not self._ascends:  # a few at a time, each read would seek backwards
+            yield from self._decode(frames, region)
+            return
+        decoded = self._clip._stream(sorted(set(wanted)), region)
+        for pixels, (_, repeats) in zip(decoded, groupby(wanted), strict=True):
+            yield from (pixels for _ in repeats)
 
     def close(self) -> None:
         self._clip.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore_clip, ("part", {"clip": self._clip, "frames": self._frames})
-
-
-def _unrounded(time: float, times: np.ndarray) -> float:
-    """The timestamp just before `time` if they differ only by rounding, and otherwise `time`."""
-    after = int(np.searchsorted(times, time))
-    if after == 0 or not np.isfinite(time):
-        return time
-    before = float(times[after - 1])
-    noise = _TIME_SLACK + abs(time) * _FLOAT32_PRECISION
-    slack = _MILLISECOND
-    # On a clock of hundredths, the gaps of a steady video differ by one tick.
-    gaps = np.diff(times[max(after - _NEARBY_FRAMES, 0) : after + _NEARBY_FRAMES])
-    has_coarse_clock = len(gaps) and abs(np.ptp(gaps) - _HUNDREDTH) < _TIME_SLACK
-    if has_coarse_clock or abs(time - round(time, 2)) <= noise:
-        slack = (_HUNDREDTH + _MILLISECOND) / 2
-    if len(gaps):  # at a high rate, that much would reach to the next frame
-        last = min(after, len(times) - 1)
-        slack = min(slack, (times[last] - times[last - 1]) / 3)
-    return before if time - before <= slack + noise else time
-
-
-def average_rate(times: np.ndarray | None, stated: float | None) -> float | None:
-    """The frame rate. `stated` has no rounding error, so it wins unless `times` contradict it."""
-    if times is None or times[-1] <= times[0]:
-        return stated
-    steps, span = len(times) - 1, float(times[-1] - times[0])
-    return stated if stated and abs(span * stated - steps) < 0.5 + steps / 100 else steps / span
-
-
-class VideoDecoder(Protocol):
-    """What clipaug uses of torchcodec's `VideoDecoder`, so that typing needs no torchcodec."""
-
-    @property
-    def metadata(self) -> Any: ...
-
-    def __len__(self) -> int: ...
-
-    def get_frames_at(self, indices: list[int]) -> Any: ...
-
-
-def is_decoder(source: object) -> TypeGuard[VideoDecoder]:
-    # If torchcodec has not been imported, `source` cannot be one of its decoders.
-    module = sys.modules.get("torchcodec.decoders")
-    return module is not None and isinstance(source, module.VideoDecoder)
-
-
-class TorchcodecClip(LazyClip):
-    """A torchcodec `VideoDecoder` as a lazy clip, with the decoder's length, pixels and rate."""
-
-    name = "<torchcodec VideoDecoder>"
-
-    def __init__(self, decoder: VideoDecoder) -> None:
-        self._decoder, self._lock, self._process = decoder, threading.Lock(), os.getpid()
-        check_frame_size(self.name, decoder.metadata.height or 0, decoder.metadata.width or 0)
-        # The metadata omits the device, the axis order and any transforms, so decode a frame.
-        first = self._frames([0])[0]
-        self._is_packed = first.shape[0] != 3
-        channels, height, width = (first.permute(2, 0, 1) if self._is_packed else first).shape
-        self._spec = Spec(len(decoder), channels, height, width, first.dtype)
-        self.device = first.device
-
-    @property
-    def spec(self) -> Spec:
-        return self._spec
-
-    @property
-    def fps(self) -> float | None:
-        rate: float | None = self._decoder.metadata.average_fps
-        return rate
-
-    def _frames(self, frames: Sequence[int]) -> torch.Tensor:
-        if os.getpid() != self._process:
-            raise RuntimeError(_ONE_PROCESS)
-        try:
-            with self._lock:
-                data: torch.Tensor = self._decoder.get_frames_at(list(frames)).data
-        except (RuntimeError, IndexError) as error:
-            if isinstance(error, torch.OutOfMemoryError) or is_system_error(error):
-                raise
-            check_memory(self.name)
-            raise ReadError(f"{self.name}: cannot decode its video: {error}") from error
-        return data
-
-    def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray | torch.Tensor]:
-        data = self._frames(frames)
-        data = data.permute(0, 3, 1, 2) if self._is_packed else data
-        return data[..., region.top : region.bottom, region.left : region.right].unbind()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        raise TypeError(_ONE_PROCESS)

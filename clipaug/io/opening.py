@@ -16,16 +16,26 @@ import torch
 from typing_extensions import Buffer
 
 from clipaug.io.arrays import ArrayClip
-from clipaug.io.files import JPEG_START, Encoded, MissingFile, ReadError, Stamp, name_of
-from clipaug.io.frames import FramesClip, frames_in, frames_matching, is_frame_name
-from clipaug.io.lazy import LazyClip, TorchcodecClip, VideoDecoder, is_decoder
+from clipaug.io.decoders import TorchcodecClip, VideoDecoder, is_decoder
+from clipaug.io.files import (
+    JPEG_START,
+    Encoded,
+    MissingFile,
+    ReadError,
+    Stamp,
+    VirtualFile,
+    name_of,
+)
+from clipaug.io.folders import frames_in, frames_matching, is_frame_name
+from clipaug.io.frames import FramesClip
+from clipaug.io.lazy import LazyClip
+from clipaug.io.paths import check_filesystem, located, own_name
 from clipaug.plan.text import counted
 from clipaug.process import imported
 
 #: One video or picture: its path, its encoded bytes, or a file that is open in binary mode.
 MediaFile = str | os.PathLike[str] | Buffer | np.ndarray | torch.Tensor | IO[bytes]
 
-_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _FFMPEG_NUMBER = re.compile(r"%[0-9]*d")
 _PICTURE_MAGIC = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|BM|II\*\0|MM\0\*", re.DOTALL)
 # The end of one JPEG and the start of the next, and the metadata of a photo that carries others.
@@ -42,14 +52,19 @@ def open(
     upright: bool = True,
     reduce_to: int | None = None,
     threads: int = 1,
+    dtype: torch.dtype | None = None,
+    alpha: bool = False,
+    square_pixels: bool = False,
+    filesystem: Any = None,
 ) -> LazyClip:
     """Open a video or a set of frames as a lazy clip, which decodes only the frames that are read.
 
     Pass the result to a pipeline, or call its `LazyClip.read`. Videos and pictures are read as
-    uint8 RGB. `from clipaug import *` leaves this function out, so that it does not hide Python's.
+    uint8 RGB by default. `from clipaug import *` leaves this function out, so that it does not hide
+    Python's.
 
     Args:
-        source: What to read. A path is always a local file or folder, never a URL.
+        source: What to read. Without `filesystem`, a path is local, and no connection is made.
 
             - A video or GIF, as a path, bytes or a binary file object. It is read through PyAV,
               and may be MP4, MOV, MKV, WebM, AVI, TS, MPG, FLV, WMV, Ogg, MXF or a bare stream.
@@ -59,6 +74,8 @@ def open(
             - One picture. It gives one frame, or each page of a TIFF or an animated WebP or PNG.
             - A `.npy` file of shape (T, H, W, C), in uint8, uint16 or floats. It keeps its dtype
               and channels, and only the region that a pipeline needs is copied from it.
+            - Any of those in a zip or tar file, written as `"zip://run.mp4::videos.zip"` or
+              `"tar://run.mp4::videos.tar"`.
             - A torchcodec `VideoDecoder`, which is the way to decode on a GPU with NVDEC.
             - A `LazyClip`, which is returned as it is.
         mask: Read pictures, or a `.npy` file of shape (T, H, W), as ids and not as colours. Palette
@@ -73,14 +90,23 @@ def open(
             shorter side at least this many pixels long. The clip then has the reduced size, and its
             pixels differ slightly from a resize. Other sources keep their size. Not for masks.
         threads: How many threads decode a video. Leave it at 1 in a DataLoader's workers.
+        dtype: `torch.uint16` keeps the precision of a video or a picture with more than 8 bits.
+            A grey source, such as depth, then gives one channel with its stored numbers unchanged,
+            so 12 bits run to 4095. Colours give RGB that runs to 65535. None means `torch.uint8`.
+        alpha: Give RGBA, with a fourth channel that is opaque if the source has no alpha.
+        square_pixels: Stretch a video's width by its `LazyClip.pixel_aspect`, as a player does.
+        filesystem: The fsspec file system that the path is on, such as
+            `fsspec.filesystem("s3")` or `fsspec.filesystem("zip", fo="videos.zip")`.
 
     Returns:
         A `LazyClip`, whose length and size are already known.
 
     Raises:
         ReadError: The source is missing, empty, cut short, damaged or of no supported kind, or its
-            frames have more than 8192 x 8192 pixels. URLs, playlists, FFmpeg concat files and the
-            paths of pipes are refused in the same way.
+            frames have more than 8192 x 8192 pixels. Playlists, FFmpeg concat files, the paths of
+            pipes, and URLs with no `filesystem` are refused in the same way.
+        ConnectionError: A request to `filesystem` has failed four times. It is tried again after
+            0.1, 0.5 and 2.5 seconds. Reading a clip may raise this too.
         TypeError: The source is none of the above. Decoded frames need no opening, so pass them
             straight to a pipeline.
         ValueError: An option is out of range, or does not apply to this kind of source.
@@ -108,12 +134,25 @@ def open(
           pickled or used in another process.
 
     Note:
+        With `filesystem`, or in an archive:
+
+        - Only the ranges that are needed are fetched, in blocks of 64 KB, and a process keeps the
+          last 32 MB of them. A format that is read through for its index, as listed below, is
+          fetched whole on its first open. So prefer MP4.
+        - A compressed member of a zip file is read whole, as is a file from a server that does not
+          send ranges. A compressed tar file is slow, since it is unpacked up to each member.
+        - Each worker opens the file system again from its arguments. So make one from a path or a
+          URL, and not from an open file.
+        - Only a missing or damaged file is a `ReadError`. A dropped connection, an error of the
+          server and a refused permission are not, so `skip_bad` does not skip them.
+
+    Note:
         How pixels are converted:
 
         - A video's colour matrix and range are honoured. Depths of 10 and 16 bits are scaled to 8,
-          and alpha is dropped.
-        - HDR is not tone-mapped, interlaced frames are not deinterlaced, and pixels that are not
-          square are not stretched.
+          unless you pass `dtype`. Pictures with 16 bits of colour cannot be read as uint16.
+        - H.264 decodes grey video as colour, so store depth as FFV1 or HEVC.
+        - HDR is not tone-mapped, and interlaced frames are not deinterlaced.
         - Matrices are converted as the ffmpeg 5.1 command converts them. So BT.2020 with constant
           luminance is read as plain BT.2020. YCgCo, ICtCp, SMPTE 2085 and the chroma-derived
           matrices are read as BT.601, which leaves their hues wrong.
@@ -131,7 +170,10 @@ def open(
         - A file is decoded in full if its packets do not show which frames they give. That holds
           for H.264 with B frames in AVI or as a bare stream, MPG with B frames, WMV and Theora. It
           also holds where timestamps repeat or overlap, as when stream-copied cuts were joined.
-          If you read such a file often, keep its clip, or convert it to MP4.
+          If you read such a file often, convert it to MP4.
+
+        A process keeps the indices of its last 1,024 files, up to six million frames, which take
+        450 MB. Opening one of those again reads almost nothing, unless the file has changed.
 
     Example:
         >>> video = ca.open("run.mp4")
@@ -144,28 +186,41 @@ def open(
     _check_numbers(fps, stream=(stream, 0), reduce_to=(reduce_to, 1), threads=(threads, 1))
     if mask and reduce_to is not None:
         raise ValueError("open: masks are not reduced, so reduce_to cannot go with mask=True.")
+    if dtype not in (None, torch.uint8, torch.uint16):
+        raise ValueError(f"open: dtype must be torch.uint8 or torch.uint16, not {dtype!r}.")
+    check_filesystem("open", filesystem)
     fps = None if fps is None else float(fps)
+    pixels = {"deep": dtype == torch.uint16, "alpha": bool(alpha)}
+    if mask or reduce_to is not None:
+        what = "masks" if mask else "reduced frames"
+        _refuse_options(what, dtype=pixels["deep"], alpha=pixels["alpha"])
     if isinstance(source, LazyClip) or is_decoder(source):
         mask = mask and not getattr(source, "is_mask", False)
-        _refuse_options(
-            "an open clip or decoder", mask=mask, fps=fps, stream=stream, upright=not upright
-        )
+        what = "an open clip or decoder"
+        _refuse_options(what, mask=mask, fps=fps, stream=stream, upright=not upright)
+        _refuse_options(what, dtype=dtype, alpha=alpha, square_pixels=square_pixels)
         return source if isinstance(source, LazyClip) else TorchcodecClip(source)
 
-    name, found = _resolve_source(source)
+    name, found = _resolve_source(source, filesystem)
     clip: LazyClip
     if isinstance(found, list):
         _refuse_options(f"frames ({name})", stream=stream)
         clip = FramesClip(
-            found, name=name, mask=mask, fps=fps, upright=upright, reduce_to=reduce_to
+            found, name=name, mask=mask, fps=fps, upright=upright, reduce_to=reduce_to, **pixels
         )
-    elif isinstance(found, str) and found.lower().endswith(".npy"):
-        _refuse_options(f"an array ({name})", stream=stream)
+    elif not isinstance(found, bytes) and own_name(name).lower().endswith(".npy"):
+        _refuse_options(f"an array ({name})", stream=stream, dtype=dtype, alpha=alpha)
         clip = ArrayClip(found, mask=mask, fps=fps)
     else:
         _refuse_options(f"a video ({name})", mask=mask, fps=fps)
-        video = imported("clipaug.io.video")
-        clip = video.VideoClip(found, stream=stream, upright=upright, threads=int(threads))
+        clip = imported("clipaug.io.video").VideoClip(
+            found,
+            stream=stream,
+            upright=upright,
+            threads=int(threads),
+            square_pixels=bool(square_pixels),
+            **pixels,
+        )
     len(clip)  # reads the header, so that a bad source fails here
     return clip
 
@@ -185,11 +240,13 @@ def _refuse_options(what: str, **options: object) -> None:
             raise ValueError(f"open: {option}= does not apply to {what}. Leave it out.")
 
 
-def _resolve_source(source: Any) -> tuple[str, Encoded | list[Encoded]]:
+def _resolve_source(source: Any, filesystem: Any) -> tuple[str, Encoded | list[Encoded]]:
     """A name for the source, and either its one file or its frames."""
-    encoded = _as_encoded(source)
+    encoded = _as_encoded(source, filesystem)
     if encoded is None:
-        return _resolve_frame_list(source)
+        return _resolve_frame_list(source, filesystem)
+    if isinstance(encoded, VirtualFile):
+        return encoded.name, _resolve_remote(encoded)
     if isinstance(encoded, bytes):
         return name_of(encoded), [encoded] if _is_picture(encoded) else encoded
     if os.path.isdir(encoded):
@@ -204,6 +261,17 @@ def _resolve_source(source: Any) -> tuple[str, Encoded | list[Encoded]]:
     raise MissingFile(f"{encoded}: {problem}.")
 
 
+def _resolve_remote(file: VirtualFile) -> Encoded | list[Encoded]:
+    try:
+        if file.is_folder:
+            return [*frames_in(file)]
+    except MissingFile:
+        if "*" in file.name and (matches := frames_matching(file)):
+            return [*matches]
+        raise
+    return [file] if is_frame_name(own_name(file.name)) else file
+
+
 def _is_picture(encoded: bytes) -> bool:
     """Motion JPEG starts as a picture does, but is a video: bare JPEGs, end to end."""
     if encoded.startswith(JPEG_START) and (joint := encoded.find(_JPEG_JOINT)) > 0:
@@ -211,12 +279,12 @@ def _is_picture(encoded: bytes) -> bool:
     return bool(_PICTURE_MAGIC.match(encoded))
 
 
-def _resolve_frame_list(source: Any) -> tuple[str, list[Encoded]]:
+def _resolve_frame_list(source: Any, filesystem: Any) -> tuple[str, list[Encoded]]:
     is_ordered = isinstance(source, Iterable) and not isinstance(source, set | frozenset | dict)
     is_ordered = is_ordered and getattr(source, "ndim", 1) == 1  # rows of pixels are not files
     frames: list[Encoded] = []
     for frame in source if is_ordered else [source]:
-        if (encoded := _as_encoded(frame)) is None:
+        if (encoded := _as_encoded(frame, filesystem)) is None:
             raise TypeError(
                 f"open takes a path, bytes, a binary file, a list of those or a torchcodec "
                 f"VideoDecoder, not {type(frame).__name__}. Decoded frames need no opening: "
@@ -228,19 +296,12 @@ def _resolve_frame_list(source: Any) -> tuple[str, list[Encoded]]:
     return f"<{counted(len(frames), 'frame')} from {name_of(frames[0])}>", frames
 
 
-def _as_encoded(source: Any) -> Encoded | None:
-    """An absolute path or the file's bytes, or None if `source` is not a single file."""
+def _as_encoded(source: Any, filesystem: Any) -> Encoded | None:
+    """Where the file is or what it holds, or None if `source` is not a single file."""
     if (contents := _bytes_in(source)) is not None:
         return contents
     if isinstance(source, str | os.PathLike):
-        path = os.fsdecode(source)
-        if _URL.match(path) and not os.path.exists(path):
-            raise ReadError(f"{path}: is a URL, and only local files are read. Download it first.")
-        if not path or "\0" in path:
-            raise MissingFile(f"{path!r}: is not the name of a file.")
-        path = os.path.expanduser(path)
-        # Not abspath, which would resolve ".." wrongly after a link.
-        return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+        return located(source, filesystem)
     if not hasattr(source, "read") or isinstance(source, LazyClip):
         return None
     # Threads and processes cannot share a file object's position, so it is read whole.

@@ -56,6 +56,35 @@ def test_parts(clip, frames):
     assert len(clip.between(2, 100)) == 10
 
 
+def test_listed_frames(clip, frames):
+    order = [7, 7, -1, 3, 30]
+    for kind in (list, np.array, torch.tensor):
+        part = clip[kind(order)]
+        assert isinstance(part, ca.LazyClip)
+        assert torch.equal(part.read(), frames[order])
+    assert part.timestamps.tolist() == [0.28, 0.28, 2.36, 0.12, 1.2]
+    assert torch.equal(pickle.loads(pickle.dumps(part))[1:][[2, 0]].read(), frames[[3, 7]])
+    assert torch.equal(part.between(0.2, 1.3).read(), frames[[7, 7, 30]])
+    assert torch.equal(part.at([0.1, 2.3]).read(), frames[[3, 59]])
+    aug = ca.Compose([ca.RandomTemporalCrop(4), ca.RandomResizedCrop(24)])
+    assert torch.equal(aug(part, seed=1), aug(frames[order], seed=1))
+
+
+@pytest.mark.parametrize("order", [[0, 0, 1, 5, 5, 5, 9, 9], [9, 0, 9, 3, 2, 1, 1, 0]])
+def test_listed_frames_that_are_decoded_in_parts(tmp_path, order):
+    frames = [frame.repeat(8, 0).repeat(8, 1) for frame in moving_frames(10, (135, 240))]
+    clip = ca.open(write_video(tmp_path / "a.mp4", frames=frames, options={"preset": "ultrafast"}))
+    order, aug = np.repeat(order, 2), ca.Resize(32)
+    assert torch.equal(aug(clip[order]), aug(clip.read(order)))
+
+
+def test_frames_at_times(clip, frames):
+    assert torch.equal(clip.at([0.41, 0.39, 2.39, -0.01, 0.02]).read(), frames[[10, 10, 59, 0, 0]])
+    rounded = torch.arange(60, dtype=torch.float32) / 25
+    assert torch.equal(clip.at(rounded, tolerance=0).read(), frames)
+    assert torch.equal(clip[20:].at(1.0, tolerance=1e-4).read(), frames[25:26])
+
+
 def test_pipelines_equal_those_on_decoded_frames(clip, frames):
     aug = ca.Compose([ca.RandomTemporalCrop(6, 3), ca.RandomResizedCrop(24), ca.RandomRotation(20)])
     for seed in range(3):
@@ -90,7 +119,16 @@ def test_the_first_stored_form_still_loads(video, frames, tmp_path):
         (lambda clip: clip.read([0.5]), TypeError, "whole frame numbers"),
         (lambda clip: clip.read(torch.ones(60, dtype=bool)), TypeError, "whole frame numbers"),
         (lambda clip: clip.read(3), TypeError, "whole frame numbers"),
-        (lambda clip: clip[[1, 2]], TypeError, "Use read"),
+        (lambda clip: clip[1, 2], TypeError, "a list of frame numbers"),
+        (lambda clip: clip[[1, 60]], IndexError, "no frame 60 in 60"),
+        (lambda clip: clip[[]], IndexError, "at least one frame"),
+        (lambda clip: clip[np.ones(60, bool)], TypeError, "whole frame numbers"),
+        (lambda clip: clip.at([1, 2.5]), ValueError, "no frame lies at 2.5 s.* 2.36 s"),
+        (lambda clip: clip.at([-0.03]), ValueError, "no frame lies at -0.03 s"),
+        (lambda clip: clip.at([1.01], 0.005), ValueError, "within 0.005 s of 1.01 s.* at 1 s"),
+        (lambda clip: clip.at([float("nan")]), ValueError, "takes seconds"),
+        (lambda clip: clip.at("1"), ValueError, "takes seconds"),
+        (lambda clip: clip.at([1], -1), ValueError, "tolerance must be"),
         (lambda clip: clip[::-1], ValueError, "backwards"),
         (lambda clip: clip[60:], IndexError, "none of its 60"),
         (lambda clip: clip.between(3, 4), IndexError, "at 0 s to 2.36 s"),

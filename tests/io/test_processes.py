@@ -63,10 +63,12 @@ def _times_open(path):
 def test_many_clips_hold_few_files(video, frames):
     clips = [ca.open(video) for _ in range(30)]
     assert all(torch.equal(clip[5], frames[5]) for clip in clips)
-    assert _times_open(video) == 4
+    assert _times_open(video) == 5  # for the last four clips, and one for the file's next clip
     clips[-1][2:].close()
     assert _times_open(video) == 3
     clips.clear()
+    assert _times_open(video) == 1
+    ca.open(video).close()
     assert _times_open(video) == 0
 
 

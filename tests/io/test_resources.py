@@ -144,7 +144,8 @@ def test_other_failures_come_out_as_themselves(source, owner, function, error, m
     assert raised.value is error
 
 
-def test_a_mount_that_fails_under_ffmpeg(video, monkeypatch):
+def test_a_mount_that_fails_under_ffmpeg(tmp_path, monkeypatch):
+    video = write_video(tmp_path / "run.mp4", 3)
     monkeypatch.setattr(av, "open", failing(av.error.OSError(errno.ESTALE, "Stale file handle")))
     with pytest.raises(OSError, match=r"Stale file handle.*run\.mp4") as raised:
         ca.open(video)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import errno
-import io
 import struct
-from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple, cast
+from collections.abc import Hashable, Iterator
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import av
 import numpy as np
@@ -20,6 +19,7 @@ from clipaug.io.files import (
     Encoded,
     ReadError,
     Stamp,
+    VirtualFile,
     bytes_at,
     changed_error,
     check_frame_size,
@@ -30,6 +30,7 @@ from clipaug.io.files import (
     name_of,
     open_binary,
 )
+from clipaug.io.paths import own_name
 
 # Formats that hold their own pictures. Playlists, manifests and file patterns are left out.
 _FORMATS = (
@@ -50,6 +51,7 @@ class Source(NamedTuple):
     encoded: Encoded
     stream: int | None
     threads: int
+    alpha: bool = False
     #: The file's stamp and last bytes when it was first opened.
     stamp: Stamp | None = None
     tail: bytes = b""
@@ -58,7 +60,15 @@ class Source(NamedTuple):
     def name(self) -> str:
         return name_of(self.encoded)
 
+    @property
+    def key(self) -> Hashable | None:
+        """Equal for the same stream of the same version of a file. Bytes have none."""
+        file = self.encoded.key if isinstance(self.encoded, VirtualFile) else self.encoded
+        return self.stamp and (file, self.stream, self.alpha, self.stamp, self.tail)
+
     def stamped(self) -> Source:
+        if isinstance(self.encoded, VirtualFile):
+            return self._replace(stamp=self.encoded.first_stamp)
         stamp = Stamp.of(self.encoded)
         return self._replace(stamp=stamp, tail=self._bytes_before(stamp.size)) if stamp else self
 
@@ -66,7 +76,7 @@ class Source(NamedTuple):
         """Raises `ReadError` if the file has changed since `stamped`, other than by growing."""
         if self.stamp and (now := Stamp.of(self.encoded)) and self.stamp.differs(now):
             size = self.stamp.size
-            if now.size <= size or self._bytes_before(size) != self.tail:
+            if not self.tail or now.size <= size or self._bytes_before(size) != self.tail:
                 raise changed_error(self.name)
 
     def _bytes_before(self, end: int) -> bytes:
@@ -82,12 +92,13 @@ def raise_if_system_error(error: av.FFmpegError, name: str) -> None:
     check_memory(name)
 
 
-def open_stream(source: Source) -> tuple[InputContainer, VideoStream]:
+def open_stream(source: Source, reader: Any) -> tuple[InputContainer, VideoStream]:
+    """`reader` is a file object for a source that has no local path."""
     encoded = source.encoded
     checked_size(encoded)
     try:
         container = av.open(
-            io.BytesIO(encoded) if isinstance(encoded, bytes) else f"file:{encoded}",
+            f"file:{encoded}" if isinstance(encoded, str) else reader,
             "r",
             format="mjpeg" if _is_motion_jpeg(encoded) else None,
             # Keep FFmpeg from decoding frames to probe the stream, since indexing decodes them.
@@ -102,7 +113,8 @@ def open_stream(source: Source) -> tuple[InputContainer, VideoStream]:
             "short, or another kind of file. Playlists are not followed."
         ) from None
     try:
-        source.check_unchanged()
+        if reader is None:
+            source.check_unchanged()
         stream = _chosen_stream(container, source)
     except BaseException:
         container.close()
@@ -117,7 +129,7 @@ def _is_motion_jpeg(encoded: Encoded) -> bool:
     """Left to itself, FFmpeg takes a bare stream of large JPEGs for a single picture."""
     if isinstance(encoded, bytes):
         return encoded.startswith(JPEG_START)
-    if encoded.lower().endswith((".mjpeg", ".mjpg")):
+    if own_name(name_of(encoded)).lower().endswith((".mjpeg", ".mjpg")):
         with open_binary(encoded) as file:
             return file.read(len(JPEG_START)) == JPEG_START
     return False

@@ -1,36 +1,29 @@
-"""A seekable FFmpeg decoder, the pool of idle decoders, and a frame's display orientation."""
+"""A seekable FFmpeg decoder."""
 
 from __future__ import annotations
 
-import os
-from typing import NamedTuple
+import io
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
 
 import av
-import numpy as np
-from av.sidedata.sidedata import SideDataContainer
+from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
-from clipaug.io.files import changed_error
+from clipaug.io.files import VirtualFile, changed_error
 from clipaug.io.video.container import PIXEL_LIMIT, Source, demux_packets, open_stream
 from clipaug.io.video.packets import UNKNOWN, Packets
+from clipaug.process import imported
 
+if TYPE_CHECKING:
+    from clipaug.io.remote import ReaderForFFmpeg
+
+# WebM keeps alpha beside the picture, where FFmpeg's own decoders do not look.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 # The most frames that H.264 may hold back for reordering.
 _LONGEST_DELAY = 16
-
-# Colour matrices, by their numbers in H.273. FFmpeg's library refuses to convert any but these:
-# RGB, BT.709, unspecified, FCC, BT.470, SMPTE 170M, SMPTE 240M and BT.2020. The ffmpeg command
-# reads BT.2020's constant-luminance form as plain BT.2020, and the others as unspecified.
-_UNSPECIFIED, _BT2020, _BT2020_CONSTANT = 2, 9, 10
-_MATRICES = {number: number for number in (0, 1, 2, 4, 5, 6, 7, 9)} | {_BT2020_CONSTANT: _BT2020}
-
-# Only a few decoders stay open, so any number of clips can be held without running out of files.
-_MOST_IDLE = 4
-
-# Decoders by the id of their clip, oldest first. Every access is one dict operation, so there is no
-# lock that a fork could copy while it is held.
-_idle: dict[int, Decoder] = {}
 
 
 class Decoder:
@@ -41,17 +34,35 @@ class Decoder:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self._reformatter = VideoReformatter()
+        self.reformatter = VideoReformatter()
         #: Decoded frames that no read has consumed yet.
         self.ready: list[VideoFrame] = []
         #: The first frame that can be read without a seek, or None if any read must seek.
         self.next_frame: int | None = None
-        self._open()
+        self._remote: ReaderForFFmpeg | None = None
+        if isinstance(source.encoded, VirtualFile):
+            self._remote = imported("clipaug.io.remote").ReaderForFFmpeg(source.encoded)
+        with self.raising_fetch_errors():
+            self._open()
+
+    def raising_fetch_errors(self) -> AbstractContextManager[None]:
+        """Every use of a decoder lies in such a block. To FFmpeg, a failed fetch ends the file."""
+        return nullcontext() if self._remote is None else self._remote.raising()
+
+    def expect(self, packets: Packets, first: int, last: int) -> None:
+        """Says which packets will be read, so that a remote file fetches them at once."""
+        start, end = int(packets.position[first]), int(packets.position[last])
+        if self._remote is not None and UNKNOWN not in (start, end):
+            self._remote.expect(start, end + int(packets.size[last]))
 
     def _open(self) -> None:
-        self.container, self.stream = open_stream(self.source)
-        self.codec = codec = self.stream.codec_context
-        self.kind = codec.codec.canonical_name
+        encoded = self.source.encoded
+        reader: Any = io.BytesIO(encoded) if isinstance(encoded, bytes) else self._remote
+        if reader is not None:
+            reader.seek(0)
+        self.container, self.stream = open_stream(self.source, reader)
+        self.kind = self.stream.codec_context.codec.canonical_name
+        self.codec = codec = self._codec()
         codec.thread_count = self.source.threads
         codec.thread_type = "FRAME"
         # The HEVC decoder does not mark the frames that it got wrong.
@@ -60,6 +71,14 @@ class Decoder:
         self._can_skip, self._skips = self.kind in ("h264", "hevc"), False
         self._demux()
         self.next_packet, self.is_drained = 0, False
+
+    def _codec(self) -> VideoCodecContext:
+        own, tags = self.stream.codec_context, {key.lower() for key in self.stream.metadata}
+        if not (self.source.alpha and self.kind in _ALPHA_DECODERS and "alpha_mode" in tags):
+            return own
+        codec: Any = av.CodecContext.create(_ALPHA_DECODERS[self.kind], "r")
+        codec.colorspace, codec.color_range = own.colorspace, own.color_range
+        return codec  # type: ignore[no-any-return]
 
     def _demux(self) -> None:
         self._packets = demux_packets(self.stream)
@@ -81,7 +100,9 @@ class Decoder:
     def go_to(self, number: int, packets: Packets) -> None:
         """Empties the decoder, and makes packet `number` the next."""
         self.ready = []
-        if not self._seek(number, packets):
+        if self._seek(number, packets):
+            self.codec.flush_buffers()  # a seek flushes only the stream's own codec
+        else:
             self.reopen()
             for _ in range(number):
                 next(self._packets, None)
@@ -138,61 +159,3 @@ class Decoder:
         """Returns the frames held back for reordering. Call `go_to` before decoding more."""
         self.is_drained = True
         return self.codec.decode(None)
-
-    def to_rgb(self, frame: VideoFrame, height: int, width: int) -> np.ndarray:
-        """The frame as (height, width, 3) uint8."""
-        frame.colorspace = _MATRICES.get(frame.colorspace, _UNSPECIFIED)
-        # These two are not converted, and yet PyAV 17 refuses some of their values.
-        frame.color_trc = frame.color_primaries = _UNSPECIFIED
-        return self._reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
-
-
-def take_idle(owner: int) -> Decoder | None:
-    return _idle.pop(owner, None)
-
-
-def keep_idle(owner: int, decoder: Decoder) -> None:
-    if _idle.setdefault(owner, decoder) is not decoder:
-        decoder.close()
-    for oldest in list(_idle)[:-_MOST_IDLE]:
-        close_idle(oldest)
-
-
-def close_idle(owner: int) -> None:
-    if decoder := take_idle(owner):
-        decoder.close()
-
-
-def _close_all_idle() -> None:
-    for owner in list(_idle):
-        close_idle(owner)
-
-
-if hasattr(os, "register_at_fork"):
-    # A child would share each file's position with its parent.
-    os.register_at_fork(after_in_child=_close_all_idle)
-
-
-class Orientation(NamedTuple):
-    """How to turn a frame upright: optionally swap the axes, then step along each by 1 or -1."""
-
-    swaps: bool = False
-    y_step: int = 1
-    x_step: int = 1
-
-    @staticmethod
-    def of(frame: VideoFrame) -> Orientation:
-        """Reads the frame's display matrix, rounded to the nearest quarter turn."""
-        # `frame.side_data` would tie the frame into a cycle, which only the collector frees.
-        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
-        if matrix is None:
-            return Orientation()
-        # A stored (x, y) is shown at (a x + c y, b x + d y).
-        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
-        swaps = abs(b) > abs(a)
-        down, across = (b, c) if swaps else (d, a)
-        return Orientation(swaps, -1 if down < 0 else 1, -1 if across < 0 else 1)
-
-    def view(self, pixels: np.ndarray) -> np.ndarray:
-        """An upright view of (H, W, C) pixels."""
-        return (pixels.swapaxes(0, 1) if self.swaps else pixels)[:: self.y_step, :: self.x_step]

@@ -11,10 +11,11 @@ import numpy as np
 from av.video.frame import VideoFrame
 
 from clipaug.io.files import ReadError, check_frame_size, check_memory, is_system_error
-from clipaug.io.lazy import average_rate
-from clipaug.io.video.container import Source, check_complete, format_of, raise_if_system_error
-from clipaug.io.video.decoder import Decoder, Orientation
+from clipaug.io.times import average_rate
+from clipaug.io.video.container import check_complete, format_of, raise_if_system_error
+from clipaug.io.video.decoder import Decoder
 from clipaug.io.video.packets import UNKNOWN, Listing, Packets, list_packets
+from clipaug.io.video.pixels import Orientation, is_grey
 
 # How many frames are decoded to confirm a display order that the listing only assumes.
 _TRIAL_FRAMES = 32
@@ -24,8 +25,8 @@ _SEEK_PACKETS = 4
 
 
 class Index(NamedTuple):
-    #: The file, as it was when it was indexed, and its stream.
-    source: Source
+    #: The stream that was asked for, or the one that was taken in place of a thumbnail.
+    stream: int | None
     packets: Packets
     packet_of_frame: np.ndarray
     #: -1 for a packet that shows no frame.
@@ -38,6 +39,9 @@ class Index(NamedTuple):
     #: (height, width), before any rotation.
     size: tuple[int, int]
     orientation: Orientation
+    is_grey: bool
+    pixel_aspect: float
+    start_time: float
 
 
 def build_index(decoder: Decoder) -> Index:
@@ -63,10 +67,10 @@ def build_index(decoder: Decoder) -> Index:
     # A bare stream's "average" is FFmpeg's default of 25, whatever the stream itself says.
     codec_rate = decoder.codec.framerate if format_of(stream) in ("h264", "hevc") else None
     stated_rate = codec_rate or stream.average_rate or stream.guessed_rate
-    times = _timestamps(decoder, packets, order, float(stated_rate or 25))
+    start_time, times = _timestamps(decoder, packets, order, float(stated_rate or 25))
     times.flags.writeable = False
     return Index(
-        decoder.source,
+        decoder.source.stream,
         packets,
         order,
         frame_of_packet,
@@ -76,6 +80,9 @@ def build_index(decoder: Decoder) -> Index:
         average_rate(times, float(stated_rate) if stated_rate else None),
         (first.height, first.width),
         Orientation.of(first),
+        is_grey(first),
+        float(stream.sample_aspect_ratio or decoder.codec.sample_aspect_ratio or 1),
+        start_time,
     )
 
 
@@ -124,8 +131,10 @@ def _display_order(
     return np.array(list(dict.fromkeys(seen)))
 
 
-def _timestamps(decoder: Decoder, packets: Packets, order: np.ndarray, rate: float) -> np.ndarray:
-    """Seconds from the first frame: by pts, or else by dts, or else at a steady `rate`."""
+def _timestamps(
+    decoder: Decoder, packets: Packets, order: np.ndarray, rate: float
+) -> tuple[float, np.ndarray]:
+    """The first frame's time, and the seconds from it: by pts, by dts, or at a steady `rate`."""
     tick = decoder.stream.time_base
     # AVI numbers its packets, and the nth frame is shown at the nth packet's time.
     by_packet = packets.dts[np.sort(order)]
@@ -133,8 +142,8 @@ def _timestamps(decoder: Decoder, packets: Packets, order: np.ndarray, rate: flo
     for ticks in clocks[format_of(decoder.stream) == "avi" :]:
         if tick and UNKNOWN not in ticks and (np.diff(ticks) >= 0).all():
             times: np.ndarray = (ticks - ticks[0]) * float(tick.numerator) / tick.denominator
-            return times
-    return np.arange(len(order)) / rate
+            return float(int(ticks[0]) * tick), times
+    return float((decoder.stream.start_time or 0) * (tick or 0)), np.arange(len(order)) / rate
 
 
 class _LostFrame(Exception):
@@ -204,12 +213,14 @@ def _decode_run(
         and next_frame <= frames[0]
         and start_packet <= decoder.next_packet + _SEEK_PACKETS
     )
+    last_packet = int(index.packet_of_frame[frames].max())
+    decoder.expect(packets, start_packet, last_packet)
     if not continues:
         decoder.go_to(start_packet, packets)
     must_see_key = not continues and start > 0
 
     wanted, last, count = set(frames), frames[-1], len(frame_of_packet)
-    stop = count if stays_ready else int(index.packet_of_frame[frames].max()) + 1
+    stop = count if stays_ready else last_packet + 1
     taken, previous = 0, -1
     while taken < len(frames):
         if not decoder.ready:
