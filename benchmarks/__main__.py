@@ -43,6 +43,7 @@ _TABLES: dict[str, Callable[[argparse.Namespace], None]] = {
     "loading": lambda o: _module("loading").main(o.rounds, o.media),
     "reading": lambda o: _module("reading").main(o.rounds, o.media),
     "cache": lambda o: _module("cache").main(o.rounds, o.media),
+    "opening": lambda o: _module("opening").main(o.rounds, o.media),
     "fallbacks": lambda o: _module("fallbacks").main(o.workloads, o.rounds),
     "backends": lambda o: _module("fallbacks").between_backends(o.workloads, o.rounds),
 }

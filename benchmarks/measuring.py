@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import os
 import re
 import statistics
 import time
@@ -13,6 +14,12 @@ from pathlib import Path
 Contender = Callable[[], object]
 
 _TURN_SECONDS = 0.25
+
+
+def media_folder(given: Path | None) -> Path:
+    if not (folder := given or os.environ.get("CLIPAUG_TEST_MEDIA")):
+        raise SystemExit("This table needs real videos. Set --media or CLIPAUG_TEST_MEDIA.")
+    return Path(folder)
 
 
 def race(

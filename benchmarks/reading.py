@@ -1,13 +1,12 @@
 """From a file to an augmented clip: 16 frames at stride 4 through the kinetics pipeline.
 
-Every call opens its source afresh, and all contenders read the same frames.
+Every call opens its source as if for the first time, and all contenders read the same frames.
 """
 
 from __future__ import annotations
 
 import itertools
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -20,8 +19,9 @@ from torchvision.transforms import v2
 
 import clipaug as ca
 from benchmarks import peers
-from benchmarks.measuring import peak_mb, print_table, race
+from benchmarks.measuring import media_folder, peak_mb, print_table, race
 from benchmarks.workloads import WORKLOADS
+from clipaug.io.video.reuse import forget_all
 
 _VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".avi", ".webm")
 _KINETICS = WORKLOADS["kinetics-256"]
@@ -36,6 +36,7 @@ Reader = Callable[[int, list[int]], object]
 
 
 def _ours(path: Path, seed: int, _: object = None, **options: int) -> object:
+    forget_all()
     return _OURS(ca.open(path, **options), seed=seed)
 
 
@@ -108,7 +109,7 @@ def _about(path: Path) -> dict[str, str]:
     return {"source": path.name, "clip": "x".join(map(str, (len(clip), *clip.size)))}
 
 
-def _repeated(source: Path, times: int, target: Path) -> Path:
+def repeated(source: Path, times: int, target: Path) -> Path:
     """A stream copy of `source`, several times over."""
     with av.open(str(source)) as given, av.open(str(target), "w") as made:
         stream = given.streams.best("video")
@@ -125,14 +126,14 @@ def _repeated(source: Path, times: int, target: Path) -> Path:
 
 def _memory_row(source: Path, times: int) -> dict[str, str | float]:
     with tempfile.TemporaryDirectory() as folder:
-        path = _repeated(source, times, Path(folder) / source.name)
+        path = repeated(source, times, Path(folder) / source.name)
         peak = max(peak_mb(partial(_ours, path, seed)) for seed in _SEEDS)
         frames = len(ca.open(path))
         return {"frames": str(frames), "file": path.stat().st_size / 1e6, "peak": peak}
 
 
 def main(rounds: int, media: Path | None = None) -> None:
-    media = media or Path(os.environ.get("CLIPAUG_TEST_MEDIA") or sys.exit(_NO_MEDIA))
+    media = media_folder(media)
     torch.set_num_threads(1)
     paths = sorted(media.iterdir())
     videos = [path for path in paths if path.suffix in _VIDEO_SUFFIXES]
@@ -151,6 +152,3 @@ def main(rounds: int, media: Path | None = None) -> None:
         f"Peak memory of a call, MB, on {largest.name} repeated",
         [_memory_row(largest, times) for times in (1, 10, 100)],
     )
-
-
-_NO_MEDIA = "The reading table needs a folder of videos: set CLIPAUG_TEST_MEDIA, or pass --media."

@@ -20,7 +20,8 @@ from clipaug.targets.boxes import Boxes
 from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
-from clipaug.targets.rows import Keep, Label, Series
+from clipaug.targets.rows import Keep, Label
+from clipaug.targets.series import Series
 from clipaug.tools.example import example_sample
 from clipaug.tools.explain import explain
 from clipaug.tools.preview import preview

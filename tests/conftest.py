@@ -6,6 +6,9 @@ import pytest
 
 from tests.support import runners
 
+# `datasets.load_dataset` would otherwise report each use to a server, even for local files.
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
 
 @pytest.fixture(params=runners.NAMES)
 def runner(request, monkeypatch, tmp_path_factory):

@@ -1,28 +1,28 @@
-"""`DecodedCache`, which decodes each video once, and filling a cache with many videos at a time.
+"""`DecodedCache`, which scales each video down once, and stores it so that it is quick to read.
 
-The format of the cached files is in `clipaug.io.cache`.
+The formats of the cached files are in `clipaug.io.cache` and `clipaug.io.compact`.
 """
 
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 import re
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from clipaug.data import PickledByName
-from clipaug.io import opening
-from clipaug.io.cache import Shape, atomic_write, entry_bytes, read_entry, stamp_of, write_entry
-from clipaug.io.files import ReadError, is_system_error
+from clipaug.io import cache, compact, opening
+from clipaug.io.cache import Shape, atomic_write, read_entry, stamp_of
+from clipaug.io.files import Encoded, ReadError, VirtualFile, is_system_error
 from clipaug.io.lazy import LazyClip
+from clipaug.io.paths import URL, check_filesystem, located, own_name
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.containers import Compose, Identity
 from clipaug.transforms.conversion import ToLayout
@@ -30,26 +30,57 @@ from clipaug.transforms.resizing import Resize
 
 # The most full-size pixels held in memory while a video is cached, however long it is.
 _CHUNK_BYTES = 8 << 20
+_USUAL_CRF = 20
+_MOST_CRF = 51
+_SAMPLE_FRAMES = 48
+
+
+class _Request(NamedTuple):
+    """A video, and the form in which it is wanted."""
+
+    file: Encoded
+    filesystem: Any
+    mask: bool
+    square_pixels: bool
+
+    def open(self) -> LazyClip:
+        path = self.file.name if isinstance(self.file, VirtualFile) else self.file
+        return opening.open(
+            path, mask=self.mask, square_pixels=self.square_pixels, filesystem=self.filesystem
+        )
 
 
 class DecodedCache(PickledByName):
-    """A folder of decoded videos, so that each video is decoded once and not in every epoch.
+    """A folder of videos that were scaled down once, so that each epoch reads them quickly.
 
     A video is scaled down as `Resize` does it, and its uint8 frames are stored in one file, called
     an entry. Give a `VideoDataset` the argument `reader=cache.open`, and each entry is made on
     first use. The command `clipaug cache` makes them all ahead of training.
 
-    Entries are large: ten seconds at 30 fps and 256 x 340 take 78 MB. Nothing is ever evicted. You
-    can delete the folder, or any file in it, between runs.
+    By default an entry holds raw frames, which need no decoding but are large: ten seconds at 30
+    fps and 256 x 340 take 78 MB. A compact entry takes about 1.5 MB for those. Nothing is ever
+    evicted. You can delete the folder, or any file in it, between runs.
 
     Args:
-        folder: Where the entries are kept. It is created when the first one is written.
+        folder: Where the entries are kept, on a local disk. It is created when the first one is
+            written.
         short_side: The length in pixels that a frame's shorter side is scaled down to. Smaller
             videos keep their size, as do all videos with None.
+        compact: Store each video as H.264 that is quick to seek and decode. This is lossy: pixels
+            differ from the raw cache's by a few levels, and colour is kept at half the resolution.
+            Lengths, sizes and timestamps are the same. Masks are still stored raw, and exactly.
+        crf: The quality of a compact cache, as x264's constant rate factor, from 1 (the best) to
+            51. Lowering it by 6 about doubles the size. None means 20, which gives a PSNR of about
+            37 dB on natural video.
+        filesystem: The fsspec file system that the videos are on, as in `ca.open`. With None, they
+            are local, unless `open` is given one.
 
     Attributes:
         folder: The absolute path of the cache's folder.
         short_side: The longest that a cached frame's shorter side may be, or None.
+        compact: Whether videos are stored as H.264.
+        crf: The quality of a compact cache, or None.
+        filesystem: The file system of the videos, or None.
 
     Note:
         How entries are kept correct:
@@ -59,10 +90,12 @@ class DecodedCache(PickledByName):
           when that video is cached, or by any later filling once it is an hour old.
         - An entry is made again if its source's size or modification time has changed, or that of
           any frame in a folder. So is an entry whose length or metadata is wrong. Pixels carry no
-          checksum.
+          checksum. A compact entry that fails to decode raises `ReadError`, and is deleted.
+        - On an fsspec file system, the ETag, checksum or time that it reports stands for the
+          modification time. Each `open` asks for that, and fetches nothing else of a cached video.
         - Entries are found by the source's real path, and the source must still exist. You can move
           a cache, but videos that move are cached anew.
-        - An entry is a `.npy` file, so the warning about SIGBUS in `ca.open` applies if you
+        - A raw entry is a `.npy` file, so the warning about SIGBUS in `ca.open` applies if you
           overwrite one in place. Deleting or replacing an entry cannot kill the process.
 
     Example:
@@ -72,22 +105,54 @@ class DecodedCache(PickledByName):
         (120, (48, 64))
     """
 
-    def __init__(self, folder: str | os.PathLike[str], short_side: int | None = 256) -> None:
-        self.folder = str(Path(folder).expanduser().absolute())
-        check = Arguments(self)
-        self.short_side = None if short_side is None else check.integer("short_side", short_side)
+    compact: bool = False
+    crf: int | None = None
+    filesystem: Any = None
 
-    def open(self, path: str | os.PathLike[str], *, mask: bool = False) -> LazyClip:
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        short_side: int | None = 256,
+        *,
+        compact: bool = False,
+        crf: int | None = None,
+        filesystem: Any = None,
+    ) -> None:
+        check = Arguments(self)
+        if URL.match(str(folder)):
+            check.refuse("folder", "a local path", folder)
+        self.folder = str(Path(folder).expanduser().absolute())
+        self.short_side = None if short_side is None else check.integer("short_side", short_side)
+        self.compact = check.flag("compact", compact)
+        if self.compact:
+            self.crf = check.integer("crf", _USUAL_CRF if crf is None else crf, most=_MOST_CRF)
+        elif crf is not None:
+            check.refuse("crf", "left out unless compact=True, as raw frames lose nothing", crf)
+        check_filesystem(check.owner, filesystem)
+        self.filesystem = filesystem
+
+    def open(
+        self,
+        path: str | os.PathLike[str] | bytes,
+        *,
+        mask: bool = False,
+        square_pixels: bool = False,
+        filesystem: Any = None,
+    ) -> LazyClip:
         """Open a video's cached frames, and decode them into the cache first if they are missing.
 
-        A pipeline reads only the frames and rows that it needs from the result. The clip holds no
-        file descriptor, so a batch may have any number of them. It keeps its frames until its entry
-        is made again from a changed source, and reading it then raises `ReadError`.
+        A pipeline reads only the frames that it needs from the result. The clip holds no file
+        descriptor, so a batch may have any number of them. It keeps its frames until its entry is
+        made again from a changed source, and reading it then raises `ReadError`.
 
         Args:
-            path: The path of a video file or a folder of frames.
+            path: The path of a video file or a folder of frames. It may also be a video's bytes,
+                which are then known by their hash.
             mask: Cache pictures as ids and not as colours. They are scaled as a `Mask` is, so they
                 match their cached frames. The ids must fit in 8 bits.
+            square_pixels: Stretch the video by its pixel aspect ratio first, as `ca.open` does.
+            filesystem: The fsspec file system that `path` is on. None means the cache's own. A
+                `VideoDataset` passes the one that it was given.
 
         Returns:
             A `LazyClip` of uint8 frames, with the source's timestamps.
@@ -95,34 +160,45 @@ class DecodedCache(PickledByName):
         Raises:
             ReadError: The source is missing or damaged.
             OSError: The cache's folder cannot be written, or the disk is full.
-            ValueError: The source is not uint8, or its entry was written in a newer format.
+            ValueError: The source is not uint8, or not RGB for a compact cache. Or its entry was
+                written in a newer format.
         """
-        if not isinstance(path, str | os.PathLike):
-            allowed = "the path of a video or frame folder"
-            Arguments(self).refuse("path", allowed, type(path), TypeError)
-        mask = Arguments(self).flag("mask", mask)
-        return self._open(os.path.expanduser(path), lambda written: None, mask)
+        return self._open(self._request(path, mask, square_pixels, filesystem), lambda share: None)
 
-    def entry(self, path: str | os.PathLike[str], *, mask: bool = False) -> Path:
+    def entry(
+        self,
+        path: str | os.PathLike[str] | bytes,
+        *,
+        mask: bool = False,
+        square_pixels: bool = False,
+        filesystem: Any = None,
+    ) -> Path:
         """Name the file that holds, or will hold, a video's cached frames.
 
-        NumPy alone can read the file. It has three parts, one after another:
+        NumPy alone can read a raw entry. It has three parts, one after another:
 
         1. The frames, as a `.npy` array of uint8 with shape (T, H, W, C), or (T, H, W) for a mask.
         2. The timestamps in seconds, as a `.npy` array of float64. It is empty if there are none.
         3. The notes, as a line of JSON with the keys `format`, `source`, `stamp` (which reveals a
-           changed source), `shape` and `fps`.
+           changed source), `shape` and `fps`, and perhaps `start_time` and `pixel_aspect`.
 
-        This is format 1, and every later release opens it. An entry in a newer format is refused
-        with a message to upgrade. A `CACHEDIR.TAG` file tells backup tools that they may leave the
-        entries out.
+        A compact entry is an MP4 file that any player opens. A side of odd length has its last
+        pixels repeated there. Its last box is a `free` one, with the timestamps as float64 and then
+        a newline and the notes, in which `video_bytes` says where that box starts.
+
+        Both are format 1, and every later release opens them. An entry in a newer format is
+        refused with a message to upgrade. A `CACHEDIR.TAG` file tells backup tools that they may
+        leave the entries out.
 
         Args:
-            path: The path of a video file or a folder of frames.
+            path: The path of a video file or a folder of frames, or a video's bytes.
             mask: Name the entry that holds its ids, not the one that holds its colours.
+            square_pixels: Name the entry that was stretched by the pixel aspect ratio.
+            filesystem: The fsspec file system that `path` is on. None means the cache's own.
 
         Returns:
-            A path of the form `FOLDER/SHORT_SIDE/xx/NAME-HASH.npy`.
+            A path of the form `FOLDER/256/xx/NAME-HASH.npy`, or `FOLDER/256-crf20/xx/NAME-HASH.mp4`
+            for a compact entry.
 
         Example:
             >>> import json
@@ -135,42 +211,69 @@ class DecodedCache(PickledByName):
             >>> notes["fps"]
             30.0
         """
-        return Path(self._entry(path, mask))
+        return Path(self._entry(self._request(path, mask, square_pixels, filesystem)))
 
-    def _entry(self, path: str | os.PathLike[str], mask: bool) -> str:
-        real = os.path.realpath(os.path.expanduser(path))
+    def _request(
+        self, path: Any, mask: bool = False, square_pixels: bool = False, filesystem: Any = None
+    ) -> _Request:
+        check = Arguments(self)
+        if not isinstance(path, str | os.PathLike | bytes):
+            check.refuse("path", "the path of a video or frame folder", type(path), TypeError)
+        check_filesystem(check.owner, filesystem)
+        filesystem = filesystem or self.filesystem
+        flags = check.flag("mask", mask), check.flag("square_pixels", square_pixels)
+        file = path if isinstance(path, bytes) else located(path, filesystem)
+        return _Request(file, filesystem, *flags)
+
+    def _is_compact(self, mask: bool) -> bool:
+        return self.compact and not mask
+
+    def _home(self, mask: bool = False) -> str:
+        quality = f"-crf{self.crf}" * self._is_compact(mask)
+        return os.path.join(self.folder, f"{self.short_side or 'full'}{quality}")
+
+    def _entry(self, request: _Request) -> str:
+        file, _, mask, is_square = request
+        if isinstance(file, bytes):
+            real = f"{hashlib.sha256(file).hexdigest()}/bytes"
+        else:
+            real = os.path.realpath(file) if isinstance(file, str) else file.location
         key = hashlib.sha256(os.fsencode(real)).hexdigest()[:24]
-        name = re.sub(r"[^A-Za-z0-9_]", "_", os.path.basename(real))[:64]
-        return os.path.join(self._home, key[:2], f"{name}-{key}{'-mask' * mask}.npy")
+        name = re.sub(r"[^A-Za-z0-9_]", "_", os.path.basename(own_name(real)))[:64]
+        form = "-mask" * mask + "-square" * is_square
+        suffix = "mp4" if self._is_compact(mask) else "npy"
+        return os.path.join(self._home(mask), key[:2], f"{name}-{key}{form}.{suffix}")
 
-    @property
-    def _home(self) -> str:
-        return os.path.join(self.folder, str(self.short_side or "full"))
+    def _cached(self, entry: str, stamp: str, mask: bool = False) -> LazyClip | None:
+        raw = partial(cache.parse_entry, mask=mask)
+        return read_entry(entry, stamp, compact.parse_entry if self._is_compact(mask) else raw)
 
-    def _open(self, path: str, on_written: Callable[[int], object], mask: bool = False) -> LazyClip:
+    def _open(self, request: _Request, on_written: Callable[[float], object]) -> LazyClip:
+        """`on_written` is given the share of the video that has just been written."""
         # The stamp is taken first, so that a change during decoding makes the entry stale.
-        stamp, entry = stamp_of(path), self._entry(path, mask)
-        if (clip := read_entry(entry, stamp, mask)) is not None:
+        stamp, entry = stamp_of(request.file), self._entry(request)
+        if (clip := self._cached(entry, stamp, request.mask)) is not None:
             return clip
         failure = OSError("it was removed or changed at once")
-        with opening.open(path, mask=mask) as source:
-            shape = self._shape_of(source)
+        write: Callable[..., None] = cache.write_entry
+        if self._is_compact(request.mask):
+            write = partial(compact.write_entry, crf=self.crf or _USUAL_CRF)
+        with request.open() as source:
+            shape, home = self._shape_of(source), Path(self._home(request.mask))
             try:
-                with atomic_write(Path(entry), Path(self._home)) as file:
-                    write_entry(
-                        file, source, stamp, shape, _scaled_chunks(source, shape, on_written)
-                    )
+                with atomic_write(Path(entry), home) as file:
+                    write(file, source, stamp, shape, _scaled_chunks(source, shape, on_written))
             except ReadError:
                 raise
             except OSError as error:  # harmless if another writer finished the entry first
                 failure = error
-        if (clip := read_entry(entry, stamp, mask)) is not None:
+        if (clip := self._cached(entry, stamp, request.mask)) is not None:
             return clip
         if is_system_error(failure):
             raise failure
         raise OSError(
-            f"{path} cannot be cached in {self.folder}: {failure.strerror or failure}. Use a "
-            "folder that can be written and has room. What is already cached stays good."
+            f"{source.name} cannot be cached in {self.folder}: {failure.strerror or failure}. Use "
+            "a folder that can be written and has room. What is already cached stays good."
         )
 
     def _shape_of(self, source: LazyClip) -> Shape:
@@ -181,17 +284,30 @@ class DecodedCache(PickledByName):
                 f"{source.name}: is {spec}, and the cache holds only uint8. Read it with "
                 "clipaug.open, which leaves it as it is."
             )
+        if self._is_compact(source.is_mask) and spec.channels != 3:
+            raise ValueError(f"{source.name}: is {spec}, and a compact cache holds only RGB.")
         old_side = min(spec.size)
         new_side = min(self.short_side or old_side, old_side)
         height, width = (new_side * side // old_side for side in spec.size)  # as Resize rounds
         return spec.num_frames, height, width, spec.channels
 
+    def _sample_sizes(self, source: LazyClip) -> tuple[int, int]:
+        """The raw and the compact bytes of a few frames from the middle of `source`."""
+        start = max(len(source) - _SAMPLE_FRAMES, 0) // 2
+        part = source[start : start + _SAMPLE_FRAMES]
+        shape, file = self._shape_of(part), io.BytesIO()
+        chunks = _scaled_chunks(part, shape, lambda share: None)
+        compact.encode(file, part, shape, chunks, self.crf or _USUAL_CRF)
+        return cache.entry_bytes(shape), file.seek(0, os.SEEK_END)
+
     def __repr__(self) -> str:
-        return f"DecodedCache({self.folder!r}, short_side={self.short_side})"
+        more = f", compact=True, crf={self.crf}" * self.compact
+        more += f", filesystem={self.filesystem!r}" * (self.filesystem is not None)
+        return f"DecodedCache({self.folder!r}, short_side={self.short_side}{more})"
 
 
 def _scaled_chunks(
-    source: LazyClip, shape: Shape, on_written: Callable[[int], object]
+    source: LazyClip, shape: Shape, on_written: Callable[[float], object]
 ) -> Iterator[np.ndarray]:
     """The frames of `source`, scaled to `shape`, a few at a time."""
     spec, size = source.spec, shape[1:3]
@@ -202,94 +318,4 @@ def _scaled_chunks(
         part = source[start : start + step]
         chunk = scale(part.read()[:, None] if source.is_mask else part).numpy()
         yield chunk
-        on_written(chunk.nbytes)
-
-
-class FillEstimate(NamedTuple):
-    """The disk space that filling a cache will take."""
-
-    sizes: dict[str, int]  # the bytes of each entry that must be written
-    replaced: int  # the bytes of the stale entries that they replace
-
-
-class _Stopped(Exception):
-    """Raised in a thread to abandon its video."""
-
-
-class CacheFiller:
-    """Caches many videos on threads. Decoding, resizing and writing all release the GIL.
-
-    `on_bad` is called with each `ReadError`. Any other error stops all threads.
-    """
-
-    def __init__(
-        self, cache: DecodedCache, workers: int, on_bad: Callable[[ReadError], object]
-    ) -> None:
-        self._cache, self._workers, self._on_bad = cache, workers, on_bad
-        self._stop, self._reporting = threading.Event(), threading.Lock()
-        self.bad: set[str] = set()
-
-    def estimate(self, paths: Sequence[str], on_videos: Callable[[int], object]) -> FillEstimate:
-        """Finds the videos that are not cached yet, and their sizes, from their headers."""
-        sizes, replaced = {}, []
-
-        def measure(path: str) -> None:
-            self._advance(on_videos, 1)
-            entry = self._cache.entry(path)
-            if read_entry(str(entry), stamp_of(path)) is None:
-                with opening.open(path) as source:
-                    sizes[path] = entry_bytes(self._cache._shape_of(source))
-                if os.path.exists(entry):
-                    replaced.append(os.path.getsize(entry))
-
-        self._for_each(measure, paths)
-        return FillEstimate({path: sizes[path] for path in paths if path in sizes}, sum(replaced))
-
-    def fill(self, sizes: Mapping[str, int], on_bytes: Callable[[int], object]) -> None:
-        def write(path: str) -> None:
-            remaining = sizes[path]
-
-            def on_written(count: int) -> None:
-                nonlocal remaining
-                remaining -= count
-                self._advance(on_bytes, count)
-
-            try:
-                self._cache._open(path, on_written)
-            except ReadError:
-                self._advance(on_bytes, remaining)
-                raise
-            self._advance(on_bytes, remaining)
-
-        self._for_each(write, list(sizes))
-
-    def _advance(self, report: Callable[[int], object], count: int) -> None:
-        if self._stop.is_set():
-            raise _Stopped
-        with self._reporting:
-            report(count)
-
-    def _for_each(self, work: Callable[[str], None], paths: Sequence[str]) -> None:
-        # A future for each of a million videos would take gigabytes, so threads share one list.
-        drain = partial(self._drain, work, list(reversed(paths)))
-        self._stop.clear()
-        with ThreadPoolExecutor(self._workers) as pool:
-            try:
-                threads = [pool.submit(drain) for _ in range(min(self._workers, len(paths)))]
-                for finished in wait(threads, return_when=FIRST_EXCEPTION).done:
-                    finished.result()
-            finally:
-                self._stop.set()
-
-    def _drain(self, work: Callable[[str], None], pending: list[str]) -> None:
-        while not self._stop.is_set():
-            try:
-                path = pending.pop()
-            except IndexError:
-                return
-            try:
-                work(path)
-            except ReadError as error:
-                with self._reporting:
-                    self.bad.add(path)
-                    self._on_bad(error)
+        on_written(len(chunk) / spec.num_frames)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import os
-import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypedDict
 
@@ -14,33 +14,41 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from clipaug.data import PickledByName
-from clipaug.data.index import URL, Folder, Index, index_of_folder, make_index
+from clipaug.data import PickledByName, windows
+from clipaug.data.cache import DecodedCache
+from clipaug.data.given import index_of_paths
+from clipaug.data.index import Folder, Index, index_of_folder
 from clipaug.data.lists import Columns, index_of_list
-from clipaug.data.lists.classes import Classes, labels_by_text, read_classes
-from clipaug.data.lists.table import whole_number
+from clipaug.data.lists.classes import Classes, read_classes
+from clipaug.data.lists.named_rows import is_jsonl
+from clipaug.data.records import Field, Fields, index_of_records
+from clipaug.data.segments import AUTO, UNITS, Unit
+from clipaug.data.skipping import Skipping
 from clipaug.io import opening
-from clipaug.io.files import MissingFile, ReadError
+from clipaug.io.files import ReadError
 from clipaug.io.lazy import LazyClip
+from clipaug.io.paths import check_filesystem
 from clipaug.plan.text import counted
+from clipaug.process import usable_cores
 from clipaug.runtime.validation import as_clip_label
 from clipaug.transforms.arguments import Arguments
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-_MOST_TRIES = 100
-
-_Item = tuple[Any, ...]
+_Item = Any  # a tuple, or a dict
 
 
 class _Options(TypedDict, total=False):
-    """The keyword arguments that `from_folder` and `from_list` pass on."""
+    """The keyword arguments that `from_folder`, `from_list` and `from_records` pass on."""
 
     transform: Callable[[LazyClip], Any] | None
-    reader: Callable[[str], LazyClip] | None
+    reader: Callable[..., LazyClip] | None
+    filesystem: Any
     clips_per_video: int
     clip_frames: int | None
+    clip_seconds: float | None
+    step_seconds: float | None
     with_index: bool
     skip_bad: bool
 
@@ -48,9 +56,11 @@ class _Options(TypedDict, total=False):
 class VideoDataset(PickledByName, Dataset[_Item]):
     """A map-style dataset of video files and frame folders, whose items are `(clip, label)`.
 
-    A frame folder is a folder of pictures that make one video. Making a dataset opens no video, and
-    its paths and labels are kept in arrays, which forked workers share. `VideoDataset.from_folder`
-    and `VideoDataset.from_list` find the paths and labels for you.
+    A frame folder is a folder of pictures that make one video. Making a dataset opens no video,
+    except for `step_seconds`, and its paths and labels are kept in arrays, which forked workers
+    share. `VideoDataset.from_folder` and `VideoDataset.from_list` find the paths and labels for
+    you. `VideoDataset.from_records` makes items that are dicts, with captions or other columns.
+    Where rows are segments of longer videos, each counts as a video in all that follows.
 
     Args:
         paths: The path of each video or frame folder.
@@ -62,20 +72,30 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         transform: A pipeline or function that is called on each video's `LazyClip`. With None, the
             item holds the lazy clip itself.
         reader: A function that takes a path and returns a lazy clip, in place of `ca.open`. It may
-            be `DecodedCache.open`, `functools.partial(ca.open, reduce_to=256)`, or your own reader
-            of URLs or archives. Raise `ReadError` in it for a video that `skip_bad` should skip.
+            be `DecodedCache.open`, `functools.partial(ca.open, reduce_to=256)`, or your own
+            function. Raise `ReadError` in it for a video that `skip_bad` should skip.
+        filesystem: The fsspec file system that the paths are on, such as `fsspec.filesystem("s3")`.
+            It is passed to `ca.open`, or to `reader`, as `filesystem=`. With None, paths are local.
         resolve: Make paths absolute. A URL such as `s3://bucket/a.mp4` always reaches `reader` as
-            it was given. Pass False for other names that are not local paths, such as the members
-            of a zip file.
+            it was given. Pass False if your `reader` takes other names that are not local paths.
         clips_per_video: How many items each video gives, one after another. They are spread evenly
-            from the video's start to its end. More than 1 needs `clip_frames`.
+            from the video's start to its end. More than 1 needs `clip_frames` or `clip_seconds`.
         clip_frames: How many of the video's frames each item spans, such as 64 for 16 frames at a
             stride of 4. A single clip is the middle of its video. A shorter video is given whole,
             as is every video with None. A video at a higher frame rate needs more frames for the
             same time. If a temporal step has to loop or repeat frames because the span is too
             short, a warning gives the length that it needs.
+        clip_seconds: How many seconds each item spans, in place of `clip_frames`. It suits any mix
+            of frame rates, together with a step such as `CenterTemporalCrop(8, fps=4)`.
+        step_seconds: Make sliding windows of `clip_seconds` that start this far apart, in place of
+            `clips_per_video`. Each starts on the frame that is nearest to its time. A video gives
+            as many as fit, and at least one, so up to a step at its end is left out. To count them,
+            each video is opened once, unless its row gives its end in seconds. With `skip_bad`, a
+            video that cannot be opened then gives none.
         with_index: Make items `(clip, label, video)`, where `video` is the video's number from 0.
-            Use it to average scores over a video's clips.
+            Use it to average scores over a video's clips. With `step_seconds` there is a fourth
+            value: the window's start, in seconds from its file's first frame. In a dict, these two
+            are `"video_index"` and `"window_start"`.
         skip_bad: When a video raises `ReadError`, warn once and give another video in its place,
             with that video's label and number. `VideoDataset.skipped` lists the bad ones. After 100
             bad videos in a row, or all of them, the dataset raises `ReadError`.
@@ -125,18 +145,21 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         >>> ca.VideoDataset(paths, names, classes=numbers).labels.tolist()
         [1]
 
-        A reader can take videos from an archive:
+        Videos can stay in an archive, or on any other fsspec file system:
 
-        >>> import zipfile
+        >>> import fsspec, zipfile
         >>> with zipfile.ZipFile("videos.zip", "w") as archive:
         ...     archive.write("run.mp4")
-        >>> def from_zip(name):
-        ...     with zipfile.ZipFile("videos.zip") as archive:
-        ...         return ca.open(archive.read(name))
-        >>> clip, label = ca.VideoDataset(["run.mp4"], reader=from_zip, resolve=False)[0]
+        >>> zipped = fsspec.filesystem("zip", fo="videos.zip")
+        >>> clip, label = ca.VideoDataset(["run.mp4"], filesystem=zipped)[0]
         >>> len(clip), label
         (120, -1)
     """
+
+    filesystem: Any = None
+    clip_seconds: float | None = None
+    step_seconds: float | None = None
+    _edges: np.ndarray | None = None  # where each video's sliding windows start among the items
 
     def __init__(
         self,
@@ -145,10 +168,13 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         *,
         classes: Classes | None = None,
         transform: Callable[[LazyClip], Any] | None = None,
-        reader: Callable[[str], LazyClip] | None = None,
+        reader: Callable[..., LazyClip] | None = None,
+        filesystem: Any = None,
         resolve: bool = True,
         clips_per_video: int = 1,
         clip_frames: int | None = None,
+        clip_seconds: float | None = None,
+        step_seconds: float | None = None,
         with_index: bool = False,
         skip_bad: bool = False,
     ) -> None:
@@ -157,24 +183,50 @@ class VideoDataset(PickledByName, Dataset[_Item]):
             check.refuse("transform", "a pipeline or a function", transform, TypeError)
         if not (reader is None or callable(reader)):
             check.refuse("reader", "a function, such as cache.open", reader, TypeError)
-        self.transform, self.reader = transform, reader
-        self.clips_per_video = check.integer("clips_per_video", clips_per_video)
-        self.clip_frames = None
-        if clip_frames is not None:
-            self.clip_frames = check.integer("clip_frames", clip_frames, most=1 << 31)
-        elif self.clips_per_video > 1:
-            raise ValueError(
-                "VideoDataset: clips_per_video needs clip_frames, the number of frames that a "
-                "clip spans. For 16 frames at stride 4, pass 64."
-            )
+        check_filesystem(check.owner, filesystem)
+        self.transform, self.reader, self.filesystem = transform, reader, filesystem
+        self._set_windows(clips_per_video, clip_frames, clip_seconds, step_seconds)
         self.with_index = check.flag("with_index", with_index)
         if not isinstance(paths, Index):
-            paths = _index_of_paths(paths, labels, classes, check.flag("resolve", resolve))
+            is_local = check.flag("resolve", resolve) and filesystem is None
+            paths = index_of_paths(paths, labels, classes, is_local)
         elif resolve is not True:
-            raise TypeError("VideoDataset: from_folder finds local files, so takes no resolve=.")
-        self._index = paths
+            raise TypeError("VideoDataset: from_folder finds its own files, so takes no resolve=.")
+        self._index, segments = paths, paths.segments
         skips = check.flag("skip_bad", skip_bad)
         self._skipping = Skipping(np.zeros(self.num_videos, bool)) if skips else None
+        if segments and not skips and (is_backwards := np.diff(segments.bounds)[:, 0] <= 0).any():
+            raise segments.backwards(int(is_backwards.argmax()))
+        if self.clip_seconds and self.step_seconds:
+            workers = usable_cores() if self._reads_with_own_code else 1  # a user's may not be safe
+            lengths = windows.durations(self.num_videos, segments, self._open, workers, skips)
+            self._edges = windows.sliding_edges(lengths, self.clip_seconds, self.step_seconds)
+            if self._skipping:
+                self._skipping.flags[np.isnan(lengths)] = True
+
+    def _set_windows(
+        self, count: int, frames: int | None, seconds: float | None, step: float | None
+    ) -> None:
+        check = Arguments(self)
+        self.clips_per_video = check.integer("clips_per_video", count)
+        self.clip_frames = None
+        if frames is not None:
+            self.clip_frames = check.integer("clip_frames", frames, most=1 << 31)
+        if seconds is not None:
+            self.clip_seconds = check.number("clip_seconds", seconds, positive=True)
+            if frames is not None:
+                check.refuse("clip_frames", "left out when clip_seconds is given", frames)
+        if step is not None:
+            self.step_seconds = check.number("step_seconds", step, positive=True)
+            if seconds is None:
+                check.refuse("clip_seconds", "given with step_seconds", seconds)
+            if self.clips_per_video > 1:
+                check.refuse("clips_per_video", "left at 1 when step_seconds is given", count)
+        if self.clips_per_video > 1 and frames is None and seconds is None:
+            raise ValueError(
+                "VideoDataset: clips_per_video needs clip_frames or clip_seconds, the length that "
+                "a clip spans. For 16 frames at stride 4, pass clip_frames=64."
+            )
 
     @classmethod
     def from_folder(
@@ -191,14 +243,16 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         pictures than videos and subfolders. A thumbnail named after its video is not counted.
 
         Args:
-            root: The folder of one split, not the one that holds `train` and `val`.
+            root: The folder of one split, not the one that holds `train` and `val`. In an archive
+                it is written as `"zip://train::videos.zip"`.
             classes: The names of the classes in the order of their labels, a dict between names and
                 numbers, or the path of a class file, whose forms `VideoDataset` lists. With None,
                 the subfolders are numbered in sorted order, as text, so `10` comes before `2`.
             **options: Passed to `VideoDataset`. They are `transform` (the pipeline), `reader` (what
-                opens a path), `clips_per_video` and `clip_frames` (how many clips each video gives,
-                and how many frames each spans), `with_index` (add the video's number to each item)
-                and `skip_bad` (replace videos that cannot be read).
+                opens a path), `filesystem` (where the videos are, if not local), `clips_per_video`
+                or `step_seconds` (how many clips each video gives), `clip_frames` or `clip_seconds`
+                (how long each is), `with_index` (add the video's number to each item) and
+                `skip_bad` (replace videos that cannot be read).
 
         Returns:
             The dataset.
@@ -214,7 +268,7 @@ class VideoDataset(PickledByName, Dataset[_Item]):
             (['jump', 'run'], [0, 0, 1, 1])
         """
         names = None if classes is None else lambda used: read_classes(classes, used).values()
-        return cls(index_of_folder(Path(root).expanduser(), names), **options)
+        return cls(index_of_folder(_folder(root, True, options), names), **options)
 
     @classmethod
     def from_list(
@@ -224,10 +278,13 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         *,
         classes: Classes | None = None,
         columns: Columns | None = None,
+        start: str | int | None = AUTO,
+        end: str | int | None = AUTO,
+        unit: Unit | None = None,
         resolve: bool = True,
         **options: Unpack[_Options],
     ) -> Self:
-        """Make a dataset from a text or CSV file that names one video on each line.
+        """Make a dataset from a text, CSV or JSONL file that names one video on each line.
 
         The form of the list is recognised from its contents. It may hold:
 
@@ -240,25 +297,38 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         - A header, such as `label,split,path`, with the columns in any order. The paths have a name
           such as `path`, `video`, `filename` or `frame_dir`. The labels have a name such as
           `label`, `class` or `category`.
+        - Columns of times, such as `start` and `end`, which make each line a segment of its video.
+        - JSONL, with an object on each line. It is read as `VideoDataset.from_records` reads it, so
+          the items are dicts. Those of all other lists are `(clip, label)`.
         - The Kinetics columns, `label,youtube_id,time_start,time_end,split`.
         - UCF101's `trainlist01.txt` or `testlist01.txt`, with `classInd.txt` beside it.
+        - Charades' CSV files, which give a segment for each action.
+        - EPIC-Kitchens' CSV files, with `columns=("video_id", "verb_class")`,
+          `start="start_timestamp"` and `end="stop_timestamp"`. Videos are also looked for as
+          `P01/videos/P01_01.MP4`.
 
         Args:
-            file: The path of the list, which is UTF-8 text of up to 1 GiB.
-            root: The folder where the list's paths start. The default is the list's own folder. It
-                may be a URL, for a `reader` that opens URLs.
+            file: The local path of the list, which is UTF-8 text of up to 1 GiB.
+            root: The folder where the list's paths start. The default is the list's own folder, or
+                the top of `filesystem`. It may be a URL, or `"zip://::videos.zip"`.
             classes: The names of the classes in the order of their labels, a dict between names and
                 numbers, or the path of a class file, whose forms `VideoDataset` lists. With None,
                 labels that are numbers stay as they are, and names are numbered in sorted order.
                 Give a validation list `classes=train.classes`, in case it lacks a class.
             columns: Which columns hold the (path, label), where the list leaves that unclear. Each
                 is a name from the header or a position from 0. The label may be None.
+            start: The name or position of the column where each segment starts. `"auto"` finds a
+                pair of columns by their names, unless you pass `columns`. None reads whole videos.
+            end: The column where each segment ends. None goes on to the video's end.
+            unit: `"seconds"`, `"milliseconds"` or `"frames"`. With None, the columns' names decide.
+                `VideoDataset.from_records` says how times are written, and which frames they take.
             resolve: Make paths absolute. With False, `reader` gets each name as it is written,
                 after `root` if you give one.
             **options: Passed to `VideoDataset`. They are `transform` (the pipeline), `reader` (what
-                opens a path), `clips_per_video` and `clip_frames` (how many clips each video gives,
-                and how many frames each spans), `with_index` (add the video's number to each item)
-                and `skip_bad` (replace videos that cannot be read).
+                opens a path), `filesystem` (where the videos are, if not local), `clips_per_video`
+                or `step_seconds` (how many clips each video gives), `clip_frames` or `clip_seconds`
+                (how long each is), `with_index` (add the video's number to each item) and
+                `skip_bad` (replace videos that cannot be read).
 
         Returns:
             The dataset.
@@ -284,17 +354,19 @@ class VideoDataset(PickledByName, Dataset[_Item]):
             - A first line that may be a heading or a missing video. Start a heading with `#` and a
               space, or put a header above the video.
             - `1234`, where both `1234.mp4` and `1234.npy` exist. Write the suffix.
-            - `a.mp4,1;2` or `a.mp4,0.5`. Pass rows of labels, or scores, to
-              `VideoDataset(paths, labels)`.
+            - `a.mp4,1;2` or `a.mp4,0.5`. For several labels or for scores, use
+              `VideoDataset.from_records`.
             - HMDB51's `*_test_split1.txt` and the like, whose numbers are splits and not labels.
               Pass one split's paths to `VideoDataset(paths, labels)`.
 
         Note:
-            Every line is an item, and is a whole video. Other columns, such as `split`, select
-            nothing. Columns of times, such as `start` and `end`, are not read either:
+            Other columns, such as `split`, select nothing. Times that are not read give a warning,
+            unless you pass `columns` or `start=None`. If a video has several spans of them, the
+            list is refused, and with `columns` it only warns.
 
-            - If each video has one span of time, you get a warning. Passing `columns` silences it.
-            - If a video has several spans, the list is refused. With `columns` it only warns.
+            Some lists give the times at which their files were already cut. So where `"auto"` found
+            the times and each video has one segment, a video is read whole, with a warning, if it
+            ends before its segment and is within half a second of that segment's length.
 
             Kinetics clips must already be cut to their times. They are looked for at any depth
             under `root`, as `ID_000059_000069` or `ID` with any video suffix. Only those named `ID`
@@ -309,14 +381,112 @@ class VideoDataset(PickledByName, Dataset[_Item]):
             >>> len(clip), train.classes[label]
             (120, 'run')
         """
-        path, resolve = Path(file).expanduser(), Arguments(cls.__name__).flag("resolve", resolve)
-        if root is None:
-            root = path.parent if resolve else ""
-        return cls(index_of_list(path, Folder(root, resolve), classes, columns), **options)
+        path, check = Path(file).expanduser(), Arguments(cls.__name__)
+        resolve, unit = check.flag("resolve", resolve), check.one_of("unit", unit, (None, *UNITS))
+        if is_jsonl(path):
+            fields = Fields._make((*(columns or (AUTO, AUTO)), start, end, unit))
+            index = _index_of_rows(path, root, fields, classes, resolve, options)
+        else:
+            folder = _folder(root, resolve, options, path.parent)
+            index = index_of_list(path, folder, classes, columns, (start, end, unit))
+        return cls(index, **options)
+
+    @classmethod
+    def from_records(
+        cls,
+        rows: Any,
+        *,
+        path: Field = AUTO,
+        label: Field | None = AUTO,
+        start: Field | None = AUTO,
+        end: Field | None = AUTO,
+        unit: Unit | None = None,
+        root: str | os.PathLike[str] | None = None,
+        classes: Classes | None = None,
+        resolve: bool = True,
+        **options: Unpack[_Options],
+    ) -> Self:
+        """Make a dataset whose items are dicts, from a table with a row for each video or segment.
+
+        An item has the clip under `"video"`, the label under `"label"` if there is one, and the
+        row's other columns as they were. A column that a row lacks is None. If the columns hold
+        None, or lists of different lengths, batch them with `ca.collate` or a `ClipLoader`.
+
+        `path`, `label`, `start` and `end` are each the name of a column, or a function that takes
+        a row and gives the value. A function is called only while the dataset is made.
+
+        Args:
+            rows: A list of dicts, a pandas DataFrame, a Hugging Face `Dataset`, or the path of a
+                JSONL file or of a CSV file with a header. A CSV column of numbers gives numbers.
+            path: The video's path. Its suffix may be left out. In a Hugging Face table it may be a
+                `Video` column, even one that holds the files themselves. `"auto"` finds a column
+                with a name such as `path`, `video` or `file_name`.
+            label: A number, the name of a class, or a row of numbers. A list of names gives a
+                float32 row with a 1 for each of them, as does a list of numbers with `classes`.
+                Text in the form of Charades, `c092 11.9 21.2;c147 0 12.6`, makes a segment of each
+                action. `"auto"` takes the column `label` if there is one. None takes none.
+            start: Where the segment starts, counted from 0 at the video's first frame. It may be a
+                number, a `timedelta`, or text such as `1.5` or `00:01:02.50`. `"auto"` finds a pair
+                of columns with names such as `start` and `end`, or `start_frame` and `stop_frame`,
+                and prefers seconds to frames. None reads from the video's start.
+            end: Where the segment ends. The frame at that time, or with that number, is left out.
+                None, or an empty cell, goes on to the video's end.
+            unit: `"seconds"`, `"milliseconds"` or `"frames"`. With None, it is frames if the
+                columns' names have `frame`, `idx` or `index` in them, milliseconds if they end in
+                `ms`, and otherwise seconds.
+            root: The folder where the paths start. The default is the current folder, or the one
+                that holds the file of rows, or the top of `filesystem`.
+            classes: The names of the classes in the order of their labels, a dict between names and
+                numbers, or the path of a class file, whose forms `VideoDataset` lists. With None,
+                a `ClassLabel` column gives its own, and other names are numbered in sorted order.
+            resolve: Make paths absolute. With False, `reader` gets each name as it is written,
+                after `root` if you give one.
+            **options: Passed to `VideoDataset`. They are `transform` (the pipeline), `reader` (what
+                opens a path), `filesystem` (where the videos are, if not local), `clips_per_video`
+                or `step_seconds` (how many clips each video gives), `clip_frames` or `clip_seconds`
+                (how long each is), `with_index` (add the video's number to each item) and
+                `skip_bad` (replace videos that cannot be read).
+
+        Returns:
+            The dataset.
+
+        Raises:
+            ValueError: A column is missing, or a row has no path, no label or a bad time. The
+                message names the row, counted from 0, or the file's line.
+
+        Note:
+            A segment may end up to two seconds after its video, as annotations often do, and then
+            ends with the video. If it ends later or starts after the video, reading its item raises
+            `ReadError`, which names the row. A segment that does not end after it starts is refused
+            at once. `skip_bad` skips both kinds.
+
+        Example:
+            >>> rows = [
+            ...     {"path": "run.mp4", "start": 0.5, "end": 1.5, "caption": "She sets off."},
+            ...     {"path": "run.mp4", "start": 2.0, "end": 4.0, "caption": "She slows down."},
+            ... ]
+            >>> item = ca.VideoDataset.from_records(rows)[1]
+            >>> len(item["video"]), item["caption"]
+            (60, 'She slows down.')
+
+            Charades with all of a video's classes as its label:
+
+            >>> rows = [{"id": "run", "actions": "c092 0.5 2.0;c147 1.0 3.5"}]
+            >>> def names(row):
+            ...     return [action.split()[0] for action in row["actions"].split(";") if action]
+            >>> classes = ["c001", "c092", "c147"]
+            >>> ca.VideoDataset.from_records(rows, path="id", label=names, classes=classes).labels
+            array([[0., 1., 1.]], dtype=float32)
+        """
+        check = Arguments(cls.__name__)
+        fields = Fields(path, label, start, end, check.one_of("unit", unit, (None, *UNITS)))
+        rows = Path(rows).expanduser() if isinstance(rows, str | os.PathLike) else rows
+        resolve = check.flag("resolve", resolve)
+        return cls(_index_of_rows(rows, root, fields, classes, resolve, options), **options)
 
     @property
     def num_videos(self) -> int:
-        """The number of videos. The dataset's length is this times `clips_per_video`."""
+        """The number of videos, or of segments. Each gives one or more of the dataset's items."""
         return len(self._index.labels)
 
     @property
@@ -333,7 +503,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
     def skipped(self) -> list[str]:
         """The paths that `skip_bad` has skipped so far, in this process and in its workers.
 
-        In distributed training, each rank keeps its own list.
+        A path comes once for each of its segments. In distributed training, each rank keeps its
+        own list.
         """
         return [self.path(video) for video in self._skipping.videos()] if self._skipping else []
 
@@ -342,7 +513,7 @@ class VideoDataset(PickledByName, Dataset[_Item]):
 
         Args:
             video: The video's number from 0, as `with_index=True` gives it. It differs from an
-                item's index if `clips_per_video` is more than 1.
+                item's index if a video gives several items.
 
         Returns:
             The path, URL or name that the dataset opens.
@@ -350,182 +521,119 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         return self._index.path(_checked_index(video, self.num_videos, "video"))
 
     def __len__(self) -> int:
+        if self._edges is not None:
+            return int(self._edges[-1])
         return self.num_videos * self.clips_per_video
 
     def __getitem__(self, index: SupportsIndex) -> _Item:
-        item: _Item = self._load(index, lambda item: item)
-        return item
+        return self._load(index, lambda item: item)
 
     def _load(self, index: SupportsIndex, finish: Callable[[_Item], Any]) -> Any:
         """`finish(item)`. The loader decodes in `finish`, so `skip_bad` covers decoding too."""
-        video, number = divmod(_checked_index(index, len(self), "item"), self.clips_per_video)
+        position = _checked_index(index, len(self), "item")
+        if self._edges is None:
+            video, number = divmod(position, self.clips_per_video)
+        else:
+            video = int(np.searchsorted(self._edges, position, side="right")) - 1
+            number = position - int(self._edges[video])
         if self._skipping is None:
             return self._load_clip(video, number, finish)
         return self._skipping.first_good(
             video, lambda chosen: self._load_clip(chosen, number, finish)
         )
 
+    @property
+    def _reads_with_own_code(self) -> bool:
+        function = self.reader.func if isinstance(self.reader, partial) else self.reader
+        is_cache = isinstance(getattr(function, "__self__", None), DecodedCache)
+        return is_cache or function in (None, opening.open)
+
+    def _open(self, video: int) -> LazyClip:
+        """The video, or its segment."""
+        index, path = self._index, self._index.path(video)
+        source = (index.columns and index.columns.contents(video)) or path
+        options = {} if self.filesystem is None else {"filesystem": self.filesystem}
+        with self._naming_row(video):
+            clip = (self.reader or opening.open)(source, **options)
+        return index.segments.cut(video, clip, path) if index.segments else clip
+
     def _load_clip(self, video: int, number: int, finish: Callable[[_Item], Any]) -> Any:
-        path, label = self._index.path(video), self.labels[video]
-        if self.reader is None and URL.match(path):
-            raise MissingFile(f"{path}: is a URL, not a local file. Pass a reader= that opens it.")
-        clip = (self.reader or opening.open)(path)
+        index = self._index
+        clip, count = self._open(video), self.clips_per_video
         if self.clip_frames is not None:
-            spare, gaps = max(len(clip) - self.clip_frames, 0), self.clips_per_video - 1
-            start = spare * number // gaps if gaps else spare // 2
-            clip = clip[start : start + self.clip_frames]
-        label = as_clip_label(torch.tensor(label)) if label.ndim else label.item()
-        extras = label, *[video] * self.with_index
+            clip = windows.by_frames(clip, self.clip_frames, number, count)
+        elif self.clip_seconds is not None:
+            clip = windows.by_seconds(clip, self.clip_seconds, number, count, self.step_seconds)
         try:
-            return finish((clip if self.transform is None else self.transform(clip), *extras))
+            with self._naming_row(video):
+                return finish(self._item(video, clip))
         except ValueError as error:  # such as a clip that is too short
             if type(error) is not ValueError:
                 raise
-            raise ValueError(f"{path}: {error}") from error
+            place = f"{index.segments.place(video)} of " if index.segments else ""
+            raise ValueError(f"{place}{index.path(video)}: {error}") from error
+
+    @contextmanager
+    def _naming_row(self, video: int) -> Iterator[None]:
+        """A video that a table holds as bytes has no name of its own to give in an error."""
+        try:
+            yield
+        except ReadError as error:
+            if not (self._index.columns and self._index.columns.contents(video)):
+                raise
+            raise ReadError(f"VideoDataset: row {video}: {error}") from error
+
+    def _item(self, video: int, clip: LazyClip) -> _Item:
+        label, columns = self.labels[video], self._index.columns
+        label = as_clip_label(torch.tensor(label)) if label.ndim else label.item()
+        extras: dict[str, float] = {"video_index": video} if self.with_index else {}
+        if self.with_index and self.step_seconds:
+            extras["window_start"] = float(clip._known_times()[0])
+        result = clip if self.transform is None else self.transform(clip)
+        if columns is None:
+            return result, label, *extras.values()
+        own = {"video": result, "label": label} if columns.has_label else {"video": result}
+        return own | columns.row(video) | own | extras
 
     def __repr__(self) -> str:
+        videos = counted(self.num_videos, "segment" if self._index.segments else "video")
         clips = f" x {self.clips_per_video} clips" * (self.clips_per_video > 1)
+        clips += f", {counted(len(self), 'window')}" * (self._edges is not None)
         classes = f", {counted(len(self.classes), 'class', 'classes')}" if self.classes else ""
-        return f"<{type(self).__name__} of {counted(self.num_videos, 'video')}{clips}{classes}>"
+        return f"<{type(self).__name__} of {videos}{clips}{classes}>"
 
     def __getstate__(self) -> dict[str, Any]:
         flags = self._skipping.flags if self._skipping else None
-        return super().__getstate__() | {"_index": tuple(self._index), "_skipping": flags}
+        return super().__getstate__() | {"_index": self._index.stored(), "_skipping": flags}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._index, flags = Index(*state["_index"]), state["_skipping"]
+        self._index, flags = Index.restored(state["_index"]), state["_skipping"]
         self._skipping = None if flags is None else Skipping(flags)
 
 
-class Skipping:
-    """Replaces unreadable videos, and flags them in memory that workers share."""
-
-    def __init__(self, flags: torch.Tensor | np.ndarray) -> None:
-        # A flag for each video needs no lock, where a shared counter would.
-        self.flags = torch.as_tensor(flags, device="cpu").share_memory_()
-
-    def videos(self) -> list[int]:
-        return [int(video) for video in np.flatnonzero(self.flags.numpy())]
-
-    def first_good(self, video: int, load: Callable[[int], Any]) -> Any:
-        """`load(video)`, or if that video is unreadable, `load` of the next candidate.
-
-        Flagged videos are tried again, so a result never depends on what was read before.
-        """
-        count = len(self.flags)
-        tries, stride = min(count, _MOST_TRIES), _retry_stride(count)
-        causes = []
-        for candidate in ((video + attempt * stride) % count for attempt in range(tries)):
-            try:
-                return load(candidate)
-            except ReadError as error:
-                causes.append(str(error))
-            if not self.flags[candidate]:
-                self.flags[candidate] = True
-                warnings.warn(f"Skipping a video: {causes[-1]}", stacklevel=4)
-        raise ReadError(
-            f"{counted(tries, 'video')} in a row cannot be read, so none is left to try. Check "
-            f"that the dataset's folder is right. The first: {causes[0]}"
-        )
+def _folder(
+    root: str | os.PathLike[str] | None, resolve: bool, options: _Options, default: Path = Path()
+) -> Folder:
+    check_filesystem("VideoDataset", filesystem := options.get("filesystem"))
+    if root is None:
+        root = default if resolve and filesystem is None else ""
+    return Folder(root, resolve, filesystem)
 
 
-def _retry_stride(count: int) -> int:
-    """A stride that visits every video, and jumps clear of a bad stretch such as a whole class."""
-    stride = round(count * 0.618)
-    while math.gcd(stride, count) > 1:
-        stride += 1
-    return stride
+def _index_of_rows(
+    rows: Any,
+    root: str | os.PathLike[str] | None,
+    fields: Fields,
+    classes: Classes | None,
+    resolve: bool,
+    options: _Options,
+) -> Index:
+    folder = _folder(root, resolve, options, rows.parent if isinstance(rows, Path) else Path())
+    return index_of_records(rows, fields, folder, classes)
 
 
 def _checked_index(index: SupportsIndex, length: int, what: str) -> int:
     if not -length <= (position := operator.index(index)) < length:
         raise IndexError(f"VideoDataset: there is no {what} {position} among {length:,}.")
     return position % length
-
-
-def _index_of_paths(
-    paths: Iterable[str | os.PathLike[str]], labels: Any, classes: Classes | None, resolve: bool
-) -> Index:
-    if isinstance(paths, str | bytes | os.PathLike | set | frozenset):
-        given = "a set, which has no order" if isinstance(paths, set | frozenset) else repr(paths)
-        raise TypeError(
-            f"VideoDataset takes a list of paths, got {given}. For a folder of classes use "
-            "VideoDataset.from_folder, and for a list file VideoDataset.from_list."
-        )
-    if isinstance(paths, Mapping) or hasattr(paths, "columns"):  # iterating gives only keys
-        raise TypeError(
-            f"VideoDataset takes a list of paths, got a {type(paths).__name__}. Pass its paths and "
-            "its labels separately, as in VideoDataset(paths, labels)."
-        )
-    listed = list(paths)
-    for at, path in enumerate(listed):
-        if not isinstance(path, str | os.PathLike):
-            raise TypeError(f"VideoDataset: paths[{at}] is a {type(path).__name__}, not a path.")
-    if not listed:
-        raise ValueError("VideoDataset: the list of paths is empty. Pass at least one.")
-    if labels is None:
-        known = None if classes is None else read_classes(classes)
-    else:
-        labels, known = _given_labels(labels, classes, len(listed))
-    names = None if known is None else list(known.values())
-    if not resolve:
-        return make_index("", listed, labels, names)
-    return make_index(str(Path.cwd()), map(os.path.expanduser, listed), labels, names)
-
-
-def _given_labels(
-    labels: Any, classes: Classes | None, count: int
-) -> tuple[np.ndarray, dict[int, str] | None]:
-    """Labels given in Python as an array of numbers, and the classes that they refer to."""
-    try:
-        values = np.array(np.asarray(labels))
-        values = np.array(values.tolist()) if values.dtype == object else values
-    except ValueError:
-        shapes = [
-            getattr(label, "shape", None) or np.array(label, object).shape for label in labels
-        ]
-        at = next((at for at, shape in enumerate(shapes) if shape != shapes[0]), 0)
-        raise ValueError(
-            f"VideoDataset: the labels differ in length, as labels[{at}] does. For several classes "
-            "in a video, give each video a row with a 0 or 1 for every class."
-        ) from None
-    if values.shape[:1] != (count,):
-        raise ValueError(
-            f"VideoDataset: got {counted(count, 'path')} and labels of shape {values.shape}. "
-            "Pass a label for each path."
-        )
-    if values.dtype.kind in "biuf":
-        known = None if classes is None else read_classes(classes)
-        is_class = values.ndim == 1 and values.dtype.kind in "iu"
-        return _renumbered(values, list(known)) if known and is_class else values, known
-    if not all(isinstance(label, str) for label in labels):
-        raise TypeError("VideoDataset: labels must be all numbers, rows of numbers or names.")
-    written = values.tolist()
-    # The csv module gives numbers as text. Sorted as names, "10" would come before "2".
-    if classes is None and None not in (as_numbers := [whole_number(text) for text in written]):
-        return np.array(as_numbers), None
-    used = set(written)
-    known = read_classes(sorted(used) if classes is None else classes, used)
-    numbers = labels_by_text(known, used)
-    if unknown := used - numbers.keys():
-        raise ValueError(f"VideoDataset: the label {min(unknown)!r} is not in classes. Add it.")
-    return np.array([numbers[name] for name in written]), known
-
-
-def _renumbered(labels: np.ndarray, numbers: list[int]) -> np.ndarray:
-    """Labels that count from 0, given those or the classes' own `numbers`. Negative ones stay."""
-    if numbers == list(range(len(numbers))):
-        return labels
-    used = {label for label in np.unique(labels).tolist() if label >= 0}
-    are_numbers, are_positions = used <= set(numbers), used <= set(range(len(numbers)))
-    has_gaps = numbers[-1] - numbers[0] >= len(numbers)
-    if are_numbers and (has_gaps or not are_positions or not used):
-        return np.where(labels < 0, labels, np.searchsorted(numbers, labels).astype(labels.dtype))
-    if are_positions and not are_numbers:
-        return labels
-    raise ValueError(
-        f"VideoDataset: cannot tell whether the labels count from 0, or are the classes' own "
-        f"numbers, {numbers[0]} to {numbers[-1]}. For the first, pass a list of names as classes=. "
-        "For the second, pass the labels as text, such as '1'."
-    )

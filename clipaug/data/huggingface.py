@@ -1,8 +1,12 @@
-"""Pipelines on the columns of a Hugging Face dataset. This does not import `datasets`."""
+"""Hugging Face datasets: pipelines on their columns, and their rows.
+
+This does not import `datasets`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +15,7 @@ from numpy.typing import DTypeLike
 from clipaug.data import PickledByName
 from clipaug.io import opening
 from clipaug.io.decoders import is_decoder
+from clipaug.io.paths import check_filesystem
 from clipaug.transforms.arguments import Arguments
 
 
@@ -22,8 +27,8 @@ class OnColumn(PickledByName):
 
     What the pipeline receives depends on the type of the column:
 
-    - `Video(decode=False)`, or strings, give a lazy clip of the bytes or the local path. This needs
-      no torchcodec, and is the best choice for videos.
+    - `Video(decode=False)`, or strings, give a lazy clip of the bytes or the path, which may be in
+      a streamed archive. This needs no torchcodec, and is the best choice for videos.
     - `Video()` gives a lazy clip over its torchcodec decoder. torchcodec miscounts the frames of
       some stream-copied cuts, and its errors cannot name the file.
     - `List(Image(decode=False))` gives a lazy clip, so only the picked frames are decoded.
@@ -38,6 +43,9 @@ class OnColumn(PickledByName):
         column: The name of the column that holds the clips.
         dtype: The NumPy dtype of an array column, which is lost in its nested lists. With None,
             integers are read as uint8 and floats as float32.
+        filesystem: The fsspec file system of a stream's files or archives, if they are not local.
+            For the Hugging Face Hub it is `fsspec.filesystem("hf")`. With None, no connection is
+            made, whatever a row's path says.
 
     Raises:
         ValueError: On a call, the column is missing, a row has no clip, or an array's values do not
@@ -51,12 +59,20 @@ class OnColumn(PickledByName):
         (torch.Size([8, 3, 112, 112]), [1])
     """
 
+    filesystem: Any = None
+
     def __init__(
-        self, transform: Callable[[Any], Any], column: str, *, dtype: DTypeLike | None = None
+        self,
+        transform: Callable[[Any], Any],
+        column: str,
+        *,
+        dtype: DTypeLike | None = None,
+        filesystem: Any = None,
     ) -> None:
         if not callable(transform):
             Arguments(self).refuse("transform", "a pipeline or a function", transform, TypeError)
-        self.transform, self.column = transform, column
+        check_filesystem("OnColumn", filesystem)
+        self.transform, self.column, self.filesystem = transform, column, filesystem
         self.dtype = None if dtype is None else np.dtype(dtype)
 
     def __call__(self, rows: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,10 +90,10 @@ class OnColumn(PickledByName):
         if value is None:
             raise ValueError(f"OnColumn: a row has no {self.column!r}. Filter such rows out.")
         if is_decoder(value) or _is_encoded(value):
-            return opening.open(_source(value))
+            return opening.open(_source(value), filesystem=self.filesystem)
         first = value[0] if isinstance(value, list) and value else None
         if _is_encoded(first):
-            return opening.open([_source(frame) for frame in value])
+            return opening.open([_source(frame) for frame in value], filesystem=self.filesystem)
         return self._array(value) if isinstance(first, list) else value
 
     def _array(self, nested: list[Any]) -> np.ndarray:
@@ -112,3 +128,43 @@ def _source(value: Any) -> Any:
     if isinstance(value, Mapping):
         return value["path"] if value["bytes"] is None else value["bytes"]
     return value
+
+
+def is_table(value: Any) -> bool:
+    # If `datasets` has not been imported, `value` cannot be one of its tables.
+    return isinstance(value, getattr(sys.modules.get("datasets"), "Dataset", ()))
+
+
+def _holds_files(table: Any, column: Any) -> bool:
+    return type(table.features.get(column)).__name__ in ("Video", "Image", "Audio")
+
+
+def plain_rows(table: Any) -> Iterator[dict[str, Any]]:
+    """The rows with nothing decoded. A column of files gives their paths, and no byte is read."""
+    files = [name for name in table.column_names if _holds_files(table, name)]
+    number = 0
+    for batch in table.with_format("arrow").iter(1024):
+        for name in files:
+            paths = batch.select([name]).flatten()[f"{name}.path"]
+            batch = batch.set_column(batch.column_names.index(name), name, paths)
+        for row in batch.to_pylist():
+            yield row | {name: f"row {number}" for name in files if row[name] is None}
+            number += 1
+
+
+def parted(table: Any, column: Any) -> tuple[Any, Any]:
+    """The table without its column of videos, and that column if it may hold their bytes."""
+    if table.format["type"] == "custom":  # its transform would look for the column
+        table = table.with_format(None)
+    is_videos = isinstance(column, str) and _holds_files(table, column)
+    videos = table.select_columns([column]).with_format("arrow") if is_videos else None
+    gone = [
+        name for name in table.column_names if name == "video" or (is_videos and name == column)
+    ]
+    return (table.remove_columns(gone) if len(gone) < table.num_columns else None), videos
+
+
+def class_names(table: Any, column: Any) -> list[str] | None:
+    feature = table.features.get(column)
+    names: list[str] | None = getattr(getattr(feature, "feature", feature), "names", None)
+    return names

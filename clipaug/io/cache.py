@@ -1,7 +1,8 @@
 """The files of the decoded cache: their format, and writing them atomically.
 
 An entry has three parts: the frames as a .npy array, their timestamps as another, and a last line
-of JSON notes with the format's version, the source and its stamp, the shape and the rate.
+of JSON notes with the format's version, the source and its stamp, the shape and the rate. The
+entries of a compact cache are in `clipaug.io.compact`.
 """
 
 from __future__ import annotations
@@ -14,29 +15,37 @@ import os
 import stat
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import torch
 
 from clipaug.io import restore_clip
 from clipaug.io.arrays import ArrayClip, mapped_bytes, prefetch
-from clipaug.io.files import changed_error, is_system_error, open_binary, unreadable_error
+from clipaug.io.files import (
+    Encoded,
+    VirtualFile,
+    changed_error,
+    is_system_error,
+    open_binary,
+    unreadable_error,
+)
 from clipaug.io.folders import is_frame_name
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.spec import Spec
 from clipaug.plan.stage import Region
+from clipaug.process import imported
 
 Shape = tuple[int, int, int, int]  # T, H, W, C
 
 _FORMAT = 1
 _HEADER_BYTES = 128
-_USUAL_NOTE_BYTES = 256
+_USUAL_NOTE_BYTES = 300
 _MOST_NOTE_BYTES = 1 << 15  # the longest path, with every byte escaped
-_NOTE_ERRORS = ValueError, TypeError, KeyError, OverflowError, RecursionError  # from damaged notes
+NOTE_ERRORS = ValueError, TypeError, KeyError, OverflowError, RecursionError  # from damaged notes
 
 # Marks a folder as a cache, so that backup tools and our own search for videos skip it.
 CACHE_TAG = "CACHEDIR.TAG"
@@ -46,8 +55,15 @@ _SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"
 _ABANDONED_SECONDS = 3600
 
 
-def stamp_of(source: str) -> str:
+def stamp_of(source: Encoded) -> str:
     """A fingerprint that changes when the file does, or when any frame in the folder does."""
+    if isinstance(source, bytes):  # their hash is in the entry's name
+        return str(len(source))
+    if isinstance(source, VirtualFile):
+        if not source.is_folder:
+            return "{} {}".format(*source.first_stamp)
+        files = source.entries().items()
+        return _digest((name, *file.first_stamp[:2]) for name, file in files if is_frame_name(name))
     try:
         status = os.stat(source)
         if not stat.S_ISDIR(status.st_mode):
@@ -56,7 +72,11 @@ def stamp_of(source: str) -> str:
             frames = [(file.name, file.stat()) for file in entries if is_frame_name(file.name)]
     except OSError as error:
         raise unreadable_error(source, error) from None
-    lines = sorted(f"{name} {info.st_size} {info.st_mtime_ns}\n" for name, info in frames)
+    return _digest((name, info.st_size, info.st_mtime_ns) for name, info in frames)
+
+
+def _digest(frames: Iterable[tuple[str, int, int]]) -> str:
+    lines = sorted(f"{name} {size} {modified}\n" for name, size, modified in frames)
     return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
 
 
@@ -81,26 +101,37 @@ def write_entry(
 ) -> None:
     file.write(_frames_header(shape, source.is_mask))
     file.writelines(chunk.data for chunk in chunks)
-    times = np.array([] if source.timestamps is None else source.timestamps, "<f8")
+    times = stored_times(source)
     file.write(_npy_header("<f8", times.shape) + times.tobytes())
+    file.write(notes_line(source, stamp, shape))
+
+
+def stored_times(source: LazyClip) -> np.ndarray:
+    return np.array([] if source.timestamps is None else source.timestamps, "<f8")
+
+
+def notes_line(source: LazyClip, stamp: str, shape: Shape, **more: object) -> bytes:
     notes = {"format": _FORMAT, "source": source.name, "stamp": stamp, "shape": shape}
-    file.write(f"\n{json.dumps(notes | {'fps': source.fps})}".encode())
+    facts = {name: getattr(source, name) for name in ("fps", "start_time", "pixel_aspect")}
+    return f"\n{json.dumps(notes | facts | more)}".encode()
 
 
 class _NewerFormat(Exception):
     """An entry was written by a newer clipaug. The argument is its format's version."""
 
 
-def read_entry(path: str, stamp: str, mask: bool = False) -> LazyClip | None:
+def read_entry(
+    path: str, stamp: str, parse: Callable[[BinaryIO, str, str], LazyClip | None]
+) -> LazyClip | None:
     """The entry as a clip, or None if it is missing, damaged or older than its source."""
     try:
         with open(path, "rb", buffering=0) as file:
-            return _parse_entry(file, path, stamp, mask)
+            return parse(file, path, stamp)
     except OSError as error:
         if is_system_error(error):
             raise
         return None
-    except _NOTE_ERRORS:
+    except NOTE_ERRORS:
         return None
     except _NewerFormat as newer:
         raise ValueError(
@@ -109,31 +140,66 @@ def read_entry(path: str, stamp: str, mask: bool = False) -> LazyClip | None:
         ) from None
 
 
-def _parse_entry(file: BinaryIO, path: str, stamp: str, mask: bool) -> LazyClip | None:
-    header, size = file.read(_HEADER_BYTES), file.seek(0, os.SEEK_END)
+def last_notes(file: BinaryIO) -> tuple[dict[str, Any], int]:
+    """An entry's notes, and where the newline before them lies."""
+    size = file.seek(0, os.SEEK_END)
     file.seek(max(size - _MOST_NOTE_BYTES, 0))
     line = file.read().rpartition(b"\n")[2]
     notes = json.loads(line)
     if notes["format"] > _FORMAT:
         raise _NewerFormat(notes["format"])
+    return notes, size - len(line) - 1
+
+
+class Entry(NamedTuple):
+    shape: Shape
+    fps: float | None
+    timestamps: np.ndarray | None
+
+
+def _shape_in(notes: dict[str, Any]) -> Shape:
     frames, height, width, channels = map(operator.index, notes["shape"])
-    shape = frames, height, width, channels
-    if notes["stamp"] != stamp or header != _frames_header(shape, mask) or min(shape) < 1:
+    return frames, height, width, channels
+
+
+def checked_entry(notes: dict[str, Any], stamp: str, stored: bytes) -> Entry | None:
+    """What the notes and the `stored` timestamps say, unless they are stale or make no sense."""
+    shape = _shape_in(notes)
+    if notes["stamp"] != stamp or min(shape) < 1 or len(stored) not in (0, 8 * shape[0]):
         return None
-    if mask and channels != 1:
-        return None
-    times_bytes = size - len(line) - 1 - file.seek(_HEADER_BYTES + math.prod(shape)) - _HEADER_BYTES
-    if times_bytes not in (0, 8 * frames) or file.read(_HEADER_BYTES) != _npy_header(
-        "<f8", (times_bytes // 8,)
-    ):
-        return None
-    times = np.frombuffer(file.read(times_bytes), "<f8") if times_bytes else None
+    times = np.frombuffer(stored, "<f8") if stored else None
     fps = None if notes["fps"] is None else float(notes["fps"])
     if times is not None and not (np.isfinite(times).all() and (times[1:] >= times[:-1]).all()):
         return None
-    if fps is not None and not (0 < fps < math.inf and frames / fps < math.inf):
+    if fps is not None and not (0 < fps < math.inf and shape[0] / fps < math.inf):
         return None
-    return CachedClip(path, stamp, shape, mask, fps, times)
+    return Entry(shape, fps, times)
+
+
+def source_fact(entry: str, name: str) -> float:
+    """An attribute of an entry's source. Notes need not have it, and the source is then asked."""
+    with open_binary(entry) as file:
+        try:
+            notes, _ = last_notes(file)
+            if name in notes:
+                return float(notes[name])
+            path = notes["source"]
+        except NOTE_ERRORS:
+            raise changed_error(entry) from None
+    with imported("clipaug.io.opening").open(path) as source:
+        return float(getattr(source, name))
+
+
+def parse_entry(file: BinaryIO, path: str, stamp: str, mask: bool) -> LazyClip | None:
+    header, (notes, end) = file.read(_HEADER_BYTES), last_notes(file)
+    shape = _shape_in(notes)
+    if header != _frames_header(shape, mask) or min(shape) < 1 or (mask and shape[3] != 1):
+        return None
+    times_bytes = end - file.seek(_HEADER_BYTES + math.prod(shape)) - _HEADER_BYTES
+    if times_bytes < 0 or file.read(_HEADER_BYTES) != _npy_header("<f8", (times_bytes // 8,)):
+        return None
+    entry = checked_entry(notes, stamp, file.read(times_bytes))
+    return entry and CachedClip(path, stamp, shape, mask, entry.fps, entry.timestamps)
 
 
 class CachedClip(ArrayClip):
@@ -153,6 +219,14 @@ class CachedClip(ArrayClip):
         self._shape = frames, height, width, channels = shape
         self._spec = Spec(frames, channels, height, width, torch.uint8)
 
+    @property
+    def start_time(self) -> float:
+        return source_fact(self.name, "start_time")
+
+    @property
+    def pixel_aspect(self) -> float:
+        return source_fact(self.name, "pixel_aspect")
+
     def _is_same_entry(self, file: BinaryIO) -> bool:
         # Not by the file's own stamp, since a second writer may replace an entry with its equal.
         if file.read(_HEADER_BYTES) != _frames_header(self._shape, self.is_mask):
@@ -161,7 +235,7 @@ class CachedClip(ArrayClip):
         file.seek(2 * _HEADER_BYTES + math.prod(self._shape) + times_bytes)
         try:
             return bool(json.loads(file.read(_MOST_NOTE_BYTES))["stamp"] == self._source_stamp)
-        except _NOTE_ERRORS:
+        except NOTE_ERRORS:
             return False
 
     def _decode(self, frames: Sequence[int], region: Region) -> Sequence[np.ndarray]:

@@ -132,6 +132,11 @@ class FramesClip(LazyClip):
         if self.is_mask:
             return 1, _id_dtype(image, name).name
         is_grey = self._deep and (image.mode == "L" or image.mode.startswith("I;16"))
+        if self._deep and (self._alpha or not is_grey) and ";16" in str(getattr(image, "tile", "")):
+            raise ReadError(
+                f"{name}: Pillow keeps only 8 of its 16 bits of colour. For dtype=torch.uint16, "
+                "convert the frames to a lossless video, as with ffmpeg -c:v ffv1, or to .npy."
+            )
         return 4 if self._alpha else 1 if is_grey else 3, "uint16" if self._deep else "uint8"
 
     def _name_of(self, index: int) -> str:
@@ -170,8 +175,8 @@ class FramesClip(LazyClip):
                 f"{name}: is {size[0]}x{size[1]}, but {os.path.basename(self._name_of(0))} is "
                 f"{full_size[0]}x{full_size[1]}. The frames of a clip must have one size."
             )
-        if self._deep:
-            self._check_depth(image, name)
+        if self._deep and self._format_of(image, name)[0] != self.spec.channels:
+            raise ReadError(f"{name}: of it and the first frame, only one is grey. Save all alike.")
         if reduction > 1 and image.format in _JPEG_FORMATS:
             image.draft(None, (image.width // reduction, image.height // reduction))
         elif reduction > 1:
@@ -190,16 +195,6 @@ class FramesClip(LazyClip):
         else:
             pixels = _rgb_region(_as_rgb(image, name), region)
         return (pixels.astype(np.uint16) * 257 if self._deep else pixels).transpose(2, 0, 1)
-
-    def _check_depth(self, image: Image.Image, name: str) -> None:
-        channels = self.spec.channels
-        if self._format_of(image, name)[0] != channels:
-            raise ReadError(f"{name}: of it and the first frame, only one is grey. Save all alike.")
-        if channels > 1 and ";16" in str(getattr(image, "tile", "")):
-            raise ValueError(
-                "Pillow keeps only 8 of its 16 bits of colour. For dtype=torch.uint16, convert "
-                "the frames to a lossless video, as with ffmpeg -c:v ffv1, or to a .npy file."
-            )
 
     def _ids(self, image: Image.Image, name: str, region: Region) -> np.ndarray:
         if _id_dtype(image, name).itemsize > self.spec.dtype.itemsize:

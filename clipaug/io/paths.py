@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 from typing import Any
 
@@ -35,6 +36,15 @@ def located(path: str | os.PathLike[str], filesystem: Any) -> str | VirtualFile:
         name = f"{chain[1]}://{chain[2]}::{archive}"
     remote: VirtualFile = imported("clipaug.io.remote").RemoteFile(name, filesystem)
     return remote
+
+
+def joined(root: str, name: str) -> str:
+    """The path of `name` below `root`. A URL stays as it is."""
+    if URL.match(name):
+        return name
+    if chain := IN_ARCHIVE.fullmatch(root):
+        return f"{chain[1]}://{posixpath.join(chain[2], name)}::{chain[3]}"
+    return posixpath.join(root, name) if URL.match(root) else os.path.join(root, name)
 
 
 def own_name(path: str) -> str:

@@ -101,9 +101,8 @@ class RemoteFile(VirtualFile):
             return None
 
     def open(self) -> BinaryIO:
-        return cast(
-            BinaryIO, io.BufferedReader(RangeReader(self, is_frame_name(own_name(self.name))))
-        )
+        reader = RangeReader(self, is_all_needed=is_frame_name(own_name(self.name)))
+        return cast(BinaryIO, io.BufferedReader(reader))
 
     def fetch(self, start: int, end: int) -> bytes:
         """The bytes from `start` up to `end`, in one request."""

@@ -8,7 +8,7 @@ from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
 
-from clipaug.backends.sources import ClipBatch
+from clipaug.backends.sources import ClipBatch, LazySource, Source
 from clipaug.plan.errors import InputError
 from clipaug.plan.plan import Geometry
 from clipaug.plan.spec import Spec
@@ -24,6 +24,7 @@ class Reference(NamedTuple):
     path: Path
     specs: Sequence[Spec]  # one for each clip of a batch
     ndim: int
+    sources: Sequence[Source] = ()
 
 
 class Attached(NamedTuple):
@@ -45,7 +46,7 @@ def about(path: Path) -> Iterator[None]:
 
 def references_of(sample: Sample, clips: Sequence[ClipBatch]) -> list[Reference]:
     references = [
-        Reference(leaf.path, specs_of(batch), batch.ndim)
+        Reference(leaf.path, specs_of(batch), batch.ndim, batch.sources)
         for leaf, batch in zip(sample.clips, clips, strict=True)
     ]
     sizes = [f"a batch of {len(r.specs)}" if r.ndim == 5 else "no batch" for r in references]
@@ -69,8 +70,15 @@ def attach(sample: Sample, references: Sequence[Reference]) -> list[Attached]:
                 else:
                     parts = {member: held(leaf.value, leaf.kind)}
                 fitting = _fitting(leaf.path, parts, references)
+                _tell_times(parts, references[fitting[0]])
                 attached.append(Attached(path, leaf.path, parts, member is None, fitting))
     return attached
+
+
+def _tell_times(parts: dict[int, WrappedTarget], reference: Reference) -> None:
+    for member, part in parts.items() if reference.sources else ():
+        if type(source := reference.sources[member]) is LazySource:
+            parts[member] = part._replace(target=part.target._beside(source.clip))
 
 
 def _gathered(batch: Item, count: int) -> Iterator[Leaf]:

@@ -22,7 +22,7 @@ from clipaug.runtime.clips import PartialBatch, ndim_of
 from clipaug.runtime.tree import Leaf, Path, Tree, fields_of, name
 from clipaug.targets.base import depth
 from clipaug.targets.foreign import is_target
-from clipaug.targets.rows import Series
+from clipaug.targets.series import Series
 
 _SMALLEST_PICTURE = 32
 # Coordinates cannot be told from other numbers, but their key often gives them away.

@@ -137,6 +137,10 @@ class Target:
         still_ops = tuple(op for op in geometry.ops if type(op) is not PickFrames)
         return timed, Geometry(with_length(geometry.source, 1), still_ops), True
 
+    def _beside(self: Self, clip: LazyClip) -> Self:
+        """Return the target, with what it needs to know of its clip's times."""
+        return self
+
     def _check(self, frames: int) -> None:
         """Raise unless the shape fits one clip of this many frames."""
         if self._shape[:1] != (frames,):

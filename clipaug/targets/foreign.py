@@ -18,7 +18,8 @@ from clipaug.targets.boxes import Boxes, format_name, from_corners, to_corners
 from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
-from clipaug.targets.rows import Keep, Series
+from clipaug.targets.rows import Keep
+from clipaug.targets.series import Series
 
 # What `keys=` may say that a value is, besides "clip".
 KINDS: dict[str, type[Target]] = {

@@ -94,6 +94,11 @@ def _moved_exactly(
     return moved.view(-1, count, *moved.shape[1:-1]).transpose(1, 2).contiguous()
 
 
+def _planes_of(clip: LazyClip, frames: Sequence[int]) -> torch.Tensor:
+    """Frames of one channel, as (T, H, W)."""
+    return clip.read(frames).view(len(frames), *clip.size)
+
+
 class _Planes(Target):
     data: Any  # a tensor, or a lazy clip
     fill: float
@@ -102,8 +107,11 @@ class _Planes(Target):
         owner = type(self).__name__
         if isinstance(data, list) and data and isinstance(data[0], LazyClip):
             raise ValueError(f"{owner}: got a list of lazy clips. Wrap each on its own.")
-        if isinstance(data, LazyClip) and not data.is_mask:
-            raise ValueError(f"{owner}: {data!r} gives colours. Open it with mask=True.")
+        if isinstance(data, LazyClip) and data.spec.channels != 1:
+            raise ValueError(
+                f"{owner}: {data!r} gives colours. Open it with mask=True, or "
+                "depth with dtype=torch.uint16."
+            )
         if isinstance(data, list) and {getattr(frame, "ndim", 0) for frame in data} == {3}:
             data, _ = from_frames(owner, "data", data)  # each may have its own number of objects
         self.data = data if isinstance(data, LazyClip) else as_tensor(owner, "data", data)
@@ -148,12 +156,12 @@ class _Planes(Target):
         frames, geometry = geometry.frames, geometry.after_picking()
         count = max(_PART_BYTES * len(lazy) // lazy.spec.nbytes, 1)
         if len(frames) <= count:
-            return self._with(data=lazy.read(frames)), geometry
+            return self._with(data=_planes_of(lazy, frames)), geometry
         shape = len(frames), *geometry.output.size
         moved = torch.empty(shape, dtype=lazy.spec.dtype, device=lazy.device)
         for start in range(0, len(frames), count):
             places = range(len(frames))[start : start + count]
-            part = self._with(data=lazy.read([frames[place] for place in places]))
+            part = self._with(data=_planes_of(lazy, [frames[place] for place in places]))
             chain = tuple([for_frames(op, places) for op in geometry.ops])
             own = Geometry(with_length(geometry.source, len(places)), chain)
             moved[start : start + count] = self._moved([part], [own], resample)[0]
@@ -262,6 +270,8 @@ class Map(_Planes):
         data: A tensor, an array or a list of frames, of shape (T, H, W) or (T, C, H, W), whatever
             the clip's layout. A batch has B in front, and an image has no T. Beside a clip, (H, W)
             holds for all frames, and so cannot follow geometry inside `PerFrame` or `Drift`.
+            It may also be a grey video from `ca.open(path, dtype=torch.uint16)`, of which only the
+            picked frames are read.
         fill: The value that the map gets where a step gives the picture a constant border. It must
             fit the map's dtype, and may be NaN for floats with "nearest".
         interpolation: "nearest" keeps exact values, and so invents none at an object's edge.

@@ -1,4 +1,4 @@
-"""Targets with no position in the picture: per-frame rows, labels and untouched values."""
+"""Targets with no position in the picture: labels and untouched values."""
 
 from __future__ import annotations
 
@@ -31,48 +31,6 @@ class _NonSpatial(Target):
 
     def _timed(self: Self, geometry: Geometry, for_image: bool) -> tuple[Self, Geometry, bool]:
         return self, geometry, False
-
-
-class Series(_NonSpatial):
-    """A value for each frame of a clip, such as a robot's actions, which follows it in time only.
-
-    Put it in a sample beside the clip, and it comes out as a new `Series`. When a step picks,
-    repeats or reverses frames, the rows are picked in the same way. The values never change.
-
-    Args:
-        data: A tensor or array of shape (T, ...), or a list with anything for each frame, such as
-            captions. A batch has B in front.
-
-    Attributes:
-        data: A tensor if the rows are numbers in a regular shape, and otherwise a list.
-
-    Example:
-        >>> clip = torch.zeros(5, 3, 8, 8)
-        >>> phases = ca.Series(["stand", "crouch", "jump", "fall", "land"])
-        >>> _, phases = ca.UniformTemporalSubsample(3)(clip, phases)
-        >>> phases.data
-        ['stand', 'jump', 'land']
-    """
-
-    def __init__(self, data: Any) -> None:
-        if not isinstance(data, list | tuple | range) and not getattr(data, "ndim", 0):
-            raise ValueError(f"Series: data must have a row for each frame, got {data!r}.")
-        try:
-            self.data = as_tensor("Series", "data", data)
-        except ValueError:  # not numbers
-            self.data = list(data)
-
-    @property
-    def _shape(self) -> tuple[int, ...]:
-        return (len(self.data),) if isinstance(self.data, list) else super()._shape
-
-    def _member(self, index: int) -> Series:
-        return Series(self.data[index])
-
-    def _follow(self, geometry: Geometry, resample: Resampler) -> Series:
-        if isinstance(self.data, list):
-            return self._with(data=[self.data[frame] for frame in geometry.frames])
-        return self._with(data=picked(self.data, geometry.frames).clone())
 
 
 class Keep(_NonSpatial):

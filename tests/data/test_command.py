@@ -77,8 +77,8 @@ def test_a_dry_run_or_a_small_disk_writes_nothing(run, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     status, out, err = run("videos")
     assert status == 1
-    assert "This needs 182kB" in out
-    assert "82.4kB too small" in err
+    assert "This needs 183kB" in out
+    assert "82.6kB too small" in err
     assert not Path("cache").exists()
 
 
@@ -162,3 +162,17 @@ def test_a_folder_whose_name_cannot_be_printed(run, monkeypatch, name, encoding)
     assert len(list(Path(folder).rglob("*.npy"))) == 2
     sys.stdout.flush()
     assert b"2 videos are cached" in out.getvalue()
+
+
+def test_a_compact_cache(run):
+    Path("rows.jsonl").write_text('{"file_name": "videos/run/a.mp4", "text": "One, two."}')
+    assert "1 video: 1 to decode" in run("rows.jsonl", "--compact", "--crf", "15", "--dry-run")[1]
+    status, out, err = run("videos", "--compact", "--crf", "15")
+    assert (status, err) == (0, "")
+    assert "lossy" in out
+    written = {path: path.stat().st_ino for path in Path("cache").rglob("*.mp4")}
+    stated = float(out.split("needs about ")[1].split("kB")[0]) * 1000
+    assert stated == pytest.approx(sum(path.stat().st_size for path in written), rel=0.25)
+    dataset = ca.VideoDataset.from_folder("videos", reader=eval(out.split("reader=")[1]))
+    assert {Path(clip.name).stat().st_ino for clip, _ in dataset} == set(written.values())
+    assert "Add --compact" in run("videos", "--crf", "15")[2]

@@ -201,7 +201,7 @@ def test_names_that_are_not_resolved(root, tmp_path):
         archive.write(root / "jump/c.mp4", names[0])
         clip, _ = listed(reader=lambda name: ca.open(archive.read(name)))[0]
     assert torch.equal(clip.read(), decode_all(root / "jump/c.mp4"))
-    with pytest.raises(TypeError, match="from_folder finds local files"):
+    with pytest.raises(TypeError, match="from_folder finds its own files"):
         ca.VideoDataset.from_folder(root, resolve=False)
 
 

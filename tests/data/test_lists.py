@@ -177,7 +177,15 @@ def test_kinetics(read, file):
         ("a.mp4 1\né.mp4 2".encode("cp1252"), "line 2: not UTF-8"),
         ("a.mp4 1".encode("utf-16"), "line 1: not UTF-8"),
         ("a.mp4 1".encode("utf-16-le"), "line 1: a zero byte"),
-        ('{"a.mp4": 1}', "line 1: this looks like JSON"),
+        ('[{"path": "a.mp4"}]', "line 1: this looks like JSON"),
+        ('{"a.mp4": 1}', "line 1: which of .* holds the videos"),
+        ('{"path": "a.mp4"}\n{"path": "b.mp4"', "line 2: not valid JSON"),
+        ('{"path": "a.mp4"}\n[1]', "line 2: .* is not an object"),
+        ('{"path": "a.mp4"}\n{"caption": "x"}', "line 2: the path is missing"),
+        ("path,start,end\na.mp4,0,1\nb.mp4,soon,2", "line 3: the start 'soon' is not seconds"),
+        ("path,start,end\na.mp4,0,1\nb.mp4,3,2", "line 3: .* does not end after it starts"),
+        ("path,start_frame,end_frame\na,0,1\nb,0.5,2", "line 3: .* not a whole number of frames"),
+        ("path,label,start_pts,end_pts\na.mp4,0,0,1\na.mp4,1,1,2", "line 3: .*comes again"),
         ("a.mp4\nb.mp4 1\nc.mp4 2", "line 1: found 1 column"),
         ("x/a\nx/b 1\nx/c 2", "line 1: found 1 column"),
         ("x/a 30 1\nx/b 2\nx/c 40 2", "line 2: found 2 column"),
@@ -264,31 +272,21 @@ def test_a_name_that_fits_two_videos_is_refused(read):
 
 
 @pytest.mark.parametrize(
-    "header",
+    "text",
     [
-        "path,start,end,label",
-        "path start end label",
-        "video;Start Time (s);End Time (s);class",
-        "path,start_frame,stop_frame,label",
-        "path,t_start,t_end,label",
-        "path,onset,offset,label",
+        "path,label,timestamp\na.mp4,0,5",
+        "path,label,start_pts,end_pts\na.mp4,0,0,9000",
+        "path,label,start,end\na.mp4,0,2024-05-01,2024-05-02",
+        "path,label,start,clip_start,end\na.mp4,0,0,1,2",
     ],
 )
-def test_times_are_never_dropped_in_silence(read, header):
-    gap = re.search("[,; ]", header)[0]
-    text = header + "\na.mp4,0,2,0\nb.mp4,0,2,1\na.mp4,0,2,0\n".replace(",", gap)
-    wanted = [("a.mp4", 0), ("b.mp4", 1), ("a.mp4", 0)]
-    with pytest.warns(UserWarning, match=r"line 1: the times .* are not read.*columns=") as warned:
-        assert read(text)[0] == wanted
+def test_times_are_never_dropped_in_silence(read, text):
+    with pytest.warns(UserWarning, match=r"line 1: the times .* are not read.*start=") as warned:
+        assert read(text)[0] == [("a.mp4", 0)]
     assert warned[0].filename == __file__
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        assert read(text, columns=(0, 3))[0] == wanted
-    text += "b.mp4,2,4,1".replace(",", gap)
-    with pytest.raises(ValueError, match=r"line 5: 'b\.mp4' comes again with other times"):
-        read(text)
-    with pytest.warns(UserWarning, match=r"line 5: 'b\.mp4' comes again"):
-        assert read(text, columns=(0, 3))[0] == [*wanted, ("b.mp4", 1)]
+        assert read(text, columns=(0, 1))[0] == read(text, start=None)[0] == [("a.mp4", 0)]
 
 
 def test_kinetics_videos_that_may_be_uncut(read):

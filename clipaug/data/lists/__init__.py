@@ -1,7 +1,8 @@
 """Building a dataset's index from a list file.
 
-`table` splits a list into rows, and `classes` reads class files. This module finds the path and the
-label in each row. Whatever could be read in two ways is refused, with its line and the fix.
+`table` splits a list into rows, and `classes` reads class files. This module finds the path, the
+label and the times in each row. Whatever could be read in two ways is refused, with its line and
+the fix.
 """
 
 from __future__ import annotations
@@ -12,18 +13,23 @@ import os
 import re
 import warnings
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 
-from clipaug.data.index import SPLIT_NAMES, Folder, Index, clips_under, make_index
+from clipaug.data import segments
+from clipaug.data.index import SPLIT_NAMES, Folder, Index, clips_under, is_folder, make_index
 from clipaug.data.lists import table
 from clipaug.data.lists.classes import Classes, labels_by_text, read_classes
 from clipaug.data.lists.table import ListFile, Table, column_name, quoted, whole_number
+from clipaug.data.segments import AUTO, SegmentReader, TimeColumns, Unit, timed_labels
+from clipaug.io.paths import joined
 
 Columns = tuple[str | int, str | int | None]
+#: What a caller says of the columns of times: (start, end, unit).
+Times = tuple[str | int | None, str | int | None, Unit | None]
 
 _UCF_LIST = re.compile(r"(train|test)list\d+\.txt")
 _HMDB_LIST = re.compile(r".+_test_split[123]\.txt")
@@ -31,7 +37,7 @@ _SEVERAL_NUMBERS = re.compile(r"[\[(]?\d[\d\s.,;|]*[\])]?")
 
 
 def index_of_list(
-    path: Path, folder: Folder, classes: Classes | None, columns: Columns | None
+    path: Path, folder: Folder, classes: Classes | None, columns: Columns | None, times: Times
 ) -> Index:
     match columns:
         case None | [str() | int(), str() | int() | None]:
@@ -42,22 +48,30 @@ def index_of_list(
     if classes is None and _UCF_LIST.fullmatch(path.name) and ucf_classes.exists():
         classes = ucf_classes
     listing = _Listing(path, folder, columns)
-    listing.check_times()
-    label_at = listing.label_column()
+    label_at, time_at = listing.label_column(), listing.time_columns(*times)
+    if time_at is None and times[0] == AUTO:
+        listing.check_times()
+    spans = SegmentReader(f"{path}, line", time_at.unit if time_at else "seconds")
     # Each distinct label is kept once, with its code and its first line, and a row holds the code.
     written: dict[str, tuple[int, int]] = {}
     codes = array("i")
 
     def paths() -> Iterator[str]:
-        for number, video, cells in listing.entries():
-            if label_at is not None:
-                label = " ".join(listing.cell(number, cells[label_at], "label").split())
-            else:  # As in UCF101's test lists, the folder may be the class.
-                label = "" if classes is None else os.path.basename(os.path.dirname(video))
+        for number, video, label, span in listing.items(label_at, time_at):
+            if label_at is None and classes is not None:
+                label = os.path.basename(os.path.dirname(video))  # as in UCF101's test lists
             codes.append(written.setdefault(label, (len(written), number))[0])
+            if span:
+                spans.add(number, *span)
             yield video
 
     index = make_index(folder.root, paths(), None, None)
+    if not codes:
+        listing.refuse(listing.line, "no row has an action. Pass columns=('id', None).")
+    if found := spans.segments():
+        may_be_cut = time_at is not None and times[:2] == (AUTO, AUTO)
+        may_be_cut = may_be_cut and listing.second_span(listing.time_like) is None
+        index = index._replace(segments=found._replace(may_be_cut=may_be_cut))
     lines = {label: number for label, (_, number) in written.items()}
     if _HMDB_LIST.fullmatch(path.name) and lines.keys() <= set("012") and not columns:
         listing.refuse(
@@ -85,7 +99,7 @@ def index_of_list(
 def paths_of_list(path: Path, root: Path | None, column: str | int | None) -> list[str]:
     root = root or path.parent
     listing = _Listing(path, Folder(root), None if column is None else (column, None))
-    return [str(root / video) for _, video, _ in listing.entries()]
+    return [joined(str(root), video) for _, video, _ in listing.entries()]
 
 
 class _Listing(Table):
@@ -99,7 +113,10 @@ class _Listing(Table):
         self.used = [at for at in range(len(cells)) if any(row[at] for _, row in self.head)]
         self.videos = [at for at in self.used if table.VIDEO_SUFFIX.search(cells[at])]
         self.path_at = self._position(columns[0] if columns else self._path_column())
-        self.is_kinetics = folder.is_local and self.names[self.path_at :][:1] == [table.KINETICS_ID]
+        self.time_like = [
+            at for at in self.used if self.names and table.TIME_NAME.fullmatch(self.names[at])
+        ]
+        self.is_kinetics = folder.can_list and self.names[self.path_at :][:1] == [table.KINETICS_ID]
 
     def _position(self, column: str | int) -> int:
         if isinstance(column, int) and 0 <= column < self.width:
@@ -116,12 +133,15 @@ class _Listing(Table):
             self.line,
             f"cannot tell which column of {self.shown} is the {what}. Name the columns path and "
             "label in a header, or pass columns=(path, label): names, or positions from 0, with "
-            "None for no label. Other columns, such as times, are then not read.",
+            "None for no label. Times are then read only if you pass start= and end=. To keep all "
+            "the columns, such as captions, use VideoDataset.from_records.",
         )
 
     def _path_column(self) -> str | int:
         if not self.names:
             return self._unclear("path") if self.videos[1:] else (self.videos or self.used)[0]
+        if table.CHARADES_NAMES.issubset(self.names):
+            return "id"
         paths = [name for name in table.PATH_NAMES if name in self.names]
         others = [at for at, name in enumerate(self.names) if name not in table.LABEL_NAMES]
         if not paths and not (len(self.names) == 2 and others):
@@ -132,6 +152,8 @@ class _Listing(Table):
         if self.columns:
             return None if self.columns[1] is None else self._position(self.columns[1])
         rows = [cells for _, cells in self.head]
+        if table.CHARADES_NAMES.issubset(self.names):
+            return self._position("actions")
         if self.names:
             found = [self._position(name) for name in table.LABEL_NAMES if name in self.names]
             # Several will do if they sort the rows alike, as a class's id and its name do.
@@ -151,6 +173,44 @@ class _Listing(Table):
             self._unclear("label")
         return others[0] if others else None
 
+    def time_columns(
+        self, start: str | int | None, end: str | int | None, unit: Unit | None
+    ) -> TimeColumns | None:
+        is_asked = not {start, end} <= {AUTO, None}
+        if not is_asked and (self.columns or self.is_kinetics):
+            return None
+        given = [at if at is None or at == AUTO else self._position(at) for at in (start, end)]
+        try:
+            found = segments.time_columns(self.names, given[0], given[1], unit)
+        except ValueError as error:
+            if is_asked:
+                self.refuse(self.line, str(error))
+            return None
+        first = [self.head[0][1][at] for at in found[:2] if isinstance(at, int)]
+        # Columns that only sound like times may hold dates.
+        is_read = is_asked or (first and all(segments.is_time(cell, found.unit) for cell in first))
+        return found if is_read else None
+
+    def items(
+        self, label_at: int | None, time_at: TimeColumns | None
+    ) -> Iterator[tuple[int, str, str, Sequence[str]]]:
+        """The line, the video's path, the label, and the start and end if any, of each item."""
+        first = [] if label_at is None else [cells[label_at] for _, cells in self.head]
+        has_timed_labels = (
+            not time_at and any(first) and all(map(timed_labels, filter(None, first)))
+        )
+        for number, video, cells in self.entries():
+            label = "" if label_at is None else " ".join(cells[label_at].split())
+            if not has_timed_labels:
+                if label_at is not None:
+                    self.cell(number, cells[label_at], "label")
+                span = time_at[:2] if time_at else ()
+                yield number, video, label, ["" if at is None else cells[at] for at in span]
+            elif actions := timed_labels(label):
+                yield from ((number, video, name, span) for name, *span in actions)
+            elif label:
+                self.refuse(number, f"{quoted(label)} is not 'name start end'. Correct it.")
+
     def cell(self, number: int, cell: str, what: str) -> str:
         if not cell:
             self.refuse(number, f"the {what} is missing. Fill it in, or remove the line.")
@@ -162,9 +222,13 @@ class _Listing(Table):
         """The line, the video's path and the cells of each row."""
         probed = [cells[self.path_at] for _, cells in self.head]
         are_bare = not any(table.VIDEO_SUFFIX.search(p) or self.folder.exists(p) for p in probed)
+        is_epic = are_bare and table.EPIC_NAMES.issubset(self.names)
         for number, cells in self.rows():
             path = self.cell(number, cells[self.path_at], "path")
-            path = path.replace("\\", "/") if self.folder.is_local else path
+            path = path.replace("\\", "/") if self.folder.can_list else path
+            if is_epic and not self.folder.suffixes(path):
+                nested = f"{cells[self.names.index('participantid')]}/videos/{path}"
+                path = nested if self.folder.suffixes(nested) else path
             if self.is_kinetics:
                 stem = self._kinetics_stem(number, cells)
                 path = self._clips.get(stem) or self._clips.get(path) or f"{stem}.mp4"
@@ -188,8 +252,9 @@ class _Listing(Table):
     @functools.cached_property
     def _clips(self) -> dict[str, str]:
         """Kinetics clips at any depth under the root, by their names without a suffix."""
-        root, clips = self.folder.root, {}
-        for path in reversed(list(clips_under(root)) if os.path.isdir(root) else []):
+        root, filesystem, clips = self.folder.root, self.folder.filesystem, {}
+        found = list(clips_under(root, filesystem)) if is_folder(root, filesystem) else []
+        for path in reversed(found):
             clips[table.VIDEO_SUFFIX.sub("", os.path.basename(path))] = path
         stems = ((self._kinetics_stem(*row), row[1][self.path_at]) for row in self.rows())
         if clips.keys().isdisjoint(itertools.chain.from_iterable(stems)):
@@ -200,31 +265,36 @@ class _Listing(Table):
             )
         return clips
 
-    def check_times(self) -> None:
-        """Refuses or warns of times, since a list gives whole videos."""
-        chosen = [self._position(column) for column in self.columns if column is not None]
-        times = [at for at in self.used if self.names and table.TIME_NAME.fullmatch(self.names[at])]
-        if not (times := [at for at in times if at not in chosen]):
-            return
+    def second_span(self, times: Sequence[int]) -> tuple[int, str] | None:
+        """The line and the path where a video first comes again with other `times`."""
         hashes = array("q")
         for _, path, cells in self.entries():
             hashes.extend((hash(path), hash(tuple(cells[at] for at in times))))
         videos, spans = np.asarray(hashes).reshape(-1, 2).T
         order = np.argsort(videos, kind="stable")
         repeats = order[1:][(np.diff(videos[order]) == 0) & (np.diff(spans[order]) != 0)]
-        cause = f"the times ({', '.join(self.header[at] for at in times)}) are not read"
-        advice = "A list gives whole videos, so cut parts into files."
+        if not len(repeats):
+            return None
+        return next(itertools.islice(self.entries(), int(repeats.min()), None))[:2]
+
+    def check_times(self) -> None:
+        """Refuses or warns of times that are not read."""
+        chosen = [self._position(column) for column in self.columns if column is not None]
+        if not (times := [at for at in self.time_like if at not in chosen]):
+            return
+        cause = (
+            f"the times ({', '.join(self.header[at] for at in times)}) are not read. To read "
+            "segments, name their columns with start= and end=. For whole videos, pass start=None."
+        )
         ids = (cells[self.path_at] for _, cells in self.head)
         is_cut = self.is_kinetics and self._clips.keys().isdisjoint(ids)  # named by their times
-        if len(repeats):
-            number, path, _ = next(itertools.islice(self.entries(), int(repeats.min()), None))
-            cause = f"{quoted(path)} comes again with other times, and {cause}. {advice}"
+        if repeat := self.second_span(times):
+            cause = f"{quoted(repeat[1])} comes again with other times, and {cause}"
             if not self.columns:
-                self.refuse(number, f"{cause} To ignore the times, pass columns=(path, label).")
-            warnings.warn(f"{self.file.path}, line {number}: {cause}", stacklevel=4)
+                self.refuse(repeat[0], cause)
+            warnings.warn(f"{self.file.path}, line {repeat[0]}: {cause}", stacklevel=4)
         elif not self.columns and not is_cut:
-            advice += " If they are cut already, pass columns=(path, label)."
-            warnings.warn(f"{self.file.path}, line {self.line}: {cause}. {advice}", stacklevel=4)
+            warnings.warn(f"{self.file.path}, line {self.line}: {cause}", stacklevel=4)
 
     def own_classes(self, lines: dict[str, int], counts: list[int]) -> dict[int, str] | None:
         """The sorted names of the classes, or None if the labels are whole numbers.
@@ -242,6 +312,6 @@ class _Listing(Table):
                 self.refuse(
                     number,
                     f"the label {quoted(label)} is {fault}. Correct it, or pass all names as "
-                    "classes=. Scores and several labels go in VideoDataset(paths, labels).",
+                    "classes=. Scores and several labels go in VideoDataset.from_records.",
                 )
         return None if are_numbers else dict(enumerate(sorted(lines)))

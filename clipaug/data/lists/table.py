@@ -48,6 +48,10 @@ _ENTRY_TRAITS = (
 
 # Kinetics lists give a YouTube id and two times in place of a path.
 KINETICS_ID, KINETICS_TIMES = "youtubeid", ("timestart", "timeend")
+# Charades has a row for each video, with all its actions and their times in one cell.
+CHARADES_NAMES = {"id", "actions", "length"}
+# EPIC-Kitchens names a video by its id, and keeps it in PARTICIPANT/videos.
+EPIC_NAMES = {"narrationid", "participantid", "videoid"}
 
 # Column names, in lower case and without punctuation. If a header has several, the first here wins.
 PATH_NAMES = (
@@ -137,12 +141,21 @@ class ListFile:
 
 
 class Table:
-    """A list's header, if it has one, and its rows. The caller asks for `columns`."""
+    """A list's header, if it has one, and its rows. The caller asks for `columns`.
 
-    def __init__(self, file: ListFile, folder: Folder, columns: Sequence[str | int | None]) -> None:
+    With `has_header`, the first line is the header if no line is known to be one.
+    """
+
+    def __init__(
+        self,
+        file: ListFile,
+        folder: Folder,
+        columns: Sequence[str | int | None],
+        has_header: bool = False,
+    ) -> None:
         self.file, self.folder, self.columns = file, folder, columns
         if JSON.match(file.head[0][1]):
-            advice = "Load it with json, and pass VideoDataset(paths, labels)."
+            advice = "Load it with json, and pass a list of dicts to VideoDataset.from_records."
             file.refuse(file.head[0][0], f"this looks like JSON. {advice}")
         self._body = file.head[min(len(file.head) // 2, MOST_TITLE_LINES) :]  # surely no titles
         self.separator = self._separator()
@@ -156,6 +169,11 @@ class Table:
             elif _PATH.search(text) or self._after_paths(text):
                 break
             above = number, len(cells)
+        if has_header and not self.header:
+            self.start, self._header_text = file.head[0]
+            self.header = self._cells(self._header_text)
+            if VIDEO_SUFFIX.search(self._header_text):
+                file.refuse(self.start, "there is no header. Add one, or use from_list.")
         self.names = [column_name(cell) for cell in self.header]
         if not self.header:
             self._skip_titles()
@@ -209,7 +227,7 @@ class Table:
             return False
         times = {name for name in names if TIME_NAME.fullmatch(name)}
         known = KNOWN_NAMES.intersection(names) | times
-        if len(times) > 1 or (self.columns and names[0] == "id"):
+        if len(times) > 1 or (self.columns and names[0] == "id") or {*names} >= CHARADES_NAMES:
             return True
         if separator == SPACES:  # stricter, so that a title such as "Video list" is no header
             return len(known) == len(names) and not known.isdisjoint(PATH_NAMES)

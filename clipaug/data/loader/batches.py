@@ -126,8 +126,10 @@ class Fetcher:
     def finish(self, batch: Batch) -> Any:
         if not batch.unfinished:
             return batch.data
-        if self._has_clip_labels and isinstance(batch.data[1], torch.Tensor):
-            as_clip_label(batch.data[1])  # collating has lost the mark
+        if self._has_clip_labels:
+            label = batch.data.get("label") if isinstance(batch.data, dict) else batch.data[1]
+            if isinstance(label, torch.Tensor):
+                as_clip_label(label)  # collating has lost the mark
         try:
             call = batch.call and batch.call.result()
             return self.on_device._finish(call) if call else self.on_device(batch.data)

@@ -48,7 +48,7 @@ def _is_video_dataset(dataset: Any) -> bool:
 
 
 def gives_clip_labels(dataset: Any) -> bool:
-    """Whether each sample's second value is a `VideoDataset`'s label."""
+    """Whether each sample's second value, or its "label", is a `VideoDataset`'s label."""
     return not is_stream(dataset) and all(map(_is_video_dataset, _leaf_datasets(dataset)))
 
 
@@ -61,9 +61,10 @@ def kind_of(dataset: Any) -> Kind:
     if len(tables) == len(parts):
         return "memory" if all(table.is_on_cpu for table in tables) else "device"
     if all(_is_video_dataset(part) and part.transform is None for part in parts):
-        if all(isinstance(getattr(part.reader, "__self__", 0), DecodedCache) for part in parts):
+        caches = [getattr(part.reader, "__self__", None) for part in parts]
+        if all(isinstance(cache, DecodedCache) and not cache.compact for cache in caches):
             return "cache"
-        if all(part.reader is None for part in parts):
+        if all(part._reads_with_own_code for part in parts):
             return "videos"
     return "other"
 

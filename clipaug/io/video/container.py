@@ -95,7 +95,9 @@ def raise_if_system_error(error: av.FFmpegError, name: str) -> None:
 def open_stream(source: Source, reader: Any) -> tuple[InputContainer, VideoStream]:
     """`reader` is a file object for a source that has no local path."""
     encoded = source.encoded
-    checked_size(encoded)
+    limits = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}
+    if _has_full_header(encoded):
+        limits["probesize"] = "32"  # or FFmpeg reads five seconds to learn what the header says
     try:
         container = av.open(
             f"file:{encoded}" if isinstance(encoded, str) else reader,
@@ -103,7 +105,7 @@ def open_stream(source: Source, reader: Any) -> tuple[InputContainer, VideoStrea
             format="mjpeg" if _is_motion_jpeg(encoded) else None,
             # Keep FFmpeg from decoding frames to probe the stream, since indexing decodes them.
             options={"skip_frame": "all", **PIXEL_LIMIT},
-            container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "file"},
+            container_options=limits,
             metadata_errors="replace",
         )
     except av.FFmpegError as error:
@@ -213,6 +215,16 @@ def _child_boxes(file: BinaryIO, box: _Box, *path: bytes) -> list[_Box]:
             if child.kind == kind and child.end <= parent.end
         ]
     return found
+
+
+def _has_full_header(encoded: Encoded) -> bool:
+    """Whether it is an MP4 file that is not in fragments."""
+    with open_binary(encoded) as file:
+        if bytes_at(file, 4, 4) != b"ftyp":
+            return False
+        boxes = _mp4_boxes(file, 0, checked_size(encoded))
+        header = next((box for box in boxes if box.kind == b"moov"), None)
+        return header is not None and not _child_boxes(file, header, b"mvex")
 
 
 def _track_id(file: BinaryIO, track: _Box) -> int | None:

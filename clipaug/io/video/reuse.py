@@ -88,9 +88,8 @@ def take_idle(owner: int, key: Hashable | None) -> Decoder | None:
 
 def keep_idle(owner: int, decoder: Decoder, index: Index) -> None:
     height, width = index.size
-    idle = Idle(
-        decoder, _BYTES_PER_PIXEL * height * width + _BYTES_PER_PACKET * _packet_count(index)
-    )
+    weight = _BYTES_PER_PIXEL * height * width + _BYTES_PER_PACKET * _packet_count(index)
+    idle = Idle(decoder, weight)
     if _recent.setdefault(owner, idle) is not idle:
         decoder.close()
     for oldest in list(_recent)[:-_MOST_RECENT]:

@@ -11,9 +11,13 @@ from pathlib import Path
 
 import torch
 
-from clipaug.data.cache import CacheFiller, DecodedCache, FillEstimate
-from clipaug.data.index import VIDEO_SUFFIXES, clips_under
+from clipaug.data.cache import DecodedCache
+from clipaug.data.filling import CacheFiller, FillEstimate
+from clipaug.data.index import VIDEO_SUFFIXES, Folder, clips_under
 from clipaug.data.lists import paths_of_list
+from clipaug.data.lists.named_rows import is_jsonl
+from clipaug.data.records import Fields, index_of_records
+from clipaug.data.segments import AUTO
 from clipaug.io.cache import remove_partial_files
 from clipaug.plan.spec import MAX_SIDE
 from clipaug.plan.text import counted
@@ -24,16 +28,17 @@ _MOST_WORKERS = 256
 _EPILOG = """\
 The command first reads each video's header and says how much disk it needs. It
 stops if that is more than is free. A second run does only what is left.
+With --compact the size is an estimate, from encoding parts of 16 videos.
 Pictures are cached as colours: for masks, use DecodedCache.open(mask=True).
 
-To train from the cache, give your VideoDataset the same folder and short side:
+To train from the cache, give your VideoDataset the same folder and options:
 
   reader=ca.DecodedCache("/scratch/cache", short_side=256).open
 
 Examples:
 
   clipaug cache videos/ --to /scratch/cache --short-side 256
-  clipaug cache train.csv val.csv --root videos/ --to /scratch/cache
+  clipaug cache train.csv val.csv --root videos/ --to /scratch/cache --compact
 """
 
 
@@ -54,6 +59,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=256,
         metavar="PIXELS",
         help="scale frames down to this shorter side, or 'full' to keep their size (default: 256)",
+    )
+    add(
+        "--compact",
+        action="store_true",
+        help="store H.264 that is quick to decode, in place of raw frames: about 50 times smaller, "
+        "but lossy",
+    )
+    add(
+        "--crf",
+        type=lambda text: _parse_count(text, 51),
+        help="the quality of a compact cache, from 1 (the best and largest) to 51 (default: 20)",
     )
     add(
         "--root",
@@ -85,7 +101,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    cache = DecodedCache(options.to, options.short_side)
+    if options.crf and not options.compact:
+        raise ValueError("--crf is the quality of a compact cache. Add --compact.")
+    cache = DecodedCache(options.to, options.short_side, compact=options.compact, crf=options.crf)
     paths = _videos(options)
     free = _free_bytes(cache)
     torch.set_num_threads(1)  # the workers fill the cores
@@ -97,12 +115,14 @@ def run(options: argparse.Namespace) -> int:
         f"{counted(len(paths), 'video')}: {len(estimate.sizes):,} to decode, "
         f"{len(paths) - len(estimate.sizes) - len(filler.bad):,} already cached, "
         f"{len(filler.bad):,} unreadable.\n"
-        f"This needs {_format_bytes(needed)} in {cache.folder}, "
+        f"This needs {'about ' * cache.compact}{_format_bytes(needed)} in {cache.folder}, "
         f"where {_format_bytes(free)} is free.",
         flush=True,
     )
+    if cache.compact:
+        print(f"A compact cache is lossy. It is H.264 at --crf {cache.crf}.", flush=True)
     if not options.dry_run:
-        remove_partial_files(Path(cache._home))
+        remove_partial_files(Path(cache._home()))
     _check_room(estimate, cache)
     if estimate.sizes and not options.dry_run:
         with tqdm(desc="Decoding", total=needed, unit="B", unit_scale=True, disable=None) as bar:
@@ -145,6 +165,10 @@ def _videos_of(source: Path, options: argparse.Namespace) -> Iterator[str]:
         yield from (str(source / clip) for clip in clips_under(str(source)))
     elif source.name.lower().endswith(VIDEO_SUFFIXES):
         yield str(source)
+    elif is_jsonl(source):
+        fields = Fields(options.column or AUTO, None, None, None, None)
+        index = index_of_records(source, fields, Folder(options.root or source.parent), None)
+        yield from map(index.path, range(len(index.labels)))
     else:
         yield from paths_of_list(source, options.root, options.column)
 

@@ -1,0 +1,106 @@
+"""The clips that a dataset takes from each video: how many there are, and their frames."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from clipaug.data.segments import Segments
+from clipaug.data.threads import VideoThreads
+from clipaug.io.files import ReadError
+from clipaug.io.lazy import LazyClip
+from clipaug.io.times import end_time, frames_between, nearest_frames
+
+# A window that passes the end by no more than a clock's rounding still fits.
+_SLACK_SECONDS = 2e-3
+_MOST_WINDOWS = 1 << 31
+
+
+def by_frames(video: LazyClip, frames: int, number: int, count: int) -> LazyClip:
+    """Clip `number` of `count`, which are spread from the start of `video` to its end."""
+    spare = max(len(video) - frames, 0)
+    start = spare * number // (count - 1) if count > 1 else spare // 2
+    return video[start : start + frames]
+
+
+def _times(video: LazyClip) -> np.ndarray:
+    if (times := video.timestamps) is None:
+        raise ValueError(
+            f"{video.name}: clip_seconds needs its frame rate. Pass "
+            "reader=functools.partial(ca.open, fps=30), or use clip_frames."
+        )
+    return times
+
+
+def duration_of(video: LazyClip) -> float:
+    times = _times(video)
+    return end_time(times, video.fps) - float(times[0])
+
+
+def by_seconds(
+    video: LazyClip, seconds: float, number: int, count: int, step: float | None
+) -> LazyClip:
+    """Clip `number` of `count`. They are `step` seconds apart, or spread evenly if it is None.
+
+    Each starts on a frame, so that those of a steady video all have the same length.
+    """
+    times = _times(video)
+    spare = max(duration_of(video) - seconds, 0)
+    latest = int(np.searchsorted(times, times[0] + spare + _SLACK_SECONDS)) - 1
+    share = number / (count - 1) if count > 1 else 0.5
+    offset = share * (times[latest] - times[0]) if step is None else number * step
+    first = min(int(nearest_frames(times, np.array([times[0] + offset]))[0]), latest)
+    stop = frames_between(times, times[first], times[first] + seconds).stop
+    return video[first : max(stop, first + 1)]
+
+
+def durations(
+    count: int,
+    segments: Segments | None,
+    open_item: Callable[[int], LazyClip],
+    workers: int,
+    skips_bad: bool,
+) -> np.ndarray:
+    """The seconds of each video or segment. Those whose rows do not tell are opened, on threads.
+
+    With `skips_bad`, a video that cannot be opened gets NaN.
+    """
+    from tqdm import tqdm
+
+    seconds = np.full(count, np.inf)
+    if segments and not segments.in_frames:
+        seconds = segments.bounds[:, 1] - segments.bounds[:, 0]
+    unknown = np.flatnonzero(np.isinf(seconds)).tolist()
+
+    def on_bad(item: int, error: ReadError) -> None:
+        if not skips_bad:
+            raise error
+        warnings.warn(f"Skipping a video: {error}", stacklevel=2)
+        seconds[item] = np.nan
+
+    def measure(item: int) -> None:
+        threads.advance(bar.update, 1)
+        seconds[item] = duration_of(open_item(item))
+
+    threads: VideoThreads[int] = VideoThreads(workers, on_bad)
+    with tqdm(
+        desc="Measuring", total=len(unknown), unit=" videos", leave=False, disable=None, delay=1
+    ) as bar:
+        threads.for_each(measure, unknown)
+    return seconds
+
+
+def sliding_edges(lengths: np.ndarray, seconds: float, step: float) -> np.ndarray:
+    """Where each video's windows start among all, and then their total. A bad video has none."""
+    counts = np.floor((lengths - seconds + _SLACK_SECONDS) / step).clip(min=0) + 1
+    counts = np.nan_to_num(counts, nan=0)
+    if not counts.any():
+        raise ReadError("None of the videos can be read. Check that the dataset's folder is right.")
+    if counts.sum() > _MOST_WINDOWS:
+        raise ValueError(
+            f"VideoDataset: step_seconds={step:g} makes {counts.sum():.3g} windows, and the limit "
+            f"is {_MOST_WINDOWS:,}. Check that the times are in seconds, or take longer steps."
+        )
+    return np.append(0, counts.astype(np.int64).cumsum())
