@@ -43,9 +43,8 @@ def _rows(video: Path, folder: str, rounds: int) -> tuple[Row, Row]:
         entries[f"{name}, s"] = time.perf_counter() - start
         entries[f"{name}, MB"] = cache.entry(video).stat().st_size / 1e6
     exact, lossy = (cache.open(video).read() for cache in caches.values())
-    error = torch.stack(
-        [(a.float() - b).square().mean() for a, b in zip(exact, lossy, strict=True)]
-    )
+    pairs = zip(exact, lossy, strict=True)
+    error = torch.stack([(first.float() - second).square().mean() for first, second in pairs])
     entries["PSNR, dB"] = float(10 * torch.log10(255**2 / error.mean()))
 
     ways = {"decoding": partial(ca.open, video)}

@@ -5,9 +5,8 @@ Contenders take turns. DataLoader's workers persist and are warm, so starting th
 
 from __future__ import annotations
 
-import os
 import statistics
-import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Mapping
@@ -19,8 +18,9 @@ from torch.utils.data import DataLoader, Dataset, TensorDataset
 from torchvision.transforms import v2
 
 import clipaug as ca
-from benchmarks.measuring import print_table, race
+from benchmarks.measuring import media_folder, print_table, race
 from benchmarks.workloads import WORKLOADS, textured_clip
+from clipaug.io.video.reuse import forget_all
 from clipaug.process import usable_cores
 
 _KINETICS = WORKLOADS["kinetics-256"]
@@ -90,6 +90,7 @@ def _epochs_per_second(loaders: Mapping[str, Any], rounds: int) -> dict[str, flo
     turns: dict[str, list[float]] = {name: [] for name in loaders}
     for turn in range(1 + rounds):
         for name, loader in loaders.items():
+            forget_all()
             start = time.perf_counter()
             _epoch(loader)
             turns[name] += [1 / (time.perf_counter() - start)] * (turn > 0)
@@ -133,7 +134,14 @@ def _memory_row(rounds: int) -> Row:
 
 
 def _video_row(path: Path, rounds: int) -> Row:
-    paths = [path] * _FILES
+    with tempfile.TemporaryDirectory() as folder:
+        links = [Path(folder, f"{at}{path.suffix}") for at in range(_FILES)]
+        for link in links:  # under one name, the file would be indexed only once
+            link.symlink_to(path.absolute())
+        return {"source": path.name, **_files_row(links, rounds)}
+
+
+def _files_row(paths: list[Path], rounds: int) -> Row:
     pipeline = ca.Compose([ca.RandomTemporalCrop(_FRAMES, _STRIDE), _KINETICS.pipeline(ca)])
     modes = {mode: _Decoded(paths[:4], mode) for mode in ("exact", "approximate")}
 
@@ -143,12 +151,11 @@ def _video_row(path: Path, rounds: int) -> Row:
 
     times = race({mode: lambda d=each: sweep(d) for mode, each in modes.items()}, 1, seconds=0)
     mode = min(times, key=times.__getitem__)
-    row = _clip_row([ca.VideoDataset(paths)], pipeline, {mode: _Decoded(paths, mode)}, rounds)
-    return {"source": path.name, **row}
+    return _clip_row([ca.VideoDataset(paths)], pipeline, {mode: _Decoded(paths, mode)}, rounds)
 
 
 def main(rounds: int, media: Path | None = None) -> None:
-    media = media or Path(os.environ.get("CLIPAUG_TEST_MEDIA") or sys.exit(_NO_MEDIA))
+    media = media_folder(media)
     warnings.filterwarnings("ignore", "This DataLoader will create")
     print_table(
         "A TensorDataset of 300,000 x 12 at batch 1,024, ms an epoch. The speed-up is over "
@@ -164,6 +171,3 @@ def main(rounds: int, media: Path | None = None) -> None:
             *(_video_row(media / name, rounds) for name in _VIDEOS),
         ],
     )
-
-
-_NO_MEDIA = f"Set --media or CLIPAUG_TEST_MEDIA to a folder with {', '.join(_VIDEOS)}."

@@ -12,6 +12,7 @@ from nbclient import NotebookClient
 from PIL import Image
 
 import clipaug as ca
+from tests.support.videos import write_talk
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -29,6 +30,24 @@ def test_code_runs(path, monkeypatch):
     for block in _code(path):
         exec(block, names)
     assert names["ca"] is ca
+
+
+@pytest.mark.parametrize(
+    ("name", "video_start", "sound_start", "codec"),
+    [("a.mkv", 0.4, 0.1, "pcm_s16le"), ("a.ts", 1.4, 1.7, "aac"), ("a.mp4", 0, 0, "aac")],
+)
+@pytest.mark.usefixtures("example_folder")
+def test_the_guide_keeps_sound_in_step(name, video_start, sound_start, codec):
+    names = {}
+    for block in _code(ROOT / "docs/segments.md"):
+        exec(block, names)
+    video = ca.open(write_talk(name, video_start, sound_start, codec))
+    sound, aug = names["sound_of"](name, video), ca.RandomTemporalCrop(30)
+    for seed in range(4):
+        frames, heard = aug(video.between(1.0, 3.0), sound, seed=seed)
+        flash = int(frames.flatten(1).float().mean(1).argmax()) / 25
+        tone = (heard.data.abs() > 0.3).nonzero()[[0, -1], 0] / heard.rate
+        assert tone.tolist() == pytest.approx([flash, flash + 0.04], abs=0.002)
 
 
 @pytest.mark.slow

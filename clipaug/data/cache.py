@@ -58,7 +58,7 @@ class DecodedCache(PickledByName):
     first use. The command `clipaug cache` makes them all ahead of training.
 
     By default an entry holds raw frames, which need no decoding but are large: ten seconds at 30
-    fps and 256 x 340 take 78 MB. A compact entry takes about 1.5 MB for those. Nothing is ever
+    fps and 256 x 340 take 78 MB. A compact entry takes about 1.7 MB for those. Nothing is ever
     evicted. You can delete the folder, or any file in it, between runs.
 
     Args:
@@ -70,8 +70,8 @@ class DecodedCache(PickledByName):
             differ from the raw cache's by a few levels, and colour is kept at half the resolution.
             Lengths, sizes and timestamps are the same. Masks are still stored raw, and exactly.
         crf: The quality of a compact cache, as x264's constant rate factor, from 1 (the best) to
-            51. Lowering it by 6 about doubles the size. None means 20, which gives a PSNR of about
-            37 dB on natural video.
+            51. Lowering it by 6 about doubles the size. None means 20, which gives a PSNR of 36 to
+            40 dB on natural video.
         filesystem: The fsspec file system that the videos are on, as in `ca.open`. With None, they
             are local, unless `open` is given one.
 

@@ -26,6 +26,7 @@ from clipaug.data.segments import (
     time_columns,
     timed_labels,
 )
+from clipaug.io.paths import URL
 
 Row = Mapping[Any, Any]
 #: A column's name, or a function of a row.
@@ -198,9 +199,9 @@ class _RowReader:
         path = os.fspath(value)
         if self._folder.is_local:
             path = os.path.expanduser(path.replace("\\", "/"))
-        if VIDEO_SUFFIX.search(path) or not (suffixes := self._folder.suffixes(path)):
+        if VIDEO_SUFFIX.search(path) or URL.match(path) or self._folder.exists(path):
             return path
-        if self._folder.exists(path):
+        if not (suffixes := self._folder.suffixes(path)):
             return path
         if suffixes[1:]:
             choices = " or ".join(path + suffix for suffix in suffixes)

@@ -34,10 +34,15 @@ from clipaug.plan.stage import Region
 from clipaug.process import imported
 
 # A read decodes from the last keyframe, and passes over B frames, to which nothing refers. So at a
-# stride it decodes little more than one frame in four.
-_STRUCTURE = "keyint=16:scenecut=0:bframes=3:b-adapt=0:b-pyramid=none"
+# stride it decodes only three frames in sixteen besides its own. Whole blocks are quicker too.
+_STRUCTURE = "keyint=16:scenecut=0:bframes=7:b-adapt=0:b-pyramid=none:ref=1:partitions=none"
 # Tuned for PSNR, since a model has no use for detail that only looks right.
-_OPTIONS = {"preset": "faster", "tune": "psnr,fastdecode", "x264-params": _STRUCTURE}
+# With AVX-512, x264 gives other bytes each time unless it is told to be independent of the CPU.
+_OPTIONS = {
+    "preset": "faster",
+    "tune": "psnr,fastdecode",
+    "x264-params": f"{_STRUCTURE}:cpu-independent=1",
+}
 # Holds the frames of 23.976, 24, 25, 29.97, 50 and 59.94 fps, and milliseconds, with no rounding.
 _TICKS_PER_SECOND = 360_000
 _LEAST_TICKS, _MOST_TICKS = 2, 1 << 28  # between two frames
@@ -181,7 +186,7 @@ class CompactClip(LazyClip):
         raise changed_error(self.name)
 
     def _video(self, version: Stamp | None) -> Any:
-        video = imported("clipaug.io.video").VideoClip(self.name)
+        video = imported("clipaug.io.video").VideoClip(self.name, trusts_header=True)
         frames, height, width, _ = self._entry.shape
         if (len(video), *video.size) != (frames, height + height % 2, width + width % 2):
             raise ReadError(f"{self.name}: is damaged: it holds {video.spec}.")

@@ -68,6 +68,8 @@ def _fault_of_file(name: str, error: Exception) -> ReadError | None:
     if isinstance(error, FileNotFoundError | NotADirectoryError):
         if not _is_lost_connection(error.__cause__):
             return MissingFile(f"{name}: no such file or folder.")
+    elif isinstance(error, IsADirectoryError):
+        return ReadError(f"{name}: names a folder where a file is needed.")
     elif isinstance(error, zipfile.BadZipFile | tarfile.TarError | zlib.error) and not (
         _is_lost_connection(error.__context__)
     ):

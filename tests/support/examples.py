@@ -2,11 +2,12 @@
 
 import shutil
 
-from tests.support.videos import write_video
+from tests.support.videos import write_talk, write_video
 
 
 def write_example_files(folder):
     """`run.mp4` has 120 frames of 240x320 at 30 fps. `videos/` has two classes of two copies."""
+    write_talk(folder / "talk.mkv")
     video = write_video(folder / "run.mp4", 120, (240, 320), fps=30)
     names = [f"{action}/{number}.mp4" for action in ("jump", "run") for number in range(2)]
     for name in names:

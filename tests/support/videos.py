@@ -60,6 +60,28 @@ def write_video(
     return Path(path)
 
 
+def write_talk(path, video_start=0.4, sound_start=0.1, codec="pcm_s16le"):
+    """Four seconds at 25 fps. Frame 50 is white, and there is a tone while it is shown."""
+    rate, tick = 48_000, Fraction(1, 1000)
+    times = sound_start + np.arange(round(4.5 * rate)) / rate - video_start
+    tone = np.sin(2000 * np.pi * times) * ((times >= 2) & (times < 2.04))
+    with av.open(str(path), "w") as container:
+        video = container.add_stream("libx264", rate=25)
+        video.height, video.width, video.codec_context.time_base = 48, 64, tick
+        audio = container.add_stream(codec, rate=rate, layout="mono")
+        for at in range(100):
+            frame = av.VideoFrame.from_ndarray(np.full((48, 64, 3), 255 * (at == 50), np.uint8))
+            frame.pts, frame.time_base = round(1000 * video_start) + 40 * at, tick
+            container.mux(video.encode(frame))
+        for at in range(0, len(tone), 960):
+            part = av.AudioFrame.from_ndarray(tone[None, at : at + 960].astype("f4"), "flt", "mono")
+            part.rate, part.time_base = rate, Fraction(1, rate)
+            part.pts = round(sound_start * rate) + at
+            container.mux(audio.encode(part))
+        container.mux([*video.encode(), *audio.encode()])
+    return Path(path)
+
+
 def copy_packets(source, target, edit=lambda packets: packets):
     """A stream copy, of the packets that `edit` returns."""
     with av.open(str(source)) as given, av.open(str(target), "w") as made:

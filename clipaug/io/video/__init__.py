@@ -44,10 +44,11 @@ class VideoClip(LazyClip):
         deep: bool = False,
         alpha: bool = False,
         square_pixels: bool = False,
+        trusts_header: bool = False,
     ) -> None:
         self._source = Source(source, stream, threads, alpha)
         self._upright, self._deep, self._square_pixels = upright, deep, square_pixels
-        self.name = self._source.name
+        self.name, self._trusts_header = self._source.name, trusts_header
         self._known: tuple[Source, Index] | None = None
         weakref.finalize(self, reuse.release, id(self))
 
@@ -70,7 +71,7 @@ class VideoClip(LazyClip):
     def _index_of(self, source: Source) -> Index:
         reuse.close_idle(id(self), source.key)  # indexing needs a new decoder
         with self._using(self._decoder(source)) as decoder:
-            index = build_index(decoder)
+            index = build_index(decoder, self._trusts_header)
             # FFmpeg's best stream may be a thumbnail, and only counting its frames shows that.
             may_be_thumbnail = source.stream is None and len(index.timestamps) == 1
             others = other_videos(decoder.container, decoder.stream) if may_be_thumbnail else []

@@ -44,20 +44,21 @@ class Index(NamedTuple):
     start_time: float
 
 
-def build_index(decoder: Decoder) -> Index:
-    """Indexes a new decoder's stream. If it can, it leaves the decoder ready at frame 0."""
-    name = decoder.source.name
+def build_index(decoder: Decoder, trusts_header: bool = False) -> Index:
+    """Indexes a new decoder's stream. If it can, it leaves the decoder ready at frame 0.
+
+    `trusts_header` is for upright colour video that we wrote ourselves. It saves decoding a frame.
+    """
     check_complete(decoder.source.encoded, decoder.stream)
     listing = list_packets(decoder.stream, decoder.source)
-    packets = listing.packets
-    decoder.go_to(0, packets)
-    frames = _frames_from_start(decoder, packets)
-    first = next(frames, None)
-    if first is None:
-        check_memory(name)
-        raise ReadError(f"{name}: none of its frames can be decoded. It is damaged or too large.")
-    check_frame_size(name, first.height, first.width)
-    order = _display_order(decoder, listing, first, frames)
+    packets, order, _ = listing
+    size, orientation, grey = (decoder.codec.height, decoder.codec.width), Orientation(), False
+    if order is None or not trusts_header:
+        decoder.go_to(0, packets)
+        frames = _frames_from_start(decoder, packets)
+        first = _checked_first(next(frames, None), decoder.source.name)
+        size, orientation, grey = (first.height, first.width), Orientation.of(first), is_grey(first)
+        order = _display_order(decoder, listing, first, frames)
 
     frame_of_packet = np.full(len(packets.size), -1)
     frame_of_packet[order] = np.arange(len(order))
@@ -78,12 +79,20 @@ def build_index(decoder: Decoder) -> Index:
         np.append(0, frame_of_packet[keyframes]),
         times,
         average_rate(times, float(stated_rate) if stated_rate else None),
-        (first.height, first.width),
-        Orientation.of(first),
-        is_grey(first),
+        size,
+        orientation,
+        grey,
         float(stream.sample_aspect_ratio or decoder.codec.sample_aspect_ratio or 1),
         start_time,
     )
+
+
+def _checked_first(frame: VideoFrame | None, name: str) -> VideoFrame:
+    if frame is None:
+        check_memory(name)
+        raise ReadError(f"{name}: none of its frames can be decoded. It is damaged or too large.")
+    check_frame_size(name, frame.height, frame.width)
+    return frame
 
 
 def _frames_from_start(decoder: Decoder, packets: Packets) -> Iterator[VideoFrame]:
