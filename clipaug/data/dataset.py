@@ -417,7 +417,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
 
         Args:
             rows: A list of dicts, a pandas DataFrame, a Hugging Face `Dataset`, or the path of a
-                JSONL file or of a CSV file with a header. A CSV column of numbers gives numbers.
+                file: JSONL, a JSON list of objects, or CSV with a header. A CSV column of numbers
+                gives numbers.
             path: The video's path. Its suffix may be left out. In a Hugging Face table it may be a
                 `Video` column, even one that holds the files themselves. `"auto"` finds a column
                 with a name such as `path`, `video` or `file_name`.

@@ -45,6 +45,8 @@ class Fields(NamedTuple):
 
 
 def index_of_records(rows: Any, fields: Fields, folder: Folder, classes: Classes | None) -> Index:
+    if isinstance(rows, Path) and named_rows.is_array(rows):
+        rows = named_rows.of_array(rows)
     table = rows if huggingface.is_table(rows) else None
     origin = f"{rows}, line" if isinstance(rows, Path) else "VideoDataset: row"
     numbered = _numbered(rows)
@@ -79,7 +81,7 @@ def index_of_records(rows: Any, fields: Fields, folder: Folder, classes: Classes
 
 def _numbered(rows: Any) -> Iterator[tuple[int, Row]]:
     if isinstance(rows, Path):
-        yield from named_rows.of_file(rows)
+        yield from named_rows.of_lines(rows)
         return
     if huggingface.is_table(rows):
         rows = huggingface.plain_rows(rows)
@@ -183,7 +185,9 @@ class _RowReader:
                 if fields.label:
                     self.labels.append(label)
                 if fields.start or fields.end or self.has_timed_labels:
-                    self.segments.add(number, start, end)
+                    self.segments.add(
+                        number, start if fields.start or self.has_timed_labels else 0, end
+                    )
                 if self._keeps_rows:
                     self._keep(row, number)
                 yield path

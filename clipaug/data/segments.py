@@ -36,6 +36,8 @@ _TIME_NAME = re.compile(
 _CLOCK = re.compile(r"(?:(\d{1,9}):)?(\d{1,9}):([0-5]?\d(?:[.,]\d{1,18})?)")
 # Three digits after a comma may be thousands.
 _DECIMAL_COMMA = re.compile(r"\d+,(\d{1,2}|\d{4,})|0,\d{3}")
+# Thousands are sure only before a decimal mark of another kind, as in 1,200.5.
+_GROUPED = re.compile(r"\d{1,3}([.,\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _TIMED_LABEL = re.compile(r"\s*([^\s;]+) (\d+(?:\.\d+)?) (\d+(?:\.\d+)?)\s*")
 
 
@@ -105,7 +107,9 @@ def _amount(value: Any, unit: Unit) -> float | None:
         if clock := _CLOCK.fullmatch(text := text.strip()):
             hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
             return None if unit == "frames" else 3600 * hours + 60 * minutes + seconds
-        text = text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
+        if grouped := _GROUPED.fullmatch(text):
+            text = text.replace(grouped[1], "")
+        text = text.replace(",", ".") if grouped or _DECIMAL_COMMA.fullmatch(text) else text
     elif isinstance(value, bool) or not (isinstance(value, numbers.Number) or np.ndim(value) == 0):
         return None
     try:
@@ -118,7 +122,7 @@ def _amount(value: Any, unit: Unit) -> float | None:
 
 
 def is_time(value: Any, unit: Unit) -> bool:
-    return is_missing(value) or _amount(value, unit) is not None
+    return _amount(value, unit) is not None
 
 
 class Segments(NamedTuple):
@@ -196,6 +200,8 @@ class SegmentReader:
         self._bounds, self._rows = array("d"), array("i")
 
     def add(self, row: int, start: Any, end: Any) -> None:
+        if is_missing(start) and not is_missing(end):
+            raise ValueError(f"{self._origin} {row}: it has an end but no start. Fill that in.")
         for what, value, default in (("start", start, 0.0), ("end", end, math.inf)):
             amount = default if is_missing(value) else _amount(value, self._unit)
             if amount is None or (what == "start" and amount == math.inf):

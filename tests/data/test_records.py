@@ -222,6 +222,43 @@ def test_other_columns_come_as_they_were(video):
     assert (batch["caption"], batch["tags"]) == (["One.", "Two."], [["a", "b"], []])
 
 
+@pytest.mark.parametrize("form", ["csv", "excel", "jsonl", "json"])
+def test_a_file_keeps_its_captions_whole(video, tmp_path, form):
+    captions = ['She says "go", and runs.\n\n# Light\n  soft; even\n', "007", "Café | 👩"]
+    rows = [
+        {"file_name": "a.mp4", "text": text.strip(), "id": "007", "score": score}
+        for text, score in zip(captions, (1, 2.5, 3), strict=True)
+    ]
+    with open("rows.txt", "w", newline="", encoding="utf-8-sig") as file:
+        if "json" in form:
+            lines = map(json.dumps, rows) if form == "jsonl" else [json.dumps(rows, indent=1)]
+            file.write("\n".join(lines))
+        else:
+            writer = csv.writer(file, delimiter=";" if form == "excel" else ",")
+            writer.writerows([["Captions"], []] * (form == "excel"))
+            writer.writerows([[*rows[0]], *(row.values() for row in rows), ["", ""]])
+    for item, row in zip(ca.VideoDataset.from_records("rows.txt"), rows, strict=True):
+        assert (len(item.pop("video")), item) == (60, row)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a.mp4,One", "line 1: there is no header"),
+        ("path,text,text\na.mp4,x,y", "line 1: two columns are named 'text'"),
+        ('path,text\na.mp4,"x\n\ny"\nb.mp4,x,y', "line 5: found 3 columns"),
+        ('path,text\na.mp4,"x\nb.mp4,y', "line 2: not valid CSV"),
+        ("path,start,end\na.mp4,0,1\nTotal,0,1", "line 3: 'Total' is a sum"),
+        ("path,start,end\na.mp4,0,1\nb.mp4,,1", "line 3: it has an end but no start"),
+        ('[{"path": "a.mp4"},\n]', "line 2: not valid JSON"),
+    ],
+)
+def test_faults_in_a_file_are_named(tmp_path, text, message):
+    (tmp_path / "rows.txt").write_text(text)
+    with pytest.raises(ValueError, match=rf"rows\.txt, {message}"):
+        ca.VideoDataset.from_records(tmp_path / "rows.txt")
+
+
 def test_records_are_mixed_in_a_loader(video):
     rows = [{"video": "a.mp4", "label": name, "caption": name} for name in ("run", "sit")]
     aug = ca.Compose([ca.RandomTemporalCrop(2), ca.ToTensor(), ca.MixUp(num_classes=2)])
@@ -250,6 +287,7 @@ def test_the_index_is_in_arrays():
         ({"start": datetime.timedelta(seconds=1.2), "end": datetime.time(0, 0, 2)}, {}),
         ({"start": np.float32(1.2), "end": np.int64(2)}, {}),
         ({"start_ms": 1200, "end_ms": 2000}, {}),
+        ({"start_ms": "1,200.0", "end_ms": "2.000,0"}, {}),
         ({"start_frame": 12, "stop_frame": 20.0}, {}),
         ({"start": 12, "end": 20}, {"unit": "frames"}),
         ({"a": 1.2, "b": 2}, {"start": "a", "end": "b"}),

@@ -186,9 +186,9 @@ class _Listing(Table):
             if is_asked:
                 self.refuse(self.line, str(error))
             return None
-        first = [self.head[0][1][at] for at in found[:2] if isinstance(at, int)]
+        cells = [row[at] for _, row in self.head for at in found[:2] if isinstance(at, int)]
         # Columns that only sound like times may hold dates.
-        is_read = is_asked or (first and all(segments.is_time(cell, found.unit) for cell in first))
+        is_read = is_asked or any(segments.is_time(cell, found.unit) for cell in cells)
         return found if is_read else None
 
     def items(
@@ -204,8 +204,8 @@ class _Listing(Table):
             if not has_timed_labels:
                 if label_at is not None:
                     self.cell(number, cells[label_at], "label")
-                span = time_at[:2] if time_at else ()
-                yield number, video, label, ["" if at is None else cells[at] for at in span]
+                span = zip(time_at[:2] if time_at else (), ("0", ""), strict=False)
+                yield number, video, label, [none if at is None else cells[at] for at, none in span]
             elif actions := timed_labels(label):
                 yield from ((number, video, name, span) for name, *span in actions)
             elif label:

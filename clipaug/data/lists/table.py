@@ -141,21 +141,12 @@ class ListFile:
 
 
 class Table:
-    """A list's header, if it has one, and its rows. The caller asks for `columns`.
+    """A list's header, if it has one, and its rows. The caller asks for `columns`."""
 
-    With `has_header`, the first line is the header if no line is known to be one.
-    """
-
-    def __init__(
-        self,
-        file: ListFile,
-        folder: Folder,
-        columns: Sequence[str | int | None],
-        has_header: bool = False,
-    ) -> None:
+    def __init__(self, file: ListFile, folder: Folder, columns: Sequence[str | int | None]) -> None:
         self.file, self.folder, self.columns = file, folder, columns
         if JSON.match(file.head[0][1]):
-            advice = "Load it with json, and pass a list of dicts to VideoDataset.from_records."
+            advice = "VideoDataset.from_records reads a JSON list of objects."
             file.refuse(file.head[0][0], f"this looks like JSON. {advice}")
         self._body = file.head[min(len(file.head) // 2, MOST_TITLE_LINES) :]  # surely no titles
         self.separator = self._separator()
@@ -169,11 +160,6 @@ class Table:
             elif _PATH.search(text) or self._after_paths(text):
                 break
             above = number, len(cells)
-        if has_header and not self.header:
-            self.start, self._header_text = file.head[0]
-            self.header = self._cells(self._header_text)
-            if VIDEO_SUFFIX.search(self._header_text):
-                file.refuse(self.start, "there is no header. Add one, or use from_list.")
         self.names = [column_name(cell) for cell in self.header]
         if not self.header:
             self._skip_titles()
