@@ -141,8 +141,8 @@ class DecodedCache(PickledByName):
     ) -> LazyClip:
         """Open a video's cached frames, and decode them into the cache first if they are missing.
 
-        A pipeline reads only the frames that it needs from the result. The clip holds no file
-        descriptor, so a batch may have any number of them. It keeps its frames until its entry is
+        A pipeline reads only the frames that it needs from the result. A batch may have any number
+        of such clips, whatever the limit on open files. A clip keeps its frames until its entry is
         made again from a changed source, and reading it then raises `ReadError`.
 
         Args:

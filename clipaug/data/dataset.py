@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypedDict
 
 import numpy as np
-import torch
 from torch.utils.data import Dataset
 
-from clipaug.data import PickledByName, windows
-from clipaug.data.cache import DecodedCache
+from clipaug.data import PickledByName, items, windows
 from clipaug.data.given import index_of_paths
 from clipaug.data.index import Folder, Index, index_of_folder
 from clipaug.data.lists import Columns, index_of_list
@@ -24,13 +21,10 @@ from clipaug.data.lists.named_rows import is_jsonl
 from clipaug.data.records import Field, Fields, index_of_records
 from clipaug.data.segments import AUTO, UNITS, Unit
 from clipaug.data.skipping import Skipping
-from clipaug.io import opening
-from clipaug.io.files import ReadError
 from clipaug.io.lazy import LazyClip
 from clipaug.io.paths import check_filesystem
 from clipaug.plan.text import counted
 from clipaug.process import usable_cores
-from clipaug.runtime.validation import as_clip_label
 from clipaug.transforms.arguments import Arguments
 
 if TYPE_CHECKING:
@@ -91,7 +85,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
             `clips_per_video`. Each starts on the frame that is nearest to its time. A video gives
             as many as fit, and at least one, so up to a step at its end is left out. To count them,
             each video is opened once, unless its row gives its end in seconds. With `skip_bad`, a
-            video that cannot be opened then gives none.
+            video that cannot be opened then gives none. If a row's end is past its video's, the
+            last window that fits is repeated.
         with_index: Make items `(clip, label, video)`, where `video` is the video's number from 0.
             Use it to average scores over a video's clips. With `step_seconds` there is a fourth
             value: the window's start, in seconds from its file's first frame. In a dict, these two
@@ -156,10 +151,9 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         (120, -1)
     """
 
-    filesystem: Any = None
-    clip_seconds: float | None = None
-    step_seconds: float | None = None
-    _edges: np.ndarray | None = None  # where each video's sliding windows start among the items
+    # Subclasses may have attributes of their own with the names of the newer arguments.
+    _timed_windows: tuple[float, float | None] | None = None  # (clip_seconds, step_seconds)
+    _window_edges: np.ndarray | None = None  # where each video's sliding windows start
 
     def __init__(
         self,
@@ -184,49 +178,30 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         if not (reader is None or callable(reader)):
             check.refuse("reader", "a function, such as cache.open", reader, TypeError)
         check_filesystem(check.owner, filesystem)
-        self.transform, self.reader, self.filesystem = transform, reader, filesystem
-        self._set_windows(clips_per_video, clip_frames, clip_seconds, step_seconds)
+        self.transform, self.reader = transform, reader
+        self.clips_per_video, self.clip_frames, self._timed_windows = windows.checked(
+            check, clips_per_video, clip_frames, clip_seconds, step_seconds
+        )
         self.with_index = check.flag("with_index", with_index)
         if not isinstance(paths, Index):
             is_local = check.flag("resolve", resolve) and filesystem is None
             paths = index_of_paths(paths, labels, classes, is_local)
         elif resolve is not True:
             raise TypeError("VideoDataset: from_folder finds its own files, so takes no resolve=.")
-        self._index, segments = paths, paths.segments
+        self._index, segments = paths._replace(filesystem=filesystem), paths.segments
         skips = check.flag("skip_bad", skip_bad)
         self._skipping = Skipping(np.zeros(self.num_videos, bool)) if skips else None
         if segments and not skips and (is_backwards := np.diff(segments.bounds)[:, 0] <= 0).any():
             raise segments.backwards(int(is_backwards.argmax()))
-        if self.clip_seconds and self.step_seconds:
-            workers = usable_cores() if self._reads_with_own_code else 1  # a user's may not be safe
-            lengths = windows.durations(self.num_videos, segments, self._open, workers, skips)
-            self._edges = windows.sliding_edges(lengths, self.clip_seconds, self.step_seconds)
+        if self._timed_windows and step_seconds is not None:
+            workers = usable_cores() if items.is_our_reader(reader) else 1
+            open_row = partial(items.open_row, self._index, reader)
+            lengths = windows.durations(self.num_videos, segments, open_row, workers, skips)
+            self._window_edges = windows.sliding_edges(
+                lengths, self._timed_windows[0], float(step_seconds)
+            )
             if self._skipping:
                 self._skipping.flags[np.isnan(lengths)] = True
-
-    def _set_windows(
-        self, count: int, frames: int | None, seconds: float | None, step: float | None
-    ) -> None:
-        check = Arguments(self)
-        self.clips_per_video = check.integer("clips_per_video", count)
-        self.clip_frames = None
-        if frames is not None:
-            self.clip_frames = check.integer("clip_frames", frames, most=1 << 31)
-        if seconds is not None:
-            self.clip_seconds = check.number("clip_seconds", seconds, positive=True)
-            if frames is not None:
-                check.refuse("clip_frames", "left out when clip_seconds is given", frames)
-        if step is not None:
-            self.step_seconds = check.number("step_seconds", step, positive=True)
-            if seconds is None:
-                check.refuse("clip_seconds", "given with step_seconds", seconds)
-            if self.clips_per_video > 1:
-                check.refuse("clips_per_video", "left at 1 when step_seconds is given", count)
-        if self.clips_per_video > 1 and frames is None and seconds is None:
-            raise ValueError(
-                "VideoDataset: clips_per_video needs clip_frames or clip_seconds, the length that "
-                "a clip spans. For 16 frames at stride 4, pass clip_frames=64."
-            )
 
     @classmethod
     def from_folder(
@@ -298,6 +273,7 @@ class VideoDataset(PickledByName, Dataset[_Item]):
           such as `path`, `video`, `filename` or `frame_dir`. The labels have a name such as
           `label`, `class` or `category`.
         - Columns of times, such as `start` and `end`, which make each line a segment of its video.
+          If each video comes only once, name them with `start` and `end`.
         - JSONL, with an object on each line. It is read as `VideoDataset.from_records` reads it, so
           the items are dicts. Those of all other lists are `(clip, label)`.
         - The Kinetics columns, `label,youtube_id,time_start,time_end,split`.
@@ -318,7 +294,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
             columns: Which columns hold the (path, label), where the list leaves that unclear. Each
                 is a name from the header or a position from 0. The label may be None.
             start: The name or position of the column where each segment starts. `"auto"` finds a
-                pair of columns by their names, unless you pass `columns`. None reads whole videos.
+                pair of columns by their names if some video comes again with other times, or if you
+                pass `unit`. It finds none if you pass only `columns`. None reads whole videos.
             end: The column where each segment ends. None goes on to the video's end.
             unit: `"seconds"`, `"milliseconds"` or `"frames"`. With None, the columns' names decide.
                 `VideoDataset.from_records` says how times are written, and which frames they take.
@@ -360,13 +337,9 @@ class VideoDataset(PickledByName, Dataset[_Item]):
               Pass one split's paths to `VideoDataset(paths, labels)`.
 
         Note:
-            Other columns, such as `split`, select nothing. Times that are not read give a warning,
-            unless you pass `columns` or `start=None`. If a video has several spans of them, the
-            list is refused, and with `columns` it only warns.
-
-            Some lists give the times at which their files were already cut. So where `"auto"` found
-            the times and each video has one segment, a video is read whole, with a warning, if it
-            ends before its segment and is within half a second of that segment's length.
+            Other columns, such as `split`, select nothing. If each video comes only once, its times
+            may be those at which its file was already cut. So they are not read, with a warning,
+            until you pass `start` and `end`, or `start=None`.
 
             Kinetics clips must already be cut to their times. They are looked for at any depth
             under `root`, as `ID_000059_000069` or `ID` with any video suffix. Only those named `ID`
@@ -424,8 +397,9 @@ class VideoDataset(PickledByName, Dataset[_Item]):
                 with a name such as `path`, `video` or `file_name`.
             label: A number, the name of a class, or a row of numbers. A list of names gives a
                 float32 row with a 1 for each of them, as does a list of numbers with `classes`.
-                Text in the form of Charades, `c092 11.9 21.2;c147 0 12.6`, makes a segment of each
-                action. `"auto"` takes the column `label` if there is one. None takes none.
+                A column `actions` in the form of Charades, `c092 11.9 21.2;c147 0 12.6`, makes a
+                segment of each action. `"auto"` takes the column `label` if there is one. None
+                takes none.
             start: Where the segment starts, counted from 0 at the video's first frame. It may be a
                 number, a `timedelta`, or text such as `1.5` or `00:01:02.50`. `"auto"` finds a pair
                 of columns with names such as `start` and `end`, or `start_frame` and `stop_frame`,
@@ -522,8 +496,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         return self._index.path(_checked_index(video, self.num_videos, "video"))
 
     def __len__(self) -> int:
-        if self._edges is not None:
-            return int(self._edges[-1])
+        if self._window_edges is not None:
+            return int(self._window_edges[-1])
         return self.num_videos * self.clips_per_video
 
     def __getitem__(self, index: SupportsIndex) -> _Item:
@@ -532,74 +506,34 @@ class VideoDataset(PickledByName, Dataset[_Item]):
     def _load(self, index: SupportsIndex, finish: Callable[[_Item], Any]) -> Any:
         """`finish(item)`. The loader decodes in `finish`, so `skip_bad` covers decoding too."""
         position = _checked_index(index, len(self), "item")
-        if self._edges is None:
+        if self._window_edges is None:
             video, number = divmod(position, self.clips_per_video)
         else:
-            video = int(np.searchsorted(self._edges, position, side="right")) - 1
-            number = position - int(self._edges[video])
+            video = int(np.searchsorted(self._window_edges, position, side="right")) - 1
+            number = position - int(self._window_edges[video])
         if self._skipping is None:
             return self._load_clip(video, number, finish)
         return self._skipping.first_good(
             video, lambda chosen: self._load_clip(chosen, number, finish)
         )
 
-    @property
-    def _reads_with_own_code(self) -> bool:
-        function = self.reader.func if isinstance(self.reader, partial) else self.reader
-        is_cache = isinstance(getattr(function, "__self__", None), DecodedCache)
-        return is_cache or function in (None, opening.open)
-
-    def _open(self, video: int) -> LazyClip:
-        """The video, or its segment."""
-        index, path = self._index, self._index.path(video)
-        source = (index.columns and index.columns.contents(video)) or path
-        options = {} if self.filesystem is None else {"filesystem": self.filesystem}
-        with self._naming_row(video):
-            clip = (self.reader or opening.open)(source, **options)
-        return index.segments.cut(video, clip, path) if index.segments else clip
-
     def _load_clip(self, video: int, number: int, finish: Callable[[_Item], Any]) -> Any:
-        index = self._index
-        clip, count = self._open(video), self.clips_per_video
+        clip, count = items.open_row(self._index, self.reader, video), self.clips_per_video
+        extras: dict[str, float] = {"video_index": video} if self.with_index else {}
         if self.clip_frames is not None:
             clip = windows.by_frames(clip, self.clip_frames, number, count)
-        elif self.clip_seconds is not None:
-            clip = windows.by_seconds(clip, self.clip_seconds, number, count, self.step_seconds)
-        try:
-            with self._naming_row(video):
-                return finish(self._item(video, clip))
-        except ValueError as error:  # such as a clip that is too short
-            if type(error) is not ValueError:
-                raise
-            place = f"{index.segments.place(video)} of " if index.segments else ""
-            raise ValueError(f"{place}{index.path(video)}: {error}") from error
-
-    @contextmanager
-    def _naming_row(self, video: int) -> Iterator[None]:
-        """A video that a table holds as bytes has no name of its own to give in an error."""
-        try:
-            yield
-        except ReadError as error:
-            if not (self._index.columns and self._index.columns.contents(video)):
-                raise
-            raise ReadError(f"VideoDataset: row {video}: {error}") from error
-
-    def _item(self, video: int, clip: LazyClip) -> _Item:
-        label, columns = self.labels[video], self._index.columns
-        label = as_clip_label(torch.tensor(label)) if label.ndim else label.item()
-        extras: dict[str, float] = {"video_index": video} if self.with_index else {}
-        if self.with_index and self.step_seconds:
-            extras["window_start"] = float(clip._known_times()[0])
-        result = clip if self.transform is None else self.transform(clip)
-        if columns is None:
-            return result, label, *extras.values()
-        own = {"video": result, "label": label} if columns.has_label else {"video": result}
-        return own | columns.row(video) | own | extras
+        elif self._timed_windows:
+            clip = windows.by_seconds(clip, *self._timed_windows, number, count)
+            if self.with_index and self._window_edges is not None:
+                extras["window_start"] = float(clip._known_times()[0])
+        with items.naming_row(self._index, video):
+            result = clip if self.transform is None else self.transform(clip)
+            return finish(items.make_item(self._index, video, result, self.labels[video], extras))
 
     def __repr__(self) -> str:
         videos = counted(self.num_videos, "segment" if self._index.segments else "video")
         clips = f" x {self.clips_per_video} clips" * (self.clips_per_video > 1)
-        clips += f", {counted(len(self), 'window')}" * (self._edges is not None)
+        clips += f", {counted(len(self), 'window')}" * (self._window_edges is not None)
         classes = f", {counted(len(self.classes), 'class', 'classes')}" if self.classes else ""
         return f"<{type(self).__name__} of {videos}{clips}{classes}>"
 

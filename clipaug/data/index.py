@@ -71,6 +71,7 @@ class Index(NamedTuple):
     classes: list[str] | None
     segments: Segments | None = None
     columns: Columns | None = None
+    filesystem: Any = None
 
     def path(self, video: int) -> str:
         name = os.fsdecode(self.names[self.edges[video] : self.edges[video + 1]].tobytes())
@@ -78,7 +79,7 @@ class Index(NamedTuple):
 
     def stored(self) -> tuple[Any, ...]:
         """Plain tuples, so that a pickle names none of these classes."""
-        return *self[:5], *(part and tuple(part) for part in (self.segments, self.columns))
+        return tuple(tuple(part) if isinstance(part, tuple) else part for part in self)
 
     @staticmethod
     def restored(stored: tuple[Any, ...]) -> Index:
@@ -132,6 +133,8 @@ class Folder:
         if folder not in self._videos:
             full = joined(self.root, folder)
             if not (self.can_list and is_folder(full, self.filesystem)):
+                if self.can_list and not self.is_local:  # so that a server is asked only once
+                    self._videos[folder] = {}
                 return ()
             videos: dict[str, tuple[str, ...]] = {}
             names = sorted(name for name, _ in _entries(full, self.filesystem))

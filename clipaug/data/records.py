@@ -152,7 +152,8 @@ class _RowReader:
         self._fields, self._folder, self._origin = fields, folder, origin
         self._keeps_rows = keeps_rows
         self.labels: list[Any] = []
-        first = [self._value(fields.label, *row) for row in head] if fields.label else []
+        self._has_label = fields.label is not None
+        first = [row.get("actions") for _, row in head] if fields.label == "actions" else []
         first = [label for label in first if not is_missing(label)]
         self.has_timed_labels = bool(first) and all(map(timed_labels, first))
         unit = "seconds" if self.has_timed_labels else fields.unit or "seconds"
@@ -175,19 +176,19 @@ class _RowReader:
             actions: Sequence[tuple[Any, Any, Any]] | None = [(label, start, end)]
             if self.has_timed_labels:
                 actions = [] if is_missing(label) else timed_labels(label)
-            if actions is None or (actions and fields.label and is_missing(actions[0][0])):
+            if actions is None or (actions and self._has_label and is_missing(actions[0][0])):
                 problem = "is missing" if actions else f"{label!r:.120} is not 'name start end'"
                 raise ValueError(
                     f"{self._origin} {number}: the label {problem}. Correct it, or pass label=None."
                 )
             path = self._checked_path(path, number)
             for label, start, end in actions:
-                if fields.label:
+                if self._has_label:
                     self.labels.append(label)
-                if fields.start or fields.end or self.has_timed_labels:
-                    self.segments.add(
-                        number, start if fields.start or self.has_timed_labels else 0, end
-                    )
+                if self.has_timed_labels or fields.start is not None:
+                    self.segments.add(number, start, end)
+                elif fields.end is not None:
+                    self.segments.add(number, 0, end)
                 if self._keeps_rows:
                     self._keep(row, number)
                 yield path
@@ -215,7 +216,7 @@ class _RowReader:
     def _keep(self, row: Row, number: int) -> None:
         if not self._names.keys() >= row.keys():
             self._names |= dict.fromkeys(row)
-        replaced = ("video", "label") if self._fields.label else ("video",)
+        replaced = ("video", "label") if self._has_label else ("video",)
         values = [None if name in replaced else row.get(name) for name in self._names]
         try:
             self._values += pickle.dumps(values, 4)
@@ -230,4 +231,4 @@ class _RowReader:
         rest, videos = (
             (None, None) if table is None else huggingface.parted(table, self._fields.path)
         )
-        return Columns(tuple(self._names), values, edges, bool(self._fields.label), rest, videos)
+        return Columns(tuple(self._names), values, edges, self._has_label, rest, videos)

@@ -6,7 +6,6 @@ import datetime
 import math
 import numbers
 import re
-import warnings
 from array import array
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -24,8 +23,6 @@ AUTO = "auto"
 
 # Annotators often mark an end a little after the video's. In Charades it is up to 1.5 s.
 _MOST_OVERRUN_SECONDS = 2.0
-# Cutting without encoding again leaves a file up to this much longer or shorter than was asked.
-_CUT_SLACK_SECONDS = 0.5
 _USUAL_FPS = 30
 
 _TIME_NAME = re.compile(
@@ -134,8 +131,6 @@ class Segments(NamedTuple):
     #: Each one's row or line, and what messages put before that number.
     rows: np.ndarray
     origin: str
-    #: Whether the times were not asked for, and may be those at which the files were cut.
-    may_be_cut: bool = False
 
     def place(self, item: int) -> str:
         start, end = self.bounds[item].tolist()
@@ -166,15 +161,6 @@ class Segments(NamedTuple):
             if not frames and start < length:  # it lies between two frames
                 nearest = int(nearest_frames(times, np.array([start]))[0])
                 frames = range(nearest, nearest + 1)
-        slack = _CUT_SLACK_SECONDS * per_second
-        if self.may_be_cut and end - length > slack and abs(end - start - length) <= slack:
-            warnings.warn(  # with no row, so that Python shows it once
-                f"{self.origin.rpartition(',')[0]}: a video is as long as its segment, which "
-                "passes its end. Such videos are taken to be cut already, and are read whole. If "
-                "all are, pass start=None.",
-                stacklevel=2,
-            )
-            return video
         if not frames or math.inf > end > length + _MOST_OVERRUN_SECONDS * per_second:
             has = counted(len(video), "frame") if self.in_frames else f"{length:.6g} s"
             raise BadSegment(

@@ -12,10 +12,36 @@ from clipaug.data.threads import VideoThreads
 from clipaug.io.files import ReadError
 from clipaug.io.lazy import LazyClip
 from clipaug.io.times import end_time, frames_between, nearest_frames
+from clipaug.transforms.arguments import Arguments
 
 # A window that passes the end by no more than a clock's rounding still fits.
 _SLACK_SECONDS = 2e-3
 _MOST_WINDOWS = 1 << 31
+
+
+def checked(
+    check: Arguments, count: int, frames: int | None, seconds: float | None, step: float | None
+) -> tuple[int, int | None, tuple[float, float | None] | None]:
+    """A dataset's `clips_per_video`, its `clip_frames`, and its seconds and step if it has them."""
+    count = check.integer("clips_per_video", count)
+    if frames is not None:
+        frames = check.integer("clip_frames", frames, most=1 << 31)
+    if step is not None:
+        step = check.number("step_seconds", step, positive=True)
+        if seconds is None:
+            check.refuse("clip_seconds", "given with step_seconds", seconds)
+        if count > 1:
+            check.refuse("clips_per_video", "left at 1 when step_seconds is given", count)
+    if seconds is not None:
+        if frames is not None:
+            check.refuse("clip_frames", "left out when clip_seconds is given", frames)
+        return count, None, (check.number("clip_seconds", seconds, positive=True), step)
+    if count > 1 and frames is None:
+        raise ValueError(
+            "VideoDataset: clips_per_video needs clip_frames or clip_seconds, the length that a "
+            "clip spans. For 16 frames at stride 4, pass clip_frames=64."
+        )
+    return count, frames, None
 
 
 def by_frames(video: LazyClip, frames: int, number: int, count: int) -> LazyClip:
@@ -40,7 +66,7 @@ def duration_of(video: LazyClip) -> float:
 
 
 def by_seconds(
-    video: LazyClip, seconds: float, number: int, count: int, step: float | None
+    video: LazyClip, seconds: float, step: float | None, number: int, count: int
 ) -> LazyClip:
     """Clip `number` of `count`. They are `step` seconds apart, or spread evenly if it is None.
 

@@ -12,6 +12,7 @@ import json
 import math
 import operator
 import os
+import re
 import stat
 import time
 import uuid
@@ -46,6 +47,9 @@ _HEADER_BYTES = 128
 _USUAL_NOTE_BYTES = 300
 _MOST_NOTE_BYTES = 1 << 15  # the longest path, with every byte escaped
 NOTE_ERRORS = ValueError, TypeError, KeyError, OverflowError, RecursionError  # from damaged notes
+
+# The user and password of a URL.
+_CREDENTIALS = re.compile(r"(?<=://)[^/@:]*:[^/@]*@")
 
 # Marks a folder as a cache, so that backup tools and our own search for videos skip it.
 CACHE_TAG = "CACHEDIR.TAG"
@@ -111,8 +115,10 @@ def stored_times(source: LazyClip) -> np.ndarray:
 
 
 def notes_line(source: LazyClip, stamp: str, shape: Shape, **more: object) -> bytes:
-    notes = {"format": _FORMAT, "source": source.name, "stamp": stamp, "shape": shape}
-    facts = {name: getattr(source, name) for name in ("fps", "start_time", "pixel_aspect")}
+    name = _CREDENTIALS.sub("", source.name)
+    name = name.partition("?")[0] if "://" in name else name  # a query may hold a signature
+    notes = {"format": _FORMAT, "source": name, "stamp": stamp, "shape": shape}
+    facts = {fact: getattr(source, fact) for fact in ("fps", "start_time", "pixel_aspect")}
     return f"\n{json.dumps(notes | facts | more)}".encode()
 
 
@@ -221,11 +227,11 @@ class CachedClip(ArrayClip):
 
     @property
     def start_time(self) -> float:
-        return source_fact(self.name, "start_time")
+        return 0.0 if self.is_mask else source_fact(self.name, "start_time")
 
     @property
     def pixel_aspect(self) -> float:
-        return source_fact(self.name, "pixel_aspect")
+        return 1.0 if self.is_mask else source_fact(self.name, "pixel_aspect")
 
     def _is_same_entry(self, file: BinaryIO) -> bool:
         # Not by the file's own stamp, since a second writer may replace an entry with its equal.

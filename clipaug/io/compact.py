@@ -138,6 +138,7 @@ class CompactClip(LazyClip):
     ) -> None:
         self.name, self._source_stamp = path, stamp
         self._entry = Entry(shape, fps, timestamps)
+        self._last_read: LazyClip | None = None
 
     @property
     def spec(self) -> Spec:
@@ -187,12 +188,17 @@ class CompactClip(LazyClip):
 
     def _video(self, version: Stamp | None) -> Any:
         video = imported("clipaug.io.video").VideoClip(self.name, trusts_header=True)
+        self._last_read = video
         frames, height, width, _ = self._entry.shape
         if (len(video), *video.size) != (frames, height + height % 2, width + width % 2):
             raise ReadError(f"{self.name}: is damaged: it holds {video.spec}.")
         if _is_replaced(self.name, version):
             raise changed_error(self.name)
         return video
+
+    def close(self) -> None:
+        if self._last_read is not None:
+            self._last_read.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         entry = {"path": self.name, "stamp": self._source_stamp}

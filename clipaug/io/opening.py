@@ -141,6 +141,7 @@ def open(
           fetched whole on its first open. So prefer MP4.
         - A compressed member of a zip file is read whole, as is a file from a server that does not
           send ranges. A compressed tar file is slow, since it is unpacked up to each member.
+        - Of the archives that paths name, a process keeps the lists of the last 300,000 members.
         - Each worker opens the file system again from its arguments. So make one from a path or a
           URL, and not from an open file.
         - Only a missing or damaged file is a `ReadError`. A dropped connection, an error of the

@@ -3,57 +3,111 @@
 from __future__ import annotations
 
 import io
+import itertools
 import os
 import posixpath
-from collections.abc import Hashable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
 from fsspec.implementations.local import LocalFileSystem
+from fsspec.spec import AbstractBufferedFile
 from typing_extensions import Buffer
 
-from clipaug.io import filesystems, restore_clip
+from clipaug.io import archives, filesystems, restore_clip
 from clipaug.io.files import MissingFile, Stamp, VirtualFile, changed_error
-from clipaug.io.filesystems import BLOCK_BYTES, Access, retried, stamp_from
+from clipaug.io.filesystems import Access, reopened, retried, stamp_from
 from clipaug.io.folders import is_frame_name
 from clipaug.io.paths import IN_ARCHIVE, own_name
+from clipaug.io.recent import oldest_beyond
+from clipaug.process import is_worker
 
+_Result = TypeVar("_Result")
+
+BLOCK_BYTES = 1 << 16
 _MOST_REQUEST_BLOCKS = 128  # 8 MB
 _MOST_KEPT_BLOCKS = 512  # 32 MB
+_MOST_ARCHIVES, _MOST_MEMBERS = 4096, 300_000
+_LOCAL = LocalFileSystem()
 
-# By their file, its stamp and their number, oldest first. Every access is one dict operation.
-_blocks: dict[Hashable, bytes] = {}
+# These have their oldest entry first, and every access is one dict operation.
+_blocks: dict[Hashable, bytes] = {}  # by their file, its stamp and their number
+_archives: dict[Hashable, Any] = {}  # those that paths name, by their file and its stamp
+# By the process and the file system's id. Dropping a parent's would close its connections.
+_accesses: dict[tuple[int, int], Access] = {}
+# By a file system's id, which a later one may have too.
+_serials: dict[int, int] = {}
+_next_serial = itertools.count().__next__
+
+
+def _serial(filesystem: Any) -> int:
+    if id(filesystem) not in _serials:
+        _serials.setdefault(id(filesystem), _next_serial())
+        weakref.finalize(filesystem, _serials.pop, id(filesystem), None)
+    return _serials[id(filesystem)]
+
+
+def _access(filesystem: Any, outer: RemoteFile | None = None) -> Access:
+    """`outer` is the file of an archive that this process has just opened itself."""
+    key = os.getpid(), id(filesystem)
+    if key not in _accesses:
+        copy = reopened(filesystem) if is_worker() and outer is None else None
+        made = Access(filesystem, copy)
+        if isinstance(filesystem, archives.KINDS):
+            if isinstance(file := made.filesystem.fo, AbstractBufferedFile):
+                outer = RemoteFile(file.path, file.fs)
+            made = archives.ArchiveAccess(filesystem, copy, outer)
+        _accesses.setdefault(key, made)
+        weakref.finalize(filesystem, _accesses.pop, key, None)
+    return _accesses[key]
+
+
+def _archive(kind: str, file: RemoteFile) -> Any:
+    key = os.getpid(), kind, file.key, file.first_stamp
+    if (archive := _archives.pop(key, None)) is not None:
+        return _archives.setdefault(key, archive)
+    archive = archives.opened(kind, file)
+    _access(archive, file)
+    _archives[key] = archive
+    dropped = oldest_beyond(_archives, _MOST_ARCHIVES, lambda a: len(a.dir_cache), _MOST_MEMBERS)
+    for old in set(dropped) - {key}:
+        _archives.pop(old, None)
+    return archive
 
 
 class RemoteFile(VirtualFile):
     """A file or a folder. `path` is on `filesystem`, or is `zip://member::archive` or the like."""
 
-    def __init__(self, path: str, filesystem: Any, info: Mapping[str, Any] | None = None) -> None:
-        self.name, self.filesystem, self._info = path, filesystem, info
-        self.key = path, hash(filesystem)
+    def __init__(self, path: str, filesystem: Any) -> None:
+        self.name, self.filesystem = path, filesystem
+        self.key = path, _serial(filesystem or _LOCAL)
         #: Its contents, if they could not be fetched in ranges.
         self.whole: bytes | None = None
+        self._chain = IN_ARCHIVE.fullmatch(path)
+        self._path = self._chain[2] if self._chain else path
+        self._info: Mapping[str, Any] | None = None
+        self._archive: tuple[int, Any] = 0, None  # with the process that opened it
 
-    def _place(self) -> tuple[Any, str]:
-        """The file system that holds it, and its path there."""
-        if not (chain := IN_ARCHIVE.fullmatch(self.name)):
-            return self.filesystem, self.name
-        kind, member, archive = chain.groups()
-        return filesystems.archive(kind, archive, self.filesystem), member
+    def _holder(self) -> Any:
+        """The file system that `_path` is on."""
+        if not self._chain:
+            return self.filesystem
+        if self._archive[0] != os.getpid():
+            file = RemoteFile(self._chain[3], self.filesystem or _LOCAL)
+            self._archive = os.getpid(), _archive(self._chain[1], file)
+        return self._archive[1]
 
-    def _request(self, method: Any, *arguments: Any) -> Any:
-        """Calls a method of `Access` on its path."""
+    def _request(self, request: Callable[[Access, str], _Result]) -> _Result:
+        return retried(self.name, lambda: request(_access(self._holder()), self._path))
 
-        def request() -> Any:
-            filesystem, path = self._place()
-            return method(filesystems.access(filesystem), path, *arguments)
-
-        return retried(self.name, request)
+    def _fresh_info(self) -> Mapping[str, Any]:
+        return self._request(lambda access, path: access.info(path))
 
     @property
     def info(self) -> Mapping[str, Any]:
         if self._info is None:
-            self._info = self._request(Access.info)
+            self._info = self._fresh_info()
         return self._info
 
     @property
@@ -62,32 +116,32 @@ class RemoteFile(VirtualFile):
 
     @property
     def location(self) -> str:
-        chain = IN_ARCHIVE.fullmatch(self.name)
-        outer, path = self.filesystem or LocalFileSystem(), chain[3] if chain else self.name
-        where = filesystems.location(outer, path)
+        chain = self._chain
+        where = filesystems.location(self.filesystem or _LOCAL, chain[3] if chain else self.name)
         return f"{chain[1]}://{chain[2]}::{where}" if chain else where
 
-    def _renamed(self, path: str) -> str:
-        """The name of another file in the same archive or file system."""
-        chain = IN_ARCHIVE.fullmatch(self.name)
-        return f"{chain[1]}://{path}::{chain[3]}" if chain else path
+    def _sibling(self, path: str, info: Mapping[str, Any] | None = None) -> RemoteFile:
+        """Another file in the same archive or file system."""
+        chain = self._chain
+        file = RemoteFile(f"{chain[1]}://{path}::{chain[3]}" if chain else path, self.filesystem)
+        file._info, file._archive = info, self._archive
+        return file
 
     def entries(self) -> dict[str, RemoteFile]:
-        folder = chain[2] if (chain := IN_ARCHIVE.fullmatch(self.name)) else self.name
-        infos = self._request(Access.entries)
+        infos = self._request(lambda access, path: access.entries(path))
         named = {posixpath.basename(info["name"].rstrip("/")): info for info in infos}
         return {
-            name: RemoteFile(self._renamed(posixpath.join(folder, name)), self.filesystem, info)
+            name: self._sibling(posixpath.join(self._path, name), info)
             for name, info in named.items()
         }
 
     def matches(self) -> dict[str, RemoteFile]:
-        paths = self._request(Access.glob)
-        return {path: RemoteFile(self._renamed(path), self.filesystem) for path in paths}
+        paths = self._request(lambda access, path: access.glob(path))
+        return {path: self._sibling(path) for path in paths}
 
     def _stamp_from(self, info: Mapping[str, Any]) -> Stamp:
         if info["size"] is None and self.whole is None:  # as from some web servers
-            self.whole = self._request(Access.read_whole)
+            self.whole = self._request(lambda access, path: access.read_whole(path))
         return stamp_from(info, len(self.whole or b"") if info["size"] is None else info["size"])
 
     @property
@@ -95,8 +149,10 @@ class RemoteFile(VirtualFile):
         return self._stamp_from(self.info)
 
     def stamp(self) -> Stamp | None:
+        if self._request(lambda access, _: access.has_changed()):
+            raise changed_error(self.name)
         try:
-            return self._stamp_from(self._request(Access.info))
+            return self._stamp_from(self._fresh_info())
         except MissingFile:
             return None
 
@@ -119,7 +175,7 @@ class RemoteFile(VirtualFile):
                 raise OSError(f"{len(data):,} bytes came in place of {end - start:,}")
             return data
 
-        return bytes(self._request(read)) if self.whole is None else self.whole[start:end]
+        return self._request(read) if self.whole is None else self.whole[start:end]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore_clip, ("remote", {"path": self.name, "filesystem": self.filesystem})

@@ -97,7 +97,7 @@ def contexts_for(
         scene = partial(Scene, shown, spec, clips.ndim, resample) if shown else None
         lazy = source.clip if type(source) is LazySource else None
         times = None if lazy is None else partial(getattr, lazy, "timestamps")
-        is_cut = type(lazy) is SubClip and lazy._is_excerpt
+        is_cut = isinstance(lazy, SubClip) and lazy._is_excerpt
         contexts.append((_ExcerptContext if is_cut else Context)(names, times, scene, spatial))
     return contexts
 

@@ -46,7 +46,8 @@ class Series(_NonSpatial):
             none, such as a tensor, is taken to last exactly as long as the series.
         start: With `rate`, the time of the first row on the clock of the clip's `timestamps`, in
             seconds. Pass 0 for the rows of a whole video beside a part of it. With None, the rows
-            start at the clip's first frame, and must last as long as the clip, to within a second.
+            start at the clip's first frame, and must last as long as the clip: to within a second,
+            or a tenth of one if the clip starts later than its video.
 
     Attributes:
         data: A tensor if the rows are numbers in a regular shape, and otherwise a list.
@@ -147,7 +148,8 @@ class Series(_NonSpatial):
         rows, per_frame = self._frame_rows or self._spanning(geometry.source.num_frames, self.rate)
         direction, stretches = 1, [(0, len(self.data))]
         if self.start is not None or geometry.holds(PickFrames):
-            direction = (-1) ** sum(map(_reverses, geometry.ops))
+            picks = [op.indices for op in geometry.ops if type(op) is PickFrames]
+            direction = (-1) ** (_runs_backwards(rows) + sum(map(_runs_backwards, picks)))
             stretches = _stretches(rows[list(geometry.frames)][::direction], per_frame)
         device = "cpu" if isinstance(self.data, list) else self.data.device
         index = torch.cat([torch.arange(*stretch, device=device) for stretch in stretches])
@@ -174,10 +176,8 @@ def _finite(name: str, value: Any) -> float:
     return float(number)
 
 
-def _reverses(op: object) -> bool:
-    if type(op) is not PickFrames:
-        return False
-    return op.indices[0] > op.indices[-1] and all(a >= b for a, b in pairwise(op.indices))
+def _runs_backwards(frames: Sequence[int] | np.ndarray) -> bool:
+    return bool(frames[0] > frames[-1]) and all(a >= b for a, b in pairwise(frames))
 
 
 def _stretches(shown_at: np.ndarray, per_frame: float) -> list[tuple[int, int]]:

@@ -182,9 +182,9 @@ def test_kinetics(read, file):
         ('{"path": "a.mp4"}\n{"path": "b.mp4"', "line 2: not valid JSON"),
         ('{"path": "a.mp4"}\n[1]', "line 2: .* is not an object"),
         ('{"path": "a.mp4"}\n{"caption": "x"}', "line 2: the path is missing"),
-        ("path,start,end\na.mp4,0,1\nb.mp4,soon,2", "line 3: the start 'soon' is not seconds"),
-        ("path,start,end\na.mp4,0,1\nb.mp4,3,2", "line 3: .* does not end after it starts"),
-        ("path,start_frame,end_frame\na,0,1\nb,0.5,2", "line 3: .* not a whole number of frames"),
+        ("path,start,end\na.mp4,0,1\na.mp4,soon,2", "line 3: the start 'soon' is not seconds"),
+        ("path,start,end\na.mp4,0,1\na.mp4,3,2", "line 3: .* does not end after it starts"),
+        ("path,start_frame,end_frame\na,0,1\na,0.5,2", "line 3: .* not a whole number of frames"),
         ("path,label,start_pts,end_pts\na.mp4,0,0,1\na.mp4,1,1,2", "line 3: .*comes again"),
         ("a.mp4\nb.mp4 1\nc.mp4 2", "line 1: found 1 column"),
         ("x/a\nx/b 1\nx/c 2", "line 1: found 1 column"),
@@ -274,6 +274,7 @@ def test_a_name_that_fits_two_videos_is_refused(read):
 @pytest.mark.parametrize(
     "text",
     [
+        "path,label,start,end\na.mp4,0,1,5",
         "path,label,timestamp\na.mp4,0,5",
         "path,label,start_pts,end_pts\na.mp4,0,0,9000",
         "path,label,start,end\na.mp4,0,2024-05-01,2024-05-02",

@@ -300,7 +300,8 @@ def test_times_as_people_write_them(video, times, options):
     assert numbers(ca.VideoDataset.from_records([row], **options)[0]["video"]) == [*range(12, 20)]
     if "length" not in times:
         with open("list.csv", "w", newline="") as file:
-            csv.writer(file).writerows([[*row, "label"], [*row.values(), 4]])
+            again = ["a.mp4", *[0, 1] * (len(times) // 2), 5]
+            csv.writer(file).writerows([[*row, "label"], [*row.values(), 4], again])
         clip, label = ca.VideoDataset.from_list("list.csv", **options)[0]
         assert (numbers(clip), label) == ([*range(12, 20)], 4)
         assert len(ca.VideoDataset.from_list("list.csv", start=None, columns=(0, None))[0][0]) == 60
@@ -333,12 +334,38 @@ def test_segments_at_the_edges(video, tmp_path):
     assert len(ca.VideoDataset.from_records(rows, reader=partial(ca.open, fps=4))[0]["video"]) == 4
 
 
-def test_a_list_of_videos_that_were_cut_at_its_times(video, tmp_path):
-    (tmp_path / "list.csv").write_text("path,label,start,end\na.mp4,1,417,423")
-    with pytest.warns(UserWarning, match="cut already"):
-        assert len(ca.VideoDataset.from_list("list.csv")[0][0]) == 60
+@pytest.mark.parametrize("times", ["1,2", "417,427", "-1,-1", "0,0"])
+def test_a_list_whose_videos_come_once_may_be_cut_already(video, tmp_path, times):
+    (tmp_path / "list.csv").write_text(f"path,label,start,end\na.mp4,grade 1 2,{times}")
+    with pytest.warns(UserWarning, match="not read.*start= and end="):
+        dataset = ca.VideoDataset.from_list("list.csv")
+    assert (len(dataset[0][0]), dataset.classes) == (60, ["grade 1 2"])
+
+
+def test_a_list_is_told_to_read_its_times(video, tmp_path):
+    (tmp_path / "list.csv").write_text("path,label,start,end\na.mp4,0,1,2\na,0,417,427")
+    dataset = ca.VideoDataset.from_list("list.csv", start="start", end="end")
+    assert numbers(dataset[0][0]) == [*range(10, 20)]
+    (tmp_path / "list.csv").write_text("path,label,start,end\na.mp4,0,417,427")
     with pytest.raises(ca.ReadError, match=r"list\.csv, line 2: .* past the end"):
-        ca.VideoDataset.from_list("list.csv", start="start")[0]
+        ca.VideoDataset.from_list("list.csv", unit="seconds")[0]
+
+
+def test_a_subclass_may_use_the_names_of_newer_arguments(video):
+    class Own(ca.VideoDataset):
+        def __init__(self, paths):
+            super().__init__(paths, reader=self._open)
+            self.filesystem, self.clip_seconds, self.step_seconds = "mine", 3, 1
+
+        def _open(self, path):
+            return ca.open(path).between(0, self.clip_seconds)
+
+    assert [numbers(clip) for clip, _ in Own([video])] == [[*range(30)]]
+
+
+def test_columns_that_are_numbered(video):
+    dataset = ca.VideoDataset.from_records(pd.DataFrame([["sit", "a.mp4"]]), path=1, label=0)
+    assert (dataset.classes, len(dataset[0]["video"])) == (["sit"], 60)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import pickle
 import tarfile
 import zipfile
@@ -253,3 +254,75 @@ def test_members_of_one_name_are_cached_apart(tmp_path):
         entries |= {cache.entry("a.mp4", filesystem=filesystem)}
         entries |= {cache.entry(f"zip://a.mp4::{tmp_path}/{seed}.zip")}
     assert len(entries) == 2
+
+
+def tar_of(file, **levels):
+    """Arrays of one level each. As many tools do, it gives its members no time."""
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        for name, level in levels.items():
+            np.save(data := io.BytesIO(), np.full((2, 4, 4, 3), level, np.uint8))
+            member = tarfile.TarInfo(f"./{name}.npy")
+            member.size = data.tell()
+            archive.addfile(member, io.BytesIO(data.getvalue()))
+    file.seek(0)
+    return file
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+def test_an_archive_that_is_replaced(tmp_path, is_served):
+    cache, held = ca.DecodedCache(tmp_path / "cache"), []
+    with serving(tmp_path) as server:
+        place, filesystem = (server.url, HTTP) if is_served else (tmp_path, None)
+        for at, levels in enumerate([{"x": 1, "y": 2}, {"x": 3, "y": 4}, {"w": 5, "y": 6}]):
+            with open(tmp_path / "new.tar", "wb") as file:
+                tar_of(file, **levels)
+            os.utime(tmp_path / "new.tar", (at, at))
+            (tmp_path / "new.tar").replace(tmp_path / "a.tar")
+            own = fsspec.filesystem("tar", fo=f"{place}/a.tar")
+            for read in (ca.open, cache.open):
+                clip = read(f"tar://y.npy::{place}/a.tar", filesystem=filesystem)
+                assert clip[0].unique() == read("y.npy", filesystem=own)[0].unique() == levels["y"]
+            held.append(ca.open(f"tar://y.npy::{place}/a.tar", filesystem=filesystem))
+        with pytest.raises(ca.ReadError, match="has changed"):
+            held[0].read()
+
+
+def test_archives_in_memory_are_told_apart(tmp_path):
+    for level in range(10):
+        filesystem = fsspec.filesystem("tar", fo=tar_of(io.BytesIO(), x=level))
+        for read in (ca.open, ca.DecodedCache(tmp_path).open):
+            assert read("x.npy", filesystem=filesystem)[0].unique() == level
+
+
+def test_many_archives_hold_no_files_and_are_listed_once(tmp_path, monkeypatch):
+    for at in range(50):
+        with open(tmp_path / f"{at}.tar", "wb") as file:
+            tar_of(file, x=at)
+    before = len(os.listdir("/proc/self/fd"))
+    for _ in range(2):
+        for at in range(50):
+            assert ca.open(f"tar://x.npy::{tmp_path}/{at}.tar")[0].unique() == at
+        monkeypatch.delattr(tarfile.TarFile, "next", raising=False)
+    assert len(os.listdir("/proc/self/fd")) <= before
+
+
+@pytest.mark.parametrize("name", ["a.tar.gz", "a.tar", "deflated.zip", "a.zip"])
+@pytest.mark.parametrize("damage", ["cut", "a web page", "no middle"])
+def test_a_damaged_archive_is_never_taken_for_a_lost_connection(files, tmp_path, name, damage):
+    whole = (files / name).read_bytes()
+    third = len(whole) // 3
+    data = {
+        "cut": whole[:1000],
+        "a web page": b"<html>" * 99,
+        "no middle": whole[:99] + whole[-third:],
+    }
+    (tmp_path / name).write_bytes(data[damage])
+    with pytest.raises(ca.ReadError):
+        ca.open(f"{'zip' if 'zip' in name else 'tar'}://long.mp4::{tmp_path / name}").read()
+
+
+def test_a_cache_stores_no_password(files, server, tmp_path):
+    url = server.url.replace("://", "://me:sesame@") + "/videos/run/a.mp4"
+    cache = ca.DecodedCache(tmp_path, 8, filesystem=HTTP)
+    assert len(cache.open(url)) == 24
+    assert b"sesame" not in cache.entry(url).read_bytes() + bytes(cache.entry(url))

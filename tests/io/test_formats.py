@@ -18,7 +18,7 @@ import torch
 from PIL import Image
 
 import clipaug as ca
-from tests.support.videos import decode_all, ffmpeg, moving_frames
+from tests.support.videos import decode_all, ffmpeg, moving_frames, write_video
 
 PATTERN = "-f", "lavfi", "-i", "testsrc2=64x48:rate=25:duration=0.24"
 
@@ -201,3 +201,12 @@ def test_a_thumbnail_with_the_default_flag_is_passed_over(tmp_path, name):
     for opened in (clip, pickle.loads(pickle.dumps(clip)), ca.open(path.read_bytes(), threads=2)):
         assert torch.equal(opened.read(), wanted)
     assert ca.open(path, stream=0).read().shape == (1, 3, 96, 128)
+
+
+@pytest.mark.parametrize(("count", "fps"), [(60, 30), (4, 2)])
+def test_a_preview_track_that_comes_first(tmp_path, count, fps):
+    small = write_video(tmp_path / "small.mp4", count, fps=fps)
+    large = write_video(tmp_path / "large.mp4", 60, (96, 128), fps=30)
+    both = "-map", 0, "-map", 1, "-disposition:v", "default", "-c", "copy"
+    ffmpeg("-i", small, "-i", large, *both, tmp_path / "a.mp4")
+    assert str(ca.open(tmp_path / "a.mp4").spec) == "60x3x96x128 uint8"

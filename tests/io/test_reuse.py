@@ -62,6 +62,10 @@ def test_a_pass_through_a_large_dataset_keeps_no_file(copies):
     for path in copies * 2:
         ca.open(path).read([1])
     assert descriptors() == before
+    reuse.forget_all()
+    for start in range(0, 200, 8):  # as when a batch is opened first and decoded later
+        ca.collate([clip.read() for clip in [*map(ca.open, copies[start : start + 8])]])
+    assert descriptors() == before
 
 
 def test_files_are_kept_within_the_limits(copies, monkeypatch):

@@ -47,6 +47,7 @@ def test_other_steps(video):
     assert rows(ca.CenterTemporalCrop(30, 2, if_short="loop"), video) == whole + whole[:400]
     assert rows(ca.CenterTemporalCrop(52, if_short="repeat"), video) == whole + [1999] * 80
     assert all(rows(ca.RandomFrameDrop(0.5), video, seed=seed) == whole for seed in range(8))
+    assert rows(ca.Identity(), video[[9, 8, 7]], series(start=0)) == whole[280:400][::-1]
     words = ca.Series(list("abcdefgh"), rate=4)
     assert ca.Compose([crop, reverse])(video, words)[1].data == ["e", "d"]
 

@@ -68,10 +68,7 @@ def index_of_list(
     index = make_index(folder.root, paths(), None, None)
     if not codes:
         listing.refuse(listing.line, "no row has an action. Pass columns=('id', None).")
-    if found := spans.segments():
-        may_be_cut = time_at is not None and times[:2] == (AUTO, AUTO)
-        may_be_cut = may_be_cut and listing.second_span(listing.time_like) is None
-        index = index._replace(segments=found._replace(may_be_cut=may_be_cut))
+    index = index._replace(segments=spans.segments())
     lines = {label: number for label, (_, number) in written.items()}
     if _HMDB_LIST.fullmatch(path.name) and lines.keys() <= set("012") and not columns:
         listing.refuse(
@@ -112,6 +109,7 @@ class _Listing(Table):
         self.shown = quoted(", ".join(cells))
         self.used = [at for at in range(len(cells)) if any(row[at] for _, row in self.head)]
         self.videos = [at for at in self.used if table.VIDEO_SUFFIX.search(cells[at])]
+        self.is_charades = table.is_charades(self.names)
         self.path_at = self._position(columns[0] if columns else self._path_column())
         self.time_like = [
             at for at in self.used if self.names and table.TIME_NAME.fullmatch(self.names[at])
@@ -140,7 +138,7 @@ class _Listing(Table):
     def _path_column(self) -> str | int:
         if not self.names:
             return self._unclear("path") if self.videos[1:] else (self.videos or self.used)[0]
-        if table.CHARADES_NAMES.issubset(self.names):
+        if self.is_charades:
             return "id"
         paths = [name for name in table.PATH_NAMES if name in self.names]
         others = [at for at, name in enumerate(self.names) if name not in table.LABEL_NAMES]
@@ -152,7 +150,7 @@ class _Listing(Table):
         if self.columns:
             return None if self.columns[1] is None else self._position(self.columns[1])
         rows = [cells for _, cells in self.head]
-        if table.CHARADES_NAMES.issubset(self.names):
+        if self.is_charades:
             return self._position("actions")
         if self.names:
             found = [self._position(name) for name in table.LABEL_NAMES if name in self.names]
@@ -176,8 +174,8 @@ class _Listing(Table):
     def time_columns(
         self, start: str | int | None, end: str | int | None, unit: Unit | None
     ) -> TimeColumns | None:
-        is_asked = not {start, end} <= {AUTO, None}
-        if not is_asked and (self.columns or self.is_kinetics):
+        is_asked = not {start, end} <= {AUTO, None} or unit is not None
+        if not is_asked and (self.columns or start is None or not self.time_like):
             return None
         given = [at if at is None or at == AUTO else self._position(at) for at in (start, end)]
         try:
@@ -188,17 +186,16 @@ class _Listing(Table):
             return None
         cells = [row[at] for _, row in self.head for at in found[:2] if isinstance(at, int)]
         # Columns that only sound like times may hold dates.
-        is_read = is_asked or any(segments.is_time(cell, found.unit) for cell in cells)
-        return found if is_read else None
+        are_times = any(segments.is_time(cell, found.unit) for cell in cells)
+        # With one span for each video, they may be the times at which its file was cut.
+        return found if is_asked or (are_times and self.second_span(self.time_like)) else None
 
     def items(
         self, label_at: int | None, time_at: TimeColumns | None
     ) -> Iterator[tuple[int, str, str, Sequence[str]]]:
         """The line, the video's path, the label, and the start and end if any, of each item."""
-        first = [] if label_at is None else [cells[label_at] for _, cells in self.head]
-        has_timed_labels = (
-            not time_at and any(first) and all(map(timed_labels, filter(None, first)))
-        )
+        is_actions = label_at is not None and self.names[label_at:][:1] == ["actions"]
+        has_timed_labels = self.is_charades and is_actions and not time_at
         for number, video, cells in self.entries():
             label = "" if label_at is None else " ".join(cells[label_at].split())
             if not has_timed_labels:
@@ -284,7 +281,8 @@ class _Listing(Table):
             return
         cause = (
             f"the times ({', '.join(self.header[at] for at in times)}) are not read. To read "
-            "segments, name their columns with start= and end=. For whole videos, pass start=None."
+            "segments, name their columns with start= and end=. If the videos are cut already, "
+            "pass start=None."
         )
         ids = (cells[self.path_at] for _, cells in self.head)
         is_cut = self.is_kinetics and self._clips.keys().isdisjoint(ids)  # named by their times

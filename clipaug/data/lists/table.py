@@ -48,8 +48,6 @@ _ENTRY_TRAITS = (
 
 # Kinetics lists give a YouTube id and two times in place of a path.
 KINETICS_ID, KINETICS_TIMES = "youtubeid", ("timestart", "timeend")
-# Charades has a row for each video, with all its actions and their times in one cell.
-CHARADES_NAMES = {"id", "actions", "length"}
 # EPIC-Kitchens names a video by its id, and keeps it in PARTICIPANT/videos.
 EPIC_NAMES = {"narrationid", "participantid", "videoid"}
 
@@ -68,6 +66,11 @@ TIME_NAME = re.compile(
     r"(t|time|frame|clip|seg|segment|video|action|event)?(start|begin|end|stop)"
     r"(m?s|t|ts|pts|idx|index|(time|sec|frame)[a-z]{0,9})?|onset|offset|timestamps?|segments?"
 )
+
+
+def is_charades(names: Sequence[str]) -> bool:
+    """Charades has a row for each video, with all its actions and their times in one cell."""
+    return {"id", "actions", "length"} <= {*names} and {*names}.isdisjoint(PATH_NAMES + LABEL_NAMES)
 
 
 def whole_number(cell: str) -> int | None:
@@ -213,7 +216,7 @@ class Table:
             return False
         times = {name for name in names if TIME_NAME.fullmatch(name)}
         known = KNOWN_NAMES.intersection(names) | times
-        if len(times) > 1 or (self.columns and names[0] == "id") or {*names} >= CHARADES_NAMES:
+        if len(times) > 1 or (self.columns and names[0] == "id") or is_charades(names):
             return True
         if separator == SPACES:  # stricter, so that a title such as "Video list" is no header
             return len(known) == len(names) and not known.isdisjoint(PATH_NAMES)

@@ -13,6 +13,7 @@ from torch.utils.data import ConcatDataset, IterableDataset, Subset, TensorDatas
 
 from clipaug.data.cache import DecodedCache
 from clipaug.data.dataset import VideoDataset
+from clipaug.data.items import is_our_reader
 
 Kind = Literal["device", "memory", "cache", "videos", "stream", "other"]
 _Column = torch.Tensor | np.ndarray
@@ -64,7 +65,7 @@ def kind_of(dataset: Any) -> Kind:
         caches = [getattr(part.reader, "__self__", None) for part in parts]
         if all(isinstance(cache, DecodedCache) and not cache.compact for cache in caches):
             return "cache"
-        if all(part._reads_with_own_code for part in parts):
+        if all(is_our_reader(part.reader) for part in parts):
             return "videos"
     return "other"
 

@@ -50,6 +50,7 @@ class VideoClip(LazyClip):
         self._upright, self._deep, self._square_pixels = upright, deep, square_pixels
         self.name, self._trusts_header = self._source.name, trusts_header
         self._known: tuple[Source, Index] | None = None
+        self._is_fresh = False  # whether it has indexed its file and not yet read it
         weakref.finalize(self, reuse.release, id(self))
 
     @property
@@ -58,6 +59,7 @@ class VideoClip(LazyClip):
         if self._known is None:
             source = self._source.stamped()
             if (index := reuse.kept_index(source.key)) is None:
+                self._is_fresh = True
                 # One thread, since a threaded decoder reports an error several packets late.
                 index = self._index_of(source._replace(threads=1))
                 reuse.keep_index(source.key, index)
@@ -127,8 +129,9 @@ class VideoClip(LazyClip):
         return 1 / aspect if self._orientation.swaps else aspect
 
     def _decoder(self, source: Source) -> Decoder:
-        idle = reuse.take_idle(id(self), source.key) if source.threads == 1 else None
-        return idle or Decoder(source)
+        if source.threads > 1:
+            return Decoder(source)
+        return reuse.take_idle(id(self), source.key, not self._is_fresh) or Decoder(source)
 
     @contextmanager
     def _using(self, decoder: Decoder) -> Iterator[Decoder]:
@@ -159,6 +162,7 @@ class VideoClip(LazyClip):
         shape, (top, bottom, left, right) = self._stored_shape, region
         try:
             with self._using(self._decoder(source._replace(stream=index.stream))) as decoder:
+                self._is_fresh = False
                 for frame in decode_frames(decoder, index, frames):
                     pixels = to_pixels(frame, decoder.reformatter, shape, self._deep)
                     part = self._orientation.view(pixels)[top:bottom, left:right]

@@ -218,13 +218,16 @@ def _child_boxes(file: BinaryIO, box: _Box, *path: bytes) -> list[_Box]:
 
 
 def _has_full_header(encoded: Encoded) -> bool:
-    """Whether it is an MP4 file that is not in fragments."""
+    """Whether it is an MP4 file with no fragments, and no choice of video for probing to make."""
     with open_binary(encoded) as file:
         if bytes_at(file, 4, 4) != b"ftyp":
             return False
         boxes = _mp4_boxes(file, 0, checked_size(encoded))
         header = next((box for box in boxes if box.kind == b"moov"), None)
-        return header is not None and not _child_boxes(file, header, b"mvex")
+        if header is None or _child_boxes(file, header, b"mvex"):
+            return False
+        handlers = _child_boxes(file, header, b"trak", b"mdia", b"hdlr")
+        return sum(bytes_at(file, box.start + 8, 4) == b"vide" for box in handlers) == 1
 
 
 def _track_id(file: BinaryIO, track: _Box) -> int | None:

@@ -9,13 +9,12 @@ from __future__ import annotations
 import itertools
 import os
 import sys
-from collections.abc import Callable, Hashable
-from typing import NamedTuple, TypeVar
+from collections.abc import Hashable
+from typing import NamedTuple
 
+from clipaug.io.recent import oldest_beyond
 from clipaug.io.video.decoder import Decoder
 from clipaug.io.video.index import Index
-
-_Value = TypeVar("_Value")
 
 _MOST_INDICES = 1024
 _MOST_INDEXED_FRAMES = 6_000_000  # a hundred files of 30 minutes, at 74 bytes a frame
@@ -43,15 +42,6 @@ _lasting: dict[Hashable, Idle] = {}  # by their source's key
 _has_returned: dict[Hashable, bool] = {}  # for the sources that were last opened
 
 
-def _oldest_beyond(
-    table: dict[Hashable, _Value], count: int, weight: Callable[[_Value], int], most: int
-) -> list[Hashable]:
-    """The keys to drop, so that no more than `count` entries and `most` weight are left."""
-    newest = list(table.copy().items())[::-1]
-    totals = itertools.accumulate(weight(value) for _, value in newest[:count])
-    return [key for key, _ in newest[sum(total <= most for total in totals) :]]
-
-
 def kept_index(key: Hashable | None) -> Index | None:
     if (index := _indices.pop(key, None)) is not None:
         _indices[key] = index
@@ -61,7 +51,7 @@ def kept_index(key: Hashable | None) -> Index | None:
 def keep_index(key: Hashable | None, index: Index) -> None:
     if key is not None:
         _indices[key] = index
-        for old in _oldest_beyond(_indices, _MOST_INDICES, _packet_count, _MOST_INDEXED_FRAMES):
+        for old in oldest_beyond(_indices, _MOST_INDICES, _packet_count, _MOST_INDEXED_FRAMES):
             _indices.pop(old, None)
 
 
@@ -73,12 +63,12 @@ def forget_index(key: Hashable | None) -> None:
     _indices.pop(key, None)
 
 
-def take_idle(owner: int, key: Hashable | None) -> Decoder | None:
+def take_idle(owner: int, key: Hashable | None, may_be_return: bool) -> Decoder | None:
     """The clip's own idle decoder, or else its file's. On None, the caller opens the file."""
     if idle := _recent.pop(owner, None):
         return idle.decoder
     if key is not None:
-        _has_returned[key] = _has_returned.pop(key, None) is not None
+        _has_returned[key] = _has_returned.pop(key, None) is not None and may_be_return
         for old in list(_has_returned)[:-_RETURN_WITHIN]:
             _has_returned.pop(old, None)
             _close(_lasting.pop(old, None))
@@ -106,7 +96,7 @@ def release(owner: int) -> None:
     if not may_last or _lasting.setdefault(key, idle) is not idle:
         _close(idle)
         return
-    for old in _oldest_beyond(
+    for old in oldest_beyond(
         _lasting, _MOST_LASTING, lambda idle: idle.weight, _MOST_LASTING_BYTES
     ):
         _close(_lasting.pop(old, None))
