@@ -398,8 +398,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
             label: A number, the name of a class, or a row of numbers. A list of names gives a
                 float32 row with a 1 for each of them, as does a list of numbers with `classes`.
                 A column `actions` in the form of Charades, `c092 11.9 21.2;c147 0 12.6`, makes a
-                segment of each action. `"auto"` takes the column `label` if there is one. None
-                takes none.
+                segment of each action, and leaves out rows that have none. `"auto"` takes the
+                column `label` if there is one. None takes none.
             start: Where the segment starts, counted from 0 at the video's first frame. It may be a
                 number, a `timedelta`, or text such as `1.5` or `00:01:02.50`. `"auto"` finds a pair
                 of columns with names such as `start` and `end`, or `start_frame` and `stop_frame`,
@@ -478,8 +478,8 @@ class VideoDataset(PickledByName, Dataset[_Item]):
     def skipped(self) -> list[str]:
         """The paths that `skip_bad` has skipped so far, in this process and in its workers.
 
-        A path comes once for each of its segments. In distributed training, each rank keeps its
-        own list.
+        A path comes once for each of its segments that was skipped, even if the video itself is
+        good. In distributed training, each rank keeps its own list.
         """
         return [self.path(video) for video in self._skipping.videos()] if self._skipping else []
 
@@ -528,7 +528,10 @@ class VideoDataset(PickledByName, Dataset[_Item]):
                 extras["window_start"] = float(clip._known_times()[0])
         with items.naming_row(self._index, video):
             result = clip if self.transform is None else self.transform(clip)
-            return finish(items.make_item(self._index, video, result, self.labels[video], extras))
+            item = items.make_item(self._index, video, result, self.labels[video], extras)
+            if self.transform is not None and self._index.columns is not None:
+                items.check_no_targets(item)
+            return finish(item)
 
     def __repr__(self) -> str:
         videos = counted(self.num_videos, "segment" if self._index.segments else "video")

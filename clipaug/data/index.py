@@ -230,6 +230,10 @@ def index_of_folder(
     advice = "Each class needs a folder, as in root/class/video.mp4 or root/class/video/0001.jpg."
     root, filesystem = folder.root, folder.filesystem
     if not is_folder(root, filesystem):
+        if root.endswith((".zip", ".tar")):
+            advice = f'Name an archive as "{root[-3:]}://::{root}".'
+        elif root.startswith(("http://", "https://")):
+            advice = "A web server's folders cannot be listed, so name the files with from_list."
         raise FileNotFoundError(f"{root} is not a folder. {advice}")
     folders = _list_folder(root, filesystem)[1]
     classes = None if read_names is None else read_names(folders)

@@ -15,6 +15,8 @@ from clipaug.io import opening
 from clipaug.io.files import ReadError
 from clipaug.io.lazy import LazyClip
 from clipaug.runtime.validation import as_clip_label
+from clipaug.targets.base import Target
+from clipaug.targets.rows import Keep
 
 Reader = Callable[..., LazyClip] | None
 
@@ -66,3 +68,13 @@ def make_item(index: Index, video: int, clip: Any, label: Any, extras: Mapping[s
         return clip, label, *extras.values()
     own = {"video": clip, "label": label} if index.columns.has_label else {"video": clip}
     return {**own, **index.columns.row(video), **own, **extras}
+
+
+def check_no_targets(item: Mapping[Any, Any]) -> None:
+    """For an item whose clip has been through a transform that did not see its other columns."""
+    for column, value in item.items():
+        if column != "video" and isinstance(value, Target) and not isinstance(value, Keep):
+            raise ValueError(
+                f"the column {column!r} would not follow its clip, since a dataset's transform "
+                "gets only the clip. Give the pipeline to a ClipLoader, or call it on the item."
+            )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 import os
 import pickle
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,9 +25,11 @@ from clipaug.data.segments import (
     SegmentReader,
     Unit,
     is_missing,
+    is_start_name,
     time_columns,
     timed_labels,
 )
+from clipaug.io.decoders import is_decoder
 from clipaug.io.paths import URL
 
 Row = Mapping[Any, Any]
@@ -34,6 +38,7 @@ Field = str | Callable[[Any], Any]
 
 # The first rows settle which columns there are, and whether labels have times of their own.
 _HEAD_ROWS = 200
+_DURATION_NAMES = ("duration", "dur", "length")
 
 
 class Fields(NamedTuple):
@@ -135,7 +140,21 @@ def _settled(fields: Fields, columns: list[Any]) -> Fields:
     given = [field if field in (AUTO, None) else columns.index(field) for field in times]
     *positions, unit = time_columns(names, given[0], given[1], unit)
     start, end = (None if at is None else columns[at] for at in positions)
+    is_lone_start = times == [AUTO, AUTO] and start is None and any(map(is_start_name, names))
+    if is_lone_start or (start is not None and column_name(str(end)) in _DURATION_NAMES):
+        raise ValueError(
+            "the rows have a start, but no column of ends. Pass start= and end=, such as "
+            'end=lambda row: row["start"] + row["duration"], or start=None for whole videos.'
+        )
     return Fields(path, label, start, end, unit)
+
+
+def _listed(label: Any) -> Any:
+    """CSV holds a list of labels as text, such as `['cup', 'tap']` in EPIC-Kitchens."""
+    if isinstance(label, str) and label.startswith("[") and label.endswith("]"):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return ast.literal_eval(label)
+    return label
 
 
 class _RowReader:
@@ -173,7 +192,7 @@ class _RowReader:
         fields = self._fields
         for number, row in rows:
             path, label, start, end = (self._value(field, number, row) for field in fields[:4])
-            actions: Sequence[tuple[Any, Any, Any]] | None = [(label, start, end)]
+            actions: Sequence[tuple[Any, Any, Any]] | None = [(_listed(label), start, end)]
             if self.has_timed_labels:
                 actions = [] if is_missing(label) else timed_labels(label)
             if actions is None or (actions and self._has_label and is_missing(actions[0][0])):
@@ -200,7 +219,8 @@ class _RowReader:
             value = str(value)  # an id, as in Something-Something
         if is_missing(value) or not isinstance(value, str | os.PathLike):
             kind = "missing" if is_missing(value) else f"a {type(value).__name__}"
-            raise ValueError(f"{self._origin} {number}: the path is {kind}. It must be text.")
+            hint = " A stream goes straight into ClipLoader." * is_decoder(value)
+            raise ValueError(f"{self._origin} {number}: the path is {kind}. It must be text.{hint}")
         path = os.fspath(value)
         if self._folder.is_local:
             path = os.path.expanduser(path.replace("\\", "/"))

@@ -57,6 +57,10 @@ def unit_of(name: str) -> Unit:
     return "milliseconds" if name.endswith("ms") else "seconds"
 
 
+def is_start_name(name: str) -> bool:
+    return bool((match := _TIME_NAME.fullmatch(name)) and match["start"])
+
+
 def time_columns(names: Sequence[str], start: Any, end: Any, unit: Unit | None) -> TimeColumns:
     """Settles whichever of `start` and `end` is `AUTO`. Each is otherwise a position or None.
 

@@ -44,6 +44,8 @@ def joined(root: str, name: str) -> str:
         return name
     if chain := IN_ARCHIVE.fullmatch(root):
         return f"{chain[1]}://{posixpath.join(chain[2], name)}::{chain[3]}"
+    if root.startswith(("http://", "https://")):
+        name = name.replace("#", "%23")  # or the server would not be sent the rest of it
     return posixpath.join(root, name) if URL.match(root) else os.path.join(root, name)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -37,7 +38,7 @@ class Series(_NonSpatial):
     - With `rate`, the result is the unbroken stretch of time that the picked frames cover, at the
       same rate. So 8 frames at a stride of 4 take the rows of 32 frames. The rows are reversed with
       the clip, and start again where it loops. Past the series' ends, its first or last row is
-      repeated.
+      repeated, with a warning if that is most of the clip.
 
     Args:
         data: A tensor or array of shape (T, ...), or a list of anything, such as captions. Time is
@@ -104,7 +105,10 @@ class Series(_NonSpatial):
 
     def _check(self, frames: int) -> None:
         if self.rate is None:
-            super()._check(frames)
+            try:
+                super()._check(frames)
+            except InputError as error:
+                raise InputError(f"{error} If it has a rate of its own, pass rate=.") from None
 
     def _beside(self, clip: LazyClip) -> Series:
         if self.rate is None or (times := clip.timestamps) is None:
@@ -121,10 +125,18 @@ class Series(_NonSpatial):
                 "right and that time is its first axis. If so, pass start=, the time of its first "
                 "row in the video: 0 if it is for the whole video."
             )
-        if start >= end or start + seconds <= first:
+        is_channels_first = seconds < period and self._shape[0] < max(self._shape)
+        if start >= end or start + seconds <= first or is_channels_first:
             raise InputError(
                 f"it lies from {start:.6g} s to {start + seconds:.6g} s, and its clip from "
                 f"{first:.6g} s to {end:.6g} s. Check start=, and that time is its first axis."
+            )
+        covered = min(end, start + seconds) - max(first, start)
+        if end - first - covered > max(covered, _WHOLE_SLACK_SECONDS):
+            warnings.warn(  # without the times, so that Python shows it once
+                "A Series covers less than half of its clip, and its first or last row is repeated "
+                "for the rest. Check its rate and its start.",
+                stacklevel=2,
             )
         return self._with(_frame_rows=((times - start) * self.rate, period * self.rate))
 

@@ -438,3 +438,47 @@ def test_sliding_windows_in_segments(video):
     found = [(item["video_index"], item["window_start"], len(item["video"])) for item in dataset]
     assert found == [(0, 1, 10), (0, 2, 10), (2, 4, 10), (2, 5, 10), (2, 5, 10)]
     assert (len(dataset.skipped), repr(dataset)) == (1, "<VideoDataset of 3 segments, 5 windows>")
+
+
+@pytest.mark.parametrize("options", [{}, {"end": "duration"}])
+def test_a_start_and_a_duration_are_not_taken_for_something_else(video, options):
+    rows = [{"path": "a.mp4", "start": 2, "duration": 3}]
+    with pytest.raises(ValueError, match="have a start, but no column of ends"):
+        ca.VideoDataset.from_records(rows, **options)
+    dataset = ca.VideoDataset.from_records(rows, end=lambda row: row["start"] + row["duration"])
+    assert numbers(dataset[0]["video"]) == list(range(20, 50))
+
+
+def test_lists_of_labels_that_a_table_holds_as_text(video):
+    rows = [{"path": "a.mp4", "label": text} for text in ("['cup']", "['tap', 'cup']")]
+    dataset = ca.VideoDataset.from_records(rows)
+    assert (dataset.classes, dataset.labels.tolist()) == (["cup", "tap"], [[1, 0], [1, 1]])
+    template = "[something] hits [something]"
+    assert ca.VideoDataset.from_records([{"path": "a.mp4", "label": template}]).classes == [
+        template
+    ]
+
+
+def test_a_column_of_targets_is_not_left_behind(video):
+    rows = [{"path": "a.mp4", "sound": ca.Series(torch.arange(600), rate=100)}]
+    aug = ca.CenterTemporalCrop(10)
+    with pytest.raises(ValueError, match="'sound' would not follow its clip"):
+        ca.VideoDataset.from_records(rows, transform=aug)[0]
+    (batch,) = ca.ClipLoader(ca.VideoDataset.from_records(rows), aug)
+    assert batch["sound"].data.tolist() == [list(range(250, 350))]
+
+
+def test_a_series_that_cannot_be_its_videos(video):
+    clip, aug = ca.open(video), ca.CenterTemporalCrop(10)
+    with pytest.raises(ValueError, match="time is its first axis"):
+        aug(clip, ca.Series(torch.zeros(2, 600), rate=100, start=0))
+    with pytest.warns(UserWarning, match="less than half of its clip"):
+        aug(clip, ca.Series(torch.zeros(600), rate=441, start=0))
+
+
+def test_a_name_with_a_hash_on_a_web_server(video, tmp_path):
+    video.rename("take #2.mp4")
+    with serving(tmp_path) as server:
+        options = {"root": server.url, "filesystem": fsspec.filesystem("http")}
+        dataset = ca.VideoDataset.from_records([{"path": "take #2.mp4"}], **options)
+        assert numbers(dataset[0]["video"][:2]) == [0, 1]

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import clipaug as ca
-from clipaug.io.video import packets
+from clipaug.io.video import packets, reuse
 from clipaug.io.video.decoder import Decoder
 from clipaug.plan.stage import Region
 from tests.support.videos import write_video
@@ -13,6 +13,7 @@ from tests.support.videos import write_video
 @pytest.fixture
 def work(monkeypatch):
     """The numbers of the packets that were sent to a decoder, and of those that gave a frame."""
+    reuse.forget_all()
     sent, decoded, send, drain = [], [], Decoder.send, Decoder.drain
 
     def noted(frames):

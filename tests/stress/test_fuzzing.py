@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import clipaug as ca
-from clipaug.io.cache import read_entry, stamp_of
 from tests.stress.mutations import mutated, only_own_errors
 from tests.support.clips import noise
 from tests.support.effort import EFFORT
@@ -133,7 +132,7 @@ def test_cache_entries(tmp_path, mask):
         np.save(source, noise(3, 4, 4).numpy())
     cache = ca.DecodedCache(tmp_path / "cache", 4)
     wanted, entry = cache.open(source, mask=mask).spec, cache.entry(source, mask=mask)
-    whole, stamp = entry.read_bytes(), stamp_of(source)
+    whole = entry.read_bytes()
     values = [
         b"0",
         b"-1",
@@ -154,11 +153,12 @@ def test_cache_entries(tmp_path, mask):
         replaced = whole[: at.start()] + rand.choice(values) + whole[at.end() :]
         entry.write_bytes(replaced if rand.random() < 0.4 else mutated(rand, whole, words))
         with only_own_errors(ValueError, "Upgrade clipaug", (seed, entry.read_bytes()[-300:])):
-            if (clip := read_entry(str(entry), stamp, mask)) is None:
-                return True
+            inode = entry.stat().st_ino
+            clip = cache.open(source, mask=mask)
             assert clip.spec == wanted
             assert len(clip.read()) == len(ca.RandomTemporalCrop(3)(clip) if not mask else clip)
             assert "LazyClip" in repr(clip[1:])
+            return entry.stat().st_ino != inode  # a refused entry is made again
 
     fuzz(400, attempt)
 

@@ -97,7 +97,7 @@ class ListFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         if not path.exists() or path.is_dir():
-            raise FileNotFoundError(f"{path} is not a file. Pass the path of a text file.")
+            raise FileNotFoundError(f"{path} is not a file. Pass a text file, such as a CSV.")
         if path.stat().st_size > _MOST_BYTES:
             raise ValueError(f"{path} is larger than 1 GiB, the limit for a list. Split it.")
         # Lists that were joined with cat have byte-order marks inside.

@@ -165,9 +165,10 @@ class VideoClip(LazyClip):
                 self._is_fresh = False
                 for frame in decode_frames(decoder, index, frames):
                     pixels = to_pixels(frame, decoder.reformatter, shape, self._deep)
-                    part = self._orientation.view(pixels)[top:bottom, left:right]
+                    pixels = self._orientation.view(pixels)[top:bottom, left:right]
                     # Copying the region lets the whole frame be freed.
-                    yield np.ascontiguousarray(part).transpose(2, 0, 1)
+                    yield (pixels := np.ascontiguousarray(pixels)).transpose(2, 0, 1)
+                    del pixels
         except ReadError:
             reuse.forget_index(source.key)  # the file may have changed in a way that no stamp shows
             raise

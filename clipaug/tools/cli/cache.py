@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -159,6 +160,11 @@ def _videos(options: argparse.Namespace) -> list[str]:
 
 
 def _videos_of(source: Path, options: argparse.Namespace) -> Iterator[str]:
+    if re.search(r"\.(zip|tar|tar\.gz|tgz)$", source.name) and not source.is_dir():
+        raise ValueError(
+            f"{source}: this command reads no archives. Unpack it, or give a dataset of it "
+            "reader=cache.open, which fills the cache during the first epoch."
+        )
     if not source.exists():
         raise FileNotFoundError(f"{source}: no such file or folder.")
     if source.is_dir():
