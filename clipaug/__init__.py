@@ -7,10 +7,12 @@ from clipaug.data.cache import DecodedCache
 from clipaug.data.dataset import VideoDataset
 from clipaug.data.huggingface import OnColumn
 from clipaug.data.loader import ClipLoader
+from clipaug.data.loader.buckets import BucketSampler
+from clipaug.data.trainer import use_loaders
 from clipaug.io.files import ReadError
 from clipaug.io.lazy import LazyClip
 from clipaug.io.opening import open as open  # not in __all__, where it would hide the builtin
-from clipaug.pickles import add_former_modules
+from clipaug.pickles import add_former_modules, allow_weights_only
 from clipaug.plan.plan import Plan
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
@@ -30,6 +32,7 @@ from clipaug.tools.sliders import sliders
 from clipaug.tools.survey import survey
 from clipaug.tools.tune import tune
 from clipaug.transforms.base import Lambda, Transform
+from clipaug.transforms.buckets import FitBucket
 from clipaug.transforms.colour import (
     RGB,
     ColorJitter,
@@ -45,6 +48,7 @@ from clipaug.transforms.colour import (
     RandomPosterize,
     RandomSolarize,
 )
+from clipaug.transforms.config import from_dict
 from clipaug.transforms.containers import (
     Compose,
     Drift,
@@ -147,6 +151,7 @@ __all__ = [
     "AutoAugmentPolicy",
     "BlockMask",
     "Boxes",
+    "BucketSampler",
     "CenterCrop",
     "CenterSegmentSample",
     "CenterTemporalCrop",
@@ -162,6 +167,7 @@ __all__ = [
     "DecodedCache",
     "Drift",
     "ElasticTransform",
+    "FitBucket",
     "FiveCrop",
     "Flow",
     "GaussianBlur",
@@ -252,6 +258,7 @@ __all__ = [
     "collate",
     "example_sample",
     "explain",
+    "from_dict",
     "functional",
     "invert",
     "preview",
@@ -260,6 +267,7 @@ __all__ = [
     "sliders",
     "survey",
     "tune",
+    "use_loaders",
 ]
 
 if not TYPE_CHECKING:
@@ -277,4 +285,5 @@ if not TYPE_CHECKING:
 
 
 add_former_modules()
-del TYPE_CHECKING, add_former_modules
+allow_weights_only()
+del TYPE_CHECKING, add_former_modules, allow_weights_only

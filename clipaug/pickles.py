@@ -1,4 +1,4 @@
-"""Where the classes and functions that released pickles name can be found today.
+"""Where the names in released pickles can be found today, and which of them are safe to load.
 
 A pickle names a class by its module. So whoever moves or renames one that can be pickled adds its
 old name here, and the old module is then imported as a stand-in.
@@ -13,7 +13,11 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import torch
+
 from clipaug.plan.ops import OP_TYPES
+from clipaug.targets.base import Target
+from clipaug.transforms.base import Transform, blank_transform
 
 # For each module of today, the former ones whose names it holds.
 _MOVED = {
@@ -71,3 +75,10 @@ def add_former_modules() -> None:
     for name, lookup in lookups.items():
         module = sys.modules[f"clipaug.{name}"] = ModuleType(f"clipaug.{name}")
         vars(module)["__getattr__"] = lookup
+
+
+def allow_weights_only() -> None:
+    """Lets `torch.load` build clipaug's own steps, whose arguments may name classes of targets."""
+    kinds = [kind for kind in vars(sys.modules["clipaug"]).values() if isinstance(kind, type)]
+    safe = [kind for kind in kinds if issubclass(kind, Transform | Target)]
+    torch.serialization.add_safe_globals([blank_transform, *safe])

@@ -1,6 +1,8 @@
 import os
 import shutil
+import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -54,3 +56,13 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return _fail_skips((yield))
+
+
+@pytest.fixture
+def fresh_accelerate():
+    """Accelerate keeps its state, and sets variables, for the whole process."""
+    with mock.patch.dict(os.environ):
+        yield
+    if state := sys.modules.get("accelerate.state"):
+        state.AcceleratorState._reset_state(reset_partial_state=True)
+        state.GradientState._reset_state()

@@ -6,8 +6,10 @@ import sys
 from operator import attrgetter
 from pathlib import Path
 
+import hydra
 import nbformat
 import pytest
+import yaml
 from nbclient import NotebookClient
 from PIL import Image
 
@@ -23,7 +25,7 @@ def _code(path):
 
 
 @pytest.mark.parametrize("path", [page for page in PAGES if _code(page)], ids=lambda p: p.name)
-@pytest.mark.usefixtures("example_folder")
+@pytest.mark.usefixtures("example_folder", "fresh_accelerate")
 def test_code_runs(path, monkeypatch):
     monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")  # its import would ask the network
     names = {"__name__": "example"}
@@ -48,6 +50,14 @@ def test_the_guide_keeps_sound_in_step(name, video_start, sound_start, codec):
         flash = int(frames.flatten(1).float().mean(1).argmax()) / 25
         tone = (heard.data.abs() > 0.3).nonzero()[[0, -1], 0] / heard.rate
         assert tone.tolist() == pytest.approx([flash, flash + 0.04], abs=0.002)
+
+
+def test_the_guides_configs_load():
+    by_hand, for_hydra = re.findall(
+        r"```yaml\n(.*?)```", (ROOT / "docs/configs.md").read_text(), re.S
+    )
+    assert len(ca.from_dict(yaml.safe_load(by_hand)).transforms) == 4
+    assert len(hydra.utils.instantiate(yaml.safe_load(for_hydra)).transforms) == 2
 
 
 @pytest.mark.slow

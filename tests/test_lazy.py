@@ -122,19 +122,19 @@ def test_large_clips_shrink_as_they_are_decoded(everything_is_large, after):
 
 
 def test_a_large_video_is_decoded_once_and_never_held(everything_is_large, media, monkeypatch):
-    from clipaug.io import video as reading
+    from clipaug.io.video import VideoClip
     from clipaug.io.video.decoder import Decoder
 
     video, aug = ca.open(media / "bedroom.mp4")[:60:3], ca.Resize(32)
     wanted, frames, alive, sent = aug(video.read()), [], [], []
-    pixels, send = reading.to_pixels, Decoder.send
+    pixels, send = VideoClip._pixels, Decoder.send
 
     def watched(*given):
         frames.append(weakref.ref(frame := pixels(*given)))
         alive.append(sum(each() is not None for each in frames))
         return frame
 
-    monkeypatch.setattr(reading, "to_pixels", watched)
+    monkeypatch.setattr(VideoClip, "_pixels", watched)
     monkeypatch.setattr(Decoder, "send", lambda *given: sent.append(1) or send(*given))
     assert torch.equal(aug(video), wanted)
     assert (len(frames), max(alive)) == (20, 1)

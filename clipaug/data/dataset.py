@@ -503,19 +503,22 @@ class VideoDataset(PickledByName, Dataset[_Item]):
     def __getitem__(self, index: SupportsIndex) -> _Item:
         return self._load(index, lambda item: item)
 
-    def _load(self, index: SupportsIndex, finish: Callable[[_Item], Any]) -> Any:
+    def _videos_of(self, items: Any) -> Any:
+        if self._window_edges is None:
+            return items // self.clips_per_video
+        return np.searchsorted(self._window_edges, items, side="right") - 1
+
+    def _load(
+        self, index: SupportsIndex, finish: Callable[[_Item], Any], replaces: bool = True
+    ) -> Any:
         """`finish(item)`. The loader decodes in `finish`, so `skip_bad` covers decoding too."""
         position = _checked_index(index, len(self), "item")
-        if self._window_edges is None:
-            video, number = divmod(position, self.clips_per_video)
-        else:
-            video = int(np.searchsorted(self._window_edges, position, side="right")) - 1
-            number = position - int(self._window_edges[video])
+        video, edges = int(self._videos_of(position)), self._window_edges
+        number = position % self.clips_per_video if edges is None else position - int(edges[video])
         if self._skipping is None:
             return self._load_clip(video, number, finish)
-        return self._skipping.first_good(
-            video, lambda chosen: self._load_clip(chosen, number, finish)
-        )
+        skip = self._skipping.first_good if replaces else self._skipping.only
+        return skip(video, lambda chosen: self._load_clip(chosen, number, finish))
 
     def _load_clip(self, video: int, number: int, finish: Callable[[_Item], Any]) -> Any:
         clip, count = items.open_row(self._index, self.reader, video), self.clips_per_video
@@ -548,6 +551,11 @@ class VideoDataset(PickledByName, Dataset[_Item]):
         super().__setstate__(state)
         self._index, flags = Index.restored(state["_index"]), state["_skipping"]
         self._skipping = None if flags is None else Skipping(flags)
+
+
+def is_video_dataset(dataset: Any) -> bool:
+    """A subclass with a `__getitem__` of its own does not count."""
+    return type(dataset).__getitem__ is VideoDataset.__getitem__
 
 
 def _folder(

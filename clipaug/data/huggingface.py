@@ -90,10 +90,10 @@ class OnColumn(PickledByName):
         if value is None:
             raise ValueError(f"OnColumn: a row has no {self.column!r}. Filter such rows out.")
         if is_decoder(value) or _is_encoded(value):
-            return opening.open(_source(value), filesystem=self.filesystem)
+            return opening.open(source_of(value), filesystem=self.filesystem)
         first = value[0] if isinstance(value, list) and value else None
         if _is_encoded(first):
-            return opening.open([_source(frame) for frame in value], filesystem=self.filesystem)
+            return opening.open([source_of(frame) for frame in value], filesystem=self.filesystem)
         return self._array(value) if isinstance(first, list) else value
 
     def _array(self, nested: list[Any]) -> np.ndarray:
@@ -120,11 +120,14 @@ class OnColumn(PickledByName):
 
 def _is_encoded(value: Any) -> bool:
     """Whether `value` is a path, bytes, or the dict of both that a decode=False column gives."""
-    is_pair = isinstance(value, Mapping) and value.keys() == {"path", "bytes"}
-    return is_pair or isinstance(value, str | bytes)
+    return is_file(value) or isinstance(value, str | bytes)
 
 
-def _source(value: Any) -> Any:
+def is_file(value: Any) -> bool:
+    return isinstance(value, Mapping) and value.keys() == {"path", "bytes"}
+
+
+def source_of(value: Any) -> Any:
     if isinstance(value, Mapping):
         return value["path"] if value["bytes"] is None else value["bytes"]
     return value
@@ -133,6 +136,21 @@ def _source(value: Any) -> Any:
 def is_table(value: Any) -> bool:
     # If `datasets` has not been imported, `value` cannot be one of its tables.
     return isinstance(value, getattr(sys.modules.get("datasets"), "Dataset", ()))
+
+
+def is_stream(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("datasets"), "IterableDataset", ()))
+
+
+def without_decoding(stream: Any) -> Any:
+    """The stream with its videos left encoded. A damaged one would otherwise end it."""
+    epoch = stream.epoch
+    for name, feature in (stream.features or {}).items():
+        is_video = type(feature).__name__ == "Video" and feature.decode
+        if is_video and getattr(feature, "stream_index", None) is None:
+            stream = stream.cast_column(name, type(feature)(decode=False))
+            stream.set_epoch(epoch)
+    return stream
 
 
 def _holds_files(table: Any, column: Any) -> bool:

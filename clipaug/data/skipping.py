@@ -16,6 +16,10 @@ from clipaug.plan.text import counted
 _MOST_TRIES = 100
 
 
+class Skipped(Exception):
+    """A video is unreadable, and has been reported."""
+
+
 class Skipping:
     """Replaces unreadable videos, and flags them in memory that workers share."""
 
@@ -25,6 +29,19 @@ class Skipping:
 
     def videos(self) -> list[int]:
         return [int(video) for video in np.flatnonzero(self.flags.numpy())]
+
+    def flag(self, video: int, cause: str) -> None:
+        if not self.flags[video]:
+            self.flags[video] = True
+            warnings.warn(f"Skipping a video: {cause}", stacklevel=5)
+
+    def only(self, video: int, load: Callable[[int], Any]) -> Any:
+        """`load(video)`, for a caller that has its own choice of videos to put in its place."""
+        try:
+            return load(video)
+        except ReadError as error:
+            self.flag(video, str(error))
+            raise Skipped from None
 
     def first_good(self, video: int, load: Callable[[int], Any]) -> Any:
         """`load(video)`, or if that video is unreadable, `load` of the next candidate.
@@ -39,9 +56,7 @@ class Skipping:
                 return load(candidate)
             except ReadError as error:
                 causes.append(str(error))
-            if not self.flags[candidate]:
-                self.flags[candidate] = True
-                warnings.warn(f"Skipping a video: {causes[-1]}", stacklevel=4)
+            self.flag(candidate, causes[-1])
         raise ReadError(
             f"{counted(tries, 'video')} in a row cannot be read, so none is left to try. Check "
             f"that the dataset's folder is right. The first: {causes[0]}"

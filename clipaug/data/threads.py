@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Generic, TypeVar
@@ -53,3 +54,25 @@ class VideoThreads(Generic[_Video]):
             except ReadError as error:
                 with self._reporting:
                     self._on_bad(video, error)
+
+
+def each_video(
+    measure: Callable[[int], object], videos: Sequence[int], workers: int, skips_bad: bool
+) -> None:
+    """Calls `measure` on threads, with a progress bar. With `skips_bad`, bad videos warn."""
+    from tqdm import tqdm
+
+    def on_bad(video: int, error: ReadError) -> None:
+        if not skips_bad:
+            raise error
+        warnings.warn(f"Skipping a video: {error}", stacklevel=2)
+
+    def work(video: int) -> None:
+        threads.advance(bar.update, 1)
+        measure(video)
+
+    threads: VideoThreads[int] = VideoThreads(workers, on_bad)
+    with tqdm(
+        desc="Measuring", total=len(videos), unit=" videos", leave=False, disable=None, delay=1
+    ) as bar:
+        threads.for_each(work, videos)

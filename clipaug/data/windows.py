@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 
 from clipaug.data.segments import Segments
-from clipaug.data.threads import VideoThreads
+from clipaug.data.threads import each_video
 from clipaug.io.files import ReadError
 from clipaug.io.lazy import LazyClip
 from clipaug.io.times import end_time, frames_between, nearest_frames
@@ -93,28 +92,16 @@ def durations(
 
     With `skips_bad`, a video that cannot be opened gets NaN.
     """
-    from tqdm import tqdm
-
     seconds = np.full(count, np.inf)
     if segments and not segments.in_frames:
         seconds = segments.bounds[:, 1] - segments.bounds[:, 0]
     unknown = np.flatnonzero(np.isinf(seconds)).tolist()
-
-    def on_bad(item: int, error: ReadError) -> None:
-        if not skips_bad:
-            raise error
-        warnings.warn(f"Skipping a video: {error}", stacklevel=2)
-        seconds[item] = np.nan
+    seconds[unknown] = np.nan
 
     def measure(item: int) -> None:
-        threads.advance(bar.update, 1)
         seconds[item] = duration_of(open_item(item))
 
-    threads: VideoThreads[int] = VideoThreads(workers, on_bad)
-    with tqdm(
-        desc="Measuring", total=len(unknown), unit=" videos", leave=False, disable=None, delay=1
-    ) as bar:
-        threads.for_each(measure, unknown)
+    each_video(measure, unknown, workers, skips_bad)
     return seconds
 
 

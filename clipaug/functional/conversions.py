@@ -15,7 +15,7 @@ from clipaug.transforms import conversion
 
 
 def to_dtype(
-    inpt: AnyClip[Sample], dtype: torch.dtype = torch.float32, scale: bool = False
+    inpt: AnyClip[Sample], dtype: torch.dtype | str = torch.float32, scale: bool = False
 ) -> Sample:
     """Convert a clip to a tensor of another dtype.
 

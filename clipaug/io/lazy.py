@@ -380,8 +380,9 @@ class SubClip(LazyClip):
             yield from self._decode(frames, region)
             return
         decoded = self._clip._stream(sorted(set(wanted)), region)
-        for pixels, (_, repeats) in zip(decoded, groupby(wanted), strict=True):
-            yield from (pixels for _ in repeats)
+        for _, repeats in groupby(wanted):  # no name holds a frame while the next is decoded
+            yield from [next(decoded)] * len([*repeats])
+        next(decoded, None)  # lets it hand its decoder back
 
     def close(self) -> None:
         self._clip.close()

@@ -30,6 +30,7 @@ from clipaug.io.folders import frames_in, frames_matching, is_frame_name
 from clipaug.io.frames import FramesClip
 from clipaug.io.lazy import LazyClip
 from clipaug.io.paths import check_filesystem, located, own_name
+from clipaug.plan.spec import dtype_named
 from clipaug.plan.text import counted
 from clipaug.process import imported
 
@@ -52,7 +53,7 @@ def open(
     upright: bool = True,
     reduce_to: int | None = None,
     threads: int = 1,
-    dtype: torch.dtype | None = None,
+    dtype: torch.dtype | str | None = None,
     alpha: bool = False,
     square_pixels: bool = False,
     filesystem: Any = None,
@@ -93,6 +94,7 @@ def open(
         dtype: `torch.uint16` keeps the precision of a video or a picture with more than 8 bits.
             A grey source, such as depth, then gives one channel with its stored numbers unchanged,
             so 12 bits run to 4095. Colours give RGB that runs to 65535. None means `torch.uint8`.
+            A name such as `"uint16"` works too.
         alpha: Give RGBA, with a fourth channel that is opaque if the source has no alpha.
         square_pixels: Stretch a video's width by its `LazyClip.pixel_aspect`, as a player does.
         filesystem: The fsspec file system that the path is on, such as
@@ -187,7 +189,7 @@ def open(
     _check_numbers(fps, stream=(stream, 0), reduce_to=(reduce_to, 1), threads=(threads, 1))
     if mask and reduce_to is not None:
         raise ValueError("open: masks are not reduced, so reduce_to cannot go with mask=True.")
-    if dtype not in (None, torch.uint8, torch.uint16):
+    if (dtype := dtype_named(dtype)) not in (None, torch.uint8, torch.uint16):
         raise ValueError(f"open: dtype must be torch.uint8 or torch.uint16, not {dtype!r}.")
     check_filesystem("open", filesystem)
     fps = None if fps is None else float(fps)

@@ -25,6 +25,12 @@ def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def dtype_named(name: Any) -> Any:
+    """The dtype that text such as "float32" or "torch.float32" names, or else `name` itself."""
+    found = vars(torch).get(name.removeprefix("torch.")) if isinstance(name, str) else None
+    return found if isinstance(found, torch.dtype) else name
+
+
 DTYPE_NAMES = ", ".join(map(dtype_name, DTYPES))
 
 

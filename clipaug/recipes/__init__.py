@@ -15,7 +15,7 @@ A video that is too short holds its last frame, except in `cvrl` and `raft`.
 
 Results are float32, and are normalised except in `cvrl`. Their axes are (C, T, H, W), except in
 `sam2`, `motip`, `motip_still` and `raft`. Those give (T, C, H, W), because their models take one
-frame at a time.
+frame at a time. Pass `layout` for another order, such as "TCHW" for Hugging Face's video models.
 
 Evaluation takes the middle of what it is given. Published scores usually average several clips of
 each video, which `VideoDataset` gives with `clips_per_video` and `clip_frames`.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+from clipaug.plan.spec import Layout
 from clipaug.recipes import steps
 from clipaug.transforms.arguments import Size
 from clipaug.transforms.colour import ColorJitter, RandomGrayscale, RandomSolarize
@@ -26,7 +27,13 @@ _PYSLOWFAST_STATISTICS = (0.45,) * 3, (0.225,) * 3
 
 
 def _scale_jitter(
-    train: bool, num_frames: int | None, stride: int, size: int, crops: int, test_size: int
+    train: bool,
+    num_frames: int | None,
+    stride: int,
+    size: int,
+    crops: int,
+    test_size: int,
+    layout: Layout,
 ) -> steps.Steps:
     least, most = steps.with_margin(size), size * 320 // 224
     if train:
@@ -35,7 +42,7 @@ def _scale_jitter(
     else:
         geometry = steps.fixed_crops(least, test_size, crops)
     frames = steps.frames_by_time(train, num_frames, steps.USUAL_FPS / stride)
-    return [*frames, *geometry, *steps.for_3d_model(_PYSLOWFAST_STATISTICS)]
+    return [*frames, *geometry, *steps.for_model(_PYSLOWFAST_STATISTICS, layout)]
 
 
 def slowfast(
@@ -46,6 +53,7 @@ def slowfast(
     size: int = 224,
     alpha: int = 4,
     crops: Literal[1, 3] = 3,
+    layout: Layout = "CTHW",
 ) -> Compose:
     """Build the pipeline of SlowFast R50 8x8, as PySlowFast trains it on Kinetics.
 
@@ -67,6 +75,7 @@ def slowfast(
         alpha: How many times fewer frames the slow pathway has than the fast one.
         crops: How many crops evaluation gives: 1 for the centre, or 3 for the start, centre and end
             of the long side.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives (slow, fast), each with the axes (C, T, H, W). In evaluation it gives
@@ -83,7 +92,7 @@ def slowfast(
         (torch.Size([3, 8, 224, 224]), torch.Size([3, 32, 224, 224]))
     """
     steps.checked("slowfast", train, stride=stride, size=size, alpha=alpha, crops=crops)
-    fast = _scale_jitter(train, num_frames, stride, size, crops, steps.with_margin(size))
+    fast = _scale_jitter(train, num_frames, stride, size, crops, steps.with_margin(size), layout)
     return Compose([*fast, SlowFastPathways(alpha)])
 
 
@@ -94,6 +103,7 @@ def x3d(
     stride: int = 5,
     size: int = 224,
     crops: Literal[1, 3] = 3,
+    layout: Layout = "CTHW",
 ) -> Compose:
     """Build the pipeline of X3D-M, as PySlowFast trains it on Kinetics.
 
@@ -115,6 +125,7 @@ def x3d(
             evaluation crops are 256 / 224 of it, and a single one is of `size` itself.
         crops: How many crops evaluation gives: 1 for the centre, or 3 for the start, centre and end
             of the long side.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives a clip with the axes (C, T, H, W). In evaluation with `crops=3` it
@@ -134,7 +145,7 @@ def x3d(
     """
     steps.checked("x3d", train, stride=stride, size=size, crops=crops)
     test_size = size if crops == 1 else steps.with_margin(size)
-    return Compose(_scale_jitter(train, num_frames, stride, size, crops, test_size))
+    return Compose(_scale_jitter(train, num_frames, stride, size, crops, test_size, layout))
 
 
 def mvit(
@@ -145,6 +156,7 @@ def mvit(
     size: int = 224,
     repeats: int = 2,
     crops: Literal[1, 3] = 1,
+    layout: Layout = "CTHW",
 ) -> Compose:
     """Build the pipeline of MViTv2-S, as PySlowFast trains it on Kinetics.
 
@@ -170,6 +182,7 @@ def mvit(
             its own draw.
         crops: How many crops evaluation gives: 1 for the centre, or 3 for the start, centre and end
             of the long side.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives a tuple of `repeats` views in training, and of `crops` crops in
@@ -190,10 +203,12 @@ def mvit(
     steps.checked("mvit", train, stride=stride, size=size, repeats=repeats, crops=crops)
     frames = steps.frames_by_time(train, num_frames, steps.USUAL_FPS / stride)
     if train:
-        return Compose([*frames, *steps.strong_views(size, _PYSLOWFAST_STATISTICS, repeats)])
+        return Compose(
+            [*frames, *steps.strong_views(size, _PYSLOWFAST_STATISTICS, repeats, layout)]
+        )
     # Three crops are to cover the frame, so they leave no margin.
     geometry = steps.fixed_crops(steps.with_margin(size) if crops == 1 else size, size, crops)
-    return Compose([*frames, *geometry, *steps.for_3d_model(_PYSLOWFAST_STATISTICS)])
+    return Compose([*frames, *geometry, *steps.for_model(_PYSLOWFAST_STATISTICS, layout)])
 
 
 def video_resnet(
@@ -205,6 +220,7 @@ def video_resnet(
     resize: Size = (128, 171),
     mean: Sequence[float] = (0.43216, 0.394666, 0.37645),
     std: Sequence[float] = (0.22803, 0.22145, 0.216989),
+    layout: Layout = "CTHW",
 ) -> Compose:
     """Build the pipeline of torchvision's R3D, MC3 and R(2+1)D models.
 
@@ -231,6 +247,7 @@ def video_resnet(
             side.
         mean: The mean to subtract from each channel, for values in 0..1.
         std: The standard deviation to divide each channel by, for values in 0..1.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives a clip with the axes (C, T, H, W).
@@ -249,12 +266,12 @@ def video_resnet(
             *steps.frames_by_time(train, num_frames, fps),
             Resize(resize, antialias=False),
             *([RandomHorizontalFlip(), RandomCrop(size)] if train else [CenterCrop(size)]),
-            *steps.for_3d_model((mean, std)),
+            *steps.for_model((mean, std), layout),
         ]
     )
 
 
-def mixing(num_classes: int) -> Compose:
+def mixing(num_classes: int, *, layout: Layout = "CTHW") -> Compose:
     """Build the step that mixes each batch when training MViT or fine-tuning VideoMAE.
 
     Each batch gets either `MixUp` with an alpha of 0.8 or `CutMix` with an alpha of 1. A clip's
@@ -263,6 +280,7 @@ def mixing(num_classes: int) -> Compose:
 
     Args:
         num_classes: How many classes the labels have.
+        layout: The order of each clip's axes, in the batch and in the result.
 
     Returns:
         A pipeline that takes clips of shape (B, C, T, H, W) and labels of shape (B,). It gives the
@@ -280,15 +298,15 @@ def mixing(num_classes: int) -> Compose:
         kind(alpha=alpha, num_classes=num_classes, label_smoothing=0.1, partner="flip")
         for kind, alpha in ((MixUp, 0.8), (CutMix, 1.0))
     ]
-    return Compose([RandomChoice(choices)], layout="CTHW")
+    return Compose([RandomChoice(choices)], layout=layout)
 
 
 def _videomae_views(
-    train: bool, size: int, repeats: int, crops: int, *, flips: bool
+    train: bool, size: int, repeats: int, crops: int, layout: Layout, *, flips: bool
 ) -> steps.Steps:
     if train:
-        return steps.strong_views(size, steps.IMAGENET, repeats, flips=flips)
-    return [*steps.fixed_crops(size, size, crops), *steps.for_3d_model(steps.IMAGENET)]
+        return steps.strong_views(size, steps.IMAGENET, repeats, layout, flips=flips)
+    return [*steps.fixed_crops(size, size, crops), *steps.for_model(steps.IMAGENET, layout)]
 
 
 def videomae(
@@ -299,6 +317,7 @@ def videomae(
     size: int = 224,
     repeats: int = 1,
     crops: Literal[1, 3] = 3,
+    layout: Layout = "CTHW",
 ) -> Compose:
     """Build the pipeline of VideoMAE's fine-tuning on Kinetics.
 
@@ -321,6 +340,7 @@ def videomae(
             its own draw.
         crops: How many crops evaluation gives: 1 for the centre, or 3 for the start, centre and end
             of the long side.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives a tuple of `repeats` views in training, and of `crops` crops in
@@ -342,7 +362,7 @@ def videomae(
         frames = [*steps.frames(train, window), UniformTemporalSubsample(num_frames)]
     else:
         frames = steps.frames(train, num_frames, stride=stride)
-    return Compose([*frames, *_videomae_views(train, size, repeats, crops, flips=True)])
+    return Compose([*frames, *_videomae_views(train, size, repeats, crops, layout, flips=True)])
 
 
 def videomae_ssv2(
@@ -352,6 +372,7 @@ def videomae_ssv2(
     size: int = 224,
     repeats: int = 1,
     crops: Literal[1, 3] = 3,
+    layout: Layout = "CTHW",
 ) -> Compose:
     """Build the pipeline of VideoMAE's fine-tuning on Something-Something v2.
 
@@ -374,6 +395,7 @@ def videomae_ssv2(
             its own draw.
         crops: How many crops evaluation gives: 1 for the centre, or 3 for the start, centre and end
             of the long side.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives a tuple of `repeats` views in training, and of `crops` crops in
@@ -392,7 +414,7 @@ def videomae_ssv2(
     steps.checked("videomae_ssv2", train, size=size, repeats=repeats, crops=crops)
     kind = RandomSegmentSample if train else CenterSegmentSample
     frames = [] if num_frames is None else [kind(num_frames)]
-    return Compose([*frames, *_videomae_views(train, size, repeats, crops, flips=False)])
+    return Compose([*frames, *_videomae_views(train, size, repeats, crops, layout, flips=False)])
 
 
 def videomae_pretrain(
@@ -402,6 +424,7 @@ def videomae_pretrain(
     stride: int = 4,
     size: int = 224,
     mask_ratio: float = 0.9,
+    layout: Layout = "CTHW",
 ) -> Compose:
     """Build the pipeline of VideoMAE's pre-training on Kinetics.
 
@@ -416,6 +439,7 @@ def videomae_pretrain(
         stride: The step from one picked frame to the next, in frames of the video.
         size: The side of the square output, in pixels. Training needs a multiple of 16.
         mask_ratio: The share of the patches that the mask hides, from 0 to 1.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives (clip, mask) in training, and the clip alone in evaluation. The clip
@@ -436,7 +460,7 @@ def videomae_pretrain(
         [
             *steps.frames(train, num_frames, stride=stride),
             *([MultiScaleCrop(size)] if train else steps.fixed_crops(size, size)),
-            *steps.for_3d_model(steps.IMAGENET),
+            *steps.for_model(steps.IMAGENET, layout),
             *([TubeMask(mask_ratio)] if train else []),
         ]
     )
@@ -449,6 +473,7 @@ def videomae_pretrain_ssv2(
     stride: int = 2,
     size: int = 224,
     mask_ratio: float = 0.9,
+    layout: Layout = "CTHW",
 ) -> Compose:
     """Build the pipeline of VideoMAE's pre-training on Something-Something v2.
 
@@ -463,6 +488,7 @@ def videomae_pretrain_ssv2(
         stride: The step from one picked frame to the next, in frames of the video.
         size: The side of the square output, in pixels. Training needs a multiple of 16.
         mask_ratio: The share of the patches that the mask hides, from 0 to 1.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives (clip, mask) in training, and the clip alone in evaluation. The clip
@@ -479,12 +505,17 @@ def videomae_pretrain_ssv2(
         (176, 196)
     """
     return videomae_pretrain(
-        train, num_frames=num_frames, stride=stride, size=size, mask_ratio=mask_ratio
+        train, num_frames=num_frames, stride=stride, size=size, mask_ratio=mask_ratio, layout=layout
     )
 
 
 def vjepa2(
-    train: bool = True, *, num_frames: int | None = 16, fps: float = 4, size: int = 256
+    train: bool = True,
+    *,
+    num_frames: int | None = 16,
+    fps: float = 4,
+    size: int = 256,
+    layout: Layout = "CTHW",
 ) -> Compose:
     """Build the pipeline of V-JEPA 2's pre-training.
 
@@ -502,6 +533,7 @@ def vjepa2(
             that has none to be at 30 fps.
         size: The side of the square output, in pixels. Training needs a multiple of 16.
             Evaluation's short side scales with it.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives (clip, mask, mask) in training, and the clip alone in evaluation. The
@@ -525,7 +557,7 @@ def vjepa2(
     else:
         geometry, masks = steps.fixed_crops(steps.with_margin(size), size), []
     frames = steps.frames_by_time(train, num_frames, fps)
-    return Compose([*frames, *geometry, *steps.for_3d_model(steps.IMAGENET), *masks])
+    return Compose([*frames, *geometry, *steps.for_model(steps.IMAGENET, layout), *masks])
 
 
 def _contrastive_view(num_frames: int | None, stride: int, size: int) -> steps.Steps:
@@ -547,6 +579,7 @@ def cvrl(
     stride: int = 2,
     size: int = 224,
     crops: Literal[1, 3] = 3,
+    layout: Layout = "CTHW",
 ) -> Compose:
     """Build the pipeline of CVRL, which learns by comparing two clips of one video.
 
@@ -567,6 +600,7 @@ def cvrl(
         size: The side of the training crop, in pixels. Evaluation crops are 256 / 224 of it.
         crops: How many crops evaluation gives: 1 for the centre, or 3 for the start, centre and end
             of the long side.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives a tuple of two clips in training, and of three crops in evaluation.
@@ -589,7 +623,7 @@ def cvrl(
         longer = None if num_frames is None else 2 * check.integer("num_frames", num_frames)
         frames, side = steps.frames(train, longer, "loop", stride=stride), steps.with_margin(size)
         geometry = steps.fixed_crops(side, side, crops)
-        return Compose([*frames, *geometry, steps.to_float(), ToLayout("CTHW")])
+        return Compose([*frames, *geometry, steps.to_float(), ToLayout(layout)])
     taps = size // 10 | 1
     first = [*_contrastive_view(num_frames, stride, size), GaussianBlur(taps), steps.to_float()]
     second = [
@@ -598,4 +632,4 @@ def cvrl(
         steps.to_float(),
         RandomSolarize(0.5, 0.2),
     ]
-    return Compose([Views([Compose(first), Compose(second)]), ToLayout("CTHW")])
+    return Compose([Views([Compose(first), Compose(second)]), ToLayout(layout)])

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from clipaug.plan.spec import Layout
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
 from clipaug.transforms.containers import Compose
@@ -67,11 +68,18 @@ def normalized(statistics: _MeanAndStd) -> Steps:
     return [to_float(), Normalize(*statistics)]
 
 
-def for_3d_model(statistics: _MeanAndStd) -> Steps:
-    return [*normalized(statistics), ToLayout("CTHW")]
+def for_model(statistics: _MeanAndStd, layout: Layout) -> Steps:
+    return [*normalized(statistics), ToLayout(layout)]
 
 
-def strong_views(size: int, statistics: _MeanAndStd, repeats: int, *, flips: bool = True) -> Steps:
+def for_frame_model(statistics: _MeanAndStd, layout: Layout) -> Steps:
+    """For models that take TCHW, which needs no step."""
+    return normalized(statistics) if layout == "TCHW" else for_model(statistics, layout)
+
+
+def strong_views(
+    size: int, statistics: _MeanAndStd, repeats: int, layout: Layout, *, flips: bool = True
+) -> Steps:
     """DeiT's augmentation, as video transformers use it, drawn `repeats` times."""
     steps = [
         TimmRandAugment("rand-m7-n4-mstd0.5-inc1"),
@@ -79,6 +87,6 @@ def strong_views(size: int, statistics: _MeanAndStd, repeats: int, *, flips: boo
         *([RandomHorizontalFlip()] if flips else []),
         *normalized(statistics),
         RandomErasing(0.25, (0.02, 1 / 3), (0.3, 1 / 0.3), "random"),
-        ToLayout("CTHW"),
+        ToLayout(layout),
     ]
     return steps if repeats == 1 else [Views(Compose(steps), repeats)]

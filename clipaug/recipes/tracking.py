@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
+from clipaug.plan.spec import Layout
 from clipaug.recipes import steps
 from clipaug.transforms.arguments import Size
 from clipaug.transforms.colour import ColorJitter, RandomGrayscale
@@ -28,7 +29,9 @@ from clipaug.transforms.warps import (
 _TO_PLUS_MINUS_ONE = (0.5,), (0.5,)
 
 
-def sam2(train: bool = True, *, num_frames: int | None = 8, size: int = 1024) -> Compose:
+def sam2(
+    train: bool = True, *, num_frames: int | None = 8, size: int = 1024, layout: Layout = "TCHW"
+) -> Compose:
     """Build the pipeline of SAM 2's fine-tuning on MOSE, for a video with a `Mask`.
 
     Training picks consecutive frames from a random start, flips half of the clips, turns and shears
@@ -42,6 +45,7 @@ def sam2(train: bool = True, *, num_frames: int | None = 8, size: int = 1024) ->
         num_frames: How many frames training picks. None keeps the frames that it is given.
             Evaluation always keeps them all.
         size: The side of the square output, in pixels.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives a clip with the axes (T, C, H, W), and the targets that it was given.
@@ -62,7 +66,7 @@ def sam2(train: bool = True, *, num_frames: int | None = 8, size: int = 1024) ->
     as_bytes = ToDtype(torch.uint8, scale=True)
     if not train:
         resize = Resize((size, size), "bicubic")
-        return Compose([as_bytes, resize, *steps.normalized(steps.IMAGENET)])
+        return Compose([as_bytes, resize, *steps.for_frame_model(steps.IMAGENET, layout)])
     affine = RandomAffine(25, shear=20, interpolation="bilinear", fill=(123, 116, 103))
     return Compose(
         [
@@ -74,7 +78,7 @@ def sam2(train: bool = True, *, num_frames: int | None = 8, size: int = 1024) ->
             ColorJitter(0.1, 0.03, 0.03),
             RandomGrayscale(0.05),
             PerFrame(ColorJitter(0.1, 0.05, 0.05)),
-            *steps.normalized(steps.IMAGENET),
+            *steps.for_frame_model(steps.IMAGENET, layout),
         ]
     )
 
@@ -85,7 +89,11 @@ def _short_side(sides: Sequence[int], max_size: int | None = None) -> RandomChoi
 
 
 def motip(
-    train: bool = True, *, num_frames: int | None = 30, stride: int | Sequence[int] = (1, 4)
+    train: bool = True,
+    *,
+    num_frames: int | None = 30,
+    stride: int | Sequence[int] = (1, 4),
+    layout: Layout = "TCHW",
 ) -> Compose:
     """Build the pipeline of the tracker MOTIP on DanceTrack, for a video with `Boxes`.
 
@@ -103,6 +111,7 @@ def motip(
             Evaluation always keeps them all.
         stride: The step from one picked frame to the next, in frames of the video. A pair (min,
             max) includes both ends, and each clip draws from the strides in it that fit the video.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives a clip with the axes (T, C, H, W), and the targets that it was given.
@@ -122,7 +131,7 @@ def motip(
     """
     steps.checked("motip", train)
     if not train:
-        return Compose([Resize(800, max_size=1440), *steps.normalized(steps.IMAGENET)])
+        return Compose([Resize(800, max_size=1440), *steps.for_frame_model(steps.IMAGENET, layout)])
     crop = KeepObjects(RandomSizeCrop(384, 600), tries=1, keep="any")
     return Compose(
         [
@@ -131,12 +140,14 @@ def motip(
             RandomApply([_short_side((400, 500, 600)), crop]),
             _short_side(range(480, 801, 32), max_size=1440),
             ColorJitter(0.4, 0.4, 0.4, 0.2),
-            *steps.normalized(steps.IMAGENET),
+            *steps.for_frame_model(steps.IMAGENET, layout),
         ]
     )
 
 
-def motip_still(train: bool = True, *, num_frames: int | None = 30) -> Compose:
+def motip_still(
+    train: bool = True, *, num_frames: int | None = 30, layout: Layout = "TCHW"
+) -> Compose:
     """Build MOTIP's pipeline for a still image with `Boxes`, which it turns into a moving clip.
 
     Training repeats the image, closes in on a random corner from frame to frame, and plays half of
@@ -148,6 +159,7 @@ def motip_still(train: bool = True, *, num_frames: int | None = 30) -> Compose:
         train: True for the training pipeline, and False for the one for evaluation.
         num_frames: How many frames training makes of the image. None keeps the frames that it is
             given.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives a clip with the axes (T, C, H, W), and the targets that it was given.
@@ -166,13 +178,13 @@ def motip_still(train: bool = True, *, num_frames: int | None = 30) -> Compose:
     """
     steps.checked("motip_still", train)
     if not train:
-        return motip(train)
+        return motip(train, layout=layout)
     return Compose(
         [
             *([] if num_frames is None else [UniformTemporalSubsample(num_frames)]),
             KeepObjects(RandomCornerZoom(0.06), tries=1, keep="any"),
             RandomTimeReversal(),
-            *motip(num_frames=None).transforms,
+            *motip(num_frames=None, layout=layout).transforms,
         ]
     )
 
@@ -181,7 +193,13 @@ def _raft_jitter() -> ColorJitter:
     return ColorJitter(0.4, 0.4, 0.4, 0.5 / 3.14, statistics="clip")
 
 
-def raft(train: bool = True, *, num_frames: int | None = 2, size: Size = (368, 768)) -> Compose:
+def raft(
+    train: bool = True,
+    *,
+    num_frames: int | None = 2,
+    size: Size = (368, 768),
+    layout: Layout = "TCHW",
+) -> Compose:
     """Build the pipeline of RAFT's Sintel stage, for frames with an optical `Flow`.
 
     Training picks consecutive frames from a random start, and jitters their colours, a fifth of the
@@ -197,6 +215,7 @@ def raft(train: bool = True, *, num_frames: int | None = 2, size: Size = (368, 7
         num_frames: How many frames training picks. None keeps the frames that it is given.
             Evaluation always keeps them all.
         size: The training crop's (height, width) in pixels, or one number for a square.
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
 
     Returns:
         A pipeline that gives a clip with the axes (T, C, H, W), and the targets that it was given.
@@ -214,7 +233,7 @@ def raft(train: bool = True, *, num_frames: int | None = 2, size: Size = (368, 7
     height, width = steps.checked("raft", train).size("size", size)
     if not train:
         pad = PadBatch(8, padding_mode="edge", mask=False)
-        return Compose([pad, *steps.normalized(_TO_PLUS_MINUS_ONE)])
+        return Compose([pad, *steps.for_frame_model(_TO_PLUS_MINUS_ONE, layout)])
     scale, floor = (2**-0.2, 2**0.6), (height + 8, width + 8)
     rescales = [
         # Changes nothing, unless the frames are smaller than the crop.
@@ -231,6 +250,6 @@ def raft(train: bool = True, *, num_frames: int | None = 2, size: Size = (368, 7
             RandomHorizontalFlip(),
             RandomVerticalFlip(0.1),
             RandomCrop(size),
-            *steps.normalized(_TO_PLUS_MINUS_ONE),
+            *steps.for_frame_model(_TO_PLUS_MINUS_ONE, layout),
         ]
     )

@@ -49,6 +49,7 @@ class Step(Drawable):
     _sets_layout: ClassVar[bool] = False
     _looks_at_targets: ClassVar[bool] = False
     _calls_function: ClassVar[bool] = False
+    _is_linear_map: ClassVar[bool] = False  # whether that function is `LinearTransformation`'s
     # Whether an edit has left two of its arguments at odds, such as a minimum above a maximum.
     _has_conflict = False
 

@@ -254,10 +254,12 @@ def _smallest_at(source: Spec, ops: Sequence[Op]) -> int:
 
 
 @eager
-def run_both_halves(pipeline: Step, batch: Any, seeds: Sequence[Seed]) -> Any:
+def run_both_halves(
+    pipeline: Step, batch: Any, seed: Seed | None = None, seeds: Sequence[Seed] | None = None
+) -> Any:
     """What the two halves would give, with no stop between them: tensors, whatever came in."""
     with Call(pipeline._pipeline(), batch) as call:
-        return call.draw(None, seeds).run(_TensorRunner(call.pipeline.backend))
+        return call.draw(seed, seeds).run(_TensorRunner(call.pipeline.backend))
 
 
 class _TensorRunner(Runner):

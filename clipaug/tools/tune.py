@@ -18,7 +18,8 @@ import torch
 from clipaug.data.loader import ClipLoader
 from clipaug.data.loader.batches import Fetcher, moved, with_leaves
 from clipaug.data.loader.datasets import is_stream, load
-from clipaug.data.loader.order import Task, kept_generators, permutation
+from clipaug.data.loader.epoch import tasks_of
+from clipaug.data.loader.order import EpochSampler, Place, Task, kept_generators
 from clipaug.data.loader.setup import (
     LEAST_SHARED_MEMORY,
     Setup,
@@ -136,7 +137,7 @@ def tune(
     dataset: Any,
     transform: Callable[[Any], Any] | None = None,
     *,
-    batch_size: int = 8,
+    batch_size: int | None = 8,
     device: torch.device | str | int | None = None,
     seconds: float = 1.0,
     verbose: bool = True,
@@ -155,7 +156,7 @@ def tune(
     Args:
         dataset: The dataset to load. It is read many times, so it cannot be an iterator.
         transform: The pipeline that the loader applies to each sample, or None for no pipeline.
-        batch_size: The number of samples in a batch.
+        batch_size: The number of samples in a batch. With a `batch_sampler` it is not used.
         device: Where batches are to arrive, such as "cuda". With None they are not moved.
         seconds: How long to run each setting, from 0 to 3600. Each also runs for at least three
             batches per worker.
@@ -185,7 +186,9 @@ def tune(
     if isinstance(dataset, Iterator):
         check.refuse("dataset", "one that can be read many times", dataset, TypeError)
     given: dict[str, Any] = {"batch_size": batch_size, "device": device, **options}
-    if not is_stream(dataset) and options.get("sampler") is None:
+    if options.get("batch_sampler") is not None:
+        del given["batch_size"]
+    elif not is_stream(dataset) and options.get("sampler") is None:
         given.setdefault("shuffle", True)
 
     with kept_generators(), warnings.catch_warnings():
@@ -207,7 +210,11 @@ def tune(
             phases = _seconds_per_clip(base, seconds)
 
     given["device"] = base.device and str(base.device)
-    plain = {name: value for name, value in given.items() if isinstance(value, int | float | str)}
+    plain = {
+        name: value
+        for name, value in given.items()
+        if isinstance(value, int | float | str) or name == "batch_size"
+    }
     result = Tuning([*trials.values()], phases, plain)
     if verbose:
         print(result)
@@ -280,7 +287,8 @@ def _run_trial(base: ClipLoader, given: dict[str, Any], setting: _Setting, secon
         transform.backend = "torch"
     if setting.worker_type == "processes":
         options["persistent_workers"] = True
-    loader = ClipLoader(base.dataset, transform, **{"shard": "off", "seed": 0, **given, **options})
+    defaults: dict[str, Any] = {"shard": "off", "seed": 0, "accelerator": False}
+    loader = ClipLoader(base.dataset, transform, **defaults | given | options)
     return Trial(options, setting.backend, _clips_per_second(loader, seconds))
 
 
@@ -298,14 +306,12 @@ def _clips_per_second(loader: ClipLoader, seconds: float) -> float:
 
 
 def _batch_sizes(loader: ClipLoader) -> Generator[int]:
-    """Runs the loader for ever, and yields each batch's size. With no length, all count as full."""
-    length = loader._length()
+    """Runs the loader for ever, and yields each batch's size."""
     while True:
         done = 0
         for _ in loader:
-            size = loader.batch_size if length is None else min(loader.batch_size, length - done)
-            done += size
-            yield size
+            yield loader.waiting.samples - done
+            done = loader.waiting.samples
         if not done:
             raise ValueError(
                 "tune: the dataset gives no batch. Check it, batch_size and drop_last."
@@ -320,17 +326,15 @@ def settle(device: torch.device | None) -> None:
 
 def _seconds_per_clip(loader: ClipLoader, seconds: float) -> dict[str, float]:
     """The seconds that one thread spends on a clip in each phase."""
-    clock, indices, count = _PhaseClock(loader.device), _indices(loader), 0
-    split = loader.setup.split
-    fetcher = Fetcher(loader.dataset, loader.transform, loader.collate_fn, split, False)
+    clock, tasks, count = _PhaseClock(loader.device), _tasks(loader), 0
+    fetcher = loader._fetcher(loader.setup.split, False)
     is_sliced = fetcher.table and loader.transform is None
-    fetcher.load = _TimedDataset(loader.dataset, clock)._load
+    fetcher.load = _TimedDataset(fetcher, clock)._load
     before, start = set_thread_share(1), perf_counter()
     try:
         while not count or perf_counter() - start < seconds:
-            task = Task(0, count, [*itertools.islice(indices, loader.batch_size)])
-            _time_batch(loader, fetcher, task, clock)
-            count += loader.batch_size
+            _time_batch(loader, fetcher, task := next(tasks), clock)
+            count += len(task.indices)
     finally:
         set_thread_share(before)
     if is_sliced:  # slicing a table is all reading
@@ -338,12 +342,13 @@ def _seconds_per_clip(loader: ClipLoader, seconds: float) -> dict[str, float]:
     return {phase: total / count for phase, total in clock.seconds.items()}
 
 
-def _indices(loader: ClipLoader) -> Iterator[Any]:
-    if is_stream(loader.dataset):
-        return itertools.count()
-    if loader._sampler is not None:
-        return itertools.cycle(loader._sampler)
-    return map(int, itertools.cycle(permutation(len(loader.dataset), 0, 0)))
+def _tasks(loader: ClipLoader) -> Iterator[Task]:
+    size = loader.batch_size or 1
+    for epoch in itertools.count():
+        if is_stream(loader.dataset):
+            yield Task(0, epoch, range(size))
+        else:
+            yield from tasks_of(loader, EpochSampler(size, False, False), Place(0, 0, epoch))
 
 
 def _time_batch(loader: ClipLoader, fetcher: Fetcher, task: Task, clock: _PhaseClock) -> None:
@@ -388,23 +393,26 @@ class _TimedClip(SubClip):
 class _TimedDataset:
     """Stands in for a fetcher's `load`, to time reading apart from decoding and augmenting."""
 
-    def __init__(self, dataset: Any, clock: _PhaseClock) -> None:
-        self.dataset, self.clock = dataset, clock
-        self.stream = iter(dataset) if is_stream(dataset) else None
+    def __init__(self, fetcher: Fetcher, clock: _PhaseClock) -> None:
+        self.dataset, self.reader, self.clock = fetcher.dataset, fetcher.stream, clock
+        self.samples = self._for_ever()
+
+    def _for_ever(self) -> Iterator[Any]:
+        while self.reader:
+            yield from self.reader.samples(self.dataset)
 
     def _timed(self, value: Any) -> Any:
         return _TimedClip(value, self.clock) if isinstance(value, LazyClip) else value
 
-    def _load(self, index: Any, finish: Any) -> Any:
+    def _load(self, index: Any, finish: Any, spares: Any) -> Any:
         def augment(sample: Any) -> Any:
             sample = with_leaves(sample, self._timed)
             with self.clock.during("augment"):
                 return finish(sample)
 
         with self.clock.during("read"):
-            if self.stream is None:
-                return load(self.dataset, index, augment)
-            if (sample := next(self.stream, self)) is self:
-                self.stream = iter(self.dataset)
-                sample = next(self.stream)
-            return augment(sample)
+            if self.reader is None:
+                return load(self.dataset, index, augment, spares)
+            return self.reader.load(
+                next(self.samples), itertools.islice(self.samples, 100), augment
+            )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import product
@@ -60,7 +60,8 @@ class Transform(nn.Module, Step):
     effect at the next call. A refused value changes nothing. Arguments that limit each other, such
     as a minimum and a maximum, can be set in any order. If they still conflict at the next call,
     that call raises. Transforms can be pickled, and later releases open the pickle. One in a newer
-    format is refused with a message to upgrade.
+    format is refused with a message to upgrade. Once clipaug is imported, a pipeline of its own
+    steps loads with ``torch.load(weights_only=True)``.
 
     **In a subclass,** keep each constructor argument as an attribute of the same name, so that
     `repr` and `sliders` show it. Edits of inherited arguments are checked, and what your own
@@ -301,6 +302,58 @@ class Transform(nn.Module, Step):
         steps = None if at == "auto" else Arguments("split").integer('at, if not "auto",', at, 0)
         whole = adopt(self, "split")
         return InWorker(whole, steps), OnDevice(whole, steps)
+
+    def to_dict(self, custom: Iterable[Any] | Mapping[str, Any] = ()) -> dict[str, Any]:
+        """Write the pipeline as plain values, to save as JSON or YAML. `from_dict` reads them.
+
+        Every argument is written, defaults too, and tuples become lists. A step or a function of
+        your own is written by its name. Such a step must keep each argument of its constructor as
+        an attribute of the same name.
+
+        Args:
+            custom: A dict of names for what has none and cannot be written, such as a lambda, one
+                of kornia's steps or a large tensor. Pass the same to `from_dict`.
+
+        Returns:
+            A dict with the keys ``"format"`` and ``"pipeline"``.
+
+        Raises:
+            ValueError: If a value cannot be written. The message gives its place.
+
+        Example:
+            >>> ca.RandomHorizontalFlip().to_dict()
+            {'format': 1, 'pipeline': {'type': 'RandomHorizontalFlip', 'p': 0.5}}
+        """
+        from clipaug.transforms.config import to_dict
+
+        return to_dict(self, custom)
+
+    def to_module(self) -> nn.Module:
+        """Turn a pipeline that draws nothing into plain torch code, to ship with a model.
+
+        The module works under `torch.export`, ``torch.compile(fullgraph=True)`` and
+        ``torch.onnx.export(dynamo=True)``, and an exported graph needs no clipaug. The batch size
+        may be dynamic. The length, size and dtype of the clips are fixed for each graph. Results
+        are within one level of the pipeline's, which is faster on a CPU.
+
+        Returns:
+            A module that takes one tensor: a clip or a batch, in the pipeline's layout or else
+            TCHW. It gives a tensor, or a tuple of them if there are several views or a mask. A
+            tensor has no timestamps, so a step with ``fps`` goes by its ``source_fps``. Later edits
+            of the pipeline do not reach the module.
+
+        Raises:
+            ValueError: If a step is random, is a function or a class of your own, or is `Only` or
+                `ToPILImage`. The message names it.
+
+        Example:
+            >>> module = ca.Compose([ca.Resize(32), ca.CenterCrop(32), ca.ToTensor()]).to_module()
+            >>> module(torch.zeros(2, 8, 3, 90, 160, dtype=torch.uint8)).shape
+            torch.Size([2, 8, 3, 32, 32])
+        """
+        from clipaug.runtime.module import PipelineModule  # which imports torch's compiler
+
+        return PipelineModule(self)
 
     def _adopt(self, step: Any) -> Transform:
         return adopt(step, type(self).__name__)

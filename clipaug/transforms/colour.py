@@ -456,7 +456,7 @@ class LinearTransformation(Transform):
     """
 
     _is_random = False
-    _calls_function = True
+    _calls_function = _is_linear_map = True
 
     def __init__(self, transformation_matrix: torch.Tensor, mean_vector: torch.Tensor) -> None:
         super().__init__()

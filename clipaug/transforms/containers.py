@@ -107,7 +107,9 @@ class Compose(_Steps):
         keys: Mapping[Any, Any] | None = None,
     ) -> None:
         super().__init__(transforms)
-        self.backend, self.layout, self.keys = backend, layout, keys
+        self.backend, self.layout = backend, layout
+        # OmegaConf's dict would bring the whole config into a pickle.
+        self.keys = dict(keys) if isinstance(keys, Mapping) and type(keys) is not dict else keys
         self._settings()
 
     def _settings(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import torch
 
 from clipaug.plan import ops
 from clipaug.plan.random import Rng
-from clipaug.plan.spec import DTYPES, IMAGE_MODES, LAYOUTS, Layout, Spec
+from clipaug.plan.spec import DTYPES, IMAGE_MODES, LAYOUTS, Layout, Spec, dtype_named
 from clipaug.transforms.arguments import Arguments, for_clip, for_masks
 from clipaug.transforms.base import Transform
 
@@ -30,8 +30,8 @@ class ToDtype(Conversion):
     same pass over the pixels.
 
     Args:
-        dtype: `torch.uint8`, `uint16`, `float16`, `bfloat16`, `float32` or `float64`. This converts
-            only the clip. A dict by type, such as
+        dtype: `torch.uint8`, `uint16`, `float16`, `bfloat16`, `float32` or `float64`, or a name
+            such as `"float32"`. This converts only the clip. A dict by type, such as
             `{ca.Mask: torch.int64, "others": torch.float32}`, also converts masks, but
             never boxes or points. An entry of None keeps that type's dtype.
         scale: Whether to map the full range of the old dtype to that of the new one. The range is 0
@@ -47,15 +47,18 @@ class ToDtype(Conversion):
     """
 
     def __init__(
-        self, dtype: torch.dtype | dict[Any, torch.dtype | None], scale: bool = False
+        self, dtype: torch.dtype | str | dict[Any, torch.dtype | str | None], scale: bool = False
     ) -> None:
         super().__init__()
         check = Arguments(self)
+        self.dtype: torch.dtype | dict[Any, torch.dtype | None]
         if isinstance(dtype, dict):
-            check.one_of("the clip's dtype", for_clip(dtype), (*DTYPES, None))
+            self.dtype = {kind: dtype_named(each) for kind, each in dtype.items()}
+            check.one_of("the clip's dtype", for_clip(self.dtype), (*DTYPES, None))
+            if isinstance(for_masks(self.dtype), str):
+                check.refuse("the masks' dtype", "one of torch's", for_masks(self.dtype))
         else:
-            check.one_of("dtype", dtype, DTYPES)
-        self.dtype = dtype
+            self.dtype = check.one_of("dtype", dtype_named(dtype), DTYPES)
         self.scale = check.flag("scale", scale)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
@@ -72,15 +75,15 @@ class ConvertImageDtype(ToDtype):
     This is torchvision's older name for `ToDtype(dtype, scale=True)`. It converts no target.
 
     Args:
-        dtype: `torch.uint8`, `uint16`, `float16`, `bfloat16`, `float32` or `float64`. Floats range
-            from 0 to 1.
+        dtype: `torch.uint8`, `uint16`, `float16`, `bfloat16`, `float32` or `float64`, or a name
+            such as `"float32"`. Floats range from 0 to 1.
 
     Example:
         >>> ca.ConvertImageDtype(torch.uint8)(torch.ones(8, 3, 90, 160)).max()
         tensor(255, dtype=torch.uint8)
     """
 
-    def __init__(self, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(self, dtype: torch.dtype | str = torch.float32) -> None:
         super().__init__(dtype, scale=True)
 
 

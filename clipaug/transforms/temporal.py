@@ -35,8 +35,8 @@ _MAX_FRAMES = 1 << 20
 # A moment midway between two frames takes the later, whatever the rounding of their timestamps.
 _JUST_OVER_HALF = 0.501
 
-_FRAMES = Integer(1, _MAX_FRAMES, usual=(1, 64), unit="frames")
-_RATE = Number(1e-3, 1e6, optional=True, usual=(0.5, 60), step=0.5)
+FRAMES = Integer(1, _MAX_FRAMES, usual=(1, 64), unit="frames")
+RATE = Number(1e-3, 1e6, optional=True, usual=(0.5, 60), step=0.5)
 # On a longer slider, the handles of (1, 2) would overlap.
 _USUAL_STRIDES = 1, 8
 
@@ -133,7 +133,7 @@ class RandomTemporalCrop(_Sampling):
     """
 
     _argument_ranges: ClassVar[Ranges] = {
-        "num_frames": _FRAMES,
+        "num_frames": FRAMES,
         "stride": IntegerInterval(
             1,
             _MAX_FRAMES,
@@ -141,8 +141,8 @@ class RandomTemporalCrop(_Sampling):
             unit="frames",
             applies=lambda step, spec: not step.fps,
         ),
-        "fps": _RATE,
-        "source_fps": replace(_RATE, applies=lambda step, spec: spec.timestamps is None),
+        "fps": RATE,
+        "source_fps": replace(RATE, applies=lambda step, spec: spec.timestamps is None),
     }
 
     def __init__(
@@ -261,10 +261,10 @@ class RandomSegmentSample(_Sampling):
     """
 
     _argument_ranges: ClassVar[Ranges] = {
-        "num_segments": _FRAMES,
-        "frames_per_segment": replace(_FRAMES, usual=(1, 16)),
+        "num_segments": FRAMES,
+        "frames_per_segment": replace(FRAMES, usual=(1, 16)),
         "stride": replace(
-            _FRAMES, usual=_USUAL_STRIDES, applies=lambda step, spec: step.frames_per_segment > 1
+            FRAMES, usual=_USUAL_STRIDES, applies=lambda step, spec: step.frames_per_segment > 1
         ),
     }
 
@@ -341,7 +341,7 @@ class UniformTemporalSubsample(Transform):
 
     _is_random = False
     _picks_frames = True
-    _argument_ranges: ClassVar[Ranges] = {"num_samples": _FRAMES}
+    _argument_ranges: ClassVar[Ranges] = {"num_samples": FRAMES}
 
     def __init__(self, num_samples: int) -> None:
         super().__init__()
@@ -378,7 +378,7 @@ class RandomSpeed(_Sampling):
 
     _argument_ranges: ClassVar[Ranges] = {
         "speed": Interval(1e-3, 1e3, usual=(0.05, 4)),
-        "num_frames": replace(_FRAMES, optional=True),
+        "num_frames": replace(FRAMES, optional=True),
     }
 
     def __init__(

@@ -18,9 +18,9 @@ from clipaug.tools.cli import make_parser
 
 # Each heading lists the public names that are defined in these modules.
 _SECTIONS = {
-    "Pipelines": ("transforms.containers", "transforms.base"),
+    "Pipelines": ("transforms.containers", "transforms.base", "transforms.config"),
     "Picking frames": ("transforms.temporal",),
-    "Crops, pads and resizes": ("transforms.crops", "transforms.resizing"),
+    "Crops, pads and resizes": ("transforms.crops", "transforms.resizing", "transforms.buckets"),
     "Flips and warps": ("transforms.warps",),
     "Colour": ("transforms.colour",),
     "Blur, noise and erasing": ("transforms.degrading",),

@@ -44,6 +44,7 @@ SECTIONS = {
         Entry(ca.RandomResizedCrop(160), 3),
         Entry(ca.RandomSizeCrop(120, 260)),
         Entry(ca.MultiScaleCrop(160), 3),
+        Entry(ca.FitBucket([(160, 256), (208, 208), (256, 160)]), 1),
         Entry(ca.Pad(60, padding_mode="reflect"), 1),
         Entry(ca.RandomZoomOut(128, (1.2, 2.0), p=1)),
     ],

@@ -453,10 +453,8 @@ def test_lists_of_labels_that_a_table_holds_as_text(video):
     rows = [{"path": "a.mp4", "label": text} for text in ("['cup']", "['tap', 'cup']")]
     dataset = ca.VideoDataset.from_records(rows)
     assert (dataset.classes, dataset.labels.tolist()) == (["cup", "tap"], [[1, 0], [1, 1]])
-    template = "[something] hits [something]"
-    assert ca.VideoDataset.from_records([{"path": "a.mp4", "label": template}]).classes == [
-        template
-    ]
+    name = "[something] hits [something]"
+    assert ca.VideoDataset.from_records([{"path": "a.mp4", "label": name}]).classes == [name]
 
 
 def test_a_column_of_targets_is_not_left_behind(video):

@@ -11,7 +11,7 @@ from typing import Any
 NOTICE = "REHEARSAL: an emulator stands in for the GPU, so times here mean nothing."
 
 # A GPU machine need have only torch, torchvision, Triton and pytest.
-_HIDDEN = "av", "kornia", "scipy", "torchcodec", "tqdm", "clipaug.backends.native._kernels"
+_HIDDEN = "av", "kornia", "scipy", "torchcodec", "tqdm", "yaml", "clipaug.backends.native._kernels"
 
 
 def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:

@@ -77,3 +77,9 @@ def test_two_gloo_ranks_under_torchrun(videos, tmp_path):
 @pytest.mark.slow
 def test_ray_data(videos):
     assert "64 of 64 clips are the same" in _run(EXAMPLES / "ray_data.py", videos)
+
+
+@pytest.mark.usefixtures("fresh_accelerate")
+def test_a_tiny_videomae_learns_in_a_trainer(example, videos, tmp_path, capsys):
+    example("train_videomae").main([videos, "--output", str(tmp_path / "runs")])
+    assert float(re.search(r"accuracy (\S+) on 12 videos", capsys.readouterr().out)[1]) > 0.8

@@ -23,7 +23,7 @@ def unforked(request, monkeypatch):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "ClipLoader(" in "".join(_code(page))], ids=lambda p: p.name
 )
-@pytest.mark.usefixtures("example_folder")
+@pytest.mark.usefixtures("example_folder", "fresh_accelerate")
 def test_no_example_starts_a_process(page, unforked, monkeypatch):
     """It would run the page again, which has no main guard."""
     monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")

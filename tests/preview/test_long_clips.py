@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import clipaug as ca
-from clipaug.io import video as reading
+from clipaug.io.video import VideoClip
 from tests.preview.common import SIDE, distance, panels, show
 from tests.support.videos import write_video
 
@@ -83,6 +83,6 @@ def test_targets_of_a_long_clip():
 
 
 def test_a_video_file(tmp_path, monkeypatch):
-    path, decoded, convert = write_video(tmp_path / "a.mp4", 300), [], reading.to_pixels
-    monkeypatch.setattr(reading, "to_pixels", lambda *own: decoded.append(1) or convert(*own))
+    path, decoded, convert = write_video(tmp_path / "a.mp4", 300), [], VideoClip._pixels
+    monkeypatch.setattr(VideoClip, "_pixels", lambda *own: decoded.append(1) or convert(*own))
     assert len(ca.preview(CROP, path, height=SIDE).frames) == len(decoded) == 32

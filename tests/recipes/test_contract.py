@@ -180,3 +180,23 @@ def test_mixing_after_collation_is_mixing_in_the_pipeline():
 def test_bad_arguments(source, message):
     with pytest.raises(ValueError, match=message):
         eval(source, vars(ca.recipes))
+
+
+@every_name
+@both_modes
+def test_layout_only_reorders_the_axes(name, train):
+    options = {"num_frames": 4} if name.startswith(("motip", "sam2")) else {}
+    usual = "TCHW" if name in KEEP_ALL_FRAMES else "CTHW"
+    wanted = _parts(_made(name, train, **options)(SHORT, seed=0))
+    results = _parts(_made(name, train, layout="THWC", **options)(SHORT, seed=0))
+    for ours, part in zip(results, wanted, strict=True):
+        assert torch.equal(
+            ours, part.permute(*map(usual.index, "THWC")) if part.ndim == 4 else part
+        )
+
+
+def test_mixing_takes_a_layout():
+    batch, labels = torch.rand(2, 4, 3, 8, 8), torch.tensor([0, 1])
+    ours = ca.recipes.mixing(2, layout="TCHW")(batch, labels, seed=0)
+    wanted = ca.recipes.mixing(2)(batch.transpose(1, 2), labels, seed=0)
+    torch.testing.assert_close(ours, (wanted[0].transpose(1, 2), wanted[1]))

@@ -26,6 +26,7 @@ EXAMPLES = [
     ca.CutMix(alpha=4.0, num_classes=3, partner="flip"),
     ca.Drift(ca.RandomAffine(20, (0.2, 0.2), interpolation="bilinear")),
     ca.ElasticTransform(20.0, (1.0, 1.2), fill=1),
+    ca.FitBucket([(6, 10), (10, 6)], [2, 3], crop="random"),
     ca.FiveCrop((9, 7)),
     ca.GaussianBlur((3, 5), (0.5, 1.5)),
     ca.GaussianNoise(0.05, 0.2),

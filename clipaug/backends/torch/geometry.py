@@ -107,19 +107,19 @@ def shrunk_along(clip: torch.Tensor, dim: int, size: int, filter: Filter) -> tor
     return _pairwise_sum(torch.cat(parts, dim + 1), dim + 1).squeeze(dim + 1)
 
 
-def _resized(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
+def resized(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
     """`F.interpolate`, with workarounds for the sizes that it gets wrong or refuses."""
     if dim := _overlong_dim(clip, size, filter):
-        return _resized(shrunk_along(clip, dim, size[dim - _Y], filter), size, filter)
+        return resized(shrunk_along(clip, dim, size[dim - _Y], filter), size, filter)
     # torch's kernels mix up the rows of a picture that is one pixel wide, so it gets two columns.
     height, width = clip.shape[_Y:]
     if size[1] == 1 and width > 1 and size[0] != height:
-        clip, width = _resized(clip, (height, 1), filter), 1
+        clip, width = resized(clip, (height, 1), filter), 1
     if width == 1:
         doubled = torch.cat([clip, clip], dim=_X).clone(memory_format=torch.contiguous_format)
-        return _resized(doubled, (size[0], max(size[1], 2)), filter)[..., : size[1]]
+        return resized(doubled, (size[0], max(size[1], 2)), filter)[..., : size[1]]
     if size == (1, 1) and clip.shape[1] > 1:  # torch's uint8 kernel fails an assertion here
-        return _resized(clip.flatten(0, 1)[:, None], size, filter).view(*clip.shape[:_Y], 1, 1)
+        return resized(clip.flatten(0, 1)[:, None], size, filter).view(*clip.shape[:_Y], 1, 1)
     mode = "bicubic" if filter.cubic else "bilinear"
     return F.interpolate(clip, size, mode=mode, antialias=filter.antialiased)
 
@@ -143,7 +143,7 @@ def _resized_part(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> 
         clip = _with_height(clip, size[0], filter)
     if HAS_SIMD and channels == 3 and clip.stride(1) != 1:
         clip = _packed(clip)
-    return _resized(clip, size, filter)
+    return resized(clip, size, filter)
 
 
 def _with_spare_channel(clip: torch.Tensor) -> torch.Tensor:
@@ -159,12 +159,12 @@ def _with_spare_channel(clip: torch.Tensor) -> torch.Tensor:
 def _with_height(clip: torch.Tensor, height: int, filter: Filter) -> torch.Tensor:
     frames, channels, lines, width = clip.shape
     if clip.stride(1) == 1:
-        return _resized(clip, (height, width), filter)
+        return resized(clip, (height, width), filter)
     # A vertical resize never mixes columns, so four neighbours can pass for one packed pixel.
     fours = -(-width // 4)
     planes = clip.new_empty(frames, channels, lines, 4 * fours)
     planes[..., :width] = clip
-    planes = _resized(planes.view(-1, lines, fours, 4).movedim(3, 1), (height, fours), filter)
+    planes = resized(planes.view(-1, lines, fours, 4).movedim(3, 1), (height, fours), filter)
     return planes.movedim(1, 3).reshape(frames, channels, height, -1)[..., :width]
 
 
@@ -259,7 +259,7 @@ def _interpolated(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
         return _resized_bytes(clip, size, stage.filter)
     # torch's packed and planar float kernels differ in their last bit.
     clip = clip.to(working_dtype(stage)).contiguous()
-    return rounded(_resized(clip, size, stage.filter), stage.source_dtype)
+    return rounded(resized(clip, size, stage.filter), stage.source_dtype)
 
 
 def _picked(clip: torch.Tensor, dim: int, axis: Axis, stage: Stage) -> torch.Tensor:

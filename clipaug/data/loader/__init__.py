@@ -1,35 +1,24 @@
-"""`ClipLoader`, and the path of an epoch's batches from the workers to the device.
-
-An epoch is a chain of iterators: `order` cuts it into tasks, a `Fetcher` makes each batch, in the
-calling thread or in `workers`, and the batch is then moved to its device and finished there.
-"""
+"""`ClipLoader`: its arguments, its state, and the start and end of each epoch."""
 
 from __future__ import annotations
 
 import copy
-import itertools
+import sys
 import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.utils.data import BatchSampler, DistributedSampler
 
-from clipaug.data.loader.batches import (
-    Batch,
-    Fetcher,
-    Function,
-    checked_device,
-    moved,
-    pinned,
-    preparing,
-    uploaded,
-)
+from clipaug.data.loader import accelerating
+from clipaug.data.loader.batches import Batch, Fetcher, Function, checked_device
+from clipaug.data.loader.buckets import BucketSampler
 from clipaug.data.loader.datasets import is_stream, length_of
+from clipaug.data.loader.epoch import Waiting, batches_of, with_end
 from clipaug.data.loader.order import (
     LARGEST,
     SHARDS,
@@ -38,10 +27,7 @@ from clipaug.data.loader.order import (
     Place,
     Progress,
     Shard,
-    Task,
     checking_order,
-    kept_generators,
-    seed_generators,
     world_size,
 )
 from clipaug.data.loader.setup import (
@@ -58,9 +44,8 @@ from clipaug.data.loader.setup import (
     refuse,
     situation_of,
 )
-from clipaug.data.loader.workers import Processes, on_threads
-from clipaug.plan.text import counted
-from clipaug.process import distributed_rank, set_thread_share
+from clipaug.data.loader.workers import Processes
+from clipaug.io.paths import check_filesystem
 from clipaug.runtime.pipeline import drawn_seed
 from clipaug.transforms.arguments import Arguments
 
@@ -68,36 +53,10 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-@dataclass
-class Waiting:
-    """How long the training loop has waited for batches in one epoch, so far.
-
-    Times are seconds on the host's clock. A GPU that still had work queued may have been busy while
-    the loop waited.
-
-    Attributes:
-        batches: How many batches the loop has received.
-        waited: The total time that it waited for them.
-        first: The part of that time before the first batch, which includes starting workers.
-        elapsed: The time since the epoch began.
-    """
-
-    batches: int = 0
-    waited: float = 0.0
-    first: float = 0.0  # the part of `waited` before the first batch
-    elapsed: float = 0.0
-
-    @property
-    def share(self) -> float:
-        """The share of the epoch's time that was spent waiting, from 0 to 1."""
-        return self.waited / self.elapsed if self.elapsed else 0.0
-
-    def __str__(self) -> str:
-        batches = counted(self.batches, "batch", "batches")
-        return (
-            f"waited {self.waited:.2f} s of {self.elapsed:.2f} s ({self.share:.0%}) for "
-            f"{batches}, {self.first:.2f} s of it for the first"
-        )
+_NO_BATCH_SIZE = "with batch_size=None there is no last batch to drop. Leave out drop_last."
+_HAS_BATCH_SAMPLER = (
+    "a batch_sampler makes the batches. Leave out batch_size, shuffle, sampler and drop_last."
+)
 
 
 class _OwnSampler:
@@ -129,12 +88,16 @@ class ClipLoader:
             ahead, so it must not write to an array that it has already yielded.
         transform: A pipeline, or any function of one whole sample. A function must not change the
             sample in place, because it may be a view of the dataset.
-        batch_size: Number of samples in each batch, on each rank.
+        batch_size: Number of samples in each batch, on each rank. With None, each item goes through
+            the transform and comes out by itself, which suits a dataset that gives whole batches.
         shuffle: Whether each epoch has a new random order. It cannot be used with a sampler or an
             iterable dataset.
         sampler: An iterable of single indices that sets the order. If it draws from the global
             generators, the loader seeds them for each epoch. One with a generator of its own cannot
             resume in the middle of an epoch.
+        batch_sampler: A `BucketSampler`, or any iterable of lists of indices, in place of
+            ``batch_size``, ``shuffle``, ``sampler`` and ``drop_last``. What is said here of a
+            sampler holds for it too, but ranks share out whole batches.
         drop_last: Whether to drop an epoch's last batch if it is incomplete. All ranks then get
             equal shares, and no sample is repeated.
         num_workers: Number of threads or processes that make batches, up to 256. With 0, everything
@@ -169,7 +132,7 @@ class ClipLoader:
             - "off" gives each rank everything, with draws of its own.
             - "auto" is "pad", but "off" for a sampler or an iterable dataset, which are taken to
               be this rank's share already. Under a ``DistributedSampler``, draws still do not
-              depend on the rank. Under any other sampler, they do.
+              depend on the rank. Under any other sampler, they do. A `BucketSampler` is shared out.
 
             A sampler or iterable that is shared out must give every rank the same sequence.
         collate_fn: A function that makes a batch from a list of samples, in place of `collate`. It
@@ -183,11 +146,30 @@ class ClipLoader:
             With one, ``worker_type="auto"`` means processes.
         multiprocessing_context: How processes are started: "fork", "spawn", "forkserver" or a
             ``multiprocessing`` context. By default, it is Python's start method.
+        skip_bad: For an iterable dataset: warn of a sample that raises `ReadError`, and put one
+            from nearby in its place, with a new draw. In a WebDataset, also pass over a field that
+            cannot be decoded, and the rest of a shard or a download that breaks off. A map-style
+            dataset has its own option, `VideoDataset`'s ``skip_bad``.
+        filesystem: The fsspec file system of the paths that an iterable dataset gives, such as
+            ``fsspec.filesystem("hf")``. With None they are local, and no connection is made.
+        accelerator: The ``Accelerator`` of Hugging Face's Accelerate, in place of its ``prepare``.
+            Batches arrive on its device, ``gather_for_metrics`` drops repeated samples, an epoch's
+            last batch syncs accumulated gradients, and ``save_state`` and ``load_state`` include
+            the loader. As under ``prepare``, a sampler is shared out among the ranks. For an
+            iterable dataset, say whether to with ``shard``. With None, the loader warns if
+            Accelerate is in use, and with False it does not.
 
     Attributes:
         waiting: How long the loop waited in the current or last epoch. Print it, or read
             ``batches``, ``waited``, ``first`` (the wait for the first batch), ``elapsed`` and
             ``share``. Times are seconds on the host's clock, so a GPU may have been busy meanwhile.
+            ``samples`` is the number of samples in those batches.
+
+    **Streams.** If the transform is a pipeline, and a sample of an iterable dataset has no decoded
+    clip, the loader opens its video. That is a field named ``"video"`` or by a video's suffix, as
+    in a WebDataset, a Hugging Face ``Video`` column, a path, or bytes at the start of a tuple. In a
+    dict it comes out as ``"video"``. Several videos, or those that ``keys`` names, keep their
+    keys. Errors name the sample's ``__key__``, its id or its path.
 
     **Seeds.** Sample ``index`` is augmented with ``seed=(seed, epoch, index, repeat)``. ``repeat``
     is 0 the first time that an epoch meets the index, and differs each further time. So a sample's
@@ -225,15 +207,21 @@ class ClipLoader:
 
     # How often it was sent to another epoch or state. Iterators made before that do not follow.
     _jumps = 0
+    batch_sampler: Any = None
+    skip_bad = False
+    filesystem: Any = None
+    _accelerator: Any = None
+    _is_accelerated = False
 
     def __init__(
         self,
         dataset: Any,
         transform: Function | None = None,
         *,
-        batch_size: int = 1,
+        batch_size: int | None = 1,
         shuffle: bool = False,
         sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Iterable[Any]] | None = None,
         drop_last: bool = False,
         num_workers: Count = "auto",
         worker_type: WorkerType = "auto",
@@ -249,10 +237,23 @@ class ClipLoader:
         timeout: float = 0,
         worker_init_fn: Callable[[int], None] | None = None,
         multiprocessing_context: Any = None,
+        skip_bad: bool = False,
+        filesystem: Any = None,
+        accelerator: Any = None,
     ) -> None:
         check = Arguments("ClipLoader")
         self.dataset, self.transform, self.collate_fn = dataset, transform, collate_fn
-        self.batch_size = check.integer("batch_size", batch_size, most=LARGEST)
+        self.batch_size: int | None = None
+        self.batch_sampler = batch_sampler
+        if batch_sampler is None and batch_size is not None:
+            self.batch_size = check.integer("batch_size", batch_size, most=LARGEST)
+        elif (
+            batch_size not in (None, 1)
+            or drop_last
+            or (batch_sampler is not None and (shuffle or sampler is not None))
+        ):
+            refuse(_NO_BATCH_SIZE if batch_sampler is None else _HAS_BATCH_SAMPLER)
+        self.skip_bad, self.filesystem = check.flag("skip_bad", skip_bad), filesystem
         self.shuffle = check.flag("shuffle", shuffle)
         self.drop_last = check.flag("drop_last", drop_last)
         self.pin_memory = check.flag("pin_memory", pin_memory)
@@ -261,7 +262,7 @@ class ClipLoader:
         self.timeout = check.number("timeout", timeout, 0)
         self.device = checked_device(device)
         self.waiting = Waiting()
-        self._sampler, self._own_epoch = sampler, OwnEpoch(sampler is not None)
+        self._sampler, self._own_epoch = sampler, OwnEpoch(not is_stream(dataset))
         self._shard = check.one_of("shard", shard, SHARDS)
         check.one_of("worker_type", worker_type, WORKER_TYPES)
         self._asked = (
@@ -281,12 +282,39 @@ class ClipLoader:
         given = None if seed is None else check.integer("seed", seed, -LARGEST, 2 * LARGEST + 1)
         self._progress = Progress(drawn_seed() if given is None else given, given is not None)
         self._epochs: weakref.WeakSet[Generator[Any]] = weakref.WeakSet()
+        if accelerator is False:
+            self._accelerator = False
+        elif accelerator is not None:
+            self._attach(accelerator)
+            accelerating.join_checkpoints(accelerator, self)
+
+    def _attach(self, accelerator: Any) -> None:
+        accelerating.check(accelerator)
+        if self._shard == "exact" and world_size() > 1:
+            refuse("under Accelerate, gather_for_metrics makes the count exact. Leave out shard.")
+        if self._shard == "auto" and is_stream(self.dataset) and world_size() > 1:
+            refuse(
+                'say how ranks share this iterable dataset. Pass shard="off" if it gives each rank '
+                'its own part, as with a nodesplitter, or shard="pad" if all ranks read all of it.'
+            )
+        if self.device is None and accelerator.device_placement:
+            self.device = accelerator.device
+        self._accelerator, self._is_accelerated = accelerator, True
 
     def _check_arguments(self) -> None:
-        check_data(self.dataset, self._sampler, self.shuffle)
-        if isinstance(self._sampler, BatchSampler):
-            refuse("sampler gives single indices. Pass the BatchSampler's own, and batch_size.")
-        if isinstance(self._sampler, DistributedSampler) and self._shard in ("pad", "exact"):
+        check_data(self.dataset, self._given_order, self.shuffle)
+        check_filesystem("ClipLoader", self.filesystem)
+        if (self.skip_bad or self.filesystem is not None) and not is_stream(self.dataset):
+            refuse("skip_bad and filesystem are for iterable datasets. Give them to VideoDataset.")
+        if isinstance(self._sampler, BucketSampler) or (
+            isinstance(self._sampler, BatchSampler) and self.batch_size
+        ):
+            refuse("sampler gives single indices. Pass this one as batch_sampler.")
+        if isinstance(buckets := self.batch_sampler, BucketSampler) and (
+            buckets._length != length_of(self.dataset)
+        ):
+            refuse("the BucketSampler was made for a dataset of another length.")
+        if isinstance(self._orderer, DistributedSampler) and self._shard in ("pad", "exact"):
             refuse("a DistributedSampler gives this rank's share already. Leave out it or shard.")
         check, init = Arguments("ClipLoader"), self._processes.worker_init_fn
         functions = {"transform": self.transform, "collate_fn": self.collate_fn}
@@ -300,7 +328,9 @@ class ClipLoader:
         situation, setup = self._situation(), self.setup
         if isinstance(setup.split, int):
             if not ((pipeline := as_pipeline(self.transform)) and situation.can_split):
-                refuse("split needs a clipaug pipeline as the transform, and no collate_fn.")
+                refuse(
+                    "split needs a clipaug pipeline as the transform, batches, and no collate_fn."
+                )
             pipeline.split(setup.split)
         if situation.kind == "device" and setup.num_workers:
             refuse("data on a GPU is read in the calling thread. Leave out num_workers.")
@@ -310,10 +340,21 @@ class ClipLoader:
             )
 
     def _situation(self) -> Situation:
-        situation = situation_of(
-            self.dataset, self.transform, self.collate_fn, self.device, self.batch_size
-        )
+        given = self.dataset, self.transform, self.collate_fn, self.device, self.batch_size
+        situation = situation_of(*given, self._is_batched)
         return situation._replace(may_start_processes=self._processes.are_safe_to_start)
+
+    @property
+    def _is_batched(self) -> bool:
+        return self.batch_size is not None or self.batch_sampler is not None
+
+    def _fetcher(self, split: Split, seeds_generators: bool) -> Fetcher:
+        return Fetcher(
+            *(self.dataset, self.transform, self.collate_fn, split, seeds_generators),
+            is_batched=self._is_batched,
+            skips_bad=self.skip_bad,
+            filesystem=self.filesystem,
+        )
 
     @property
     def setup(self) -> Setup:
@@ -407,17 +448,27 @@ class ClipLoader:
         Returns:
             A dict of plain numbers. Its keys are ``format`` (1), ``length`` (of the dataset, or
             None), ``seed``, ``order_seed``, ``epoch``, ``position`` (samples used in the epoch, by
-            all ranks together), ``finished`` and ``shuffle``.
+            all ranks together), ``finished`` and ``shuffle``. With a ``batch_sampler`` there is
+            also ``batches``. That is "buckets" for a `BucketSampler`, and otherwise "given", and
+            the position then counts batches.
         """
         state = self._progress.state(world_size(), length_of(self.dataset))
-        return {**state, "shuffle": self.shuffle}
+        batches = {} if self.batch_sampler is None else {"batches": self._kind_of_batches}
+        return {**state, "shuffle": self.shuffle, **batches}
+
+    @property
+    def _kind_of_batches(self) -> str | None:
+        if self.batch_sampler is None:
+            return None
+        return "buckets" if isinstance(self.batch_sampler, BucketSampler) else "given"
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iterator continue from a saved position, with the saved seed.
 
         The batch size, workers and number of ranks may differ from those of the saved run, with two
         exceptions. If each rank reads on its own, as with ``shard="off"``, keep the number of
-        ranks. For an iterable dataset that is read by processes, keep all three.
+        ranks. For an iterable dataset that is read by processes, keep all three. Also keep the
+        batches of a ``batch_sampler`` as they were.
 
         An iterable dataset is read again up to the position, so it must give the same samples. The
         loader warns if it cannot restore the order, because ``shuffle`` has changed or the sampler
@@ -442,34 +493,69 @@ class ClipLoader:
         self._progress.load(state, length_of(self.dataset))
         self._jumps += 1
         is_reordered = state.get("shuffle", self.shuffle) != self.shuffle
-        is_reordered |= getattr(self._sampler, "generator", None) is not None
+        is_reordered |= state.get("batches") != self._kind_of_batches
+        is_reordered |= not is_stream(self.dataset) and (
+            getattr(self._orderer, "generator", None) is not None
+        )
         if is_reordered and state["position"] and not state["finished"]:
             warnings.warn(
-                "ClipLoader: the rest of this epoch may repeat and miss samples, since shuffle has "
-                "changed or the sampler has a generator of its own. Leave that out, or start an "
-                "epoch with set_epoch().",
+                "ClipLoader: the rest of this epoch may repeat and miss samples, since shuffle or "
+                "batch_sampler has changed, or the sampler has a generator of its own. Leave that "
+                "out, or start an epoch with set_epoch().",
                 stacklevel=2,
             )
         self._own_epoch.resume(self._orderer, self.next_epoch)
 
+    def _skip(self, batches: int) -> None:
+        """Makes the next epoch start after its first `batches`."""
+        self.set_epoch(epoch := self.next_epoch)
+        position = batches * self._epoch_sampler().stride
+        if isinstance(buckets := self.batch_sampler, BucketSampler):
+            order_seed = self._progress.next_cursor(world_size()).order_seed
+            spans = buckets._spans(order_seed, epoch, self._epoch_sampler().ranks, 0)[:position]
+            position = int((spans[:, 2] - spans[:, 1]).sum())
+        self.load_state_dict(
+            self.state_dict() | {"epoch": epoch, "position": position, "finished": False}
+        )
+
+    @property
+    def _given_order(self) -> Any:
+        return self._sampler if self.batch_sampler is None else self.batch_sampler
+
     @property
     def _orderer(self) -> Any:
-        """What sets the order, unless the loader does."""
-        return self.dataset if is_stream(self.dataset) else self._sampler
+        """What sets the order, unless the loader does. torch's `BatchSampler` only cuts it up."""
+        if is_stream(self.dataset):
+            return self.dataset
+        given = self._given_order
+        holds_batches = self.batch_sampler is not None or isinstance(given, BatchSampler)
+        is_wrapper = holds_batches and not hasattr(given, "set_epoch")
+        return getattr(given, "sampler", given) if is_wrapper else given
 
     def _epoch_sampler(self) -> EpochSampler:
-        is_given = self._sampler is not None or is_stream(self.dataset)
-        return EpochSampler.of(self.batch_size, self.drop_last, self._shard, is_given)
+        is_share = self._orderer is not None and not isinstance(self._orderer, BucketSampler)
+        if self._is_accelerated:
+            is_share = isinstance(self._orderer, DistributedSampler)
+        sampler = EpochSampler.of(self.batch_size or 1, self.drop_last, self._shard, is_share)
+        return sampler._replace(in_runs=self._is_accelerated)
 
-    def _length(self) -> int | None:
-        return length_of(self.dataset if self._sampler is None else self._sampler)
+    def _count(self, cursor: Place) -> int | None:
+        """How many batches this rank gets from `cursor` on, if that is known."""
+        epoch_sampler = self._epoch_sampler()
+        if isinstance(buckets := self.batch_sampler, BucketSampler):
+            given = cursor.order_seed, cursor.epoch, epoch_sampler.ranks, cursor.position
+            return epoch_sampler.count(len(buckets._spans(*given)))
+        length = length_of(self.dataset if self._given_order is None else self._given_order)
+        return None if length is None else epoch_sampler.count(length, cursor.position)
 
     def __len__(self) -> int:
-        if (length := self._length()) is None:
+        if (count := self._count(Place(0, 0, 0))) is None:
             raise TypeError("ClipLoader: its dataset or sampler has no length, so it has none.")
-        return self._epoch_sampler().count(length)
+        return count
 
     def __iter__(self) -> Iterator[Any]:
+        if self._accelerator is None:
+            accelerating.warn_if_forgotten()
         epoch = self._epoch(copy.copy(self), self._progress.next_cursor(world_size()))
         self._epochs.add(epoch)
         return epoch
@@ -490,20 +576,29 @@ class ClipLoader:
         """`settings` and `planned` are the loader and its place as they were at `iter`."""
         started = asked = perf_counter()
         cursor, epoch_sampler = self._begin(settings, planned), settings._epoch_sampler()
-        length, stride = settings._length(), epoch_sampler.stride
-        count = None if length is None else epoch_sampler.count(length, cursor.position)
+        count, stride = settings._count(cursor), epoch_sampler.stride
         self.waiting = waiting = Waiting()
-        shares_order = settings.shuffle and epoch_sampler.ranks > 1
-        agreement = checking_order(cursor.order_seed) if shares_order else nullcontext()
-        with agreement, closing(_batches_of(settings, epoch_sampler, cursor)) as batches:
-            for batch in batches:
+        is_shuffled = settings.shuffle or isinstance(settings.batch_sampler, BucketSampler)
+        with ExitStack() as stack:
+            if is_shuffled and epoch_sampler.ranks > 1:
+                stack.enter_context(checking_order(cursor.order_seed))
+            made = stack.enter_context(closing(batches_of(settings, epoch_sampler, cursor)))
+            batches: Iterator[tuple[Batch, bool]] = map(_not_known_to_end, made)
+            ending = accelerating.Ending()
+            if self._accelerator:
+                ending = stack.enter_context(accelerating.announced(self._accelerator))
+                if count is None or is_stream(settings.dataset):
+                    count, batches = None, with_end(made)
+            for batch, is_last in batches:
                 now = perf_counter()
                 waiting.batches += 1
+                waiting.samples += batch.size
                 waiting.waited += now - asked
                 waiting.first, waiting.elapsed = waiting.first or waiting.waited, now - started
-                cursor.position += stride
-                cursor.finished = waiting.batches == count
-                yield batch
+                cursor.position += batch.stride or stride
+                cursor.finished = is_last or waiting.batches == count
+                ending.end_of_dataloader, ending.remainder = cursor.finished, batch.counted
+                yield batch.data
                 del batch
                 asked = perf_counter()
         cursor.finished, waiting.elapsed = True, asked - started
@@ -532,81 +627,23 @@ class ClipLoader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_epochs": None}
+        # An accelerator holds the model, and belongs to its process.
+        return {**vars(self), "_epochs": None, "_accelerator": self._accelerator and None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _epochs=weakref.WeakSet())
 
     def __repr__(self) -> str:
-        return f"<ClipLoader of batches of {self.batch_size}, with {self.setup}>"
+        what = "a batch sampler's batches" if self._is_batched else "single items"
+        what = f"batches of {self.batch_size}" if self.batch_size else what
+        return f"<ClipLoader of {what}, with {self.setup}>"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            accelerating.refuse_rebuilding(sys._getframe(1).f_globals.get("__name__"))
+            return object.__getattribute__(self, name)  # which raises the usual error
 
 
-def _batches_of(loader: ClipLoader, epoch_sampler: EpochSampler, cursor: Place) -> Generator[Any]:
-    situation, setup, device = loader._situation(), loader.setup, loader.device
-    if device and device.type == "cuda" and device.index is None:
-        device = torch.device("cuda", torch.cuda.current_device())
-    pin_for = device if device and device.type == "cuda" and situation.kind != "device" else None
-    shares_generators = setup.num_workers > 0 and setup.worker_type == "threads"
-    if situation.runs_users_code and shares_generators and world_size() > 1:
-        # Threads cannot have generators of their own, and ranks are often seeded alike.
-        seed_generators((drawn_seed(), distributed_rank()))
-    seeds = situation.runs_users_code and not shares_generators
-    fetcher = Fetcher(loader.dataset, loader.transform, loader.collate_fn, setup.split, seeds)
-
-    with closing(_fetched(loader, fetcher, epoch_sampler, cursor, setup, pin_for)) as batches:
-        if pin_for:
-            with preparing(fetcher, pin_for) if setup.num_workers else nullcontext() as prepare:
-                yield from map(fetcher.finish, uploaded(batches, pin_for, prepare))
-        elif device and (device.type != "cpu" or situation.kind == "device"):
-            yield from (fetcher.finish(moved(batch, device)) for batch in batches)
-        elif loader.pin_memory and situation.kind != "device" and torch.cuda.is_available():
-            yield from map(pinned, map(fetcher.finish, batches))
-        else:
-            yield from map(fetcher.finish, batches)
-
-
-def _fetched(
-    loader: ClipLoader,
-    fetcher: Fetcher,
-    epoch_sampler: EpochSampler,
-    cursor: Place,
-    setup: Setup,
-    pin_for: torch.device | None,
-) -> Generator[Batch]:
-    dataset, uses_processes = loader.dataset, setup.num_workers and setup.worker_type == "processes"
-    if is_stream(dataset):
-        if uses_processes:
-            return loader._processes.of_stream(fetcher, epoch_sampler, cursor, setup, pin_for)
-        tasks = epoch_sampler.of_stream(dataset, cursor)
-    elif loader._sampler is None:
-        tasks = epoch_sampler.of_range(len(dataset), loader.shuffle, cursor)
-    else:
-        tasks = epoch_sampler.of_sampler(loader._sampler, cursor)
-    if uses_processes:
-        return loader._processes.of_tasks(fetcher, tasks, setup, pin_for)
-    if setup.num_workers:
-        return on_threads(fetcher, tasks, setup, loader.prefetch_factor, loader.timeout, pin_for)
-    return _in_this_thread(
-        fetcher, tasks, (cursor.seed, cursor.epoch, epoch_sampler.own_rank), setup, pin_for
-    )
-
-
-def _in_this_thread(
-    fetcher: Fetcher,
-    tasks: Iterator[Task],
-    seed: tuple[int, ...],
-    setup: Setup,
-    pin_for: torch.device | None,
-) -> Generator[Batch]:
-    for number in itertools.count():
-        before = set_thread_share(setup.threads_per_worker)
-        try:
-            with kept_generators() if fetcher.seeds_generators else nullcontext():
-                if fetcher.seeds_generators:  # for what a stream draws while it is read
-                    seed_generators((*seed, number, 0))
-                if (task := next(tasks, None)) is None:
-                    return
-                batch = fetcher(task)
-        finally:
-            set_thread_share(before)
-        yield batch.pin_memory() if pin_for else batch
+def _not_known_to_end(batch: Batch) -> tuple[Batch, bool]:
+    return batch, False

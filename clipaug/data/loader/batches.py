@@ -5,21 +5,24 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from clipaug.data.loader.datasets import (
     Table,
     gives_clip_labels,
+    is_stream,
     load,
     reads_batches,
     with_sample_context,
 )
-from clipaug.data.loader.order import Task, seed_generators
+from clipaug.data.loader.order import EpochSampler, Place, Task, seed_generators
 from clipaug.data.loader.setup import Split, as_pipeline
+from clipaug.data.loader.streams import StreamReader
 from clipaug.io.files import ReadError
 from clipaug.plan.errors import InputError
 from clipaug.plan.text import counted
@@ -31,6 +34,7 @@ from clipaug.runtime.tree import collate, fields_of, with_fields
 from clipaug.runtime.validation import as_clip_label
 from clipaug.targets.base import Target, tv_tensors, unwrapped
 from clipaug.transforms.base import Transform
+from clipaug.transforms.buckets import Bucket, fitting_to
 
 
 def with_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -67,6 +71,11 @@ class Batch(NamedTuple):
     data: Any
     unfinished: Sequence[Any] = ()  # its samples' indices, if it awaits the pipeline's second half
     call: Future[Call | None] | None = None  # that half, if it is being prepared ahead
+    # These are its task's.
+    size: int = 0
+    counted: int = 0
+    stride: int = 0
+    bucket: Bucket | None = None
 
     def pin_memory(self) -> Batch:
         return self._replace(data=pinned(self.data))
@@ -74,6 +83,11 @@ class Batch(NamedTuple):
 
 def _unchanged(sample: Any, seed: object) -> Any:
     return sample
+
+
+def _as_tensor(value: Any) -> Any:
+    is_numbers = isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
+    return torch.from_numpy(np.array(value, value.dtype.newbyteorder("="))) if is_numbers else value
 
 
 class Fetcher:
@@ -90,10 +104,16 @@ class Fetcher:
         collate_fn: Function | None,
         split: Split,
         seeds_generators: bool,
+        *,
+        is_batched: bool = True,
+        skips_bad: bool = False,
+        filesystem: Any = None,
     ) -> None:
         self.dataset, self.transform, self.collate_fn = dataset, transform, collate_fn
-        self.load: Callable[[Any, Function], Any] = partial(load, dataset)
-        self.table = None if collate_fn else Table.of(dataset)
+        self.load: Callable[..., Any] = partial(load, dataset)
+        self.is_batched = is_batched
+        self._gives_views = not is_batched and Table.of(dataset) is not None
+        self.table = None if collate_fn or not is_batched else Table.of(dataset)
         self.pipeline = as_pipeline(transform)
         self.is_split, self.seeds_generators = split is not None, seeds_generators
         if self.pipeline:
@@ -102,11 +122,28 @@ class Fetcher:
                 InWorker(self.pipeline, at),
                 OnDevice(self.pipeline, at),
             )
+        self.stream: StreamReader | None = None
+        if is_stream(dataset):
+            settings = self.pipeline._pipeline()._replace(root=None) if self.pipeline else None
+            self.stream = StreamReader(settings, skips_bad, filesystem)
         self._has_clip_labels = gives_clip_labels(dataset)
         self.stop: threading.Event | None = None
         self._holds_images: bool | None = None
 
+    def stream_tasks(self, sampler: EpochSampler, cursor: Place, *worker: int) -> Iterator[Task]:
+        assert self.stream
+        samples = self.stream.samples(self.dataset)
+        return sampler.of_stream(samples, cursor, self.stream.skips_bad, *worker)
+
     def __call__(self, task: Task) -> Batch:
+        with fitting_to(task.bucket) if task.bucket else nullcontext():
+            data, unfinished, *_ = self._batch(task)
+        facts = len(task.indices), task.counted, task.stride, task.bucket
+        return Batch(data, unfinished, None, *facts)
+
+    def _batch(self, task: Task) -> Batch:
+        if not self.is_batched:
+            return Batch(self._load_samples(task, self._alone)[0])
         if self.table and self.transform is None:
             return Batch(self.table.batch(task.indices))
         if self.transform is None:
@@ -116,11 +153,12 @@ class Fetcher:
         if not self.is_split:
             return self._at_once(task, self.pipeline)
         batch = self._collated(task, self._first_half)
-        return Batch(batch, () if self._holds_images else task.listed())
+        return Batch(batch, () if self._holds_images else task.names())
 
     def prepare(self, batch: Batch, device: torch.device) -> Call | None:
         """Draw, compile and pack the second half for a batch whose copy may still be under way."""
-        with torch.cuda.device(device):  # or asking after graph capture would start up GPU 0
+        # Without the device, asking after graph capture would start up GPU 0.
+        with torch.cuda.device(device), fitting_to(batch.bucket):
             return self.on_device._prepared(batch.data) if batch.unfinished else None
 
     def finish(self, batch: Batch) -> Any:
@@ -132,7 +170,8 @@ class Fetcher:
                 as_clip_label(label)  # collating has lost the mark
         try:
             call = batch.call and batch.call.result()
-            return self.on_device._finish(call) if call else self.on_device(batch.data)
+            with fitting_to(batch.bucket):
+                return self.on_device._finish(call) if call else self.on_device(batch.data)
         except Exception as error:
             raise with_sample_context(error, batch.unfinished) from error
 
@@ -143,17 +182,28 @@ class Fetcher:
         else:
             batch = self._load_samples(task, _unchanged)
             if self._is_image(batch[0]):
-                return Batch(self._collated(task._replace(samples=batch), self._whole))
+                read = task if self.stream else task._replace(samples=batch)
+                return Batch(self._collated(read, self._whole))
         if self.seeds_generators:
             seed_generators((*seeds[0], len(seeds)))
         try:
-            return Batch(run_both_halves(pipeline, batch, seeds))
+            return Batch(run_both_halves(pipeline, batch, None, seeds))
         except Exception as error:
             # One by one, the sample at fault raises, or its dataset puts another in its place.
             batch = self._collated(task, self._first_half)
             if not isinstance(error, ReadError):
-                raise with_sample_context(error, task.listed()) from error
-        return Batch(batch, task.listed())
+                raise with_sample_context(error, task.names()) from error
+        return Batch(batch, task.names())
+
+    def _alone(self, sample: Any, seed: tuple[int, ...]) -> Any:
+        """For an item that is not batched with others. It may be a batch already."""
+        if self._gives_views:
+            sample = with_tensors(sample, torch.clone)
+        if self.pipeline and not self.collate_fn:
+            sample = run_both_halves(self.pipeline, sample, seed=seed)
+        elif self.transform:
+            sample = self._whole(sample, seed)
+        return self.collate_fn(sample) if self.collate_fn else with_leaves(sample, _as_tensor)
 
     def _whole(self, sample: Any, seed: tuple[int, ...]) -> Any:
         assert self.transform is not None
@@ -180,26 +230,30 @@ class Fetcher:
         try:
             return (self.collate_fn or collate)(samples)
         except Exception as error:
-            raise with_sample_context(error, task.listed()) from error
+            raise with_sample_context(error, task.names()) from error
 
     def _load_samples(self, task: Task, step: _Step) -> list[Any]:
         indices, seeds, samples, results = task.listed(), task.seeds(), task.samples, []
-        if samples is None and reads_batches(self.dataset):
+        if samples is None and self.is_batched and reads_batches(self.dataset):
             samples = self._read_together(indices, seeds)
-        if samples is not None and step is _unchanged:
+        if samples is not None and step is _unchanged and not (self.stream and self.pipeline):
             return list(samples)
         for at, (index, seed) in enumerate(zip(indices, seeds, strict=True)):
             if self.stop and self.stop.is_set():
                 raise CancelledError
             if self.seeds_generators:
                 seed_generators(seed)
+            # Each bad sample of a batch starts at another spare.
+            finish, spares = partial(step, seed=seed), (*task.spares[at:], *task.spares[:at])
             try:
                 if samples is None:
-                    results.append(self.load(index, partial(step, seed=seed)))
+                    results.append(self.load(index, finish, spares))
+                elif self.stream:
+                    results.append(self.stream.load(samples[at], spares, finish))
                 else:
-                    results.append(step(samples[at], seed=seed))
+                    results.append(finish(samples[at]))
             except Exception as error:
-                raise with_sample_context(error, [index]) from error
+                raise with_sample_context(error, [task.names()[at]]) from error
         return results
 
     def _read_together(self, indices: list[Any], seeds: list[tuple[int, ...]]) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import reprlib
 from collections.abc import Callable, Sequence, Sized
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,11 +13,15 @@ import torch
 from torch.utils.data import ConcatDataset, IterableDataset, Subset, TensorDataset
 
 from clipaug.data.cache import DecodedCache
-from clipaug.data.dataset import VideoDataset
+from clipaug.data.dataset import is_video_dataset
 from clipaug.data.items import is_our_reader
+from clipaug.data.skipping import Skipped
 
 Kind = Literal["device", "memory", "cache", "videos", "stream", "other"]
 _Column = torch.Tensor | np.ndarray
+
+_SHORT = reprlib.Repr()
+_SHORT.maxother = 200  # room for a sample's key
 
 _NUMPY_DTYPES = frozenset(
     getattr(torch, name)
@@ -44,13 +49,9 @@ def _leaf_datasets(dataset: Any) -> list[Any]:
     return [dataset]
 
 
-def _is_video_dataset(dataset: Any) -> bool:
-    return type(dataset).__getitem__ is VideoDataset.__getitem__
-
-
 def gives_clip_labels(dataset: Any) -> bool:
     """Whether each sample's second value, or its "label", is a `VideoDataset`'s label."""
-    return not is_stream(dataset) and all(map(_is_video_dataset, _leaf_datasets(dataset)))
+    return not is_stream(dataset) and all(map(is_video_dataset, _leaf_datasets(dataset)))
 
 
 def kind_of(dataset: Any) -> Kind:
@@ -61,7 +62,7 @@ def kind_of(dataset: Any) -> Kind:
     tables = [table for part in parts if (table := Table.of(part))]
     if len(tables) == len(parts):
         return "memory" if all(table.is_on_cpu for table in tables) else "device"
-    if all(_is_video_dataset(part) and part.transform is None for part in parts):
+    if all(is_video_dataset(part) and part.transform is None for part in parts):
         caches = [getattr(part.reader, "__self__", None) for part in parts]
         if all(isinstance(cache, DecodedCache) and not cache.compact for cache in caches):
             return "cache"
@@ -74,15 +75,27 @@ def reads_batches(dataset: Any) -> bool:
     return all(getattr(part, "__getitems__", None) for part in (dataset, *_leaf_datasets(dataset)))
 
 
-def load(dataset: Any, index: Any, finish: Callable[[Any], Any]) -> Any:
-    """`finish(dataset[index])`. If that meets a bad video, a `VideoDataset` may use another."""
+def load(dataset: Any, index: Any, finish: Callable[[Any], Any], spares: Sequence[int] = ()) -> Any:
+    """`finish(dataset[index])`. If that meets a bad video, a `VideoDataset` may use another.
+
+    `spares` are the indices to try first in that case.
+    """
+    for candidate in (index, *spares) if spares else ():
+        with suppress(Skipped):
+            return _load(dataset, candidate, finish, False)
+    return _load(dataset, index, finish, True)
+
+
+def _load(dataset: Any, index: Any, finish: Callable[[Any], Any], replaces: bool) -> Any:
     if type(dataset) is Subset:
-        return load(dataset.dataset, dataset.indices[index], finish)
+        return _load(dataset.dataset, dataset.indices[index], finish, replaces)
     if type(dataset) is ConcatDataset and 0 <= index < len(dataset):
         starts = [0, *dataset.cumulative_sizes]
         part = bisect.bisect_right(starts, index) - 1
-        return load(dataset.datasets[part], index - starts[part], finish)
-    return dataset._load(index, finish) if _is_video_dataset(dataset) else finish(dataset[index])
+        return _load(dataset.datasets[part], index - starts[part], finish, replaces)
+    if is_video_dataset(dataset):
+        return dataset._load(index, finish, replaces)
+    return finish(dataset[index])
 
 
 def with_sample_context(error: Exception, indices: Sequence[Any]) -> Exception:
@@ -92,7 +105,7 @@ def with_sample_context(error: Exception, indices: Sequence[Any]) -> Exception:
     """
     where = f"sample {indices[0]!r}"
     if len(indices) > 1:
-        where = f"the batch of samples {reprlib.repr(list(indices))}"
+        where = f"the batch of samples {_SHORT.repr(list(indices))}"
     message = f"ClipLoader, at {where}: {error}"
     try:
         same_type = type(error)(message)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 import os
 import random
 import warnings
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields
@@ -20,13 +21,16 @@ import torch.distributed as distributed
 from torch.utils.data import DistributedSampler
 
 from clipaug.data.loader.datasets import with_sample_context
+from clipaug.data.loader.streams import Keyed, key_of, named
 from clipaug.plan.random import extend_key, make_key
 from clipaug.process import distributed_rank
 from clipaug.transforms.arguments import Arguments
+from clipaug.transforms.buckets import Bucket
 
 # Raise this if a saved state would no longer resume with the same order of samples.
 _STATE_FORMAT = 1
 LARGEST = (1 << 63) - 1
+MOST_SPARES = 8
 
 Shard = Literal["auto", "pad", "exact", "off"]
 SHARDS = ("auto", "pad", "exact", "off")
@@ -41,7 +45,7 @@ class Place:
     seed: int
     order_seed: int
     epoch: int
-    position: int = 0  # samples consumed, by all ranks together
+    position: int = 0  # samples consumed, or the batches of a user's sampler, by all ranks together
     finished: bool = False
 
 
@@ -57,6 +61,11 @@ class Progress:
     def set_epoch(self, epoch: int) -> None:
         self.next_epoch = Arguments("ClipLoader").integer("epoch", epoch, 0, LARGEST)
         self._reached = None
+
+    def default_to(self, seed: int) -> None:
+        """Takes this seed, unless one was given or loaded."""
+        if self._order_seed is None:
+            self.seed = self._order_seed = seed
 
     def next_cursor(self, ranks: int) -> Place:
         if self._loaded and self._loaded.epoch == self.next_epoch:
@@ -101,6 +110,14 @@ class Progress:
         self._reached = self._loaded = cursor
 
 
+class IndexBatch(NamedTuple):
+    """What a batch sampler gives."""
+
+    indices: list[Any]
+    bucket: Bucket | None = None
+    spares: Sequence[int] = ()
+
+
 class Task(NamedTuple):
     """The samples and seeds of one batch."""
 
@@ -109,6 +126,16 @@ class Task(NamedTuple):
     indices: Any  # a range, an array or a list
     repeats: Sequence[int] | None = None  # how often each index came before; None if never
     samples: Sequence[Any] | None = None  # a stream's samples, which are already read
+    counted: int = 0  # if its step is padded, how many samples of all ranks are no padding
+    bucket: Bucket | None = None
+    spares: Sequence[Any] = ()  # indices, or a stream's samples, to take the place of a bad one
+    stride: int = 0  # how far its step moves the position, if not by the `EpochSampler`'s stride
+
+    def names(self) -> list[Any]:
+        """How errors call its samples."""
+        if self.samples is None:
+            return self.listed()
+        return [named(*pair) for pair in zip(self.listed(), self.samples, strict=True)]
 
     def listed(self) -> list[Any]:
         return self.indices.tolist() if isinstance(self.indices, np.ndarray) else [*self.indices]
@@ -118,13 +145,21 @@ class Task(NamedTuple):
         return [(self.seed, self.epoch, _index_as_int(index), repeat) for index, repeat in pairs]
 
 
+def _plain(index: Any) -> Any:
+    is_one = hasattr(index, "__index__") and math.prod(getattr(index, "shape", ())) == 1
+    return operator.index(index) if is_one else index
+
+
 def _index_as_int(index: Any) -> int:
     """An integer to seed with. A sampler may give any key that its dataset takes."""
     return index if isinstance(index, int) else zlib.crc32(repr(index).encode())
 
 
 class EpochSampler(NamedTuple):
-    """Cuts an epoch into batches. Of each `stride` samples, a rank takes every `ranks`-th."""
+    """Cuts an epoch into batches. Of each `stride` samples, a rank takes every `ranks`-th.
+
+    For a batch sampler, `batch_size` is 1, and whole batches are counted in place of samples.
+    """
 
     batch_size: int
     drop_last: bool
@@ -135,6 +170,8 @@ class EpochSampler(NamedTuple):
     # same index, and these keep their seeds apart.
     own_rank: int = 0
     own_ranks: int = 1
+    # Whether a rank takes a run of samples instead, so that gathering puts them back in order.
+    in_runs: bool = False
 
     @classmethod
     def of(cls, batch_size: int, drop_last: bool, shard: Shard, is_given: bool) -> EpochSampler:
@@ -155,31 +192,61 @@ class EpochSampler(NamedTuple):
             return start + remaining - remaining % self.stride
         return start + remaining + (-remaining % self.ranks if self.pads else 0)
 
+    def _share(self, step: Any) -> Any:
+        """This rank's part of the samples that all ranks take in one step."""
+        if not self.in_runs:
+            return step[self.rank :: self.ranks]
+        size = len(step) // self.ranks
+        return step[self.rank * size : (self.rank + 1) * size]
+
     def count(self, length: int, start: int = 0) -> int:
         return len(range(start + self.rank, self._end(length, start), self.stride))
 
     def of_range(self, length: int, shuffle: bool, cursor: Place) -> Iterator[Task]:
         seed, epoch, end = cursor.seed, cursor.epoch, self._end(length, cursor.position)
         order = permutation(length, cursor.order_seed, epoch) if shuffle else range(length)
-        stride, ranks = self.stride, self.ranks
         repeats = [self.own_rank] * self.batch_size if self.own_rank else None
-        for first in range(cursor.position + self.rank, end, stride):
+        for first in range(cursor.position, end, stride := self.stride):
             stop = min(first + stride, end)
+            if not (share := self._share(range(first, stop))):
+                continue
             if stop <= length:
-                yield Task(seed, epoch, order[first:stop:ranks], repeats)
+                yield Task(seed, epoch, order[share.start : share.stop : share.step], repeats)
             else:  # pad by wrapping round to the start of the order
-                positions = range(first, stop, ranks)
-                indices = [int(order[position % length]) for position in positions]
-                yield Task(seed, epoch, indices, [position // length for position in positions])
+                indices = [int(order[position % length]) for position in share]
+                again = [position // length for position in share]
+                yield Task(seed, epoch, indices, again, counted=length - first)
 
-    def of_sampler(self, sampler: Iterable[Any], cursor: Place) -> Iterator[Task]:
+    def started(self, sampler: Iterable[Any], cursor: Place) -> Iterator[Any]:
         with kept_generators():  # torch's samplers draw all that they need at their first index
             seed_generators((cursor.order_seed, cursor.epoch, self.own_rank))
             indices = iter(sampler)
-            indices = itertools.chain([*itertools.islice(indices, 1)], indices)
-        plain = (
-            operator.index(index) if hasattr(index, "__index__") else index for index in indices
-        )
+            return itertools.chain([*itertools.islice(indices, 1)], indices)
+
+    def of_batches(
+        self, batches: Iterable[IndexBatch], cursor: Place, counts_samples: bool = False
+    ) -> Iterator[Task]:
+        """With `counts_samples` the position is in samples, and `batches` start from it."""
+        seen: Counter[int] = Counter()
+
+        def task(batch: IndexBatch) -> Task:
+            entries = [*self._with_repeats(map(_plain, batch.indices), seen)]
+            if not entries:
+                raise ValueError("ClipLoader: batch_sampler gave a batch with no index in it.")
+            indices, repeats, _ = zip(*entries, strict=True)
+            return Task(cursor.seed, cursor.epoch, indices, repeats, None, 0, *batch[1:])
+
+        tasks = itertools.islice(map(task, batches), 0 if counts_samples else cursor.position, None)
+        while step := [*itertools.islice(tasks, self.ranks)]:
+            counted = sum(len(each.indices) for each in step)
+            missing = self._end(len(step), 0) - len(step)
+            for extra in range(missing):
+                step.append(step[extra]._replace(repeats=[-1 - extra] * len(step[extra].indices)))
+            for own in self._share(step):
+                yield own._replace(counted=counted * bool(missing), stride=counted * counts_samples)
+
+    def of_sampler(self, sampler: Iterable[Any], cursor: Place) -> Iterator[Task]:
+        plain = map(_plain, self.started(sampler, cursor))
         # A DistributedSampler's padding is known, so its seeds need not depend on the rank.
         if type(sampler) is DistributedSampler:
             length = len(sampler.dataset)  # type: ignore[arg-type]
@@ -187,39 +254,60 @@ class EpochSampler(NamedTuple):
             return self._tasks(
                 ((index, position // length, None) for index, position in positions), cursor, False
             )
-        return self._tasks(self._with_repeats(plain), cursor, False)
+        return self._tasks(self._with_repeats(plain, Counter()), cursor, False)
 
-    def _with_repeats(self, indices: Iterable[Any]) -> Iterator[_Entry]:
-        seen: Counter[int] = Counter()
+    def _with_repeats(self, indices: Iterable[Any], seen: Counter[int]) -> Iterator[_Entry]:
         for index in indices:
             number = _index_as_int(index)
             yield index, seen[number] * self.own_ranks + self.own_rank, None
             seen[number] += 1
 
     def of_stream(
-        self, stream: Iterable[Any], cursor: Place, worker: int = 0, workers: int = 1
+        self,
+        stream: Iterable[Any],
+        cursor: Place,
+        has_spares: bool,
+        worker: int = 0,
+        workers: int = 1,
     ) -> Iterator[Task]:
         def entries() -> Iterator[_Entry]:
-            index = worker
+            index, sample = worker, None
             try:
                 for sample in stream:
                     yield index, self.own_rank, _snapshot(sample)
                     index += workers
             except Exception as error:
-                raise with_sample_context(error, [index]) from error
+                place = Keyed(index, f"after {key}") if (key := key_of(sample)) else index
+                raise with_sample_context(error, [place]) from error
 
+        if has_spares:
+            return self._with_spares(entries(), cursor)
         return self._tasks(entries(), cursor, True)
+
+    def _with_spares(self, entries: Iterator[_Entry], cursor: Place) -> Iterator[Task]:
+        """Spares are the latest samples, and for a long bad stretch the epoch's first ones."""
+        head = [*itertools.islice(entries, MOST_SPARES)]
+        latest: deque[Any] = deque(maxlen=self.stride + MOST_SPARES)
+
+        def noted(entry: _Entry) -> _Entry:
+            latest.appendleft(entry[2])
+            return entry
+
+        for task in self._tasks(map(noted, itertools.chain(head, entries)), cursor, True):
+            yield task._replace(spares=[*latest, *(entry[2] for entry in head)])
 
     def _tasks(self, entries: Iterator[_Entry], cursor: Place, is_stream: bool) -> Iterator[Task]:
         seed, epoch = cursor.seed, cursor.epoch
         entries = itertools.islice(entries, cursor.position, None)
-        while group := [*itertools.islice(entries, self.stride)]:
-            for extra in range(self._end(len(group), 0) - len(group)):
-                index, _, sample = group[extra]
-                group.append((index, -1 - extra, sample))  # a count that no real repeat has
-            if share := group[self.rank : self._end(len(group), 0) : self.ranks]:
+        while step := [*itertools.islice(entries, self.stride)]:
+            count, end = len(step), self._end(len(step), 0)
+            for extra in range(end - count):
+                index, _, sample = step[extra]
+                step.append((index, -1 - extra, sample))  # a count that no real repeat has
+            if share := self._share(step[:end]):
                 indices, repeats, samples = zip(*share, strict=True)
-                yield Task(seed, epoch, list(indices), repeats, samples if is_stream else None)
+                read = samples if is_stream else None
+                yield Task(seed, epoch, list(indices), repeats, read, count * (end > count))
 
 
 def _snapshot(sample: Any) -> Any:

@@ -79,7 +79,12 @@ class Setup(NamedTuple):
 
 
 def situation_of(
-    dataset: Any, transform: Any, collate_fn: Any, device: torch.device | None, batch_size: int
+    dataset: Any,
+    transform: Any,
+    collate_fn: Any,
+    device: torch.device | None,
+    batch_size: int | None,
+    is_batched: bool,
 ) -> Situation:
     kind, pipeline = kind_of(dataset), as_pipeline(transform)
     has_lambda = any(isinstance(step, Lambda) for step in pipeline._walk()) if pipeline else False
@@ -89,13 +94,13 @@ def situation_of(
         kind,
         cores_of_rank(),
         has_transform=transform is not None,
-        can_split=pipeline is not None and collate_fn is None,
+        can_split=pipeline is not None and collate_fn is None and is_batched,
         runs_users_code=kind in ("stream", "other")
         or has_lambda
         or is_function
         or collate_fn is not None,
         to_cpu=device is None or device.type == "cpu",
-        batch_bytes=table.row_bytes * batch_size if table else float("inf"),
+        batch_bytes=table.row_bytes * batch_size if table and batch_size else float("inf"),
         shared_memory=shared_memory(),
     )
 

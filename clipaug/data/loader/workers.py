@@ -113,7 +113,7 @@ class _Snapshot:
 
 def _what_workers_copy(fetcher: Fetcher, setup: Setup, pin_for: torch.device | None) -> Any:
     parts = fetcher.transform, fetcher.collate_fn, fetcher.dataset
-    return setup[:4], pin_for, *map(_Snapshot, parts)
+    return setup[:4], pin_for, fetcher.is_batched, *map(_Snapshot, parts)
 
 
 class _Idle(NamedTuple):
@@ -288,9 +288,7 @@ class _StreamDataset(IterableDataset[_PickledBatch]):
     def __iter__(self) -> Iterator[_PickledBatch]:
         worker, cursor = get_worker_info(), self.cursor
         assert worker is not None
-        tasks = self.epoch_sampler.of_stream(
-            self.fetcher.dataset, cursor, worker.id, worker.num_workers
-        )
+        tasks = self.fetcher.stream_tasks(self.epoch_sampler, cursor, worker.id, worker.num_workers)
         seed_generators((cursor.seed, cursor.epoch, worker.id, self.epoch_sampler.own_rank, 0))
         with _sendable_errors():
             yield from (_PickledBatch(self.fetcher(task)) for task in tasks)

@@ -15,6 +15,7 @@ from typing import Any
 import av
 import numpy as np
 import torch
+from av import VideoFrame
 
 from clipaug.io import restore_clip
 from clipaug.io.files import Encoded, ReadError, check_frame_size
@@ -159,20 +160,22 @@ class VideoClip(LazyClip):
     def _stream(self, frames: Sequence[int], region: Region) -> Iterator[np.ndarray]:
         source, index = self._indexed
         source.check_unchanged()  # an idle decoder would not notice
-        shape, (top, bottom, left, right) = self._stored_shape, region
         try:
             with self._using(self._decoder(source._replace(stream=index.stream))) as decoder:
                 self._is_fresh = False
                 for frame in decode_frames(decoder, index, frames):
-                    pixels = to_pixels(frame, decoder.reformatter, shape, self._deep)
-                    pixels = self._orientation.view(pixels)[top:bottom, left:right]
-                    # Copying the region lets the whole frame be freed.
-                    yield (pixels := np.ascontiguousarray(pixels)).transpose(2, 0, 1)
-                    del pixels
+                    yield self._pixels(decoder, frame, region)
         except ReadError:
             reuse.forget_index(source.key)  # the file may have changed in a way that no stamp shows
             raise
         self._put_back(decoder, index)
+
+    def _pixels(self, decoder: Decoder, frame: VideoFrame, region: Region) -> np.ndarray:
+        pixels = to_pixels(frame, decoder.reformatter, self._stored_shape, self._deep)
+        top, bottom, left, right = region
+        # Copying the region lets the whole frame be freed.
+        part = np.ascontiguousarray(self._orientation.view(pixels)[top:bottom, left:right])
+        return part.transpose(2, 0, 1)
 
     def close(self) -> None:
         key = self._known and self._known[0]._replace(stream=self._known[1].stream).key

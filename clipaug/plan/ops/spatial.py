@@ -162,9 +162,13 @@ class Resize(AxisAlignedOp):
     def after(self, spec: Spec) -> Spec:
         return _resized(spec, self.height, self.width)
 
+    @property
+    def filter(self) -> Filter:
+        return _FILTERS[self.interpolation, self.antialias]
+
     def lower(self, stage: StageBuilder) -> None:
         if (size := (self.height, self.width)) != stage.size:
-            stage.start_kernel(Kernel.RESAMPLE, _FILTERS[self.interpolation, self.antialias], size)
+            stage.start_kernel(Kernel.RESAMPLE, self.filter, size)
 
     def scale_and_shift(self, spec: Spec) -> tuple[float, float, float, float]:
         return self.width / spec.width, self.height / spec.height, 0, 0

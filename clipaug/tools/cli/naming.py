@@ -1,4 +1,4 @@
-"""Loading the pipelines and datasets that a command is given as MODULE:NAME or FILE.py:NAME."""
+"""Loading the pipelines and datasets that a command is given as a config or by name."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from typing import Any
 
 import torch
 
+from clipaug.transforms.config import SUFFIXES, from_dict
 from clipaug.transforms.containers import Compose
 from clipaug.transforms.conversion import Normalize, ToDtype
 from clipaug.transforms.crops import RandomResizedCrop
@@ -30,7 +31,8 @@ PIPELINE_HELP = """\
 The default pipeline takes 16 frames at stride 4, crops them at random to
 224x224, flips them half the time, and normalises them.
 
-Name your own pipeline as FILE.py:NAME, such as train.py:aug. For a module that
+Your own pipeline may be a config that ca.from_dict reads, such as aug.yaml or
+aug.json. Or name it as FILE.py:NAME, such as train.py:aug. For a module that
 is installed or in the current folder, write MODULE:NAME, such as
 project.data:aug. NAME may have dots, as in config.py:TRAIN.aug. If it names a
 function that needs no argument, the function is called to get the pipeline.
@@ -75,6 +77,8 @@ def load_object(text: str) -> Any:
 
 def load_pipeline(text: str) -> Any:
     """Loads a pipeline. A function that needs no arguments is a factory, and is called."""
+    if text.lower().endswith(SUFFIXES) and ".py:" not in text:
+        return from_dict(text)
     found = load_object(text)
     if inspect.isfunction(found):
         parameters = inspect.signature(found).parameters.values()

@@ -43,8 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_exclusive(
         "--transform",
         "--pipeline",
-        metavar="MODULE:NAME",
-        help="your pipeline, such as train.py:aug or project.data:aug",
+        metavar="PIPELINE",
+        help="your pipeline, such as aug.yaml, train.py:aug or project.data:aug",
     )
     add(
         "--eval", action="store_true", help="use the recipe's form for evaluation, not for training"

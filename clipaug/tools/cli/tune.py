@@ -45,8 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--transform",
-        metavar="MODULE:NAME",
-        help="your pipeline, such as train.py:aug, or 'none' to load without one",
+        metavar="PIPELINE",
+        help="your pipeline, such as aug.yaml or train.py:aug, or 'none' to load without one",
     )
     add("--batch-size", type=int, default=8, metavar="COUNT", help="clips in a batch (default: 8)")
     add("--device", help="where batches are to arrive, such as cuda")

@@ -1,0 +1,114 @@
+"""`ClipLoader`s in Hugging Face's `Trainer`, which is never imported here."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
+from typing import Any, TypeVar
+
+from clipaug.data.loader import ClipLoader
+from clipaug.transforms.arguments import Arguments
+
+_Trainer = TypeVar("_Trainer")
+_Inputs = Callable[[Any], Mapping[str, Any]]
+
+_DEFAULT_BATCH_SIZE = 8  # of TrainingArguments
+
+
+def use_loaders(trainer: _Trainer, inputs: _Inputs | None = None) -> _Trainer:
+    """Let a Hugging Face ``Trainer`` take a `ClipLoader` wherever it takes a dataset.
+
+    Pass loaders as its ``train_dataset`` and ``eval_dataset``, or to ``evaluate`` and ``predict``.
+    Batches then arrive on its device, metrics count each sample once, predictions are in the
+    dataset's order, and ``resume_from_checkpoint`` goes on with the batch that would have come
+    next. Batch sizes and workers are the loaders' own, not those of the ``TrainingArguments``. A
+    loader that was given no seed takes their ``data_seed``, or else their ``seed``.
+
+    Args:
+        trainer: The ``Trainer``, or one of a subclass. It is changed in place.
+        inputs: A function that makes the model's keyword arguments from a batch. By default, the
+            clips go to its main input, such as ``pixel_values``, and the labels to ``labels``. Of
+            a dict, those are ``"video"`` and ``"label"``. Other columns that the model does not
+            take are dropped, unless ``remove_unused_columns`` is False.
+
+    Returns:
+        The same trainer.
+    """
+    check, own = Arguments("use_loaders"), vars(trainer) if hasattr(trainer, "__dict__") else {}
+    if not {"accelerator", "train_dataset"} <= own.keys():
+        check.refuse("trainer", "an instance of transformers.Trainer", trainer, TypeError)
+    if not (inputs is None or callable(inputs)):
+        check.refuse("inputs", "a function of a batch", inputs, TypeError)
+    for name in ("get_train_dataloader", "get_eval_dataloader", "get_test_dataloader"):
+        own[name] = partial(_dataloader, trainer, name, inputs)
+    own["get_resumed_dataloader"] = partial(_resumed, trainer)
+    return trainer
+
+
+def _dataloader(
+    trainer: Any, method: str, inputs: _Inputs | None, *given: Any, **named: Any
+) -> Any:
+    args, is_training = trainer.args, method == "get_train_dataloader"
+    loader = next(iter((*given, *named.values())), None)
+    if loader is None:
+        loader = trainer.train_dataset if is_training else trainer.eval_dataset
+    elif isinstance(loader, str):
+        loader = trainer.eval_dataset[loader]
+    if not isinstance(loader, ClipLoader):
+        return getattr(type(trainer), method)(trainer, *given, **named)
+    option = f"per_device_{'train' if is_training else 'eval'}_batch_size"
+    if getattr(args, option) not in (loader.batch_size, _DEFAULT_BATCH_SIZE):
+        warnings.warn(f"{option} has no effect: a ClipLoader has its own batch size.", stacklevel=2)
+    loader._attach(trainer.accelerator)
+    loader._progress.default_to(args.seed if args.data_seed is None else args.data_seed)
+    return _Batches(loader, inputs or partial(_model_inputs, trainer))
+
+
+def _resumed(trainer: Any, dataloader: Any, num_batches: int) -> Any:
+    if not isinstance(dataloader, _Batches):
+        return type(trainer).get_resumed_dataloader(trainer, dataloader, num_batches)
+    return _Batches(dataloader.loader, dataloader.inputs, num_batches)
+
+
+class _Batches:
+    """What a Trainer asks of a DataLoader. It names the epoch after it has asked to skip."""
+
+    def __init__(self, loader: ClipLoader, inputs: _Inputs, skipped: int = 0) -> None:
+        self.loader, self.inputs, self._skipped = loader, inputs, skipped
+        self.dataset, self.set_epoch = loader.dataset, loader.set_epoch
+
+    def __len__(self) -> int:
+        return len(self.loader) - self._skipped
+
+    def __iter__(self) -> Iterator[Mapping[str, Any]]:
+        if self._skipped:
+            self.loader._skip(self._skipped)
+        batches: Any = iter(self.loader)
+        with closing(batches):
+            yield from map(self.inputs, batches)
+
+
+def _model_inputs(trainer: Any, batch: Any) -> dict[str, Any]:
+    model = trainer.accelerator.unwrap_model(trainer.model)
+    model = model.get_base_model() if hasattr(model, "get_base_model") else model  # under PEFT
+    main = getattr(model, "main_input_name", "pixel_values")
+    if not isinstance(batch, Mapping):
+        parts = batch if isinstance(batch, tuple | list) else [batch]
+        batch = dict(zip(("video", "label"), parts, strict=False))
+    renamed = {"video": main, "label": "labels"}
+    inputs = {
+        key if renamed.get(key) in batch else renamed.get(key, key): batch[key] for key in batch
+    }
+    if isinstance(inputs.get(main), tuple):
+        raise ValueError(
+            f"use_loaders: the pipeline gives {len(inputs[main])} views or masks, and the model "
+            "takes one clip. Give a recipe crops=1, or pass inputs=, a function of a batch."
+        )
+    if not trainer.args.remove_unused_columns:
+        return inputs
+    taken = {main, "labels", *trainer.label_names, *inspect.signature(model.forward).parameters}
+    # The clips come first, since a Trainer counts the samples of the first value.
+    return {key: inputs[key] for key in sorted(inputs, key=main.__ne__) if key in taken}
