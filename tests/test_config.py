@@ -163,6 +163,13 @@ def test_a_step_that_would_come_back_changed_is_refused():
     class Resize(Shift):
         pass
 
+    class Swallowing(ca.Transform):
+        def __init__(self, **options):
+            super().__init__()
+            self.options = options
+
+    with pytest.raises(ValueError, match="another options"):
+        Swallowing(size=3).to_dict()
     edited = Fixed()
     edited.size = 9
     problems = "another most", "another size", "keep its argument 'amount'", "two different things"

@@ -25,6 +25,7 @@ MORE = {
     "column": ca.Resize((5, 1)),
     "overhang": ca.CenterCrop(20),
     "mask": ca.Compose([ca.PadBatch(5), ca.SlowFastPathways(2)]),
+    "one view": ca.Views([ca.Resize(8)]),
     "frames": ca.PerFrame([ca.Crop(1, 2, 9, 7), ca.Grayscale()]),
     "views": ca.Compose([ca.Views([ca.Resize(6), ca.ToLayout("CTHW")]), ca.SlowFastPathways(2)]),
     "deep": ca.Compose([ca.ToDtype("uint16", True), ca.Resize(9), ca.ToDtype("uint8", True)]),
@@ -68,6 +69,7 @@ def test_each_step(name):
         clips = batch_of(transform, 3, dtype)
         wanted = transform(clips)
         check_close(module(clips), wanted, level_of(wanted))
+        assert type(module(clips)) is type(wanted)
         check_close(module(clips[1]), transform(clips[1]), level_of(wanted))
     exported = torch.export.export(module, (clips[:2],), dynamic_shapes=BATCH).module()
     check_close(exported(clips), wanted, level_of(wanted))

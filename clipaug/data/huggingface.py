@@ -5,6 +5,7 @@ This does not import `datasets`.
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -17,6 +18,8 @@ from clipaug.io import opening
 from clipaug.io.decoders import is_decoder
 from clipaug.io.paths import check_filesystem
 from clipaug.transforms.arguments import Arguments
+
+_PICTURES = re.compile(r"Array[345]D\(|Image\(|((List|Sequence)\((feature=)?){3}")
 
 
 class OnColumn(PickledByName):
@@ -143,7 +146,13 @@ def is_stream(value: Any) -> bool:
 
 
 def without_decoding(stream: Any) -> Any:
-    """The stream with its videos left encoded. A damaged one would otherwise end it."""
+    """The stream with its videos left encoded. A damaged one would otherwise end it.
+
+    It stays as it is if it may have decoded clips, or has loaded a state, which a copy would lose.
+    """
+    columns = map(repr, (stream.features or {}).values())
+    if any(map(_PICTURES.search, columns)) or getattr(stream, "_starting_state_dict", None):
+        return stream
     epoch = stream.epoch
     for name, feature in (stream.features or {}).items():
         is_video = type(feature).__name__ == "Video" and feature.decode

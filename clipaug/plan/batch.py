@@ -145,6 +145,9 @@ class PlanBatch:
     def why_unlike(self, index: int) -> str:
         """Advice for a batch whose clip `index` does not end like clip 0."""
         first, other = self.drawings[0], self.drawings[index]
+        for author, _ in first.authors:
+            if author._if_unlike:
+                return author._if_unlike
         if first.spec.num_frames != other.spec.num_frames:
             return "Pass clips of one length, or bring them to one with RandomTemporalCrop."
         paths = _specs_by_step(first), _specs_by_step(other)

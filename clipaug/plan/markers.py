@@ -26,6 +26,7 @@ class Drawable:
     _draws_for_batch = False
     _is_random = True
     _is_called = False  # whether it runs as a callable inside a pipeline, and is not drawn
+    _if_unlike = ""  # its own advice for a batch whose clips end in different shapes
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         raise NotImplementedError

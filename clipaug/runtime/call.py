@@ -228,7 +228,9 @@ class Call:
             return self._largest()
         if isinstance(error, Unstackable):
             if self.pipeline.root is None:  # the steps that are to blame were drawn elsewhere
-                return " End the pipeline with a fixed size or ca.PadBatch."
+                return (
+                    " End the pipeline with a fixed size or ca.PadBatch, or use ca.BucketSampler."
+                )
             return " " + self.plans[self._current].why_unlike(error.index)
         if isinstance(error, WrongChannels):
             while isinstance(given, list):

@@ -168,7 +168,7 @@ class PipelineModule(nn.Module):
         super().__init__()
         for step in pipeline._walk():
             if problem := _why_not(step):
-                raise ValueError(f"to_module: {problem} Leave it out of the pipeline to export.")
+                raise ValueError(f"to_module: {problem} Replace it, or leave it out.")
         # In a tuple, so that tracers do not take it for a part of the module.
         self._held = (copy.deepcopy(pipeline),)
         self._layout = pipeline._pipeline().layout or "TCHW"
@@ -213,9 +213,10 @@ class PipelineModule(nn.Module):
         # Each size but the batch's becomes a constant of the graph.
         sizes = tuple([operator.index(size) for size in batch.shape[1:]])
         start = batch.float() if batch.dtype is torch.uint16 else batch
-        results = self._run(start, self._actions(sizes, batch.dtype))
+        actions = self._actions(sizes, batch.dtype)
+        results = self._run(start, actions)
         results = results if clips.ndim == 5 else [result[0] for result in results]
-        return tuple(results) if len(results) > 1 else results[0]
+        return tuple(results) if len(results) > 1 or actions[-1][0] == "views" else results[0]
 
     def _run(self, clip: torch.Tensor, actions: Sequence[_Action]) -> list[torch.Tensor]:
         results, masks = [], []
@@ -261,7 +262,7 @@ def _why_not(step: Any) -> str | None:
     if not step._is_ours():
         return f"{name} is a step of your own, which may draw."
     if step._is_random:
-        return f"{name} is random, and an exported graph would keep one draw for ever."
+        return f"{name} counts as random with these arguments, and a graph would keep one draw."
     if step._only() or name == "ToPILImage":
         return f"{name} has no meaning for a module from one tensor to tensors."
     return None

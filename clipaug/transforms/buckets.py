@@ -72,7 +72,8 @@ class FitBucket(Resampling):
 
     A size and a length make a bucket. The frames are scaled to cover its size, and cropped to it.
     `BucketSampler` makes batches of videos that share a bucket. In a `ClipLoader` with that
-    sampler, every clip gets its batch's bucket. Anywhere else, a clip's own shape decides.
+    sampler, every clip gets its batch's bucket. Anywhere else, a clip's own shape decides. With
+    a `start` and a `crop` that are not random, it draws nothing, and can be exported.
 
     Args:
         sizes: A list of (height, width). A clip takes the one with the nearest aspect ratio. If
@@ -96,6 +97,7 @@ class FitBucket(Resampling):
     """
 
     _picks_frames = True
+    _if_unlike = "They fell in different buckets. Make the batches with ca.BucketSampler."
     _argument_ranges: ClassVar[Ranges] = {"lengths": FRAMES, "fps": RATE, "source_fps": RATE}
 
     def __init__(

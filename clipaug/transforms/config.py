@@ -219,7 +219,10 @@ class _Writer:
             made = _called(kind, arguments)
         except (TypeError, ValueError) as error:
             self._refuse(place, f"{kind.__name__} refuses its own attributes ({error}). {advice}")
-        for name in (*arguments, *constructor_of(kind).names):
+        names = [*arguments, *constructor_of(kind).names]
+        if (spec := inspect.getfullargspec(inspect.unwrap(kind.__init__))).varargs or spec.varkw:
+            names += [name for name in vars(step) if name[0] != "_" and name != "training"]
+        for name in names:
             if repr(getattr(made, name, None)) != repr(getattr(step, name, None)):
                 self._refuse(
                     place, f"{kind.__name__} would be built again with another {name}. {advice}"
@@ -242,6 +245,8 @@ class _Reader:
     def pipeline(self, config: Any) -> Transform:
         place: Place = ()
         if isinstance(config, Mapping) and "type" not in config:
+            if "_target_" in config:
+                self._refuse((), "this is a config for Hydra. Pass it to hydra.utils.instantiate.")
             version = config.get("format", _FORMAT)
             if type(version) is not int or version < 1:
                 self._refuse(("format",), f"the format must be a number from 1, got {version!r}.")
@@ -336,7 +341,8 @@ class _Reader:
         except (TypeError, ValueError, OverflowError) as error:
             words = str(error).replace(",", " ").split()
             blamed = [word for word in words if word in arguments][:1]
-            self._refuse((*place, *blamed), f"{error!s:.1000}")
+            hint = " Write a list as [1, 2]." * ("got '(" in str(error))
+            self._refuse((*place, *blamed), f"{error!s:.1000}{hint}")
 
 
 def _unknown(name: str, what: str, known: Iterable[str]) -> str:

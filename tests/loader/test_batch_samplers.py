@@ -1,6 +1,7 @@
 """`batch_sampler=` and `batch_size=None`."""
 
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -51,6 +52,27 @@ def test_torchs_batch_sampler_is_seeded_and_resumes():
     assert rows(third) == epochs[1][3:]
     with pytest.warns(UserWarning, match="batch_sampler has changed"):
         ca.ClipLoader(Same(), AUG).load_state_dict(second.state_dict())
+
+
+def test_a_sampler_that_shuffles_as_it_goes_is_seeded():
+    class Lazy:
+        def __len__(self):
+            return 3
+
+        def __iter__(self):
+            for start in (0, 4, 8):
+                yield random.sample(range(start, start + 4), 4)
+
+    assert indices(loader(Lazy())) == indices(loader(Lazy())) != indices(loader(Lazy(), seed=6))
+
+
+def test_a_subclass_may_have_attributes_of_the_newer_names():
+    class Shim(ca.ClipLoader):
+        def __init__(self):
+            super().__init__(Same(3), **INLINE)
+            self.batch_sampler, self.skip_bad = BatchSampler(self.sampler, 1, False), "mine"
+
+    assert indices(Shim()) == [0, 1, 2]
 
 
 def test_the_epoch_reaches_a_distributed_sampler_inside():

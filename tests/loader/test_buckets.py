@@ -89,6 +89,10 @@ def test_resuming_in_mid_epoch(videos, way):
     seen(itertools.islice(batches, 4))
     resumed = pickle.loads(pickle.dumps(loader(videos, **way)))
     resumed.load_state_dict(whole.state_dict())
+    other = ca.ClipLoader(videos, AUG, batch_sampler=ca.BucketSampler(videos, AUG, 4))
+    with pytest.warns(UserWarning, match="batch_sampler has changed"):
+        other.load_state_dict(whole.state_dict())
+    next(iter(resumed.batch_sampler))
     assert seen(resumed) == seen(batches)
     assert seen(resumed) == seen(whole)
 
@@ -223,6 +227,12 @@ def test_the_batchs_bucket_reaches_the_pipeline(records, place):
         list(ours)
 
 
+def test_with_no_sampler_the_error_names_it(videos):
+    for split in ("auto", None):
+        with pytest.raises(ValueError, match=r"ca\.BucketSampler"):
+            list(ca.ClipLoader(videos, AUG, batch_size=4, split=split))
+
+
 def test_short_videos(videos):
     with pytest.warns(UserWarning, match="leaves out 6 items of 17"):
         sampler = ca.BucketSampler(videos, ca.FitBucket(None, [9], fps=10), 4)
@@ -283,6 +293,7 @@ def test_tune_takes_a_bucket_sampler(videos):
     ("options", "message"),
     [
         ({"transform": ca.Resize(8)}, "one FitBucket"),
+        ({"transform": ca.Compose([ca.RandomTemporalCrop(8), AUG])}, "changes the length before"),
         ({"batch_size": {5: 1}}, "no entry for 9 frames of 16x32"),
         ({"batch_size": lambda *_: 0}, "batch size for 5 frames of 16x32 must be"),
         ({"shapes": {"height": [1]}}, r"shape \(1,\), and the dataset has 17 items"),

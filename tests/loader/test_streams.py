@@ -101,6 +101,25 @@ def test_errors_name_the_key_and_skip_bad_goes_on(files, late_damage, tmp_path, 
         assert len(torch.cat([batch["video"] for batch in batches]).unique(dim=0)) == 8
 
 
+@pytest.mark.parametrize("split", ["auto", None])
+def test_a_field_that_a_sample_lacks_or_that_is_damaged(files, tmp_path, split):
+    stream = shards(write_shards(tmp_path, files, {1: {"txt": None}, 7: {"cls": b"seven"}}))
+    batches = iter(loader(stream, split=split))
+    assert next(batches)["txt"] == ["take 0", None]
+    with pytest.raises(Exception, match=r"after key 'clip6'.*invalid literal"):
+        list(batches)
+
+
+def test_a_shuffle_with_no_seed_resumes(files, tmp_path):
+    stream = shards(write_shards(tmp_path, files)).shuffle(8)
+    whole, resumed = loader(stream), loader(stream, seed=None)
+    first = numbers([next(batches := iter(whole))])
+    resumed.load_state_dict(whole.state_dict())
+    rest = numbers(batches)
+    assert numbers(resumed) == rest
+    assert first + rest != numbers(whole)
+
+
 def test_other_errors_are_not_skipped(files, tmp_path):
     stream = shards(write_shards(tmp_path, files))
     with pytest.raises(ValueError, match=r"key 'clip0'.*span 99"):
@@ -177,6 +196,14 @@ def test_a_hugging_face_stream_is_shuffled_anew_each_epoch(files):
     first, second = numbers(ours), numbers(ours)
     assert first != second
     assert sorted(first) == sorted(second) == list(range(8))
+
+
+def test_a_hugging_face_stream_that_resumes_by_itself(files):
+    table = datasets.Dataset.from_dict({"video": [*map(str, files)], "cls": range(8)})
+    first, second = (table.to_iterable_dataset() for _ in range(2))
+    list(itertools.islice(first, 6))
+    second.load_state_dict(first.state_dict())
+    assert numbers(loader(second)) == [6, 7]
 
 
 def test_remote_paths_need_a_file_system(files):

@@ -12,7 +12,7 @@ import accelerate
 import pytest
 import torch
 import transformers
-from torch.utils.data import IterableDataset
+from torch.utils.data import BatchSampler, DistributedSampler, IterableDataset
 
 import clipaug as ca
 from tests.loader.common import AUG, CLIP, INLINE, Same
@@ -31,7 +31,8 @@ def check_metrics_count_each_sample_once(folder):
     accelerator = new_accelerator()
     orders = [{}, {"sampler": range(11)}, {"dataset": Stream(), "shard": "pad"}]
     cases = [order | {"batch_size": size} for order in orders for size in (1, 2, 4, 16)]
-    for case in [*cases, {"batch_sampler": [[index] for index in range(11)]}]:
+    given = [[index] for index in range(11)], BatchSampler(range(11), 2, False)
+    for case in [*cases, *({"batch_sampler": sampler} for sampler in given)]:
         options = {"dataset": Same(11), "transform": AUG, **INLINE, **case}
         loader = accelerator.prepare(ca.ClipLoader(**options, accelerator=accelerator))
         gathered = [accelerator.gather_for_metrics(indices) for _, indices in loader]
@@ -89,7 +90,7 @@ class Rows(Same):
 
 
 def check_a_trainer_resumes_and_counts(folder):
-    def train(name, loader, resume=None):
+    def train(name, loader, resume=None, **options):
         torch.manual_seed(len(name))  # a new run would draw another seed for the loader
         settings = transformers.TrainingArguments(
             folder / name,
@@ -99,6 +100,7 @@ def check_a_trainer_resumes_and_counts(folder):
             use_cpu=True,
             disable_tqdm=True,
             report_to="none",
+            **options,
         )
         trainer = transformers.Trainer(
             Recording(),
@@ -125,6 +127,17 @@ def check_a_trainer_resumes_and_counts(folder):
             resumed = train("resumed", loader, step)
             assert resumed.model.seen == whole.model.seen[done:], step
             assert resumed.model.weight == whole.model.weight
+    whole = train(
+        "whole",
+        streaming := lambda: ca.ClipLoader(Stream(), AUG, batch_size=size, shard="pad"),
+        max_steps=5,
+    )
+    for step in (1, 3, 4):  # in the first pass, at the second's end, and in the third
+        assert (
+            train("resumed", streaming, step, max_steps=5).model.seen
+            == whole.model.seen[2 * step :]
+        )
+    assert len({total for _, total in whole.model.seen}) == 10
     assert whole.evaluate()["eval_rows_count"] == 11
     predicted = whole.predict(ca.ClipLoader(Same(11), AUG, batch_size=2, **INLINE))
     assert predicted.predictions[:, 0].tolist() == [10.0 * index for index in range(11)]
@@ -144,6 +157,11 @@ def check_mistakes(folder):
     if accelerator.num_processes > 1:
         with pytest.raises(ValueError, match="Leave out shard"):
             ca.ClipLoader(Same(), shard="exact", accelerator=accelerator)
+        with pytest.raises(ValueError, match="Leave the sampler out"):
+            ca.ClipLoader(Same(), sampler=DistributedSampler(Same()), accelerator=accelerator)
+        items = ca.ClipLoader(torch.arange(12).view(3, 4), batch_size=None, accelerator=accelerator)
+        with pytest.warns(UserWarning, match="cannot drop it"):
+            assert len(torch.cat([*map(accelerator.gather_for_metrics, items)]).unique()) == 12
         with pytest.raises(ValueError, match="how ranks share"):
             ca.ClipLoader(Stream(), accelerator=accelerator)
 

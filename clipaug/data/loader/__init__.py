@@ -8,6 +8,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
+from functools import cached_property
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -207,9 +208,10 @@ class ClipLoader:
 
     # How often it was sent to another epoch or state. Iterators made before that do not follow.
     _jumps = 0
-    batch_sampler: Any = None
-    skip_bad = False
-    filesystem: Any = None
+    # Subclasses may have attributes of their own with the names of the newer arguments.
+    _batch_sampler: Any = None
+    _skips_bad = False
+    _filesystem: Any = None
     _accelerator: Any = None
     _is_accelerated = False
 
@@ -244,7 +246,7 @@ class ClipLoader:
         check = Arguments("ClipLoader")
         self.dataset, self.transform, self.collate_fn = dataset, transform, collate_fn
         self.batch_size: int | None = None
-        self.batch_sampler = batch_sampler
+        self._batch_sampler = batch_sampler
         if batch_sampler is None and batch_size is not None:
             self.batch_size = check.integer("batch_size", batch_size, most=LARGEST)
         elif (
@@ -253,7 +255,7 @@ class ClipLoader:
             or (batch_sampler is not None and (shuffle or sampler is not None))
         ):
             refuse(_NO_BATCH_SIZE if batch_sampler is None else _HAS_BATCH_SAMPLER)
-        self.skip_bad, self.filesystem = check.flag("skip_bad", skip_bad), filesystem
+        self._skips_bad, self._filesystem = check.flag("skip_bad", skip_bad), filesystem
         self.shuffle = check.flag("shuffle", shuffle)
         self.drop_last = check.flag("drop_last", drop_last)
         self.pin_memory = check.flag("pin_memory", pin_memory)
@@ -297,20 +299,25 @@ class ClipLoader:
                 'say how ranks share this iterable dataset. Pass shard="off" if it gives each rank '
                 'its own part, as with a nodesplitter, or shard="pad" if all ranks read all of it.'
             )
+        if isinstance(self._orderer, DistributedSampler) and world_size() > 1:
+            refuse("Accelerate cannot drop a DistributedSampler's repeats. Leave the sampler out.")
+        if type(given := self._batch_sampler) is BatchSampler:  # so that ranks' batches are alike
+            self._sampler, self._batch_sampler = given.sampler, None
+            self.batch_size, self.drop_last = given.batch_size, given.drop_last
         if self.device is None and accelerator.device_placement:
             self.device = accelerator.device
         self._accelerator, self._is_accelerated = accelerator, True
 
     def _check_arguments(self) -> None:
         check_data(self.dataset, self._given_order, self.shuffle)
-        check_filesystem("ClipLoader", self.filesystem)
-        if (self.skip_bad or self.filesystem is not None) and not is_stream(self.dataset):
+        check_filesystem("ClipLoader", self._filesystem)
+        if (self._skips_bad or self._filesystem is not None) and not is_stream(self.dataset):
             refuse("skip_bad and filesystem are for iterable datasets. Give them to VideoDataset.")
         if isinstance(self._sampler, BucketSampler) or (
             isinstance(self._sampler, BatchSampler) and self.batch_size
         ):
             refuse("sampler gives single indices. Pass this one as batch_sampler.")
-        if isinstance(buckets := self.batch_sampler, BucketSampler) and (
+        if isinstance(buckets := self._batch_sampler, BucketSampler) and (
             buckets._length != length_of(self.dataset)
         ):
             refuse("the BucketSampler was made for a dataset of another length.")
@@ -346,14 +353,14 @@ class ClipLoader:
 
     @property
     def _is_batched(self) -> bool:
-        return self.batch_size is not None or self.batch_sampler is not None
+        return self.batch_size is not None or self._batch_sampler is not None
 
     def _fetcher(self, split: Split, seeds_generators: bool) -> Fetcher:
         return Fetcher(
             *(self.dataset, self.transform, self.collate_fn, split, seeds_generators),
             is_batched=self._is_batched,
-            skips_bad=self.skip_bad,
-            filesystem=self.filesystem,
+            skips_bad=self._skips_bad,
+            filesystem=self._filesystem,
         )
 
     @property
@@ -410,6 +417,11 @@ class ClipLoader:
         """
         return _OwnSampler(self) if self._sampler is None else self._sampler
 
+    @cached_property
+    def batch_sampler(self) -> Any:
+        """The batch sampler that was given, or None."""
+        return self._batch_sampler
+
     def set_epoch(self, epoch: int) -> None:
         """Set the number of the next epoch, which decides its order and its draws.
 
@@ -449,18 +461,18 @@ class ClipLoader:
             A dict of plain numbers. Its keys are ``format`` (1), ``length`` (of the dataset, or
             None), ``seed``, ``order_seed``, ``epoch``, ``position`` (samples used in the epoch, by
             all ranks together), ``finished`` and ``shuffle``. With a ``batch_sampler`` there is
-            also ``batches``. That is "buckets" for a `BucketSampler`, and otherwise "given", and
-            the position then counts batches.
+            also ``batches``. That is a checksum of a `BucketSampler`'s settings. For any other it
+            is -1, and the position counts batches.
         """
         state = self._progress.state(world_size(), length_of(self.dataset))
-        batches = {} if self.batch_sampler is None else {"batches": self._kind_of_batches}
+        batches = {} if self._batch_sampler is None else {"batches": self._kind_of_batches}
         return {**state, "shuffle": self.shuffle, **batches}
 
     @property
-    def _kind_of_batches(self) -> str | None:
-        if self.batch_sampler is None:
-            return None
-        return "buckets" if isinstance(self.batch_sampler, BucketSampler) else "given"
+    def _kind_of_batches(self) -> int | None:
+        if isinstance(self._batch_sampler, BucketSampler):
+            return self._batch_sampler._digest()
+        return None if self._batch_sampler is None else -1
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iterator continue from a saved position, with the saved seed.
@@ -471,8 +483,8 @@ class ClipLoader:
         batches of a ``batch_sampler`` as they were.
 
         An iterable dataset is read again up to the position, so it must give the same samples. The
-        loader warns if it cannot restore the order, because ``shuffle`` has changed or the sampler
-        has a generator of its own.
+        loader warns if it cannot restore the order, because ``shuffle`` or a `BucketSampler` has
+        changed, or the sampler has a generator of its own.
 
         Args:
             state: What `state_dict` returned.
@@ -510,7 +522,7 @@ class ClipLoader:
         """Makes the next epoch start after its first `batches`."""
         self.set_epoch(epoch := self.next_epoch)
         position = batches * self._epoch_sampler().stride
-        if isinstance(buckets := self.batch_sampler, BucketSampler):
+        if isinstance(buckets := self._batch_sampler, BucketSampler):
             order_seed = self._progress.next_cursor(world_size()).order_seed
             spans = buckets._spans(order_seed, epoch, self._epoch_sampler().ranks, 0)[:position]
             position = int((spans[:, 2] - spans[:, 1]).sum())
@@ -520,7 +532,7 @@ class ClipLoader:
 
     @property
     def _given_order(self) -> Any:
-        return self._sampler if self.batch_sampler is None else self.batch_sampler
+        return self._sampler if self._batch_sampler is None else self._batch_sampler
 
     @property
     def _orderer(self) -> Any:
@@ -528,21 +540,20 @@ class ClipLoader:
         if is_stream(self.dataset):
             return self.dataset
         given = self._given_order
-        holds_batches = self.batch_sampler is not None or isinstance(given, BatchSampler)
+        holds_batches = self._batch_sampler is not None or isinstance(given, BatchSampler)
         is_wrapper = holds_batches and not hasattr(given, "set_epoch")
         return getattr(given, "sampler", given) if is_wrapper else given
 
     def _epoch_sampler(self) -> EpochSampler:
         is_share = self._orderer is not None and not isinstance(self._orderer, BucketSampler)
-        if self._is_accelerated:
-            is_share = isinstance(self._orderer, DistributedSampler)
+        is_share &= not self._is_accelerated
         sampler = EpochSampler.of(self.batch_size or 1, self.drop_last, self._shard, is_share)
         return sampler._replace(in_runs=self._is_accelerated)
 
     def _count(self, cursor: Place) -> int | None:
         """How many batches this rank gets from `cursor` on, if that is known."""
         epoch_sampler = self._epoch_sampler()
-        if isinstance(buckets := self.batch_sampler, BucketSampler):
+        if isinstance(buckets := self._batch_sampler, BucketSampler):
             given = cursor.order_seed, cursor.epoch, epoch_sampler.ranks, cursor.position
             return epoch_sampler.count(len(buckets._spans(*given)))
         length = length_of(self.dataset if self._given_order is None else self._given_order)
@@ -578,16 +589,16 @@ class ClipLoader:
         cursor, epoch_sampler = self._begin(settings, planned), settings._epoch_sampler()
         count, stride = settings._count(cursor), epoch_sampler.stride
         self.waiting = waiting = Waiting()
-        is_shuffled = settings.shuffle or isinstance(settings.batch_sampler, BucketSampler)
+        is_shuffled = settings.shuffle or isinstance(settings._batch_sampler, BucketSampler)
         with ExitStack() as stack:
             if is_shuffled and epoch_sampler.ranks > 1:
                 stack.enter_context(checking_order(cursor.order_seed))
             made = stack.enter_context(closing(batches_of(settings, epoch_sampler, cursor)))
             batches: Iterator[tuple[Batch, bool]] = map(_not_known_to_end, made)
-            ending = accelerating.Ending()
+            ending = None
             if self._accelerator:
                 ending = stack.enter_context(accelerating.announced(self._accelerator))
-                if count is None or is_stream(settings.dataset):
+                if settings._orderer is not None:  # whose length, if it has one, may be wrong
                     count, batches = None, with_end(made)
             for batch, is_last in batches:
                 now = perf_counter()
@@ -597,7 +608,8 @@ class ClipLoader:
                 waiting.first, waiting.elapsed = waiting.first or waiting.waited, now - started
                 cursor.position += batch.stride or stride
                 cursor.finished = is_last or waiting.batches == count
-                ending.end_of_dataloader, ending.remainder = cursor.finished, batch.counted
+                if ending:
+                    ending.reach(cursor.finished, batch.counted, settings._is_batched)
                 yield batch.data
                 del batch
                 asked = perf_counter()

@@ -34,6 +34,15 @@ class Ending:
     end_of_dataloader = False
     remainder = 0  # how many samples of the last step are no repeats, or 0 for all
 
+    def reach(self, is_last: bool, counted: int, is_batched: bool) -> None:
+        self.end_of_dataloader, self.remainder = is_last, counted * is_batched
+        if counted and not is_batched:
+            warnings.warn(
+                "ClipLoader: an item is repeated so that all ranks have one. With batch_size=None "
+                "its number of rows is not known, so gather_for_metrics cannot drop it.",
+                stacklevel=3,
+            )
+
 
 def check(accelerator: Any) -> None:
     if not isinstance(accelerator, getattr(sys.modules.get("accelerate"), "Accelerator", ())):

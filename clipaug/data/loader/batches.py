@@ -132,7 +132,8 @@ class Fetcher:
 
     def stream_tasks(self, sampler: EpochSampler, cursor: Place, *worker: int) -> Iterator[Task]:
         assert self.stream
-        samples = self.stream.samples(self.dataset)
+        seed = cursor.order_seed, cursor.epoch, sampler.own_rank, *worker[:1]
+        samples = self.stream.samples(self.dataset, seed)
         return sampler.of_stream(samples, cursor, self.stream.skips_bad, *worker)
 
     def __call__(self, task: Task) -> Batch:
@@ -254,7 +255,7 @@ class Fetcher:
                     results.append(finish(samples[at]))
             except Exception as error:
                 raise with_sample_context(error, [task.names()[at]]) from error
-        return results
+        return self.stream.evened(samples, results) if self.stream and samples else results
 
     def _read_together(self, indices: list[Any], seeds: list[tuple[int, ...]]) -> Any:
         if self.seeds_generators:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from clipaug.plan.text import counted
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
 from clipaug.transforms.buckets import Bucket, FitBucket
+from clipaug.transforms.temporal import RandomFrameDrop, RandomTimeReversal
 
 BatchSizes = int | Mapping[Any, int] | Callable[[Any, Any, Any], int]
 
@@ -69,7 +71,7 @@ class BucketSampler(PickledByName):
         buckets: The indices of the items in each bucket that has any, by (length, height, width).
             A part that the step leaves alone is None.
         left_out: The indices of the items that are too short for every bucket, or unreadable.
-        epoch: The number of the next epoch.
+        epoch: The number that `set_epoch` was last given, or 0.
 
     Example:
         >>> videos = ca.VideoDataset.from_folder("videos")
@@ -99,6 +101,12 @@ class BucketSampler(PickledByName):
         steps = transform._walk() if isinstance(transform, Transform) else []
         if len(fits := [step for step in steps if isinstance(step, FitBucket)]) != 1:
             _CHECK.refuse("transform", "a pipeline with one FitBucket in it", transform)
+        for step in steps[: steps.index(fits[0])] if fits[0].lengths else ():
+            if step._picks_frames and not isinstance(step, RandomTimeReversal | RandomFrameDrop):
+                raise ValueError(
+                    f"BucketSampler: {type(step).__name__} changes the length before FitBucket "
+                    "picks one. Leave out that step, or FitBucket's lengths."
+                )
         self.shuffle = _CHECK.flag("shuffle", shuffle)
         self.drop_last = _CHECK.flag("drop_last", drop_last)
         self.seed, self.epoch = _CHECK.integer("seed", seed, -LARGEST, 2 * LARGEST + 1), 0
@@ -118,20 +126,27 @@ class BucketSampler(PickledByName):
         is_bad = np.isnan(found).all(1) & (source == "scan")
         self.buckets, self.left_out = _grouped(found, is_bad, fits[0])
         self._batch_sizes = [_batch_size(batch_size, Bucket(*bucket)) for bucket in self.buckets]
-        self._length = len(dataset)
+        self._length, self._passes = len(dataset), 0
 
     def set_epoch(self, epoch: int) -> None:
-        """Set the number of the next epoch, which decides its order. Each iteration adds 1 to it.
+        """Set the number of the next epoch, which decides its order. Later ones count on from it.
 
         Args:
             epoch: The number, 0 or more.
         """
         self.epoch = _CHECK.integer("epoch", epoch, 0, LARGEST)
+        self._passes = 0
 
     def _counts(self) -> list[int]:
         """Each bucket's number of batches."""
         pairs = zip(map(len, self.buckets.values()), self._batch_sizes, strict=True)
         return [count // size if self.drop_last else -(-count // size) for count, size in pairs]
+
+    def _digest(self) -> int:
+        """Of all that decides its batches."""
+        settings = [*self.buckets], self._batch_sizes, self.shuffle, self.drop_last, self.seed
+        members = np.concatenate([np.append(own, -1) for own in self.buckets.values()])
+        return zlib.crc32(members.astype("<i8").tobytes(), zlib.crc32(repr(settings).encode()))
 
     def __len__(self) -> int:
         return sum(self._counts())
@@ -171,7 +186,8 @@ class BucketSampler(PickledByName):
         return permutation(count, make_key((self.seed, *seed)), epoch)
 
     def __iter__(self) -> Iterator[list[int]]:
-        epoch, self.epoch = self.epoch, self.epoch + 1
+        # A loader follows `epoch`, so a look at the batches must not change that.
+        epoch, self._passes = self.epoch + self._passes, self._passes + 1
         for batch in self._batches(0, epoch, 1, 0):
             yield batch.indices
 

@@ -106,7 +106,8 @@ def with_sample_context(error: Exception, indices: Sequence[Any]) -> Exception:
     where = f"sample {indices[0]!r}"
     if len(indices) > 1:
         where = f"the batch of samples {_SHORT.repr(list(indices))}"
-    message = f"ClipLoader, at {where}: {error}"
+    cause = str(error) or (repr(error.__cause__) if error.__cause__ else "")
+    message = f"ClipLoader, at {where}: {cause}"
     try:
         same_type = type(error)(message)
         if isinstance(error, OSError) and isinstance(same_type, OSError):
@@ -116,7 +117,7 @@ def with_sample_context(error: Exception, indices: Sequence[Any]) -> Exception:
             return same_type
     except Exception:
         pass
-    return RuntimeError(f"ClipLoader, at {where}: {type(error).__name__}: {error}")
+    return RuntimeError(f"ClipLoader, at {where}: {type(error).__name__}: {cause}")
 
 
 class Table(NamedTuple):

@@ -16,6 +16,7 @@ import torch
 
 from clipaug.data.loader.batches import Batch, Fetcher, moved, preparing, uploaded
 from clipaug.data.loader.buckets import BucketSampler
+from clipaug.data.loader.datasets import length_of
 from clipaug.data.loader.order import (
     EpochSampler,
     IndexBatch,
@@ -122,15 +123,22 @@ def _fetched(
 
 def tasks_of(loader: ClipLoader, epoch_sampler: EpochSampler, cursor: Place) -> Iterator[Task]:
     """For a map-style dataset."""
-    if isinstance(sampler := loader.batch_sampler, BucketSampler):
+    if isinstance(sampler := loader._batch_sampler, BucketSampler):
         given = cursor.order_seed, cursor.epoch, epoch_sampler.ranks, cursor.position
         return epoch_sampler.of_batches(sampler._batches(*given), cursor, counts_samples=True)
     if sampler is not None:
-        batches = map(_index_batch, epoch_sampler.started(sampler, cursor))
+        # Those written by hand often shuffle each group only when they reach it.
+        lists = map(_index_batch, _lazily(sampler))
+        batches = epoch_sampler.started(lists, cursor, length_of(sampler) or 1)
         return epoch_sampler.of_batches(batches, cursor)
     if loader._sampler is not None:
         return epoch_sampler.of_sampler(loader._sampler, cursor)
     return epoch_sampler.of_range(len(loader.dataset), loader.shuffle, cursor)
+
+
+def _lazily(sampler: Iterable[Any]) -> Iterator[Any]:
+    """Even `iter` waits for the first item, since a sampler may draw there."""
+    yield from sampler
 
 
 def _index_batch(indices: Any) -> IndexBatch:

@@ -217,11 +217,12 @@ class EpochSampler(NamedTuple):
                 again = [position // length for position in share]
                 yield Task(seed, epoch, indices, again, counted=length - first)
 
-    def started(self, sampler: Iterable[Any], cursor: Place) -> Iterator[Any]:
+    def started(self, sampler: Iterable[Any], cursor: Place, count: int = 1) -> Iterator[Any]:
+        """Its first `count` items are drawn now, from seeded generators."""
         with kept_generators():  # torch's samplers draw all that they need at their first index
             seed_generators((cursor.order_seed, cursor.epoch, self.own_rank))
             indices = iter(sampler)
-            return itertools.chain([*itertools.islice(indices, 1)], indices)
+            return itertools.chain([*itertools.islice(indices, count)], indices)
 
     def of_batches(
         self, batches: Iterable[IndexBatch], cursor: Place, counts_samples: bool = False

@@ -8,11 +8,12 @@ from __future__ import annotations
 import copy
 import itertools
 import json
+import random
 import sys
 import tarfile
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from clipaug.io import opening
 from clipaug.io.decoders import is_decoder
 from clipaug.io.files import ReadError
 from clipaug.io.paths import own_name
+from clipaug.plan.random import make_key
 from clipaug.plan.text import counted
 from clipaug.runtime.clips import ndim_of
 from clipaug.runtime.pipeline import Pipeline
@@ -76,12 +78,27 @@ class StreamReader(NamedTuple):
     skips_bad: bool
     filesystem: Any
 
-    def samples(self, stream: Any) -> Any:
-        """`stream`, set up so that damage does not end it, where that can be done."""
-        if self.pipeline and huggingface.is_stream(stream):
-            return huggingface.without_decoding(stream)
-        is_shards = isinstance(stream, getattr(sys.modules.get("webdataset"), "DataPipeline", ()))
-        return _Forgiving().of(stream) if self.skips_bad and is_shards else stream
+    def samples(self, stream: Any, seed: Sequence[int] = ()) -> Any:
+        """`stream`, set up so that damage does not end it, and `seed` repeats it."""
+        if huggingface.is_stream(stream):
+            return huggingface.without_decoding(stream) if self.pipeline else stream
+        if not isinstance(stream, getattr(sys.modules.get("webdataset"), "DataPipeline", ())):
+            return stream
+        shards: Any = copy.copy(stream)
+        shards.pipeline = [_seeded(stage, (*seed, at)) for at, stage in enumerate(shards.pipeline)]
+        if self.skips_bad:
+            shards.pipeline = _Forgiving().stages(shards.pipeline)
+        return shards
+
+    def evened(self, samples: Sequence[Any], results: list[Any]) -> list[Any]:
+        """A field that only some opened samples have becomes None in the others."""
+        if not all(type(result) is dict for result in results):
+            return results
+        fields = dict.fromkeys(key for result in results for key in result)
+        if all(len(result) == len(fields) for result in results) or not self.pipeline:
+            return results
+        is_opened = any(_holds_video(*field) for sample in samples for field in sample.items())
+        return [fields | result for result in results] if is_opened else results
 
     def opened(self, sample: Any) -> Any:
         """With lazy clips for its encoded videos, unless the pipeline has a clip without them."""
@@ -147,6 +164,24 @@ def _is_encoded(value: Any) -> bool:
     return isinstance(value, bytes) or huggingface.is_file(value) or is_decoder(value)
 
 
+def _name_of(stage: Any) -> str:
+    return getattr(getattr(stage, "f", None), "__name__", "")
+
+
+def _with_options(stage: Any, **options: Any) -> Any:
+    stage = copy.copy(stage)
+    stage.kw = stage.kw | options
+    return stage
+
+
+def _seeded(stage: Any, seed: Sequence[int]) -> Any:
+    """With no seed, a WebDataset shuffles by the clock, and an epoch could not be resumed."""
+    if _name_of(stage) != "_shuffle" or len(stage.args) > 2:
+        return stage
+    is_seeded = any(stage.kw.get(name) is not None for name in ("seed", "rng"))
+    return stage if is_seeded else _with_options(stage, rng=random.Random(make_key(seed)))
+
+
 def _has_own_handler(stage: Any) -> bool:
     handler = stage.kw.get("handler")
     return handler is not None and getattr(handler, "__name__", "") != "reraise_exception"
@@ -157,19 +192,17 @@ class _Forgiving:
 
     _is_cut = False  # whether a shard has just broken off
 
-    def of(self, dataset: Any) -> Any:
-        dataset, stages = copy.copy(dataset), []
-        for stage in dataset.pipeline:
-            name = getattr(getattr(stage, "f", None), "__name__", "")
+    def stages(self, given: Sequence[Any]) -> list[Any]:
+        stages = []
+        for stage in given:
+            name = _name_of(stage)
             is_of_shard = name in ("tar_file_expander", "tarfile_samples")
             if (is_of_shard or name in ("_decode", "_map")) and not _has_own_handler(stage):
-                stage = copy.copy(stage)
-                stage.kw = {**stage.kw, "handler": partial(self._handle, is_of_shard)}
+                stage = _with_options(stage, handler=partial(self._handle, is_of_shard))
             stages.append(stage)
             if name in ("group_by_keys", "tarfile_samples"):
                 stages.append(self._whole_samples)
-        dataset.pipeline = stages
-        return dataset
+        return stages
 
     def _handle(self, is_of_shard: bool, error: Exception) -> bool:
         is_bad_field = isinstance(error, sys.modules["webdataset"].DecodingError) and isinstance(

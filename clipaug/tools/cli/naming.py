@@ -78,7 +78,11 @@ def load_object(text: str) -> Any:
 def load_pipeline(text: str) -> Any:
     """Loads a pipeline. A function that needs no arguments is a factory, and is called."""
     if text.lower().endswith(SUFFIXES) and ".py:" not in text:
-        return from_dict(text)
+        try:
+            return from_dict(text)
+        except ValueError as error:
+            advice = " For a command, do that in a file, and name it as FILE.py:NAME."
+            raise ValueError(f"{error}{advice * ('custom=' in str(error))}") from None
     found = load_object(text)
     if inspect.isfunction(found):
         parameters = inspect.signature(found).parameters.values()
