@@ -32,6 +32,7 @@ from clipaug.tools.sliders import sliders
 from clipaug.tools.survey import survey
 from clipaug.tools.tune import tune
 from clipaug.transforms.base import Lambda, Transform
+from clipaug.transforms.blurs import BoxBlur, GaussianBlur, MedianBlur, MotionBlur
 from clipaug.transforms.buckets import FitBucket
 from clipaug.transforms.colour import (
     RGB,
@@ -59,6 +60,7 @@ from clipaug.transforms.containers import (
     RandomApply,
     RandomChoice,
     RandomOrder,
+    RandomSubsetApply,
 )
 from clipaug.transforms.conversion import (
     ConvertImageDtype,
@@ -84,12 +86,16 @@ from clipaug.transforms.crops import (
 )
 from clipaug.transforms.degrading import (
     JPEG,
-    GaussianBlur,
+    CoarseDropout,
     GaussianNoise,
+    PoissonNoise,
     RandomAdjustSharpness,
     RandomErasing,
+    VideoCompression,
 )
+from clipaug.transforms.general import ColorMatrix, Convolve, Lookup, Multiply, Remap, Warp
 from clipaug.transforms.mixing import CutMix, MixUp
+from clipaug.transforms.on_batch import OnBatch
 from clipaug.transforms.policies import (
     AugMix,
     AutoAugment,
@@ -98,6 +104,7 @@ from clipaug.transforms.policies import (
     TrivialAugmentWide,
 )
 from clipaug.transforms.resizing import RandomResize, RandomShortestSize, Resize, ScaleJitter
+from clipaug.transforms.shifts import CLAHE, HSVShift, RGBShift
 from clipaug.transforms.targets import (
     ClampBoundingBoxes,
     ClampKeyPoints,
@@ -117,6 +124,7 @@ from clipaug.transforms.temporal import (
     RandomTimeReversal,
     UniformTemporalSubsample,
 )
+from clipaug.transforms.tracking import RandomCornerZoom, RandomOcclusion, RandomRescale
 from clipaug.transforms.views import (
     BlockMask,
     FiveCrop,
@@ -128,12 +136,11 @@ from clipaug.transforms.views import (
 )
 from clipaug.transforms.warps import (
     ElasticTransform,
+    LensDistortion,
     RandomAffine,
-    RandomCornerZoom,
     RandomHorizontalFlip,
-    RandomOcclusion,
     RandomPerspective,
-    RandomRescale,
+    RandomRotate90,
     RandomRotation,
     RandomVerticalFlip,
 )
@@ -144,12 +151,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "CLAHE",
     "JPEG",
     "RGB",
     "AugMix",
     "AutoAugment",
     "AutoAugmentPolicy",
     "BlockMask",
+    "BoxBlur",
     "Boxes",
     "BucketSampler",
     "CenterCrop",
@@ -158,10 +167,13 @@ __all__ = [
     "ClampBoundingBoxes",
     "ClampKeyPoints",
     "ClipLoader",
+    "CoarseDropout",
     "ColorJitter",
+    "ColorMatrix",
     "Compose",
     "ConvertBoundingBoxFormat",
     "ConvertImageDtype",
+    "Convolve",
     "Crop",
     "CutMix",
     "DecodedCache",
@@ -173,6 +185,7 @@ __all__ = [
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
+    "HSVShift",
     "Identity",
     "InterpolationMode",
     "Keep",
@@ -181,12 +194,18 @@ __all__ = [
     "Label",
     "Lambda",
     "LazyClip",
+    "LensDistortion",
     "LinearTransformation",
+    "Lookup",
     "Map",
     "Mask",
+    "MedianBlur",
     "MixUp",
+    "MotionBlur",
     "MultiScaleCrop",
+    "Multiply",
     "Normalize",
+    "OnBatch",
     "OnColumn",
     "Only",
     "PILToTensor",
@@ -195,6 +214,8 @@ __all__ = [
     "PerBatch",
     "PerFrame",
     "Plan",
+    "PoissonNoise",
+    "RGBShift",
     "RandAugment",
     "RandomAdjustSharpness",
     "RandomAffine",
@@ -220,17 +241,20 @@ __all__ = [
     "RandomRescale",
     "RandomResize",
     "RandomResizedCrop",
+    "RandomRotate90",
     "RandomRotation",
     "RandomSegmentSample",
     "RandomShortestSize",
     "RandomSizeCrop",
     "RandomSolarize",
     "RandomSpeed",
+    "RandomSubsetApply",
     "RandomTemporalCrop",
     "RandomTimeReversal",
     "RandomVerticalFlip",
     "RandomZoomOut",
     "ReadError",
+    "Remap",
     "Resize",
     "Rng",
     "SanitizeBoundingBoxes",
@@ -252,8 +276,10 @@ __all__ = [
     "TrivialAugmentWide",
     "TubeMask",
     "UniformTemporalSubsample",
+    "VideoCompression",
     "VideoDataset",
     "Views",
+    "Warp",
     "apply",
     "collate",
     "example_sample",

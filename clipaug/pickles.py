@@ -41,6 +41,11 @@ _MOVED = {
         "transforms.motion", "transforms.padding", "transforms.timm_policy", "transforms.watching",
     ),
 }  # fmt: skip
+# These modules still exist, and have given some of their transforms to others.
+_SPLIT = {
+    "degrading": ("GaussianBlur",),
+    "warps": ("RandomCornerZoom", "RandomOcclusion", "RandomRescale"),
+}
 _RENAMED = {"Form": "ClipFormat", "Rest": "Remainder", "Unfinished": "PartialBatch"}
 # In these, ops were named tuples.
 _OP_MODULES = ("colour", "conversion", "filters", "geometry", "structure", "warps")
@@ -75,6 +80,8 @@ def add_former_modules() -> None:
     for name, lookup in lookups.items():
         module = sys.modules[f"clipaug.{name}"] = ModuleType(f"clipaug.{name}")
         vars(module)["__getattr__"] = lookup
+    for name, moved in _SPLIT.items():
+        vars(import_module(f"clipaug.transforms.{name}")).update({n: _moved("", n) for n in moved})
 
 
 def allow_weights_only() -> None:

@@ -25,6 +25,8 @@ def lacks(launch: Launch) -> str | None:
                 return "frames other than uint8 with 1 or 3 channels"
             if stage.filter not in (Filter.NONE, Filter.BILINEAR_ANTIALIASED):
                 return "resizes other than antialiased bilinear, where Pillow's pixels differ"
+            if any(step.opcode is Opcode.GAIN for step in stage.program):
+                return "gain maps"
             if stage.border > Border.CONSTANT:
                 return "padding other than constant"
         if not all(map(_stays_in_pillow, job.group.template.stages[:-1])):

@@ -12,9 +12,10 @@ import torch
 
 from clipaug.backends.launch import Launch
 from clipaug.backends.sources import Pixels, Source
+from clipaug.backends.torch.fields import packed_field, values_of
 from clipaug.plan.axis import Axis, new
 from clipaug.plan.ops import blur_weights
-from clipaug.plan.program import Instruction, Program
+from clipaug.plan.program import Instruction, Opcode, Program
 from clipaug.plan.spec import DTYPES
 from clipaug.plan.stage import Kernel, Stage
 
@@ -39,6 +40,7 @@ _COUNT = struct.Struct("q")
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 ALIGNMENT = 64
 _WRITING = 1 << 30
+_MOST_KEPT_BYTES = 1 << 16  # a gain map or a field may take megabytes, and thousands are cached
 
 
 class Tables(NamedTuple):
@@ -55,7 +57,7 @@ class Tables(NamedTuple):
     intermediates: Sequence[torch.Tensor]
 
 
-_TORCH_ONLY = {Kernel.ELASTIC: "elastic warps", Kernel.JPEG: "JPEG", Kernel.OCCLUDE: "occlusion"}
+_TORCH_ONLY = {Kernel.JPEG: "JPEG", Kernel.H264: "video compression"}
 
 
 def lacks_kernel(stages: Sequence[Stage]) -> str | None:
@@ -78,8 +80,31 @@ def _encode_program(program: Program) -> bytes:
     return b"".join([_COUNT.pack(len(program)), *map(_encode_instruction, program)])
 
 
-def _encode_parameters(kernel: Kernel, parameters: tuple[float, ...]) -> bytes:
-    if kernel is Kernel.CONVOLVE:  # the kernel takes the radii and then the weights
+def _add_program(data: Data, stage: Stage) -> int:
+    try:
+        return data.share(_encode_program(stage.program))
+    except TypeError:  # an array has no hash
+        return data.share(_encode_program(tuple([_placed(data, i, stage) for i in stage.program])))
+
+
+def _placed(data: Data, instruction: Instruction, stage: Stage) -> Instruction:
+    """With its array put in the data. tables.h gives its operands, and its place comes last."""
+    opcode, channels, operands = instruction
+    if opcode not in (Opcode.LOOKUP, Opcode.GAIN):
+        return instruction
+    values = values_of(instruction, stage[:2])
+    numbers = (operands[0], *values.shape) if opcode is Opcode.LOOKUP else (len(values),)
+    return Instruction(opcode, channels, (*numbers, data.share(values.tobytes())))
+
+
+def _encode_parameters(data: Data, stage: Stage) -> bytes:
+    kernel, parameters = stage.kernel, stage.parameters
+    if kernel is Kernel.WARP:  # a field's place, or 0, stands for it
+        dtype = torch.float64 if stage.source_dtype is torch.float64 else torch.float32
+        field = parameters[11]
+        at = 0 if field is None else data.share(packed_field(field, stage[:2], dtype))
+        parameters = (*parameters[:11], at, *parameters[12:])
+    elif kernel is Kernel.CONVOLVE:  # the kernel takes the radii and then the weights
         down, across = blur_weights(parameters)
         parameters = (*parameters[:2], *down, *across)
     return struct.pack(f"q{len(parameters)}d", len(parameters), *parameters)
@@ -90,7 +115,7 @@ class Data:
 
     Frame offsets are int64 bytes from the source address. Parameters are a count, then doubles.
     A program is a count, then for each instruction its opcode, channels, operand count and doubles.
-    An empty program and empty parameters are the first word.
+    Arrays are bare floats. An empty program and empty parameters are the first word.
     """
 
     def __init__(self) -> None:
@@ -148,7 +173,8 @@ def pack(
     if not (kept := launch.packed.get(layout)):
         tables = _packed_anew(launch, sources, result, allocate)
         launch.packed.clear()
-        launch.packed[layout] = array("q", tables.tables[0]), tables.data
+        if len(tables.data) <= _MOST_KEPT_BYTES:
+            launch.packed[layout] = array("q", tables.tables[0]), tables.data
         return tables
     row = kept[0][:]
     row[_SOURCE], row[_TARGET] = address, result
@@ -200,8 +226,8 @@ def _packed_anew(
                     address, old_code, *strides,
                     height, width, count, offsets_at, partner_offset,
                     taken, given, kernel, filter, border,
-                    data.share(_encode_parameters(kernel, parameters)) if parameters else 0,
-                    data.share(_encode_program(program)) if program else 0,
+                    data.share(_encode_parameters(data, step)) if parameters else 0,
+                    _add_program(data, step) if program else 0,
                     statistics, words,
                     *y, *x,
                     target, new_code, *target_strides,

@@ -13,9 +13,9 @@ from clipaug.plan import ops
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import Callback
 from clipaug.plan.ops import Op
-from clipaug.plan.spec import MAX_SIDE, MAX_VALUE, Spec
+from clipaug.plan.spec import MAX_SIDE, MAX_VALUE, Spec, least_level
 from clipaug.targets.base import unwrapped
-from clipaug.transforms import degrading
+from clipaug.transforms import blurs, degrading
 from clipaug.transforms.arguments import Arguments
 
 
@@ -39,7 +39,7 @@ def gaussian_blur(
         [[0, 24, 52, 24, 0]]
     """
     check = Arguments("gaussian_blur")
-    taps = degrading.checked_taps(check, kernel_size)
+    taps = blurs.checked_taps(check, kernel_size)
     spread = [0.15 * count + 0.35 for count in taps] if sigma is None else sigma
     return run_op("gaussian_blur", ops.Blur(taps, check.pair("sigma", spread, least=1e-6)), inpt)
 
@@ -150,7 +150,7 @@ def erase(
         box = rows.start, columns.start, len(rows), len(columns)
         values = patch
         if most := MAX_VALUE.get(spec.dtype):  # a plain cast would wrap
-            values = patch.float().nan_to_num().clamp(0, most)
+            values = patch.float().nan_to_num().clamp(least_level(spec.dtype), most)
         is_colour = patch.ndim == 0 or patch.shape[1:] == (1, 1)
         if is_colour and patch.is_cpu and not patch.requires_grad:
             return ops.Erase(box, tuple(values.to(spec.dtype).flatten().tolist()))

@@ -10,8 +10,8 @@ import torch
 from clipaug.functional.base import Input, Same, run
 from clipaug.io.lazy import LazyClip
 from clipaug.transforms import containers, crops, resizing, temporal, views
-from clipaug.transforms.arguments import Fill, Interpolation, Size
-from clipaug.transforms.crops import Padding, PaddingMode
+from clipaug.transforms.arguments import Fill, Interpolation, PaddingMode, Size
+from clipaug.transforms.crops import Padding
 
 
 def resize(
@@ -27,8 +27,8 @@ def resize(
         inpt: A clip, an image, a batch, or a sample that holds one.
         size: The new (height, width) in pixels. One number is the new short side, and keeps the
             aspect ratio. With None, the long side becomes `max_size`.
-        interpolation: The filter: "nearest", "nearest-exact", "bilinear" or "bicubic". An
-            `InterpolationMode` or Pillow's constant (not OpenCV's) also works.
+        interpolation: The filter: "nearest", "nearest-exact", "bilinear", "bicubic", "lanczos" or
+            "area". An `InterpolationMode` or Pillow's constant (not OpenCV's) also works.
         max_size: The most pixels that the long side may have. It must be above `size`, and cannot
             be given with a (height, width).
         antialias: Whether the bilinear and bicubic filters smooth the picture as they shrink it.
@@ -99,8 +99,8 @@ def resized_crop(
         width: The region's width in pixels.
         size: The result's (height, width) in pixels. One number is its short side, and keeps the
             region's aspect ratio.
-        interpolation: The filter: "nearest", "nearest-exact", "bilinear" or "bicubic". An
-            `InterpolationMode` or Pillow's constant (not OpenCV's) also works.
+        interpolation: The filter: "nearest", "nearest-exact", "bilinear", "bicubic", "lanczos" or
+            "area". An `InterpolationMode` or Pillow's constant (not OpenCV's) also works.
         antialias: Whether the bilinear and bicubic filters smooth the picture as they shrink it.
             None means False.
 

@@ -52,7 +52,7 @@ hflip, vflip = horizontal_flip, vertical_flip
 
 
 def _sampling(check: Arguments, interpolation: WarpInterpolation, fill: Fill) -> warps.Sampling:
-    return check.warp_interpolation(interpolation), *warps.fill_fields(check.fill(fill))
+    return check.warp_interpolation(interpolation), *warps.fill_fields(check.fill(fill)), "constant"
 
 
 def rotate(

@@ -28,7 +28,7 @@ from clipaug.io.times import average_rate
 from clipaug.plan.spec import Spec
 from clipaug.plan.stage import Region
 
-_PICTURE_DTYPES = ("uint8", "uint16", "float16", "float32", "float64")
+_PICTURE_DTYPES = ("uint8", "uint16", "int16", "float16", "float32", "float64")
 _MASK_DTYPES = ("bool", "uint8", "uint16", "uint32", "int8", "int16", "int32", "int64")
 
 if os.name == "posix":

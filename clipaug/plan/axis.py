@@ -19,10 +19,14 @@ class Filter(IntEnum):
     BICUBIC = 4
     BILINEAR_ANTIALIASED = 5
     BICUBIC_ANTIALIASED = 6
+    LANCZOS = 7  # with three lobes, and stretched as it shrinks, as Pillow's
+    AREA = 8  # each source pixel by the share of the result's pixel that it covers
 
     def __init__(self, value: int) -> None:
-        self.interpolates = self._name_.startswith("BI")
-        self.antialiased = self._name_.endswith("ANTIALIASED")
+        self.interpolates, self.antialiased = value >= 3, value >= 5
+        self.is_torchs = value <= 6  # whether `F.interpolate` has it
+        # How far it reaches from its centre, in pixels of the source or the result.
+        self.radius = {"BICUBIC": 2, "LANCZOS": 3}.get(self._name_.partition("_")[0], 1)
         self.cubic = self._name_.startswith("BICUBIC")
 
 
@@ -123,7 +127,7 @@ class Axis(NamedTuple):
         if high - low == self.resized and filter.antialiased:
             return 0, self.length
         scale = self.length / self.resized
-        reach = (2 if filter.cubic else 1) * (max(scale, 1) if filter.antialiased else 1)
+        reach = filter.radius * (max(scale, 1) if filter.antialiased else 1)
         first = low * scale if filter is Filter.NEAREST else (low + 0.5) * scale
         # Rounding outwards leaves half a pixel for the kernels' float32 positions.
         return (

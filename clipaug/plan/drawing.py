@@ -11,6 +11,8 @@ from functools import cache, partial
 from itertools import groupby
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+
 from clipaug.plan.errors import InputError
 from clipaug.plan.fusion import can_pick_before, picks_first
 from clipaug.plan.markers import (
@@ -379,6 +381,9 @@ def _interpolated(first: Any, last: Any, share: float) -> Any:
         return type(first)(*_interpolated(first.fields(), last.fields(), share))
     if len(kinds) == 1 and isinstance(first, tuple) and len(first) == len(last):
         return tuple([_interpolated(a, b, share) for a, b in zip(first, last, strict=True)])
+    if kinds == {bytes} and first != last and len(first) == len(last):  # an op's float32 array
+        start, end = (np.frombuffer(values, "<f4") for values in (first, last))
+        return (start * (1 - share) + end * share).astype("<f4").tobytes()
     if len(kinds) > 1 or first != last:
         raise InputError(
             "its two draws took different steps, so there is nothing in between. Inside Drift, "

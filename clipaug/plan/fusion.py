@@ -73,7 +73,7 @@ def pick_frames_early(ops: Sequence[Op]) -> list[Op]:
 
 
 def _needs_own_segment(ops: Sequence[Op], at: int) -> bool:
-    if ops[at].reads_whole_clip:  # so all of its frames must be in one frame group
+    if ops[at].reads_whole_clip and not ops[at].torch_only:  # all its frames must be in one group
         return frames_differ(ops) or PickFrames in map(type, ops[at:])
     return any(op.torch_only or type(op) is Blend for op in all_ops(ops[at : at + 1]))
 

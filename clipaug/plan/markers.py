@@ -103,10 +103,19 @@ class Attempts(NamedTuple):
 class Callback(NamedTuple):
     """A graph break. Drawing can go on only once `function` has seen pixels."""
 
-    function: Callable[[Any], Any]
+    function: Callable[..., Any]
     name: str
     needs_tensor: bool = False
     pixels_only: bool = False
+    # What the clips of one call have in common, and this clip's seed. The function then takes
+    # (B, T, C, H, W), the seeds and whether there are targets to move, and gives a `Called`.
+    on_batch: tuple[Any, int] | None = None
+    gives_moves: bool = False
+
+
+class Called(NamedTuple):
+    clips: Any  # a batch, or a list of clips
+    moves: Sequence[Sequence[Op]] = ()  # for each clip, ops that move points as the function did
 
 
 class PadTogether(NamedTuple):

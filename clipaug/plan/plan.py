@@ -15,7 +15,6 @@ from clipaug.plan.ops import (
     EachFrame,
     NestedOp,
     Op,
-    PatchMask,
     SpatialOp,
     Views,
     all_ops,
@@ -167,7 +166,8 @@ class Plan:
         by its third coordinate.
 
         Raises:
-            ValueError: If the plan has an `ElasticTransform` or `AugMix`, which have no matrix.
+            ValueError: If the plan has `ElasticTransform`, `LensDistortion`, `Remap` or `AugMix`,
+                which have no matrix.
 
         Example:
             >>> plan = ca.Crop(10, 20, 32, 32).sample(torch.zeros(8, 3, 60, 80))
@@ -207,6 +207,7 @@ class Plan:
         return html_table(self._title(), ("op", "gives"), rows)
 
 
+_UNSAID = ("mask_fill", None), ("size", None)
 _LONG_FRACTION = re.compile(r"\d+\.\d{5,}(?![\de])")
 
 
@@ -217,9 +218,14 @@ def describe(ops: Iterable[Op]) -> list[str]:
             for index, chain in enumerate(op.chains):
                 lines.append(f"{op.chain_name} {index}: {', '.join(describe(chain)) or 'nothing'}")
         else:
-            text = f"PatchMask(shape={op.shape})" if type(op) is PatchMask else repr(op)
+            shown = (
+                f"{name}={value!r}"
+                for name, value in zip(op.__match_args__, op.fields(), strict=True)
+                if type(value) is not bytes and (name, value) not in _UNSAID
+            )
+            text = f"{type(op).__name__}({', '.join(shown)})"
             text = _LONG_FRACTION.sub(lambda number: f"{float(number[0]):.4g}", text)
-            lines.append(text.replace(", mask_fill=None", ""))
+            lines.append(text)
     return lines
 
 

@@ -17,15 +17,18 @@ from typing import Any, NamedTuple
 import torch
 
 from clipaug.plan.axis import new
-from clipaug.plan.spec import DTYPES, MAX_VALUE, dtype_name
+from clipaug.plan.spec import DTYPES, MAX_VALUE, dtype_name, least_level
 
 GREY_WEIGHTS = (0.2989, 0.587, 0.114)
+# OpenCV's, in which sums of levels are exact in float32.
+LUMA_WEIGHTS = (4899 / 16384, 9617 / 16384, 1868 / 16384)
+SHOT = 2
 
 
 class Opcode(IntEnum):
     # (a dtype's code): round to its nearest value, ties to even. Integers saturate.
     ROUND = 0
-    # (top): clamp, and drop the fraction.
+    # (least, top): clamp, and drop the fraction.
     TRUNCATE = 1
     # (a shift for each channel, then a factor for each): (x + shift) * factor.
     AFFINE = 2
@@ -53,6 +56,8 @@ class Opcode(IntEnum):
     ERASE = 13
     # (box, y start, y step, x start, x step, key, first frame, adds, mean, sigma): inside the box,
     # mean + sigma * normal, plus x if `adds`. Pixel p is at position (p - start) * step.
+    # If `adds` is SHOT, it is x + d * normal + min(mean, d / 3) * (normal^2 - 1), where d is
+    # sigma * sqrt(x).
     NOISE = 14
     # (slot of a MEAN, factor): x * factor + mean * (1 - factor).
     CONTRAST = 15
@@ -60,6 +65,20 @@ class Opcode(IntEnum):
     STRETCH = 16
     # (slot of a HISTOGRAM): table[x].
     TABLE = 17
+    # (box, slot of a MEAN for each channel): those means inside the box.
+    OCCLUDE = 18
+    # (slot of a TILES, the four numbers of a position, a tile's height and width, the tiles down
+    # and across): adds what the four nearest tables, blended, add to the pixel's luma.
+    TILES = 19
+    # (for each channel of the result, a weight for each channel and then an offset).
+    MATRIX = 20
+    # (top, an Array of a table for all channels or for each): top times the value at x / top.
+    LOOKUP = 21
+    # (a position, the picture's height and width, an Array of a plane for all channels or for
+    # each): x times the planes, stretched over the picture.
+    GAIN = 22
+    # (saturation, value, top): adds to those two of three channels' HSV. Grey stays grey.
+    TINT = 23
 
 
 _AFFINE = Opcode.AFFINE
@@ -73,6 +92,8 @@ class Statistic(IntEnum):
     RANGE = 1
     # For each channel, the 256 entries of the table that equalises it.
     HISTOGRAM = 2
+    # For each tile of the only channel, row by row, the 256 entries of its CLAHE table.
+    TILES = 3
 
     def words(self, channels: int) -> int:
         return (1, 2, 256)[self] * channels
@@ -126,7 +147,7 @@ def rounding(dtype: torch.dtype, channels: int) -> Program:
 
 
 def float_rounding(dtype: torch.dtype, channels: int) -> Program:
-    """For results that are whole numbers already if the dtype is an integer."""
+    """For results that are whole numbers in range already if the dtype is an integer."""
     return rounding(dtype, channels) if dtype.is_floating_point else ()
 
 
@@ -146,7 +167,9 @@ def casting(source: torch.dtype, target: torch.dtype, scale: bool, channels: int
     factor = _scale_factor(source, target) if scale else 1.0
     program: Program = (scaling(factor, channels),) if factor != 1.0 else ()
     if not target.is_floating_point and source is not torch.uint8:
-        program += (Instruction(Opcode.TRUNCATE, channels, (MAX_VALUE[target],)),)
+        program += (
+            Instruction(Opcode.TRUNCATE, channels, (least_level(target), MAX_VALUE[target])),
+        )
     return program + float_rounding(target, channels)
 
 

@@ -11,8 +11,16 @@ import numpy as np
 import torch
 
 # A dtype's position here is its code in the kernels' tables.
-DTYPES = (torch.uint8, torch.uint16, torch.float16, torch.bfloat16, torch.float32, torch.float64)
-MAX_VALUE = {torch.uint8: 255, torch.uint16: 65535}
+DTYPES = (
+    torch.uint8,
+    torch.uint16,
+    torch.int16,
+    torch.float16,
+    torch.bfloat16,
+    torch.float32,
+    torch.float64,
+)
+MAX_VALUE = {torch.uint8: 255, torch.uint16: 65535, torch.int16: 32767}
 Layout = Literal["TCHW", "THWC", "CTHW"]
 LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 
@@ -119,6 +127,11 @@ def with_dtype(spec: Spec, dtype: torch.dtype) -> Spec:
 
 def with_channels(spec: Spec, channels: int) -> Spec:
     return spec_of(spec.num_frames, channels, spec.height, spec.width, spec.dtype)
+
+
+def least_level(dtype: torch.dtype) -> int:
+    """The least value of an integer dtype. Black is 0 in all of them."""
+    return -32768 if dtype is torch.int16 else 0
 
 
 def full_level(dtype: torch.dtype) -> int:

@@ -27,15 +27,17 @@ JPEG_BLOCK = 16
 class Kernel(IntEnum):
     """How a stage gets from step 1 of its axes to step 2, and what its parameters are.
 
-    Only RESAMPLE has a border. Only RESAMPLE and WARP change the size.
+    Only RESAMPLE and REDUCE have a border. Only RESAMPLE and WARP change the size.
     """
 
     # None. Scales by the stage's filter, if it has one.
     RESAMPLE = 0
-    # (the 3x3 matrix from output to source points, damped, a fill for each channel). Samples at
-    # pixel centres by the filter NEAREST_EXACT, BILINEAR or BICUBIC. See ops.WarpOp for the edge.
+    # (the 3x3 matrix from output to source points, damped, a Border, a Field or None, a fill for
+    # each channel). Samples at pixel centres by the filter NEAREST_EXACT, BILINEAR or BICUBIC. See
+    # ops.WarpOp for the edge.
     WARP = 1
-    # (y radius, x radius, y sigma, x sigma): a Gaussian, over a reflected border.
+    # (y radius, x radius, y sigma, x sigma): a Gaussian, over a reflected border. In place of
+    # each sigma there may be a tuple of weights, which are symmetric and make an average.
     CONVOLVE = 2
     # (factor): x + (1 - factor) * (smooth - x), where smooth = (the 3x3 sum + 4 * x) / 13.
     # The outermost pixels stay.
@@ -44,13 +46,17 @@ class Kernel(IntEnum):
     # A weight of 0 gives exactly the partner.
     MIX = 4
     # (Statistic, whole clip, slot, top). Stores no pixels: its program's results are summarised.
+    # TILES also has the tiles down and across, and the most that one level may count in a tile.
     REDUCE = 5
-    # (x and y alpha, x and y sigma, key, damped, a fill for each channel). Only on torch.
-    ELASTIC = 6
+    # (y radius, x radius, then for each tap its y and x offset and its weight): their weighted sum,
+    # over a reflected border.
+    FILTER = 6
+    # (y radius, x radius), which are equal: the median, over a repeated border.
+    MEDIAN = 7
     # (quality). Only on torch.
-    JPEG = 7
-    # (boxes as in program.py): inside them, each channel's mean over the frame. Only on torch.
-    OCCLUDE = 8
+    JPEG = 8
+    # (crf). It needs all frames at once. Only on torch.
+    H264 = 9
 
 
 class Region(NamedTuple):
@@ -129,23 +135,25 @@ class Stage(NamedTuple):
         y, x, filter, border, _, _, _, _, _, kernel, _, _ = self
         if not (filter or border) and y.size == y.length and x.size == x.length:
             return (0, y.length), (0, x.length)
-        if not kernel:
+        if not kernel or kernel is _REDUCE:
             return y.filter_span(filter, border), x.filter_span(filter, border)
         ys: Sequence[float] = y.resized_span(border)
         xs: Sequence[float] = x.resized_span(border)
         reach_y = reach_x = 0.0
         if kernel is _WARP:
             ys, xs = _warped_bounds(self.parameters, ys, xs)
-            reach_y = reach_x = 2 + filter.cubic
-        elif kernel is Kernel.CONVOLVE:
+            border, field = self.parameters[10:12]
+            reach_y = reach_x = 1 + filter.radius + (0 if field is None else field.reach)
+            if border > Border.CONSTANT:  # a tap that is outside may land anywhere
+                reach_y = reach_y if reach_y <= ys[0] and ys[1] + reach_y <= y.length else math.inf
+                reach_x = reach_x if reach_x <= xs[0] and xs[1] + reach_x <= x.length else math.inf
+        elif kernel in (Kernel.CONVOLVE, Kernel.FILTER, Kernel.MEDIAN):
             reach_y, reach_x = self.parameters[:2]
         elif kernel is Kernel.SHARPEN:
             reach_y = reach_x = 1
-        elif kernel is Kernel.ELASTIC:
-            reach_x, reach_y = (abs(alpha) / 2 + 3 for alpha in self.parameters[:2])
         elif kernel is Kernel.JPEG:
             reach_y = reach_x = 2 * JPEG_BLOCK  # its own blocks, and those that chroma blends with
-        elif kernel is Kernel.OCCLUDE:
+        elif kernel is Kernel.H264:
             reach_y = reach_x = math.inf
         return _within(ys, reach_y, y.length), _within(xs, reach_x, x.length)
 
@@ -225,7 +233,7 @@ class StageBuilder:
         )
 
     def start_kernel(
-        self, kernel: Kernel, filter: Filter, size: tuple[int, int], *parameters: float | Amount
+        self, kernel: Kernel, filter: Filter, size: tuple[int, int], *parameters: Any
     ) -> None:
         if self.border or self._computes():
             self.restart()
@@ -268,15 +276,20 @@ class StageBuilder:
         ys, xs = self.y.crop(top, height), self.x.crop(left, width)
         return *ys.resized_span(_NO_BORDER), *xs.resized_span(_NO_BORDER)
 
+    def position(self) -> tuple[int, int, int, int]:
+        """Where the picture now starts and which way it runs, in the terms of program.py."""
+        return self.y.start, self.y.step, self.x.start, self.x.step
+
     def amount(self, number: int, most: float = math.inf) -> Amount:
         """What stands for one of the op's `amounts`."""
         return new(Amount, (self.earlier_amounts + number, most))
 
     def round(self, is_whole: bool = False) -> None:
         """Round to the clip's dtype. Pass `is_whole` if an integer clip has no fractions."""
+        is_whole = is_whole and self.dtype is not torch.int16  # inverting can leave its range
         self.program += (float_rounding if is_whole else rounding)(self.dtype, self.channels)
 
-    def add(self, opcode: Opcode, *operands: float) -> None:
+    def add(self, opcode: Opcode, *operands: Any) -> None:
         self.program += (new(Instruction, (opcode, self.channels, operands)),)
 
     def reduce(self, statistic: Statistic, whole_clip: bool, first: Program = ()) -> int:
@@ -289,4 +302,20 @@ class StageBuilder:
             _REDUCE, (statistic, whole_clip, slot, full_level(self.dtype)), (),
         )  # fmt: skip
         self.reductions += (new(Stage, fields),)
+        return slot
+
+    def reduce_tiles(
+        self, tiles: tuple[int, int], tile: tuple[int, int], most: int, first: Program
+    ) -> int:
+        """As `reduce`, for `tiles` of the size `tile`. They reach into a reflected border."""
+        slot = self.reduce(Statistic.HISTOGRAM, False, first)
+        self.statistics = slot + 256 * math.prod(tiles)
+        y, x = (
+            axis.pad(0, count * side - axis.size)
+            for axis, count, side in zip((self.y, self.x), tiles, tile, strict=True)
+        )
+        border = _NO_BORDER if (y, x) == (self.y, self.x) else Border.REFLECT
+        parameters = Statistic.TILES, False, slot, 255, *tiles, most
+        tiled = self.reductions[-1]._replace(y=y, x=x, border=border, parameters=parameters)
+        self.reductions = (*self.reductions[:-1], tiled)
         return slot

@@ -8,11 +8,11 @@ from typing import Literal
 from clipaug.plan.spec import Layout
 from clipaug.recipes import steps
 from clipaug.transforms.arguments import Size
+from clipaug.transforms.blurs import GaussianBlur
 from clipaug.transforms.colour import ColorJitter, RandomGrayscale, RandomSolarize
 from clipaug.transforms.containers import Compose, RandomApply, RandomChoice
 from clipaug.transforms.conversion import ToLayout
 from clipaug.transforms.crops import CenterCrop, MultiScaleCrop, RandomCrop, RandomResizedCrop
-from clipaug.transforms.degrading import GaussianBlur
 from clipaug.transforms.mixing import CutMix, MixUp
 from clipaug.transforms.resizing import RandomResize, Resize
 from clipaug.transforms.temporal import (

@@ -16,12 +16,10 @@ from clipaug.transforms.crops import PadBatch, RandomCrop, RandomSizeCrop
 from clipaug.transforms.resizing import Resize
 from clipaug.transforms.targets import KeepObjects
 from clipaug.transforms.temporal import RandomTimeReversal, UniformTemporalSubsample
+from clipaug.transforms.tracking import RandomCornerZoom, RandomOcclusion, RandomRescale
 from clipaug.transforms.warps import (
     RandomAffine,
-    RandomCornerZoom,
     RandomHorizontalFlip,
-    RandomOcclusion,
-    RandomRescale,
     RandomVerticalFlip,
 )
 

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
+
 from clipaug.backends.sources import ClipBatch, DenseSource, FrameSource, LazySource, Source
 from clipaug.compiler.schedule import MakeMask
 from clipaug.plan.batch import PlanBatch
@@ -43,6 +45,8 @@ def run_with_graph_breaks(clips: ClipBatch, plans: PlanBatch, runner: Runner) ->
     while plans.has_graph_break:
         for state in states:
             state.advance(clip_ndim, in_batch=clips.ndim == 5)
+        if _run_batch_callbacks(states, runner):
+            continue
         if any(isinstance(state.drawing.graph_break, Callback | NestedBreak) for state in states):
             _run_mixing(states, runner)
         plans.pad_together()
@@ -64,6 +68,44 @@ def _run_mixing(states: Sequence[_ClipState], runner: Runner) -> None:
     heads = [state.take(k.index(Mix) + 1) for state, k in zip(states, kinds, strict=True)]
     for state, source in zip(states, runner.materialise(clips, heads), strict=True):
         state.source = source
+
+
+def _run_batch_callbacks(states: Sequence[_ClipState], runner: Runner) -> bool:
+    """Call each function of a batch that clips are waiting at. Says whether there was one."""
+    groups: dict[Any, list[_ClipState]] = {}
+    for state in states:
+        stop, drawing = state.drawing.graph_break, state.drawing
+        if isinstance(stop, Callback) and stop.on_batch and Mix not in map(type, drawing.ops):
+            key = id(stop.on_batch[0]), stop.pixels_only, drawing.spec, state.source.device
+            groups.setdefault(key, []).append(state)
+    for group in groups.values():
+        _call_on_batch(group, runner)
+    return bool(groups)
+
+
+def _call_on_batch(states: Sequence[_ClipState], runner: Runner) -> None:
+    """The clips wait at one function, and will reach it in one shape."""
+    drawings = [state.drawing for state in states]
+    callbacks: list[Any] = [drawing.graph_break for drawing in drawings]
+    callback, spec, clips = callbacks[0], drawings[0].spec, _batch_of(states, 5)
+    for drawing in drawings:
+        _check_is_followed(callback, drawing)
+    batch = runner.run_to_tensor(clips, [state.take(len(state.drawing.ops)) for state in states])
+    has_targets = not callback.pixels_only and any(
+        drawing.context and drawing.context.spatial for drawing in drawings
+    )
+    results, moves = callback.function(batch, [each.on_batch[1] for each in callbacks], has_targets)
+    try:
+        is_batch = isinstance(results, torch.Tensor | list) and len(results) == len(states)
+        if not (is_batch and getattr(results[0], "ndim", 0) == 4):
+            raise NotAClip(f"it returned {tuple(getattr(results, 'shape', ())) or type(results)}.")
+        returned = read(results, "TCHW")
+    except InputError as problem:
+        raise InputError(
+            f"{callback.name} must return a tensor ({len(states)}, T, C, H, W): {problem}"
+        ) from None
+    for at, (state, source) in enumerate(zip(states, returned.sources, strict=True)):
+        state.go_on_from(source, spec, callback, moves[at] if moves else ())
 
 
 class _Finished(NamedTuple):
@@ -104,11 +146,16 @@ class _ClipState:
         return with_remainder(self.source, [op for op in taken if not isinstance(op, MaskOp)])
 
     def advance(self, ndim: int, in_batch: bool = False) -> None:
-        """Go past its callables. In a batch, wait at one that follows mixing, and at `PadBatch`."""
+        """Go past its callables. In a batch, wait at those that need the other clips."""
         drawing = self.drawing
         while (stop := drawing.graph_break) and not self.finished:
             if isinstance(stop, PadTogether) or (in_batch and Mix in map(type, drawing.ops)):
                 return
+            if isinstance(stop, Callback) and stop.on_batch:
+                if in_batch:
+                    return
+                _call_on_batch([self], self.runner)
+                continue
             clip, ops = _batch_of([self], ndim), self.take(len(drawing.ops))
             if isinstance(stop, Callback):
                 self._call(clip, ops, stop)
@@ -133,8 +180,18 @@ class _ClipState:
             value = (*value, *masks) if type(value) is tuple else (value, *masks)
         self.finished, self.drawing.graph_break = _Finished(value), None
 
+    def go_on_from(
+        self, source: Source, before: Spec, callback: Callback, moves: Sequence[Op]
+    ) -> None:
+        """A function of a batch has made `source` of a clip of `before`, as `moves` would."""
+        self.source, self.drawing.done = source, (*self.drawing.done, *moves)
+        _note_change(callback, self.drawing, spec_after(before, moves), source.spec)
+        if (source.spec.dtype, source.spec.channels) != (before.dtype, before.channels):
+            self.format = self.format.as_tensor()
+        self.drawing.resume(source.spec)
+
     def _call(self, clip: ClipBatch, ops: Sequence[Op], callback: Callback) -> None:
-        _check_moves_nothing(callback, self.drawing)
+        _check_is_followed(callback, self.drawing)
         run = self.runner.run_to_tensor if callback.needs_tensor else self.runner.run
         spec, format = spec_after(self.source.spec, ops), self.format
         value = callback.function(run(clip, [ops]))
@@ -196,11 +253,21 @@ class _ClipState:
             self.format = self.format._replace(wrapper=wrapper)
 
 
-def _check_moves_nothing(callback: Callback, drawing: Drawing) -> None:
-    if drawing.context and drawing.context.spatial and not callback.pixels_only:
+def _check_is_followed(callback: Callback, drawing: Drawing) -> None:
+    if (
+        drawing.context
+        and drawing.context.spatial
+        and not (callback.pixels_only or callback.gives_moves)
+    ):
+        is_on_batch = callback.name.startswith("OnBatch")
+        advice = (
+            "pixels_only=True, or else give a point_map"
+            if is_on_batch
+            else "ca.Lambda(..., pixels_only=True)"
+        )
         raise InputError(
             f"{callback.name} might move pixels, and {drawing.context.spatial} would not follow. "
-            "If it moves nothing, say so with ca.Lambda(..., pixels_only=True)."
+            f"If it moves nothing, say so with {advice}."
         )
 
 

@@ -17,6 +17,8 @@ from torch import nn
 from torch.nn import functional as F
 
 from clipaug.backends.torch.geometry import resized
+from clipaug.backends.torch.pointwise import looked_up, mixed_channels
+from clipaug.backends.torch.warps import sampled
 from clipaug.compat import real_tensors
 from clipaug.plan import ops, program
 from clipaug.plan.axis import Border, Filter, fold
@@ -24,13 +26,23 @@ from clipaug.plan.batch import Keys, PlanBatch
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import Callback
 from clipaug.plan.program import GREY_WEIGHTS, Opcode
-from clipaug.plan.spec import DTYPE_NAMES, DTYPES, ClipFormat, Spec, dtype_name
+from clipaug.plan.spec import (
+    DTYPE_NAMES,
+    DTYPES,
+    MAX_VALUE,
+    ClipFormat,
+    Spec,
+    dtype_name,
+    full_level,
+    least_level,
+)
 from clipaug.runtime.pipeline import Step
 
 # The name of a function below, and its arguments, all of them plain values.
 _Action = tuple[Any, ...]
 
 _T, _C, _Y, _X = range(1, 5)
+_LEAST = {dtype: least_level(dtype) for dtype in MAX_VALUE}
 
 
 def _take(clip: torch.Tensor, dim: int, indices: Sequence[int]) -> torch.Tensor:
@@ -44,7 +56,7 @@ def _floats(clip: torch.Tensor) -> torch.Tensor:
 def _store(clip: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """Rounds floats to `dtype`. Few operations take uint16, so float32 stands in for it."""
     if not dtype.is_floating_point:
-        clip = _floats(clip).round().clamp(0, 255 if dtype is torch.uint8 else 65535)
+        clip = _floats(clip).round().clamp(_LEAST[dtype], MAX_VALUE[dtype])
     return clip.to(torch.float32 if dtype is torch.uint16 else dtype)
 
 
@@ -69,6 +81,46 @@ def _grey(clip: torch.Tensor) -> torch.Tensor:
     return (red + green + blue).expand(-1, -1, 3, -1, -1)
 
 
+def _truncated(clip: torch.Tensor) -> torch.Tensor:
+    return torch.where(clip < 0, clip.ceil(), clip.floor())
+
+
+def _constant(clip: torch.Tensor, shape: Sequence[int], values: Sequence[float]) -> torch.Tensor:
+    dtype = torch.promote_types(clip.dtype, torch.float32)
+    return torch.tensor(values, dtype=dtype, device=clip.device).view(shape)
+
+
+def _multiply(clip: torch.Tensor, *gains: Any) -> torch.Tensor:
+    planes = F.interpolate(_constant(clip, *gains)[None], clip.shape[_Y:], mode="bilinear")
+    return _floats(clip) * planes
+
+
+def _correlate(clip: torch.Tensor, *kernel: Any) -> torch.Tensor:
+    planes = F.conv2d(_floats(clip).flatten(0, _C)[:, None], _constant(clip, *kernel)[None, None])
+    return planes.reshape(-1, clip.shape[_T], clip.shape[_C], *planes.shape[2:])
+
+
+def _warp(
+    clip: torch.Tensor, size: Sequence[int], matrix: Any, grid: Any, *edge: Any
+) -> torch.Tensor:
+    """It reads at a matrix's points, or else at a grid's."""
+    clip, (height, width) = _floats(clip), clip.shape[_Y:]
+    if grid:
+        x, y = (_constant(clip, *grid) + 1).unbind(-1)
+        x, y = x * (width / 2), y * (height / 2)
+    else:
+        y, x = (torch.arange(side, dtype=clip.dtype, device=clip.device) + 0.5 for side in size)
+        x, y, depth = (
+            matrix[at] * x + (matrix[at + 1] * y[:, None] + matrix[at + 2]) for at in (0, 3, 6)
+        )
+        x, y = x / depth, y / depth
+    filter, border, fill = edge
+    frames = sampled(
+        clip.flatten(0, 1), y, x, len(fill), Filter(filter), Border(border), False, fill
+    )
+    return frames.reshape(-1, clip.shape[_T], clip.shape[_C], *size)
+
+
 _FUNCTIONS: dict[str, Callable[..., torch.Tensor]] = {
     "take": _take,
     "narrow": lambda clip, dim, start, length: clip.narrow(dim, start, length),
@@ -76,8 +128,15 @@ _FUNCTIONS: dict[str, Callable[..., torch.Tensor]] = {
     "resize": _resize,
     "pad": _pad,
     "affine": _affine,
-    "truncate": lambda clip, top: _floats(clip).nan_to_num(0.0).clamp(0, top).floor(),
+    "truncate": lambda clip, least, top: _truncated(
+        _floats(clip).nan_to_num(0.0).clamp(least, top)
+    ),
     "grey": _grey,
+    "mix": lambda clip, matrix: mixed_channels(_floats(clip), matrix),
+    "look up": lambda clip, top, *table: looked_up(_floats(clip), _constant(clip, *table), top),
+    "multiply": _multiply,
+    "correlate": _correlate,
+    "warp": _warp,
 }
 
 
@@ -86,7 +145,7 @@ def _arithmetic(instructions: program.Program, dtype: torch.dtype) -> Iterator[_
         if opcode is Opcode.AFFINE:
             yield "affine", tuple(operands)
         elif opcode is Opcode.TRUNCATE:
-            yield "truncate", operands[0]
+            yield "truncate", *operands
     yield "store", dtype
 
 
@@ -110,6 +169,41 @@ def _padding(op: ops.Pad, spec: Spec) -> Iterator[_Action]:
         index = np.arange(-before, side + after)
         index = index.clip(0, side - 1) if border is Border.EDGE else fold(index, side, border)
         yield "take", dim, tuple(index.tolist())
+
+
+def _plain(shape: tuple[int, ...], values: bytes) -> tuple[Any, ...]:
+    return shape, tuple(np.frombuffer(values, "<f4").tolist())
+
+
+def _general(op: ops.Op, spec: Spec) -> Iterator[_Action]:
+    """For an op that holds a user's numbers."""
+    top = full_level(spec.dtype)
+    match op:
+        case ops.ChannelMix():
+            yield "mix", tuple(n for *row, offset in op.matrix for n in (*row, offset * top))
+        case ops.Curve():
+            yield "look up", top, *_plain(op.shape, op.values)
+        case ops.Gain():
+            yield "multiply", *_plain(op.shape, op.values)
+        case ops.Correlate():
+            down, across = (side // 2 for side in op.shape)
+            yield from _padding(ops.Pad(across, down, across, down, "reflect", (0,)), spec)
+            yield "correlate", *_plain(op.shape, op.values)
+        case ops.Perspective() | ops.Grid():
+            _, filter, size, *numbers = op.kernel(spec)
+            grid = _plain((*size, 2), op.values) if isinstance(op, ops.Grid) else None
+            yield (
+                "warp",
+                size,
+                tuple(numbers[:9]),
+                grid,
+                int(filter),
+                int(numbers[10]),
+                tuple(numbers[12:]),
+            )
+        case _:
+            raise InputError(f"{type(op).__name__} cannot be exported.")
+    yield "store", spec.dtype
 
 
 def _actions_of(op: ops.Op, spec: Spec) -> Iterator[_Action]:
@@ -148,7 +242,7 @@ def _actions_of(op: ops.Op, spec: Spec) -> Iterator[_Action]:
         case ops.FormatOp() | ops.TargetOp():
             pass
         case _:
-            raise InputError(f"{type(op).__name__} cannot be exported.")
+            yield from _general(op, spec)
 
 
 def _chain(plan: Sequence[ops.Op], spec: Spec, format: ClipFormat) -> tuple[_Action, ...]:

@@ -20,7 +20,6 @@ from clipaug.plan.ops import (
     AsTensor,
     EachFrame,
     FormatOp,
-    Jpeg,
     MaskOp,
     Op,
     TargetOp,
@@ -247,9 +246,9 @@ def _on_pixels(ops: Sequence[Op]) -> tuple[Op, ...]:
 
 
 def _smallest_at(source: Spec, ops: Sequence[Op]) -> int:
-    """The first point where the clip has the fewest bytes, but after JPEG, which needs the CPU."""
+    """The first point where the clip has the fewest bytes, but after codecs, which need the CPU."""
     sizes = [spec.nbytes for spec in specs_along(source, ops)]
-    coded = [at + 1 for at, op in enumerate(ops) if Jpeg in map(type, all_ops([op]))]
+    coded = [at + 1 for at, op in enumerate(ops) if any(o.torch_only for o in all_ops([op]))]
     return min(range(max(coded, default=0), len(sizes)), key=sizes.__getitem__)
 
 

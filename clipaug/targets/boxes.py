@@ -95,7 +95,7 @@ def _outline(boxes: torch.Tensor, op: Op) -> tuple[torch.Tensor, torch.Tensor]:
     xs, ys = boxes[..., 0::2], boxes[..., 1::2]
     if isinstance(op, ops.ProjectiveOp):
         return torch.cat([xs, xs], -1), torch.cat([ys, ys.flip(-1)], -1)
-    if not isinstance(op, ops.Elastic):
+    if not isinstance(op, ops.FieldOp):
         return xs, ys
     along = torch.linspace(0, 1, _POINTS_PER_EDGE, dtype=boxes.dtype, device=boxes.device)
     (x_run, *x_ends), (y_run, *y_ends) = (

@@ -244,7 +244,8 @@ def _may_lose_flow(geometry: Geometry) -> bool:
 
 def _without_mirrors(chain: _Chain) -> _Chain:
     """Make all padding constant, since a mirrored or repeated border has no true flow."""
-    return tuple(op.replace(mode="constant") if type(op) is ops.Pad else op for op in chain)
+    bordered = ops.Pad | ops.WarpOp
+    return tuple(op.replace(mode="constant") if isinstance(op, bordered) else op for op in chain)
 
 
 def _scattered(field: torch.Tensor, frame: Spec, chain: _Chain) -> torch.Tensor:
@@ -277,7 +278,7 @@ def _output_vectors(
     A vector's tail goes through the ops `first`, and its head, a frame later, through `second`.
     """
     u, v = vectors
-    if first == second and not any(isinstance(op, ops.Perspective | ops.Elastic) for op in first):
+    if first == second and not any(isinstance(op, ops.Perspective | ops.FieldOp) for op in first):
         (xx, xy, _), (yx, yy, _), _ = matrix_of(frame, first).tolist()
         return torch.stack([u * xx + v * xy, u * yx + v * yy])
     specs = specs_along(frame, first)

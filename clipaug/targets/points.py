@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from clipaug.backends.torch.kernels import elastic_shifts
+from clipaug.backends.torch.fields import offsets
 from clipaug.plan import ops
 from clipaug.plan.axis import Axis
-from clipaug.plan.ops import EachFrame, Elastic, Op, PickFrames
+from clipaug.plan.ops import EachFrame, Elastic, FieldOp, Op, PickFrames
 from clipaug.plan.plan import Geometry, matrix_of
 from clipaug.plan.spec import Spec, with_length
 from clipaug.process import is_capturing
@@ -26,6 +26,7 @@ _State = TypeVar("_State", bound=Any)  # a NamedTuple of tensors that start with
 # Fixed-point iterations that invert an elastic field. The error ends well under 0.01 pixel, unless
 # the field folds the picture.
 _ELASTIC_ROUNDS = 12
+_GUESSES, _NEWTON_ROUNDS = 16, 8
 
 
 class _BatchedOp(NamedTuple):
@@ -173,19 +174,68 @@ def sampled(planes: torch.Tensor, x: torch.Tensor, y: torch.Tensor, outside: str
     return values.view(len(planes), *x.shape)
 
 
-def _shifts(op: Elastic, spec: Spec, like: torch.Tensor) -> torch.Tensor:
-    numbers = *op.alpha, *op.sigma, op.key
-    axes = list(map(Axis.whole, spec.size))
-    return torch.stack(elastic_shifts(numbers, axes, like.device, like.dtype))
+def _field(op: FieldOp, spec: Spec, like: torch.Tensor) -> torch.Tensor:
+    """(2, H, W): its x and y at each pixel of the result."""
+    sides = zip(spec.size, op.after(spec).size, strict=True)
+    axes = [Axis.whole(before).resize(after) for before, after in sides]
+    return torch.stack([*offsets(op.field, axes, like.device, like.dtype)])
+
+
+def _source_points(op: FieldOp, spec: Spec, like: torch.Tensor) -> torch.Tensor:
+    """(2, H, W), with two pixels or more a side: where each pixel of the result is read."""
+    points = _field(op, spec, like)
+    if op.base[0]:
+        points = points + torch.stack(torch.broadcast_tensors(*centres(spec.size, like)))
+    return points.expand(2, *(max(side, 2) for side in points.shape[1:]))
+
+
+def _on_grid(grid: torch.Tensor, x: torch.Tensor, y: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Its value at these points, and its slopes along x and y. Past its edges it is linear."""
+    (_, height, width), x, y = grid.shape, x - 0.5, y - 0.5
+    left, top = (
+        x.nan_to_num().floor().clamp(0, width - 2),
+        y.nan_to_num().floor().clamp(0, height - 2),
+    )
+    corner, across, down = top.long() * width + left.long(), x - left, y - top
+    a, b, c, d = (grid.flatten(1)[:, corner + step] for step in (0, 1, width, width + 1))
+    upper, lower = a.lerp(b, across), c.lerp(d, across)
+    return upper.lerp(lower, down), (b - a).lerp(d - c, down), lower - upper
+
+
+def _inverted(grid: torch.Tensor, x: torch.Tensor, y: torch.Tensor) -> Points:
+    """Where a grid holds these points: by Newton's method, from the nearest of a few guesses."""
+    (_, height, width), wanted = grid.shape, torch.stack(torch.broadcast_tensors(x, y))
+    x, y, least = (torch.full_like(wanted[0], value) for value in (0, 0, torch.inf))
+    columns = torch.linspace(0, width - 1, _GUESSES, device=grid.device).long()
+    for row in np.linspace(0, height - 1, _GUESSES).astype(int).tolist():
+        gaps = wanted.flatten(1)[..., None] - grid[:, row, None, columns]
+        distance, at = (part.view(x.shape) for part in gaps.square().sum(0).min(-1))
+        x, y = x.where(distance >= least, columns[at] + 0.5), y.where(distance >= least, row + 0.5)
+        least = least.minimum(distance)
+    for _ in range(_NEWTON_ROUNDS):
+        value, along_x, along_y = _on_grid(grid, x, y)
+        gap, area = wanted - value, along_x[0] * along_y[1] - along_x[1] * along_y[0]
+        x = x + ((gap[0] * along_y[1] - gap[1] * along_y[0]) / area).nan_to_num().clamp(
+            -width, width
+        )
+        y = y + ((along_x[0] * gap[1] - along_x[1] * gap[0]) / area).nan_to_num().clamp(
+            -height, height
+        )
+    # A point that the grid does not hold is put outside the nearer side.
+    is_lost = (wanted - _on_grid(grid, x, y)[0]).abs().amax(0) > 1
+    is_inside = (x >= 0) & (x <= width) & (y >= 0) & (y <= height)
+    return x.where(~(is_lost & is_inside), (x > width / 2) * (width + 2.0) - 1), y
 
 
 def forwards(op: Op | _BatchedOp, spec: Spec, x: torch.Tensor, y: torch.Tensor) -> Points:
     """Map points from the input of `op`, a clip of `spec`, to its output."""
     if isinstance(op, _BatchedOp):
         return x * op.scale_x + op.shift_x, y * op.scale_y + op.shift_y
-    if not isinstance(op, Elastic):
+    if not isinstance(op, FieldOp):
         return _by_matrix(matrix_of(spec, [op]), x, y)
-    field, across, down = _shifts(op, spec, x), x, y
+    if not isinstance(op, Elastic):
+        return _inverted(_source_points(op, spec, x), x, y)
+    field, across, down = _field(op, spec, x), x, y
     for _ in range(_ELASTIC_ROUNDS):
         shift = sampled(field, across, down, "border")
         across, down = x - shift[0], y - shift[1]
@@ -194,9 +244,12 @@ def forwards(op: Op | _BatchedOp, spec: Spec, x: torch.Tensor, y: torch.Tensor) 
 
 def backwards(op: Op, spec: Spec, x: torch.Tensor, y: torch.Tensor) -> Points:
     """Map points from the output of `op` back to its input, a clip of `spec`."""
-    if not isinstance(op, Elastic):
+    if not isinstance(op, FieldOp):
         return _by_matrix(np.linalg.inv(matrix_of(spec, [op])), x, y)
-    shift = sampled(_shifts(op, spec, x), x, y, "border")
+    if not isinstance(op, Elastic):
+        across, down = _on_grid(_source_points(op, spec, x), *torch.broadcast_tensors(x, y))[0]
+        return across, down
+    shift = sampled(_field(op, spec, x), x, y, "border")
     return x + shift[0], y + shift[1]
 
 

@@ -209,9 +209,10 @@ def _by_name(trace: Trace, counts: Counter[tuple[Step, str]]) -> dict[str, int]:
 def _part_shown(view: Plan) -> tuple[float, float, float, float]:
     """Area, aspect and centre of the result's outline on the source."""
     chain = follow_frame(view._ops, len(view.frames) // 2)[1]
-    # These two leave the outline about where it was.
+    # These leave the outline about where it was.
+    chain = [ops.Resize(*op.size, "nearest", False) if type(op) is ops.Grid else op for op in chain]
     matrix = matrix_of(
-        view.source, [op for op in chain if type(op) not in (ops.Elastic, ops.Blend)]
+        view.source, [op for op in chain if not isinstance(op, ops.FieldOp | ops.Blend)]
     )
     (height, width), source = view.output_size, view.source
     corners = np.linalg.solve(matrix, [[0, width, width, 0], [0, 0, height, height], [1] * 4])

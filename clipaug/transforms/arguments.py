@@ -20,12 +20,15 @@ from clipaug.targets.planes import Mask
 
 Size = int | Sequence[int]
 # A name, torchvision's InterpolationMode, or Pillow's constant.
-Interpolation = Literal["nearest", "nearest-exact", "bilinear", "bicubic"] | Enum | int
+Interpolation = (
+    Literal["nearest", "nearest-exact", "bilinear", "bicubic", "lanczos", "area"] | Enum | int
+)
 WarpInterpolation = Literal["nearest", "bilinear", "bicubic"] | Enum | int
 Fill = float | Sequence[float] | dict[Any, Any] | None
 Statistics = Literal["frame", "clip"]
+PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 
-_INTERPOLATIONS = ("nearest", "nearest-exact", "bilinear", "bicubic")
+_INTERPOLATIONS = ("nearest", "nearest-exact", "bilinear", "bicubic", "lanczos", "area")
 _PILLOW_INTERPOLATIONS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
 _MAX_LINE_LENGTH = 88
@@ -229,12 +232,6 @@ def why_not_a_step(step: Any) -> str | None:
         return (
             "kornia's VideoSequential takes only batches. Put its steps straight into a "
             "ca.Compose, which gives each one draw for the whole clip."
-        )
-    if comes_from(step, "albumentations"):
-        return (
-            "albumentations takes THWC arrays by keyword, as in step(images=clip), and would "
-            "repeat its draws in every worker and epoch. Wrap it in a ca.Transform whose draw "
-            "seeds a copy with set_random_seed(rng.integers(2**31))."
         )
     return why_not_by_frame(step)
 

@@ -1,12 +1,12 @@
-"""`Transform`, and making one of any other step: a function, or torchvision's or kornia's."""
+"""`Transform`, and making one of any other step: a function, or another library's."""
 
 from __future__ import annotations
 
 import inspect
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import product
 from multiprocessing.context import get_spawning_popen
@@ -19,13 +19,12 @@ from torch import nn
 
 from clipaug.compat import custom_labels_getter
 from clipaug.io.lazy import LazyClip
-from clipaug.plan.errors import InputError
 from clipaug.plan.markers import BatchDraw, Callback
 from clipaug.plan.ops import Op, spec_after
 from clipaug.plan.plan import FORMAT_VERSION, Plan, check_format
 from clipaug.plan.random import BatchRng, Rng, noise_key
-from clipaug.plan.spec import Spec, full_level
-from clipaug.process import distributed_rank, eager, inherit_rank, no_fork
+from clipaug.plan.spec import Spec
+from clipaug.process import distributed_rank, eager, inherit_rank
 from clipaug.runtime.call import Call
 from clipaug.runtime.pipeline import Seed, Step
 from clipaug.runtime.sample import as_sample
@@ -40,6 +39,13 @@ from clipaug.transforms.arguments import (
     source_text,
     why_not_a_step,
     why_not_by_frame,
+)
+from clipaug.transforms.foreign import (
+    call_albumentations,
+    call_kornia,
+    has_matrix,
+    moves_nothing,
+    seeded,
 )
 from clipaug.transforms.ranges import SHARE, Ranges, checked
 
@@ -283,7 +289,7 @@ class Transform(nn.Module, Step):
 
         Args:
             at: "auto" cuts where the clip has the fewest bytes, which is usually after the resize
-                and never before `JPEG`. A number puts that many of a `Compose`'s steps in the
+                and never before a codec. A number puts that many of a `Compose`'s steps in the
                 first half.
 
         Returns:
@@ -456,23 +462,6 @@ def blank_transform(name: str) -> Transform:
     return kind.__new__(kind)
 
 
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """torchvision and kornia draw from torch's global generators, which are put back after."""
-    generators = [torch.default_generator]
-    if device.type == "cuda":
-        generators.append(torch.cuda.default_generators[device.index])
-    with no_fork:
-        states = [generator.get_state() for generator in generators]
-        try:
-            for generator in generators:
-                generator.manual_seed(seed)
-            yield
-        finally:
-            for generator, state in zip(generators, states, strict=True):
-                generator.set_state(state)
-
-
 @lru_cache(maxsize=1024)
 def _takes_seed(kind: Any) -> bool:
     """Whether `seed=` can be passed to a transform, which may have overridden how it is called."""
@@ -490,24 +479,6 @@ def _call_with_seed(step: Transform, seed: int, clip: torch.Tensor) -> Any:
 def _call_seeded(step: Callable[..., Any], seed: int, clip: torch.Tensor) -> Any:
     with seeded(seed, clip.device):
         return step(clip)
-
-
-def _call_kornia(step: Callable[..., Any], seed: int, clip: torch.Tensor) -> torch.Tensor:
-    """Frame by frame from one seed. kornia's own `same_on_batch` misses some of its draws."""
-    top, frames = full_level(clip.dtype), []
-    for frame in clip.reshape(-1, 1, *clip.shape[-3:]):
-        with seeded(seed, clip.device):
-            result = step(frame.to(torch.promote_types(clip.dtype, torch.float32)) / top)
-        if not clip.is_floating_point():
-            # Looking at a GPU clip would stall it.
-            if result.device.type == "cpu" and (result - 0.5).abs().mean() > 0.6:
-                raise InputError(
-                    f"{type(step).__name__} gives values far outside 0..1, which an integer clip "
-                    "cannot hold. Put ToDtype(torch.float32, scale=True) before it."
-                )
-            result = (result * top).round().clamp(0, top)
-        frames.append(result.to(clip.dtype).reshape(result.shape[-3:]))
-    return torch.stack(frames) if clip.ndim == 4 else frames[0]
 
 
 class Lambda(Transform):
@@ -553,7 +524,9 @@ class Lambda(Transform):
 
     def _seeding_call(self) -> Callable[..., Any] | None:
         if comes_from(self.lambd, "kornia"):
-            return _call_kornia
+            return call_kornia
+        if comes_from(self.lambd, "albumentations"):
+            return call_albumentations
         if isinstance(self.lambd, Transform):
             kind: Any = type(self.lambd)
             return _call_with_seed if _takes_seed(kind) else _call_seeded
@@ -568,13 +541,13 @@ class Lambda(Transform):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         name = f"Lambda({getattr(self.lambd, '__name__', type(self.lambd).__name__)})"
-        # kornia sorts its augmentations by whether they move anything.
-        kinds = [kind.__name__ for kind in type(self.lambd).__mro__]
-        pixels_only = self.pixels_only or "IntensityAugmentationBase2D" in kinds
-        if seeding_call := self._seeding_call():
-            return Callback(
-                partial(seeding_call, self.lambd, noise_key(rng)), name, True, pixels_only
-            )
+        step, seeding_call = self.lambd, self._seeding_call()
+        pixels_only = self.pixels_only or moves_nothing(step)
+        if seeding_call is call_kornia:
+            call = partial(call_kornia, step)
+            return Callback(call, name, True, pixels_only, (step, noise_key(rng)), has_matrix(step))
+        if seeding_call:
+            return Callback(partial(seeding_call, step, noise_key(rng)), name, True, pixels_only)
         return Callback(self._call, name, pixels_only=pixels_only)
 
     def _arguments(self) -> list[str]:
@@ -624,7 +597,9 @@ def _from_torchvision(step: Any) -> Transform | None:
         arguments["sampler_options"] = step.options
     elif name in ("MixUp", "CutMix") and (getter := custom_labels_getter(step)):
         arguments["labels_getter"] = getter
+    if getattr(arguments.get("interpolation"), "value", None) == "lanczos":
+        return None  # as a Lambda it keeps the draws and pixels that stored seeds stand for
     try:
         return ours(**arguments)
-    except (ValueError, TypeError):  # an option that only torchvision has, such as Lanczos
+    except (ValueError, TypeError):  # an option that only torchvision has
         return None

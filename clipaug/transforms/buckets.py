@@ -87,7 +87,8 @@ class FitBucket(Resampling):
         if_short: What happens to a clip that is shorter than every length. With "raise" it gives
             an error, and `BucketSampler` leaves it out. With "loop" it starts again, and with
             "repeat" it holds its last frame.
-        interpolation: The filter: "nearest", "nearest-exact", "bilinear" or "bicubic".
+        interpolation: The filter: "nearest", "nearest-exact", "bilinear", "bicubic", "lanczos" or
+            "area".
         antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
 
     Example:

@@ -54,9 +54,9 @@ _FACTORS = _Jitter(0, centre=1, optional=True, usual=(0, 2), unset=(1.0, 1.0))
 class ColorJitter(Transform):
     """Change brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    All frames of a clip get the same amounts in the same order. The clip needs 1 or 3 channels, and
-    floats are clamped to 0..1. An integer clip is rounded once, after all four changes, where
-    torchvision rounds after each.
+    All frames of a clip get the same amounts in the same order. Saturation and hue need 1 or 3
+    channels, and the others take any number. Floats are clamped to 0..1. An integer clip is rounded
+    once, after all four changes, where torchvision rounds after each.
 
     Args:
         brightness: The range of the factor that multiplies each value, so that 0 gives black. Give
@@ -73,6 +73,8 @@ class ColorJitter(Transform):
         statistics: Which mean the contrast is changed about. `"frame"` uses each frame's own, as
             torchvision does, which can flicker. `"clip"` uses the mean of all the frames that the
             clip has at this step.
+        offset: The range of an amount that is added last, as a share of the range from black to
+            white. Give (min, max) within -1 to 1, or a number `o` for (-o, o). None adds nothing.
 
     Example:
         >>> jitter = ca.ColorJitter(0.4, 0.4, 0.4, hue=0.1, statistics="clip")
@@ -87,7 +89,9 @@ class ColorJitter(Transform):
         "contrast": _FACTORS,
         "saturation": _FACTORS,
         "hue": _Jitter(-0.5, 0.5, optional=True, unset=(0.0, 0.0)),
+        "offset": _Jitter(-1, 1, optional=True, usual=(-0.5, 0.5), unset=(0.0, 0.0)),
     }
+    offset: tuple[float, float] | None = None
 
     def __init__(
         self,
@@ -97,9 +101,11 @@ class ColorJitter(Transform):
         hue: Spread = None,
         *,
         statistics: Statistics = "frame",
+        offset: Spread = None,
     ) -> None:
         super().__init__()
         check = Arguments(self)
+        self.offset = checked(self, "offset", offset)
         self.brightness = checked(self, "brightness", brightness)
         self.contrast = checked(self, "contrast", contrast)
         self.saturation = checked(self, "saturation", saturation)
@@ -115,11 +121,12 @@ class ColorJitter(Transform):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         steps = self._draw_steps(rng, [_JITTERED[at] for at in rng.permutation(4)])
-        return ops.Colours(tuple(steps)) if steps else None
+        jitter = ops.Colours(tuple(steps)) if steps else None
+        return [jitter, ops.Offset((rng.uniform(*self.offset),))] if self.offset else jitter
 
     def _draw_batch(self, rng: BatchRng, spec: Spec) -> BatchDraw | None:
         bounds, statistics = [getattr(self, name) for name in _JITTERED], self.statistics
-        if not any(bounds):
+        if self.offset or not any(bounds):
             return None
         bits, drawn = rng.bits(3 + 4), []  # three numbers for the order, and then the amounts
         shares = rng.random(bits[:, 3:]).tolist()

@@ -14,7 +14,7 @@ from clipaug.plan.spec import LAYOUTS, Layout, Spec
 from clipaug.runtime.sample import checked_keys
 from clipaug.transforms.arguments import Arguments, is_sequence
 from clipaug.transforms.base import Transform
-from clipaug.transforms.ranges import SHARE, Number, Ranges, checked
+from clipaug.transforms.ranges import SHARE, IntegerInterval, Number, Ranges, checked
 
 Step = Callable[..., Any]
 
@@ -210,6 +210,42 @@ class RandomChoice(_RandomSteps):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return [rng.choice(self.transforms, self.p)]
+
+
+class RandomSubsetApply(_RandomSteps):
+    """Run a few of the steps on a clip, picked at random, in the order that they are listed.
+
+    Each clip of a batch picks for itself. If the steps include `MixUp` or `CutMix`, there is one
+    pick for the whole batch. A step that is picked still applies its own `p`.
+
+    Args:
+        transforms: A list of steps. Each is one of clipaug's transforms, one of
+            torchvision's, or any callable that takes a clip and returns one.
+        n: How many steps run, as one integer or as (min, max) with both ends included. It is from 0
+            to the number of steps.
+
+    Example:
+        >>> some = ca.RandomSubsetApply([ca.BoxBlur(p=1), ca.CLAHE(p=1), ca.GaussianNoise()], n=2)
+        >>> some(torch.rand(4, 3, 32, 32)).shape
+        torch.Size([4, 3, 32, 32])
+    """
+
+    _argument_ranges: ClassVar[Ranges] = {"n": IntegerInterval(0, usual=(0, 8))}
+
+    def __init__(self, transforms: Iterable[Step], n: int | Sequence[int] = 1) -> None:
+        super().__init__(transforms)
+        self.n = checked(self, "n", n, most=len(self.transforms))
+
+    def _loosest(self, value: Any) -> Mapping[str, Sequence[Any]]:
+        return {"n": [0], "transforms": [[Identity()] * 64]}
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        count = rng.choice(range(self.n[0], self.n[1] + 1))
+        places = rng.permutation(len(self.transforms))
+        # A gap keeps each step at its place, and so with its own random numbers.
+        return [
+            step if at < count else None for step, at in zip(self.transforms, places, strict=True)
+        ]
 
 
 class RandomOrder(_RandomSteps):

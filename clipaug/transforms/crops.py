@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from clipaug.transforms.arguments import (
     Arguments,
     Fill,
     Interpolation,
+    PaddingMode,
     Size,
     fill_values,
     mask_fill,
@@ -39,7 +40,6 @@ from clipaug.transforms.resizing import Resampling
 
 _ATTEMPTS = 10  # of RandomResizedCrop, as in torchvision
 
-PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 Padding = int | Sequence[int]
 
 
@@ -402,8 +402,9 @@ class RandomResizedCrop(Resampling):
         size: The result's (height, width) in pixels, or one integer for a square.
         scale: The (min, max) of the region's area, as shares of the frame's, at least 0.
         ratio: The (min, max) of the region's width divided by its height, above 0.
-        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
-            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"`, `"bicubic"`,
+            `"lanczos"` or `"area"`. An `InterpolationMode` or Pillow's constant works too, but
+            OpenCV's numbers do not.
         antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
 
     Example:
@@ -522,8 +523,9 @@ class MultiScaleCrop(Resampling):
             it, if the frame has room.
         max_distort: How many positions apart in `scales` the height and the width may be. With 0,
             they take the same share.
-        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
-            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"`, `"bicubic"`,
+            `"lanczos"` or `"area"`. An `InterpolationMode` or Pillow's constant works too, but
+            OpenCV's numbers do not.
         antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
 
     Example:

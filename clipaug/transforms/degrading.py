@@ -1,4 +1,4 @@
-"""Blur, sharpness, noise, erasing and compression."""
+"""Sharpness, noise, erasing and compression."""
 
 from __future__ import annotations
 
@@ -7,95 +7,33 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from clipaug.plan import ops
-from clipaug.plan.markers import BatchDraw
-from clipaug.plan.random import BatchRng, Rng, log_uniform, noise_key
+from clipaug.plan.random import Rng, log_uniform, noise_key
 from clipaug.plan.spec import Spec
 from clipaug.transforms.arguments import Arguments, is_sequence
 from clipaug.transforms.base import Sometimes, Transform
 from clipaug.transforms.crops import random_place
 from clipaug.transforms.ranges import (
     ASPECTS,
-    Integer,
     IntegerInterval,
     Interval,
     IntervalOrNumber,
     Number,
+    NumberOrInterval,
     Ranges,
     checked,
+    drawn,
 )
-
-MAX_BLUR_TAPS = 2047
-
-
-class _OddSides(Integer):
-    def convert(self, check: Arguments, name: str, value: Any) -> tuple[int, int]:
-        sides = check.items(name, value, (1, 2), "an odd integer or (x, y)")
-        across, down = (check.integer(name, sides[at], self.least, self.most) for at in (0, -1))
-        if not across % 2 or not down % 2:
-            check.refuse(name, "odd", value)
-        return across, down
-
-
-_TAPS = _OddSides(1, MAX_BLUR_TAPS, usual=(1, 51), step=2, parts=("x", "y"))
-
-
-def checked_taps(check: Arguments, kernel_size: int | Sequence[int]) -> tuple[int, int]:
-    return _TAPS.convert(check, "kernel_size", kernel_size)
-
-
-class GaussianBlur(Transform):
-    """Blur a clip with a Gaussian of random width, which is the same for all of its frames.
-
-    Each frame is blurred by itself, with a mirrored border. Unlike in torchvision, the kernel may
-    be larger than the frame.
-
-    On a GPU, the blur is fastest on uint8 with `sigma` up to 3.3 or `kernel_size` up to 23.
-    Otherwise it takes two passes, with float32 between them. The fast kernel first copies a clip
-    whose columns are not neighbours in memory, or whose storage is no multiple of 4 bytes.
-
-    Args:
-        kernel_size: The kernel's size in pixels, as (x, y), which is width first, or one integer
-            for both. Each is odd, from 1 to 2047.
-        sigma: The (min, max) from which the standard deviation is drawn uniformly, in pixels and
-            above 0, or one number for a fixed value. Both axes use the same value.
-
-    Example:
-        >>> blur = ca.RandomApply([ca.GaussianBlur(23, sigma=(0.1, 2.0))], p=0.5)
-        >>> blur(torch.rand(8, 3, 90, 160)).shape
-        torch.Size([8, 3, 90, 160])
-    """
-
-    _argument_ranges: ClassVar[Ranges] = {
-        "kernel_size": _TAPS,
-        "sigma": IntervalOrNumber(positive=True, usual=(0.05, 8), step=0.05),
-    }
-
-    def __init__(
-        self, kernel_size: int | Sequence[int], sigma: float | Sequence[float] = (0.1, 2.0)
-    ) -> None:
-        super().__init__()
-        self.kernel_size = checked(self, "kernel_size", kernel_size)
-        self.sigma = checked(self, "sigma", sigma)
-
-    def draw(self, rng: Rng, spec: Spec) -> Any:
-        sigma = rng.uniform(*self.sigma)
-        return ops.Blur(self.kernel_size, (sigma, sigma))
-
-    def _draw_batch(self, rng: BatchRng, spec: Spec) -> BatchDraw:
-        (least, most), taps = self.sigma, self.kernel_size
-        sigmas = (least + (most - least) * rng.random(rng.bits(1)[:, 0])).tolist()
-        return BatchDraw([(ops.Blur(taps, (sigma, sigma)),) for sigma in sigmas], spec)
 
 
 class RandomAdjustSharpness(Sometimes):
-    """Sharpen or soften a whole clip by a fixed factor, with probability `p`.
+    """Sharpen or soften a whole clip by a factor, with probability `p`.
 
     The outermost pixels of each frame are not filtered. The clip needs 1 or 3 channels, and floats
     are clamped to 0..1.
 
     Args:
         sharpness_factor: The strength, at least 0. A factor of 0 smooths, 1 changes nothing, and 2
-            sharpens.
+            sharpens. Give (min, max) to draw it for each clip.
         p: The probability that a clip is changed, from 0 to 1.
 
     Example:
@@ -103,14 +41,16 @@ class RandomAdjustSharpness(Sometimes):
         torch.Size([8, 3, 90, 160])
     """
 
-    _argument_ranges: ClassVar[Ranges] = {"sharpness_factor": Number(0, usual=(0, 4), step=0.05)}
+    _argument_ranges: ClassVar[Ranges] = {
+        "sharpness_factor": NumberOrInterval(0, usual=(0, 4), step=0.05)
+    }
 
-    def __init__(self, sharpness_factor: float, p: float = 0.5) -> None:
+    def __init__(self, sharpness_factor: float | Sequence[float], p: float = 0.5) -> None:
         super().__init__(p)
         self.sharpness_factor = checked(self, "sharpness_factor", sharpness_factor)
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
-        return ops.Sharpen(self.sharpness_factor)
+        return ops.Sharpen(drawn(rng, self.sharpness_factor))
 
 
 class GaussianNoise(Transform):
@@ -122,7 +62,7 @@ class GaussianNoise(Transform):
         mean: The mean of the noise, as a share of the full range from black to white. So 0.1 is
             25.5 levels of a uint8 clip.
         sigma: The standard deviation of the noise, at least 0, as a share of the full range from
-            black to white.
+            black to white. Give (min, max) to draw it for each clip.
         clip: Whether to clamp a float result to 0..1. Pass False after `Normalize`. An integer
             result is always clamped to the range of its dtype.
 
@@ -134,17 +74,66 @@ class GaussianNoise(Transform):
 
     _argument_ranges: ClassVar[Ranges] = {
         "mean": Number(usual=(-0.5, 0.5)),
-        "sigma": Number(0, usual=(0, 1)),
+        "sigma": NumberOrInterval(0, usual=(0, 1)),
     }
 
-    def __init__(self, mean: float = 0.0, sigma: float = 0.1, clip: bool = True) -> None:
+    def __init__(
+        self, mean: float = 0.0, sigma: float | Sequence[float] = 0.1, clip: bool = True
+    ) -> None:
         super().__init__()
         check = Arguments(self)
         self.mean, self.sigma = checked(self, "mean", mean), checked(self, "sigma", sigma)
         self.clip = check.flag("clip", clip)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
-        return ops.Noise(self.mean, self.sigma, self.clip, noise_key(rng))
+        key = noise_key(rng)
+        return ops.Noise(self.mean, drawn(rng, self.sigma), self.clip, key)
+
+
+class PoissonNoise(Sometimes):
+    """Add a camera's shot noise, which grows with brightness, with probability `p`.
+
+    Every frame, channel and pixel gets noise of its own, and black gets none. The noise has the
+    mean and variance of a count of photons, and nearly its skew, but is not made of whole photons.
+    A given seed gives the same noise on every backend. Floats are clamped to 0..1.
+
+    Args:
+        scale: The (min, max) of the share of white that one photon adds, from 0 to 1, or one
+            number. A value `x`, from 0 to 1, gets a variance of `scale * x`.
+        p: The probability that a clip gets noise, from 0 to 1.
+
+    Example:
+        >>> noisy = ca.PoissonNoise(0.01, p=1)(torch.full((8, 3, 90, 160), 0.25))
+        >>> round(noisy.std().item(), 2)
+        0.05
+    """
+
+    _argument_ranges: ClassVar[Ranges] = {
+        "scale": IntervalOrNumber(0, 1, usual=(0, 0.1), step=0.001)
+    }
+
+    def __init__(self, scale: float | Sequence[float] = (0.002, 0.02), p: float = 0.5) -> None:
+        super().__init__(p)
+        self.scale = checked(self, "scale", scale)
+
+    def _draw_action(self, rng: Rng, spec: Spec) -> Any:
+        return ops.ShotNoise(rng.uniform(*self.scale), noise_key(rng))
+
+
+def _checked_value(step: Transform, value: float | Sequence[float] | str) -> Any:
+    check = Arguments(step)
+    if isinstance(value, str):
+        return check.one_of("value, as a word,", value, ("random",))
+    items = check.items("value", value, (), "a number, or one for each channel")
+    values = tuple(checked(step, "value", item) for item in items)
+    return values if len(values) > 1 else values[0]
+
+
+def _erase(rng: Rng, spec: Spec, value: Any, box: tuple[int, int, int, int]) -> ops.Op:
+    if value != "random":
+        return ops.Erase(box, tuple(value) if is_sequence(value) else (value,))
+    mean, sigma = (0.0, 1.0) if spec.dtype.is_floating_point else (0.5, 0.25)
+    return ops.Noise(mean, sigma, False, noise_key(rng), box)
 
 
 class RandomErasing(Sometimes):
@@ -187,17 +176,10 @@ class RandomErasing(Sometimes):
         inplace: bool = False,
     ) -> None:
         super().__init__(p)
-        check = Arguments(self)
         self.scale = checked(self, "scale", scale)
         self.ratio = checked(self, "ratio", ratio)
-        self.value: Any = value
-        if isinstance(value, str):
-            check.one_of("value, as a word,", value, ("random",))
-        else:
-            items = check.items("value", value, (), "a number, or one for each channel")
-            values = tuple(checked(self, "value", item) for item in items)
-            self.value = values if len(values) > 1 else values[0]
-        self.inplace = check.flag("inplace", inplace)
+        self.value = _checked_value(self, value)
+        self.inplace = Arguments(self).flag("inplace", inplace)
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         for _ in range(10):
@@ -206,16 +188,58 @@ class RandomErasing(Sometimes):
             height, width = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
             if height < spec.height and width < spec.width:
                 box = random_place(rng, spec, height, width)
-                return self._erase(rng, spec, (box.top, box.left, height, width))
-        return self._erase(rng, spec, (0, 0, 0, 0))
+                return _erase(rng, spec, self.value, (box.top, box.left, height, width))
+        return _erase(rng, spec, self.value, (0, 0, 0, 0))
 
     _draw_batch = Sometimes._draw_acting_clips
 
-    def _erase(self, rng: Rng, spec: Spec, box: tuple[int, int, int, int]) -> ops.Op:
-        if self.value != "random":
-            return ops.Erase(box, tuple(self.value) if is_sequence(self.value) else (self.value,))
-        mean, sigma = (0.0, 1.0) if spec.dtype.is_floating_point else (0.5, 0.25)
-        return ops.Noise(mean, sigma, False, noise_key(rng), box)
+
+class CoarseDropout(Sometimes):
+    """Erase a few random rectangles with probability `p`. All frames of a clip get the same ones.
+
+    Targets stay as they are, even where they are hidden. For other rectangles on each frame, wrap
+    this transform in `PerFrame`.
+
+    Args:
+        count: The (min, max) number of rectangles, with both ends included, or one integer for a
+            fixed number. It is from 0 to 1024.
+        scale: The (min, max) of a rectangle's sides, as shares of the frame's, from 0 to 1, or one
+            number. Height and width are drawn separately, and are at least one pixel.
+        value: What fills the rectangles: one number, or one for each channel, in the clip's range
+            at this step, or `"random"` for the noise that `RandomErasing` describes.
+        p: The probability that a clip gets rectangles, from 0 to 1.
+
+    Example:
+        >>> holed = ca.CoarseDropout(1, 0.5, p=1)(torch.ones(8, 3, 90, 160))
+        >>> holed.mean()
+        tensor(0.7500)
+    """
+
+    _argument_ranges: ClassVar[Ranges] = {
+        "count": IntegerInterval(0, 1024, usual=(0, 16)),
+        "scale": IntervalOrNumber(0, 1),
+        "value": Number(unit="level"),
+    }
+
+    def __init__(
+        self,
+        count: int | Sequence[int] = (1, 2),
+        scale: float | Sequence[float] = (0.1, 0.2),
+        value: float | Sequence[float] | str = 0.0,
+        p: float = 0.5,
+    ) -> None:
+        super().__init__(p)
+        self.count = checked(self, "count", count)
+        self.scale = checked(self, "scale", scale)
+        self.value = _checked_value(self, value)
+
+    def _draw_action(self, rng: Rng, spec: Spec) -> Any:
+        holes = []
+        for _ in range(rng.choice(range(self.count[0], self.count[1] + 1))):
+            height, width = (max(int(side * rng.uniform(*self.scale)), 1) for side in spec.size)
+            box = random_place(rng, spec, height, width)
+            holes.append(_erase(rng, spec, self.value, (box.top, box.left, height, width)))
+        return holes
 
 
 class JPEG(Transform):
@@ -245,3 +269,32 @@ class JPEG(Transform):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ops.Jpeg(rng.integers(self.quality[0], self.quality[1] + 1))
+
+
+class VideoCompression(Sometimes):
+    """Add a video codec's artefacts, by encoding and decoding the clip, with probability `p`.
+
+    The codec is H.264, with 4:2:0 colour. Unlike with `JPEG`, frames are predicted from each other,
+    so blocks smear and drift as they do in real video. The clip must be uint8 with 1 or 3 channels
+    and up to 8,192 pixels a side. The codec runs on the CPU, so a GPU clip is copied there and
+    back. A seed gives the same result only with the same version of PyAV.
+
+    Args:
+        crf: The (min, max) of x264's constant rate factor, with both ends included, or one integer.
+            It is from 0 to 51, where 23 is usual for the web and higher is worse.
+        p: The probability that a clip is compressed, from 0 to 1.
+
+    Example:
+        >>> clip = torch.randint(256, (8, 3, 90, 160), dtype=torch.uint8)
+        >>> ca.VideoCompression((30, 45), p=1)(clip).shape
+        torch.Size([8, 3, 90, 160])
+    """
+
+    _argument_ranges: ClassVar[Ranges] = {"crf": IntegerInterval(0, 51)}
+
+    def __init__(self, crf: int | Sequence[int] = (23, 40), p: float = 0.5) -> None:
+        super().__init__(p)
+        self.crf = checked(self, "crf", crf)
+
+    def _draw_action(self, rng: Rng, spec: Spec) -> Any:
+        return ops.H264(rng.integers(self.crf[0], self.crf[1] + 1))

@@ -11,8 +11,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Literal
 
+from clipaug.plan.random import Rng
 from clipaug.plan.spec import MAX_SIDE, Spec
-from clipaug.transforms.arguments import Arguments
+from clipaug.transforms.arguments import Arguments, is_sequence
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,14 @@ class IntervalOrNumber(Interval):
         return super().convert(check, name, check.pair(name, value, self.least, self.most))
 
 
+class NumberOrInterval(Interval):
+    """(min, max), or one number, which stays one."""
+
+    def convert(self, check: Arguments, name: str, value: Any) -> Any:
+        kind = Interval if is_sequence(value) else Number
+        return kind.convert(self, check, name, value)
+
+
 @dataclass(frozen=True)
 class Around(Interval):
     """(min, max), or one number for that much on either side of `centre`."""
@@ -98,7 +107,7 @@ class Sides(Integer):
     """Two sides of a picture, or one for both."""
 
     def convert(self, check: Arguments, name: str, value: Any) -> Any:
-        return check.size(name, value)
+        return tuple(check.integer(name, side, 1, self.most) for side in check.size(name, value))
 
 
 class Colour(Number):
@@ -110,12 +119,19 @@ class Colour(Number):
 
 Ranges = Mapping[str, Number]
 
+MAX_BLUR_TAPS = 2047
+
 SHARE = Number(0, 1)
 SIDE = Integer(usual=(1, 512), unit="pixels")
 SIZE = Sides(usual=(1, 512), unit="pixels", parts=("height", "width"))
 FILL = Colour(unit="level")
 ASPECTS = Interval(1 / MAX_SIDE, MAX_SIDE, usual=(0.05, 4))
 CONCENTRATION = Number(1e-6, 1e6, usual=(0.05, 4), step=0.05)  # of a Beta distribution
+
+
+def drawn(rng: Rng, value: float | tuple[float, float]) -> float:
+    """What a `NumberOrInterval` stands for in one draw."""
+    return rng.uniform(*value) if isinstance(value, tuple) else value
 
 
 def declared_range(kind: type, name: str) -> Number | None:

@@ -53,9 +53,9 @@ class Resize(Resampling):
         size: The result's (height, width) in pixels. One integer is the length of the short side
             instead, and the long side follows in proportion, rounded down. With None, the long side
             becomes `max_size`.
-        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
-            `InterpolationMode` works too, and so does Pillow's constant: 0 for nearest, 2 for
-            bilinear or 3 for bicubic.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"`, `"bicubic"`,
+            `"lanczos"` or `"area"`. An `InterpolationMode` works too, and so does Pillow's
+            constant: 0 for nearest, 2 for bilinear or 3 for bicubic.
         max_size: The limit of the long side in pixels, which must be above `size`. A frame that
             would pass it is scaled down to fit, so its short side ends below `size`. It is needed
             if `size` is None, and refused if `size` is (height, width).
@@ -65,10 +65,14 @@ class Resize(Resampling):
         A number for `interpolation` is always read as Pillow's, as in torchvision, and OpenCV
         numbers its filters differently. With no error, `cv2.INTER_CUBIC` (2) gives bilinear and
         `cv2.INTER_AREA` (3) gives bicubic, while `cv2.INTER_LINEAR` (1) raises. Pass a name
-        instead. In place of `INTER_AREA`, use the default, which is antialiased bilinear.
+        instead.
 
     Note:
-        The filters follow torch's. Bicubic uses the coefficient a = -0.5 with `antialias`, and
+        `"lanczos"` is Pillow's, with three lobes. `"area"` weighs each source pixel by how much of
+        it a result's pixel covers, as OpenCV's `INTER_AREA` does when it shrinks. Both ignore
+        `antialias`, and on a GPU both take the slower, general kernel.
+
+        The others follow torch's. Bicubic uses the coefficient a = -0.5 with `antialias`, and
         -0.75 without it, as warps do. It can overshoot, and floats keep the overshoot. For output
         pixel `i`, `"nearest"` takes source pixel `floor(i * scale)` and `"nearest-exact"` takes
         `floor((i + 0.5) * scale)`, where `scale` is the old side over the new, in float32. torch's
@@ -130,8 +134,9 @@ class RandomResize(Resampling):
         min_size: The smallest short side that may be drawn, in pixels.
         max_size: The end of the range of short sides, in pixels. It must be above `min_size`, and
             is itself never drawn.
-        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
-            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"`, `"bicubic"`,
+            `"lanczos"` or `"area"`. An `InterpolationMode` or Pillow's constant works too, but
+            OpenCV's numbers do not.
         antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
 
     Example:
@@ -168,8 +173,9 @@ class RandomShortestSize(Resampling):
             list of one.
         max_size: The limit of the long side in pixels, or None for no limit. A frame that would
             pass it is scaled down to fit, so its short side ends below the one picked.
-        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
-            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"`, `"bicubic"`,
+            `"lanczos"` or `"area"`. An `InterpolationMode` or Pillow's constant works too, but
+            OpenCV's numbers do not.
         antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
 
     Example:
@@ -214,8 +220,9 @@ class ScaleJitter(Resampling):
         target_size: The size that the frame just fits inside at a factor of 1, in pixels. As in
             torchvision, it is (width, height), which is the reverse of other sizes.
         scale_range: The (min, max) from which the factor is drawn uniformly, above 0.
-        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
-            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
+        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"`, `"bicubic"`,
+            `"lanczos"` or `"area"`. An `InterpolationMode` or Pillow's constant works too, but
+            OpenCV's numbers do not.
         antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
 
     Example:

@@ -1,21 +1,19 @@
-"""Flips and warps, and the rescaling, occlusion and zoom that flow and tracking recipes use."""
+"""Flips, quarter turns and warps."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 
 from clipaug.plan import ops
-from clipaug.plan.random import Rng, log_uniform, noise_key
+from clipaug.plan.random import Rng, noise_key
 from clipaug.plan.spec import MAX_SIDE, Spec
 from clipaug.transforms.arguments import (
     Arguments,
     Fill,
-    Interpolation,
-    Size,
+    PaddingMode,
     WarpInterpolation,
     fill_values,
     for_clip,
@@ -23,27 +21,23 @@ from clipaug.transforms.arguments import (
     mask_fill,
 )
 from clipaug.transforms.base import Sometimes, Transform
-from clipaug.transforms.degrading import MAX_BLUR_TAPS
 from clipaug.transforms.ranges import (
     FILL,
+    MAX_BLUR_TAPS,
     SHARE,
-    SIZE,
     Around,
     IntegerInterval,
     Interval,
-    IntervalOrNumber,
-    Number,
     Pair,
     Ranges,
     checked,
 )
-from clipaug.transforms.resizing import Resampling
 
 HORIZONTAL, VERTICAL = ops.Flip(horizontal=True), ops.Flip(horizontal=False)
 
 Degrees = float | Sequence[float]
 Point = tuple[float, float]
-Sampling = tuple[str, tuple[float, ...], bool, float | None]  # the last fields of a warp op
+Sampling = tuple[str, tuple[float, ...], bool, float | None, str]  # the last fields of a warp op
 
 # Towards 90 degrees a shear's slope grows without bound.
 MAX_SHEAR = 89.9
@@ -90,6 +84,48 @@ class RandomVerticalFlip(Sometimes):
         return VERTICAL
 
     _draw_batch = Sometimes._draw_fixed_action
+
+
+class RandomRotate90(Transform):
+    """Turn a clip by a random number of quarter turns, and optionally transpose it.
+
+    Pixels are copied, not interpolated. Targets follow, and flow vectors turn too. An odd turn
+    swaps height and width, so crop to a square first if clips are to be batched, or use `PerBatch`.
+
+    Args:
+        turns: The (min, max) number of anticlockwise quarter turns, with both ends included, or one
+            integer for a fixed number. It is from -3 to 3.
+        transpose: The probability, from 0 to 1, that rows and columns are swapped first. With 0.5,
+            all eight symmetries of a square are equally likely. Transposing is a horizontal flip
+            and a turn, so it swaps what that flip swaps.
+
+    Example:
+        >>> clip = torch.rand(8, 3, 90, 160)
+        >>> torch.equal(ca.RandomRotate90(1)(clip), clip.rot90(1, (2, 3)))
+        True
+        >>> torch.equal(ca.RandomRotate90(0, transpose=1)(clip), clip.mT)
+        True
+    """
+
+    _argument_ranges: ClassVar[Ranges] = {"turns": IntegerInterval(-3, 3), "transpose": SHARE}
+
+    def __init__(self, turns: int | Sequence[int] = (0, 3), transpose: float = 0.0) -> None:
+        super().__init__()
+        self.turns = checked(self, "turns", turns)
+        self.transpose = checked(self, "transpose", transpose)
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        turns = rng.choice(range(self.turns[0], self.turns[1] + 1))
+        if rng.random() < self.transpose:
+            return [HORIZONTAL, *_quarter_turns(turns + 1)]
+        return _quarter_turns(turns)
+
+
+def _quarter_turns(count: int) -> list[ops.Op]:
+    """Two flips would make half a turn sooner, but would swap the classes of a `Label`."""
+    zeros = 0.0, 0.0
+    turn = ops.Affine(-90.0 * count, zeros, 1.0, zeros, None, True, "nearest", (0.0,), False)
+    return [turn] if count % 4 else []
 
 
 def fill_fields(fill: Any) -> tuple[tuple[float, ...], bool, float | None]:
@@ -140,14 +176,22 @@ class Warping(Transform):
     """The base of transforms that warp."""
 
     _argument_ranges: ClassVar[Ranges] = {"fill": FILL}
+    _damps = True  # whether the edge fades twice when there is a fill, as torchvision's does
+    padding_mode: PaddingMode = "constant"
 
-    def __init__(self, interpolation: WarpInterpolation, fill: Fill) -> None:
+    def __init__(
+        self, interpolation: WarpInterpolation, fill: Fill, padding_mode: PaddingMode = "constant"
+    ) -> None:
         super().__init__()
         self.interpolation = Arguments(self).warp_interpolation(interpolation)
         self.fill = checked(self, "fill", fill)
+        self.padding_mode = Arguments(self).one_of(
+            "padding_mode", padding_mode, get_args(PaddingMode)
+        )
 
     def _sampling(self) -> Sampling:
-        return self.interpolation, *fill_fields(self.fill)
+        fill, damped, for_masks = fill_fields(self.fill)
+        return self.interpolation, fill, damped and self._damps, for_masks, self.padding_mode
 
 
 class RandomRotation(Warping):
@@ -168,6 +212,8 @@ class RandomRotation(Warping):
         fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
             the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). None means 0. It
             applies to masks only as a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+        padding_mode: What lies outside the picture: `"constant"` for `fill`, `"edge"`, `"reflect"`
+            or `"symmetric"`, as in `Pad`. Masks get the same, but boxes and points are not copied.
 
     Example:
         >>> clip = torch.zeros(8, 3, 90, 160)
@@ -186,8 +232,10 @@ class RandomRotation(Warping):
         expand: bool = False,
         center: Sequence[float] | None = None,
         fill: Fill = 0,
+        *,
+        padding_mode: PaddingMode = "constant",
     ) -> None:
-        super().__init__(interpolation, fill)
+        super().__init__(interpolation, fill, padding_mode)
         check = Arguments(self)
         self.degrees = checked(self, "degrees", degrees)
         self.expand = check.flag("expand", expand)
@@ -222,6 +270,8 @@ class RandomAffine(Warping):
             applies to masks only as a dict by type, such as `{ca.Mask: 255, "others": 0}`.
         center: The point to shear, rotate and scale about, as (x, y) in pixels from the top left
             corner. None is the middle of the frame.
+        padding_mode: What lies outside the picture: `"constant"` for `fill`, `"edge"`, `"reflect"`
+            or `"symmetric"`, as in `Pad`. Masks get the same, but boxes and points are not copied.
 
     Example:
         >>> warp = ca.RandomAffine(10, translate=(0.1, 0.1), scale=(0.9, 1.1), shear=5)
@@ -254,8 +304,10 @@ class RandomAffine(Warping):
         interpolation: WarpInterpolation = "nearest",
         fill: Fill = 0,
         center: Sequence[float] | None = None,
+        *,
+        padding_mode: PaddingMode = "constant",
     ) -> None:
-        super().__init__(interpolation, fill)
+        super().__init__(interpolation, fill, padding_mode)
         self.degrees = checked(self, "degrees", degrees)
         self.translate = checked(self, "translate", translate)
         self.scale = checked(self, "scale", scale)
@@ -290,6 +342,8 @@ class RandomPerspective(Warping):
         fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
             the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). None means 0. It
             applies to masks only as a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+        padding_mode: What lies outside the picture: `"constant"` for `fill`, `"edge"`, `"reflect"`
+            or `"symmetric"`, as in `Pad`. Masks get the same, but boxes and points are not copied.
 
     Example:
         >>> ca.RandomPerspective(0.3, p=1)(torch.zeros(8, 3, 90, 160)).shape
@@ -304,8 +358,10 @@ class RandomPerspective(Warping):
         p: float = 0.5,
         interpolation: WarpInterpolation = "bilinear",
         fill: Fill = 0,
+        *,
+        padding_mode: PaddingMode = "constant",
     ) -> None:
-        super().__init__(interpolation, fill)
+        super().__init__(interpolation, fill, padding_mode)
         self.distortion_scale = checked(self, "distortion_scale", distortion_scale)
         self.p = checked(self, "p", p)
 
@@ -332,8 +388,7 @@ class ElasticTransform(Warping):
     points or flow in the sample, the whole field is computed, even if a later crop keeps only a
     part.
 
-    A plan with this step has no `Plan.matrix`, and `invert` cannot undo it. The step always runs on
-    the torch backend, while the steps around it stay on the fast one.
+    A plan with this step has no `Plan.matrix`, and `invert` cannot undo it.
 
     Args:
         alpha: The strength, as one number or as (x, y). Before the blur, the noise moves a pixel by
@@ -345,6 +400,8 @@ class ElasticTransform(Warping):
         fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
             the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). None means 0. It
             applies to masks only as a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+        padding_mode: What lies outside the picture: `"constant"` for `fill`, `"edge"`, `"reflect"`
+            or `"symmetric"`, as in `Pad`. Masks get the same, but boxes and points are not copied.
 
     Example:
         >>> ca.ElasticTransform(alpha=100.0)(torch.rand(2, 3, 90, 160)).shape
@@ -362,8 +419,10 @@ class ElasticTransform(Warping):
         sigma: float | Sequence[float] = 5.0,
         interpolation: WarpInterpolation = "bilinear",
         fill: Fill = 0,
+        *,
+        padding_mode: PaddingMode = "constant",
     ) -> None:
-        super().__init__(interpolation, fill)
+        super().__init__(interpolation, fill, padding_mode)
         self.alpha = checked(self, "alpha", alpha)
         self.sigma = checked(self, "sigma", sigma)
 
@@ -371,156 +430,45 @@ class ElasticTransform(Warping):
         return ops.Elastic(self.alpha, self.sigma, noise_key(rng), *self._sampling())
 
 
-class RandomRescale(Resampling):
-    """Resize a clip by a random factor, and optionally stretch each axis by another.
+class LensDistortion(Warping):
+    """Bend the picture as a lens does, into a barrel or a pincushion, with probability `p`.
 
-    This is the rescaling that optical flow recipes use before a crop. All frames of a clip get the
-    same factors, and the vectors of a `Flow` scale with them.
-
-    Args:
-        scale: The (min, max) of the factor, above 0, or one number for a fixed factor. It is drawn
-            log-uniformly, so halving is as likely as doubling within (0.5, 2).
-        stretch: The limit of a further factor, at least 1. Each axis draws its own, log-uniformly
-            from `1 / stretch` to `stretch`. With 1, the aspect ratio stays.
-        min_size: A size that the result must cover: (height, width) in pixels, or one integer for a
-            square. Neither axis is scaled by less than the one factor at which the frame just
-            covers it. None sets no limit.
-        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
-            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
-        antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
-
-    Example:
-        >>> clip = torch.zeros(8, 3, 90, 160)
-        >>> ca.RandomRescale(0.5)(clip).shape
-        torch.Size([8, 3, 45, 80])
-        >>> ca.RandomRescale(0.5, min_size=72)(clip).shape
-        torch.Size([8, 3, 72, 128])
-    """
-
-    _argument_ranges: ClassVar[Ranges] = {
-        "scale": IntervalOrNumber(MIN_SCALE, MAX_SCALE, usual=(0.05, 4)),
-        "stretch": Number(1, MAX_SIDE, usual=(1, 2)),
-        "min_size": replace(SIZE, optional=True),
-    }
-
-    def __init__(
-        self,
-        scale: float | Sequence[float],
-        stretch: float = 1.0,
-        min_size: Size | None = None,
-        interpolation: Interpolation = "bilinear",
-        antialias: bool | None = True,
-    ) -> None:
-        super().__init__(interpolation, antialias)
-        self.scale = checked(self, "scale", scale)
-        self.stretch = checked(self, "stretch", stretch)
-        self.min_size = checked(self, "min_size", min_size)
-
-    def draw(self, rng: Rng, spec: Spec) -> Any:
-        height, width = self.min_size or (0, 0)
-        least = max(height / spec.height, width / spec.width)
-        factor = log_uniform(rng, *self.scale)
-        down, across = (
-            max(factor * log_uniform(rng, 1 / self.stretch, self.stretch), least) for _ in range(2)
-        )
-        return self._resize(round(spec.height * down), round(spec.width * across))
-
-
-class RandomOcclusion(Sometimes):
-    """Hide random rectangles on every frame but the first, with probability `p`.
-
-    Each frame draws its own rectangles, and fills them with its own mean colour. A rectangle's top
-    left corner may lie anywhere in the frame, whose edge cuts off the rest. Targets stay as they
-    are, so a flow or tracking model learns to follow points that it cannot see.
-
-    This step always runs on the torch backend, while the steps around it stay on the fast one.
+    The model is OpenCV's, with both radial coefficients equal to the strength, and the frame's
+    width and height as focal lengths. All frames of a clip get the same strength, and targets
+    follow. A plan with this step has no `Plan.matrix`, and `invert` cannot undo it.
 
     Args:
-        p: The probability that a clip gets rectangles, from 0 to 1. Its frames share the decision.
-        size: The (min, max) of a rectangle's sides in pixels, with both ends included, or one
-            integer for a fixed size. Height and width are drawn separately.
-        count: The (min, max) number of rectangles on a frame, with both ends included, or one
-            integer for a fixed number. It is from 0 to 1024.
+        strength: The (min, max) of the strength, from -1 to 10, or a number `s` for (-s, s). Above
+            0 the picture bulges and leaves the corners empty. Below -0.4 it folds at the corners.
+        p: The probability that a clip is distorted, from 0 to 1.
+        interpolation: The filter: `"nearest"`, `"bilinear"` or `"bicubic"`.
+        fill: The value of pixels that a warp leaves empty: one number, or one for each channel, in
+            the clip's range at this step (0 to 255 for uint8, 0 to 1 for floats). It applies to
+            masks only as a dict by type, such as `{ca.Mask: 255, "others": 0}`.
+        padding_mode: What lies outside the picture: `"constant"` for `fill`, `"edge"`, `"reflect"`
+            or `"symmetric"`, as in `Pad`. Masks get the same, but boxes and points are not copied.
 
     Example:
-        >>> clip = torch.rand(2, 3, 90, 160)
-        >>> hidden = ca.RandomOcclusion(p=1, size=(10, 30))(clip)
-        >>> torch.equal(hidden[0], clip[0]), torch.equal(hidden[1], clip[1])
-        (True, False)
-    """
-
-    _argument_ranges: ClassVar[Ranges] = {
-        "size": IntegerInterval(usual=(1, 256)),
-        "count": IntegerInterval(0, 1024, usual=(0, 8)),
-    }
-
-    def __init__(
-        self,
-        p: float = 0.5,
-        size: int | Sequence[int] = (50, 99),
-        count: int | Sequence[int] = (1, 2),
-    ) -> None:
-        super().__init__(p)
-        self.size = checked(self, "size", size)
-        self.count = checked(self, "count", count)
-
-    def _box(self, rng: Rng, spec: Spec) -> tuple[int, int, int, int]:
-        top, left = rng.integers(spec.height), rng.integers(spec.width)
-        height, width = (rng.integers(self.size[0], self.size[1] + 1) for _ in range(2))
-        return top, left, min(height, spec.height - top), min(width, spec.width - left)
-
-    def _draw_action(self, rng: Rng, spec: Spec) -> Any:
-        chains: list[tuple[ops.Op, ...]] = [()]
-        for _ in range(spec.num_frames - 1):
-            count = rng.integers(self.count[0], self.count[1] + 1)
-            chains.append((ops.Occlude(tuple(self._box(rng, spec) for _ in range(count))),))
-        return ops.EachFrame(tuple(chains))
-
-
-class RandomCornerZoom(Resampling):
-    """Zoom in on a random corner frame by frame, so that a still image moves like a video.
-
-    The first frame stays whole. Each later frame shows what the one before it did, less a strip
-    along each axis, and is resized to the clip's size. The corner and the strips' shares are drawn
-    once for a clip. Targets follow each frame's zoom.
-
-    To make the clip from an image, put a temporal step first, which repeats the image.
-
-    Args:
-        max_shift: The widest strip that a frame may lose, as a share of the height or width that
-            the frame before it showed, from 0 to 1. Each axis draws its own share.
-        interpolation: The filter: `"nearest"`, `"nearest-exact"`, `"bilinear"` or `"bicubic"`. An
-            `InterpolationMode` or Pillow's constant works too, but OpenCV's numbers do not.
-        antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
-
-    Example:
-        >>> moving = ca.Compose([ca.UniformTemporalSubsample(8), ca.RandomCornerZoom()])
-        >>> moving(torch.rand(3, 90, 160)).shape
+        >>> ca.LensDistortion(0.3, padding_mode="reflect")(torch.rand(8, 3, 90, 160)).shape
         torch.Size([8, 3, 90, 160])
     """
 
-    _argument_ranges: ClassVar[Ranges] = {"max_shift": SHARE}
+    _argument_ranges: ClassVar[Ranges] = {"strength": Around(-1, 10, usual=(-1, 1)), "p": SHARE}
+    _damps = False
 
     def __init__(
         self,
-        max_shift: float = 0.06,
-        interpolation: Interpolation = "bilinear",
-        antialias: bool | None = True,
+        strength: float | Sequence[float] = 0.05,
+        p: float = 0.5,
+        interpolation: WarpInterpolation = "bilinear",
+        fill: Fill = 0,
+        padding_mode: PaddingMode = "constant",
     ) -> None:
-        super().__init__(interpolation, antialias)
-        self.max_shift = checked(self, "max_shift", max_shift)
+        super().__init__(interpolation, fill, padding_mode)
+        self.strength = checked(self, "strength", strength)
+        self.p = checked(self, "p", p)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
-        down, across = (rng.uniform(-self.max_shift, self.max_shift) for _ in range(2))
-        resize, chains = self._resize(*spec.size), []
-        for frame in range(spec.num_frames):
-            top, height = _remaining(spec.height, down, frame)
-            left, width = _remaining(spec.width, across, frame)
-            chains.append((ops.Crop(top, left, height, width), resize))
-        return ops.EachFrame(tuple(chains))
-
-
-def _remaining(side: int, shift: float, frame: int) -> tuple[int, int]:
-    """The start and length of what `frame` still shows of a side."""
-    length = max(round(side * (1 - abs(shift)) ** frame), 1)
-    return side - length if shift > 0 else 0, length
+        if rng.random() >= self.p:
+            return None
+        return ops.Lens(rng.uniform(*self.strength), *self._sampling())

@@ -113,7 +113,7 @@ def test_gradients_are_torchs(mode):
 def test_an_infinity_spreads_no_further_than_the_filter():
     clip = torch.zeros(1, 1, 2, 2000)
     clip[..., 301] = math.inf  # the first pixel's filter ends at 300
-    spoilt = ~geometry.shrunk_along(clip, 3, 10, Filter.BILINEAR_ANTIALIASED).isfinite()
+    spoilt = ~geometry.resized_along(clip, 3, 10, Filter.BILINEAR_ANTIALIASED).isfinite()
     assert spoilt[0, 0, 0].nonzero().flatten().tolist() == [1, 2]
 
 

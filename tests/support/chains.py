@@ -1,9 +1,9 @@
 """Random chains of all ops."""
 
 import clipaug as ca
-from tests.support import geometry_steps, pixel_steps
+from tests.support import general_steps, geometry_steps, pixel_steps
 
-MAKERS = [*geometry_steps.MAKERS, *pixel_steps.MAKERS]
+MAKERS = [*geometry_steps.MAKERS, *pixel_steps.MAKERS, *general_steps.MAKERS]
 
 
 def _elastic(rand, spec):

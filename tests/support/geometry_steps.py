@@ -82,7 +82,7 @@ def pad(rand, spec, most):
 def to_dtype(rand, spec, most):
     dtype = rand.choice([*DTYPES, torch.float32, torch.uint8])
     # Unscaled, these overflow, where torch wraps and clipaug saturates.
-    scale = rand.random() < 0.7 or spec.dtype is torch.uint16
+    scale = rand.random() < 0.7 or spec.dtype in (torch.uint16, torch.int16)
 
     def reference(clip):
         if dtype is spec.dtype:

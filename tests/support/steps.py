@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 
 import clipaug as ca
-from clipaug.plan.spec import MAX_VALUE
+from clipaug.plan.spec import MAX_VALUE, least_level
 
 
 class Step(NamedTuple):
@@ -27,7 +27,7 @@ def expected(step, clip):
         return step.reference(clip)
     result = step.reference(clip.to(torch.promote_types(torch.float32, clip.dtype)).contiguous())
     if not clip.dtype.is_floating_point:
-        result = result.round().clamp(0, MAX_VALUE[clip.dtype])
+        result = result.round().clamp(least_level(clip.dtype), MAX_VALUE[clip.dtype])
     return result.to(clip.dtype)
 
 

@@ -19,6 +19,7 @@ _DEFAULT_IDLE_MB = 512
 _ARRAY_DTYPES = {
     torch.uint8: np.uint8,
     torch.uint16: np.uint16,
+    torch.int16: np.int16,
     torch.float16: np.float16,
     torch.bfloat16: np.int16,
     torch.float32: np.float32,

@@ -56,9 +56,12 @@ def _chunks(job: Job, launch: Launch) -> Iterator[range]:
 
 
 def _is_done_once(stage: Stage) -> bool:
-    """Statistics of the whole clip need all frames, and an elastic field is dear to make."""
-    return stage.kernel is Kernel.ELASTIC or any(
-        reduction.parameters[1] for reduction in stage.reductions
+    """A clip's statistics and a video codec need all frames, and a field is dear to make."""
+    has_field = stage.kernel is Kernel.WARP and stage.parameters[11] is not None
+    return (
+        has_field
+        or stage.kernel is Kernel.H264
+        or any(reduction.parameters[1] for reduction in stage.reductions)
     )
 
 

@@ -6,12 +6,14 @@ Steps 1 to 4 are those in the docstring of `Axis`.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch.nn import functional as F
 
 from clipaug.plan.axis import Axis, Border, Filter, fold
+from clipaug.plan.spec import full_level, least_level
 from clipaug.plan.stage import Region, Stage
 
 _Y, _X = 2, 3
@@ -54,7 +56,7 @@ def mean(values: torch.Tensor, dims: tuple[int, ...]) -> torch.Tensor:
 
 
 def _radius(length: int, size: int, filter: Filter) -> float:
-    return (2 if filter.cubic else 1) * max(length / size, 1)
+    return filter.radius * max(length / size, 1)
 
 
 def _tap_count(length: int, size: int, filter: Filter) -> int:
@@ -66,7 +68,7 @@ def _overlong_dim(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> 
     """The dimension to shrink first if torch's kernel cannot do this resize, or else None.
 
     torch's antialiasing kernel for GPUs keeps a block's weights in shared memory, and raises if
-    they do not fit. `shrunk_along` then takes over the dimension with the most taps.
+    they do not fit. `resized_along` then takes over the dimension with the most taps.
     """
     room = _ROOM.get(clip.device.type)
     if room is None or not filter.antialiased:
@@ -77,7 +79,14 @@ def _overlong_dim(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> 
     return 2 if down > across else 3
 
 
-def _filter_weight(distance: torch.Tensor, filter: Filter) -> torch.Tensor:
+def _filter_weight(distance: torch.Tensor, scale: float, filter: Filter) -> torch.Tensor:
+    """`distance` is in pixels of the source, of which `scale` make one of the result."""
+    if filter is Filter.AREA:
+        return ((scale + 1) / 2 - distance).clamp(0, min(scale, 1))
+    distance = distance / max(scale, 1)
+    if filter is Filter.LANCZOS:
+        angle = (distance * math.pi).clamp(min=1e-6)
+        return torch.where(distance < 3, 3 * angle.sin() * (angle / 3).sin() / (angle * angle), 0)
     if not filter.cubic:
         return (1 - distance).clamp(min=0)
     inner = (1.5 * distance - 2.5) * distance * distance + 1
@@ -85,14 +94,14 @@ def _filter_weight(distance: torch.Tensor, filter: Filter) -> torch.Tensor:
     return torch.where(distance < 1, inner, outer)
 
 
-def shrunk_along(clip: torch.Tensor, dim: int, size: int, filter: Filter) -> torch.Tensor:
-    """Shrink the height or the width of float frames, with the weights of torch's resize."""
+def resized_along(clip: torch.Tensor, dim: int, size: int, filter: Filter) -> torch.Tensor:
+    """Resize the height or the width of float frames, with an antialiased filter's weights."""
     length, device = clip.shape[dim], clip.device
     scale, radius = length / size, _radius(length, size, filter)
     count = _TAP_CHUNKS * math.ceil(min(_tap_count(length, size, filter), length) / _TAP_CHUNKS)
     centres = (torch.arange(size, device=device).to(clip.dtype)[:, None] + 0.5) * scale
     taps = (centres - radius + 0.5).long().clamp(min=0) + torch.arange(count, device=device)
-    weights = _filter_weight(((taps - centres + 0.5) / scale).abs(), filter) * (taps < length)
+    weights = _filter_weight((taps - centres + 0.5).abs(), scale, filter) * (taps < length)
     weights = weights / weights.sum(1, keepdim=True)
     if dim == 2:
         weights = weights[..., None]
@@ -109,8 +118,12 @@ def shrunk_along(clip: torch.Tensor, dim: int, size: int, filter: Filter) -> tor
 
 def resized(clip: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
     """`F.interpolate`, with workarounds for the sizes that it gets wrong or refuses."""
+    if not filter.is_torchs:
+        for axis, side in zip((_Y, _X), size, strict=True):
+            clip = clip if clip.shape[axis] == side else resized_along(clip, axis, side, filter)
+        return clip
     if dim := _overlong_dim(clip, size, filter):
-        return resized(shrunk_along(clip, dim, size[dim - _Y], filter), size, filter)
+        return resized(resized_along(clip, dim, size[dim - _Y], filter), size, filter)
     # torch's kernels mix up the rows of a picture that is one pixel wide, so it gets two columns.
     height, width = clip.shape[_Y:]
     if size[1] == 1 and width > 1 and size[0] != height:
@@ -178,7 +191,8 @@ def _packed(planes: torch.Tensor) -> torch.Tensor:
 
 def _filters_bytes(stage: Stage, device: torch.device) -> bool:
     """Whether to resize in uint8. That kernel clamps between passes, which would spoil bicubic."""
-    return device.type == "cpu" and stage.source_dtype is torch.uint8 and not stage.filter.cubic
+    is_bilinear = stage.filter.is_torchs and not stage.filter.cubic
+    return device.type == "cpu" and stage.source_dtype is torch.uint8 and is_bilinear
 
 
 def _as_resized(stage: Stage, device: torch.device) -> Stage:
@@ -232,6 +246,15 @@ def kernel_input(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     return clip
 
 
+def part_of(clip: torch.Tensor, stage: Stage, ys: Sequence[int], xs: Sequence[int]) -> torch.Tensor:
+    """The pixels [low, high) of what the stage's kernel sees."""
+    y, x = (
+        axis._replace(origin=axis.origin + axis.direction * low, length=high - low)
+        for axis, (low, high) in ((stage.y, ys), (stage.x, xs))
+    )
+    return kernel_input(clip, stage._replace(y=y, x=x))
+
+
 def working_dtype(stage: Stage) -> torch.dtype:
     return torch.float64 if stage.wide else torch.float32
 
@@ -245,7 +268,7 @@ def rounded(clip: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         return clip.to(dtype)
     if not clip.is_floating_point():
         return clip
-    return clip.detach().nan_to_num_(0.0).round_().clamp_(0, torch.iinfo(dtype).max)
+    return clip.detach().nan_to_num_(0.0).round_().clamp_(least_level(dtype), full_level(dtype))
 
 
 def positions(axis: Axis, device: torch.device) -> torch.Tensor:

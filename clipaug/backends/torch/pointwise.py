@@ -6,61 +6,23 @@ separate operations, because torch fuses them in vector loops but not in those l
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 
 import torch
 
+from clipaug.backends.torch import tiles
+from clipaug.backends.torch.fields import on_device, values_of
 from clipaug.backends.torch.geometry import has_float64, mean, positions, rounded, working_dtype
-from clipaug.plan.program import GREY_WEIGHTS, Opcode, Statistic
+from clipaug.backends.torch.noise import noise_bits, normal_from_bits
+from clipaug.plan.program import GREY_WEIGHTS, SHOT, Opcode, Statistic
 from clipaug.plan.spec import DTYPES
 from clipaug.plan.stage import Stage
-
-_GOLDEN = 0x9E3779B9  # 2**32 / the golden ratio, which spreads out consecutive indices
 
 # The results of a stage's reductions, by slot. Each has shape (T or 1, C, words).
 Statistics = dict[int, torch.Tensor]
 
 # These opcodes only copy values, so they need no conversion to floats.
 _EXACT_ON_BYTES = (Opcode.FILL, Opcode.ERASE, Opcode.PICK)
-
-
-def _signed(value: int) -> int:
-    return (value + (1 << 31)) % (1 << 32) - (1 << 31)
-
-
-def _logical_shift(bits: torch.Tensor, by: int) -> torch.Tensor:
-    return (bits >> by).bitwise_and_((1 << 32 - by) - 1)
-
-
-def _scrambled(bits: torch.Tensor) -> torch.Tensor:
-    """MurmurHash3's finaliser, on int32 that wraps around."""
-    bits = _logical_shift(bits, 16).bitwise_xor_(bits).mul_(_signed(0x85EBCA6B))
-    bits = _logical_shift(bits, 13).bitwise_xor_(bits).mul_(_signed(0xC2B2AE35))
-    return _logical_shift(bits, 16).bitwise_xor_(bits)
-
-
-def noise_bits(
-    key: int, first_frame: int, frames: int, channels: int, ys: torch.Tensor, xs: torch.Tensor
-) -> torch.Tensor:
-    """32 random bits for each of (T, C, H, W): a hash of the key, frame, channel, y and x."""
-    numbers = torch.arange(first_frame, first_frame + frames, device=ys.device)
-    bits = torch.full((), _signed(key), dtype=torch.int32, device=ys.device)
-    for index in (numbers, torch.arange(channels, device=ys.device), ys, xs):
-        bits = _scrambled(bits[..., None] + index.int() * _signed(_GOLDEN))
-    return bits
-
-
-def uniform_from_bits(bits: torch.Tensor) -> torch.Tensor:
-    """Uniform values in (0, 1), from the top 23 bits."""
-    return _logical_shift(bits, 9).float().add_(0.5).mul_(2.0**-23)
-
-
-def _normal_from_bits(bits: torch.Tensor) -> torch.Tensor:
-    """Standard normals, by Box-Muller. The angle takes a second hash, and half a turn suffices."""
-    radius = uniform_from_bits(bits).log_().mul_(-2).sqrt_()
-    angle = uniform_from_bits(_scrambled(bits + _signed(_GOLDEN))).sub_(0.5).mul_(math.pi)
-    return radius.mul_(angle.sin_())
 
 
 def stored(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
@@ -93,7 +55,8 @@ def run_program(
         into = torch.empty_like(clip, dtype=working, memory_format=torch.contiguous_format)
     clip = into.copy_(clip)
 
-    for opcode, _, operands in stage.program:
+    for instruction in stage.program:
+        opcode, _, operands = instruction
         if opcode in (Opcode.CONTRAST, Opcode.STRETCH, Opcode.TABLE):
             clip = _by_statistics(clip, opcode, statistics[int(operands[0])], operands[-1])
         elif opcode is Opcode.FILL:
@@ -108,6 +71,15 @@ def run_program(
                 planes.fill_(value)
         elif opcode is Opcode.NOISE:
             _add_noise(clip, stage, first_frame, operands)
+        elif opcode is Opcode.OCCLUDE:
+            means = [statistics[int(operands[4]) + channel] for channel in range(clip.shape[1])]
+            clip = clip.clone() if clip.requires_grad else clip
+            clip[(..., *box_slices(stage, operands))] = torch.cat(means, 1)[..., None]
+        elif opcode is Opcode.TILES:
+            clip = clip + tiles.changes(clip, stage, statistics[int(operands[0])], operands[1:])
+        elif opcode in (Opcode.LOOKUP, Opcode.GAIN):
+            values = on_device(values_of(instruction, stage[:2]), clip.device, clip.dtype)
+            clip = clip * values if opcode is Opcode.GAIN else looked_up(clip, values, operands[0])
         else:
             clip = _by_value(clip, opcode, operands)
     return clip
@@ -139,7 +111,7 @@ def _by_value(clip: torch.Tensor, opcode: Opcode, operands: Sequence[float]) -> 
         case Opcode.ROUND:
             return rounded(clip, DTYPES[int(first)]).to(clip.dtype)
         case Opcode.TRUNCATE:
-            return clip.detach().nan_to_num(0.0).clamp_(0, first).floor_()
+            return clip.detach().nan_to_num(0.0).clamp_(first, last).trunc_()
         case Opcode.AFFINE:
             for planes, shift in _by_channel(clip, operands[: clip.shape[1]]):
                 if shift:
@@ -166,7 +138,38 @@ def _by_value(clip: torch.Tensor, opcode: Opcode, operands: Sequence[float]) -> 
             return torch.where(clip >= first, last - clip, clip)
         case Opcode.LIFT:
             return torch.where(clip < first, (clip + operands[1]).clamp(max=last), clip)
+        case Opcode.MATRIX:
+            return mixed_channels(clip, operands)
+        case Opcode.TINT:
+            return _tinted(clip, *operands)
     raise AssertionError(opcode)
+
+
+def mixed_channels(clip: torch.Tensor, matrix: Sequence[float]) -> torch.Tensor:
+    """Channels are the third axis from the end."""
+    planes, results = clip.unbind(-3), []
+    for at in range(0, len(matrix), len(planes) + 1):
+        total = planes[0] * matrix[at]
+        for number, plane in enumerate(planes[1:], 1):
+            total = total + plane * matrix[at + number]
+        results.append(total + matrix[at + len(planes)])
+    return torch.stack(results, -3)
+
+
+def looked_up(clip: torch.Tensor, tables: torch.Tensor, top: float) -> torch.Tensor:
+    count, last = len(tables), tables.shape[1] - 1
+    point = (clip * (last / top)).nan_to_num(0.0).clamp(0, last)
+    below = point.detach().floor().clamp(max=last - 1)
+    index = below.long() + (last + 1) * torch.arange(count, device=clip.device).view(-1, 1, 1)
+    low, high = tables.flatten()[index], tables.flatten()[index + 1]
+    return (low + (high - low) * (point - below)) * top
+
+
+def _tinted(clip: torch.Tensor, saturation: float, value: float, top: float) -> torch.Tensor:
+    most, tiny = clip.amax(1, keepdim=True), torch.finfo(clip.dtype).tiny
+    chroma, brightest = most - clip.amin(1, keepdim=True), (most + value).clamp(0, top)
+    share = (chroma / most.clamp(min=tiny) + saturation).clamp(0, 1)
+    return brightest - (most - clip) / chroma.clamp(min=tiny) * (share * brightest)
 
 
 def _power(clip: torch.Tensor, top: float, exponent: float) -> torch.Tensor:
@@ -215,8 +218,12 @@ def _add_noise(
     ys = (positions(stage.y, clip.device)[rows] - y_start) * y_step
     xs = (positions(stage.x, clip.device)[columns] - x_start) * x_step
     bits = noise_bits(key, frame + first_frame, len(clip), clip.shape[1], ys, xs)
-    values = _normal_from_bits(bits).to(clip.dtype).mul_(sigma).add_(mean)
-    inside = clip[..., rows, columns]
+    values, inside = normal_from_bits(bits).to(clip.dtype), clip[..., rows, columns]
+    if adds == SHOT:
+        spread = inside.detach().nan_to_num(0.0).clamp(min=0).sqrt_().mul_(sigma)
+        values = spread * values + (spread * (1 / 3)).clamp_(max=mean) * (values * values - 1)
+    else:
+        values = values.mul_(sigma).add_(mean)
     if adds:
         inside.add_(values)
     else:
@@ -225,8 +232,10 @@ def _add_noise(
 
 def summarise(clip: torch.Tensor, reduction: Stage) -> torch.Tensor:
     """Compute a reduction's statistic: (T, C, words), or (1, C, words) for the whole clip."""
-    statistic, whole_clip, _, top = reduction.parameters
+    statistic, whole_clip, _, top, *tiling = reduction.parameters
     dtype = working_dtype(reduction)
+    if statistic == Statistic.TILES:
+        return tiles.tables(clip, *tiling).to(dtype)
     values = clip.transpose(0, 1).flatten(1)[None] if whole_clip else clip.flatten(2)
     if statistic == Statistic.HISTOGRAM:
         return _equalising_tables(values.detach().long()).to(dtype)

@@ -36,6 +36,8 @@ __all__ = [
 
 # What a first-use check has found wrong, as the end of a sentence. Such a device uses torch.
 faults: dict[torch.device, str] = {}
+# A block of threads sees only its own group of channels.
+_ACROSS_CHANNELS = {Opcode.PICK: "reordering", Opcode.MATRIX: "combining"}
 
 
 class KernelFault(RuntimeError):
@@ -51,9 +53,10 @@ def lacks(launch: Launch) -> str | None:
     for stage in (stages := launch.distinct_stages()):
         if stage.wide:
             return "float64"
-        is_split = stage.source_channels > GROUP or stage.channels > GROUP
-        if is_split and any(step.opcode is Opcode.PICK for step in stage.program):
-            return f"reordering more than {GROUP} channels"
+        for part in (stage, *stage.reductions):
+            for opcode, channels, _ in part.program:
+                if opcode in _ACROSS_CHANNELS and max(channels, part.source_channels) > GROUP:
+                    return f"{_ACROSS_CHANNELS[opcode]} more than {GROUP} channels"
     return lacks_kernel(stages)
 
 

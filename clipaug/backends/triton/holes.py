@@ -72,11 +72,15 @@ def fill_holes(
 
 
 def _blur_words(sigmas: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """Halves of filters: integers across, and then floats that normalise down."""
     # A sigma that is small enough to underflow has a radius of 0.
     weights = np.exp(_EXPONENTS / np.maximum(sigmas[..., None] ** 2, 1e-6))
     weights *= radii[..., None] >= _DISTANCES
-    totals = 2 * weights.sum(2) - 1
+    return filter_words(weights)
+
+
+def filter_words(weights: np.ndarray) -> np.ndarray:
+    """Integers across, then floats that normalise down, from halves of (filters, 2, words)."""
+    totals = 2 * weights.sum(2) - weights[..., 0]
     across = np.rint(weights[:, 1] * (WEIGHT_ONE / totals[:, 1:]))
     total = totals[:, 0] * (2 * across.sum(1) - across[:, 0])
     down = (weights[:, 0] / total[:, None]).astype(np.float32)

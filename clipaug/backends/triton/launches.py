@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import struct
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -19,8 +20,16 @@ import torch
 from clipaug.backends.launch import Launch
 from clipaug.backends.sources import Pixels, Source
 from clipaug.backends.table import ALIGNMENT, DTYPE_CODES, FIELDS, ROW
+from clipaug.backends.torch.fields import packed_field, packed_values
 from clipaug.backends.triton.holes import HOLE, fill_holes
-from clipaug.backends.triton.passes import Pass, is_whole_words, passes_of, readable, resample_taps
+from clipaug.backends.triton.passes import (
+    FIELD_WORD,
+    Pass,
+    is_whole_words,
+    passes_of,
+    readable,
+    resample_taps,
+)
 from clipaug.backends.triton.variants import COLUMNS, FINISH_STATISTICS, GROUP, RUN, Variant
 from clipaug.plan.axis import new
 from clipaug.plan.stage import Kernel, Stage
@@ -62,7 +71,7 @@ _ADDENDS = np.array([_addends(*role) for role in product((False, True), repeat=3
 # How many chains a template keeps. They differ in the source's memory order, length and so on.
 _MOST_CHAINS = 16
 
-_REDUCE = Kernel.REDUCE
+_REDUCE, _WARP = Kernel.REDUCE, Kernel.WARP
 _MOST_ROWS = 65535  # CUDA's limit on a grid's last axis
 # A walk down the lines pays once for its weights and for the lines above its first, so long walks
 # do the least work. They are shortened until there are blocks for twice the warps of a large card.
@@ -84,6 +93,8 @@ class _Chain(NamedTuple):
     operands: bytes  # their programs and parameters
     holes: bytes  # in those
     intermediate_bytes: int
+    # The words of those that point to arrays, and what makes each. Arrays are too large to keep.
+    arrays: list[tuple[int, Callable[[], bytes]]]
 
 
 class KernelLaunch(NamedTuple):
@@ -115,6 +126,7 @@ class PackedLaunch:
         # Rows know memory by address alone, so this must be kept until the rows have run.
         self.owners: dict[int, Pixels] = {}
         self.words = bytearray()
+        self._arrays: dict[object, int] = {}
         chains = self._add_jobs(sources)
         self._first_row = len(self.words) // 8
         self.kernels: list[KernelLaunch] = []
@@ -181,10 +193,12 @@ class PackedLaunch:
                     kept[likeness] = chain
             chains.append(chain)
 
-            _, operands, holes, between = chain
+            _, operands, holes, between, arrays = chain
             if holes or (operands_at := placed.get(id(chain))) is None:
                 operands_at = placed[id(chain)] = len(words) // 8
                 words += operands
+                for word, make in arrays:
+                    self._add_array(2 * operands_at + word, make)
             numbers.append(
                 _JOB.pack(
                     0, clip * clip_bytes + first * frame_bytes, intermediates, statistics,
@@ -202,6 +216,15 @@ class PackedLaunch:
             starts = 2 * self._numbers[:, _OPERANDS], self._numbers[:, _AMOUNTS]
             fill_holes(words, [chain.holes for chain in chains], *starts, all_amounts)
         return [chain.rows for chain in chains]
+
+    def _add_array(self, word: int, make: Callable[[], bytes]) -> None:
+        """Add an array unless it is there already, and write its distance into a 4-byte word."""
+        if (at := self._arrays.get(make)) is None:
+            if (at := self._arrays.get(values := make())) is None:
+                at = len(self.words) // 4
+                self.words += values + bytes(len(values) % 8)
+            self._arrays[make] = self._arrays[values] = at
+        struct.pack_into("i", self.words, 4 * word, at - word)
 
     def _add_kernel(self, variant: Variant, rows: Sequence[Row], jobs: Sequence[int]) -> None:
         _, _, shapes, fields, roles = zip(*rows, strict=True)
@@ -235,11 +258,12 @@ def _chain(passes: Sequence[Pass], count: int, slots: int, result: Sequence[int]
     buffer, next_buffer = 0, sizes[0]
 
     rows: list[Row] = []
+    arrays: list[tuple[int, Callable[[], bytes]]] = []
     operands, holes, reads_source = b"", b"", True
     # The source's are left to each job.
     address = height = width = offsets_at = 0
     strides: Sequence[int] = (0, 0, 0, 0)
-    for variant, stage, (program, in_program, _, _), parameters, in_parameters in passes:
+    for variant, stage, (program, in_program, _, _, uses), parameters, in_parameters in passes:
         y, x, filter, border, _, taken, given, old, dtype, kernel, _, _ = stage
         program_at, lines, columns = len(operands) // 8, y[-1], x[-1]
         parameters_at = program_at + len(program) // 8
@@ -249,6 +273,10 @@ def _chain(passes: Sequence[Pass], count: int, slots: int, result: Sequence[int]
         if in_parameters:
             formula, at, *rest = in_parameters
             holes += HOLE.pack(formula, 2 * parameters_at + at, *rest)
+        for at, instruction in uses:
+            arrays.append((2 * program_at + at, partial(packed_values, instruction, (y, x))))
+        if kernel is _WARP and (field := stage.parameters[FIELD_WORD]) is not None:
+            arrays.append((2 * parameters_at + FIELD_WORD, partial(packed_field, field, (y, x))))
         if is_last := len(rows) == len(passes) - 1:
             target, target_strides = 0, result
         else:
@@ -266,7 +294,7 @@ def _chain(passes: Sequence[Pass], count: int, slots: int, result: Sequence[int]
         if kernel is not _REDUCE:
             address, strides, height, width = target, target_strides, lines, columns
             offsets_at, reads_source, buffer, next_buffer = -1, False, next_buffer, buffer
-    return new(_Chain, (rows, operands, holes, sizes[0] + sizes[1]))
+    return new(_Chain, (rows, operands, holes, sizes[0] + sizes[1], arrays))
 
 
 def _grouped(chains: list[list[Row]]) -> Iterator[tuple[list[Row], list[int]]]:

@@ -9,7 +9,8 @@ For an integer dtype it is just `x * scale`, rounded.
 An instruction is its opcode, its length in words, a slot of the statistics or -1, and operands.
 Several of the plan's opcodes become a more general one, which keeps the interpreter small.
 
-What depends on an amount is left as a hole, for holes.py to fill.
+What depends on an amount is left as a hole, for holes.py to fill. An instruction with an array
+starts with the distance to that, in 4-byte words, which launches.py fills in.
 """
 
 from __future__ import annotations
@@ -18,27 +19,35 @@ import struct
 from array import array
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 
 from clipaug.backends.triton.holes import LINEAR, TURN, Hole
-from clipaug.backends.triton.variants import GROUP
+from clipaug.backends.triton.variants import ALL, COMMON, GROUP, NOISY
 from clipaug.plan.axis import new
-from clipaug.plan.program import Amount, Instruction, Opcode, Program, rounding, scaling
-from clipaug.plan.spec import DTYPES, MAX_VALUE
+from clipaug.plan.program import SHOT, Amount, Instruction, Opcode, Program, rounding, scaling
+from clipaug.plan.spec import DTYPES, MAX_VALUE, least_level
+
+_Value = TypeVar("_Value")
 
 # The flag, the scale, three shifts and three factors.
 ENDING_WORDS = 8
 HEADER_WORDS = 3
 # An opcode that the plan lacks: GREY with a factor of 0 and no clamp.
 LUMA = max(Opcode) + 1
+# The word that is to hold the distance to an array, and the instruction that has the array.
+ArrayUse = tuple[int, Instruction]
 _NO_SLOT = -1
 _INT = struct.Struct("i")
 # Looking up a member of an enum is slow.
 _AFFINE, _CLAMP, _CONTRAST = Opcode.AFFINE, Opcode.CLAMP, Opcode.CONTRAST
 _GREY, _HUE, _POWER, _ROUND = Opcode.GREY, Opcode.HUE, Opcode.POWER, Opcode.ROUND
-_RARE = frozenset((Opcode.NOISE, Opcode.POWER))
+_WITH_ARRAY = frozenset((Opcode.LOOKUP, Opcode.GAIN))
+# The least set of instructions that holds an encoded one, if that is not COMMON.
+_HELD_BY: dict[int, int] = {Opcode.NOISE: NOISY, Opcode.POWER: NOISY} | dict.fromkeys(
+    (*_WITH_ARRAY, Opcode.TRUNCATE, Opcode.OCCLUDE, Opcode.TILES, Opcode.MATRIX, Opcode.TINT), ALL
+)
 # These leave whole levels if they are the last to touch an integer clip.
 _KEEP_LEVELS = frozenset(
     (Opcode.FILL, Opcode.ERASE, Opcode.TRUNCATE, Opcode.POSTERIZE, Opcode.SOLARIZE, Opcode.TABLE)
@@ -54,7 +63,7 @@ def encode_floats(floats: Sequence[float]) -> bytes:
     return array("f", floats).tobytes()
 
 
-def padded(values: Sequence[float]) -> list[float]:
+def padded(values: Sequence[_Value]) -> list[_Value]:
     """A value for each channel, with the last repeated to fill its group."""
     return [*values, *[values[-1]] * (-len(values) % GROUP)]
 
@@ -95,8 +104,21 @@ def _lowered(instruction: Instruction) -> bytes:
             return _instruction(Opcode.AFFINE, [-first, -1] * len(padded([0] * channels)))
         case Opcode.ROUND:
             return _instruction(opcode, integers=operands)
+        case Opcode.TRUNCATE if first == 0:
+            return _instruction(Opcode.POSTERIZE, (1, last, 1))
         case Opcode.TRUNCATE:
-            return _instruction(Opcode.POSTERIZE, (1, first, 1))
+            return _instruction(opcode, operands, (True,))
+        case Opcode.OCCLUDE:
+            return _instruction(
+                opcode, integers=(*operands[:4], *padded(range(last, last + channels)))
+            )
+        case Opcode.TILES:
+            return _instruction(opcode, (1 / operands[5], 1 / operands[6]), operands)
+        case Opcode.MATRIX:
+            taken = len(operands) // channels - 1
+            rows = [operands[at : at + taken + 1] for at in range(0, len(operands), taken + 1)]
+            rows = [(*row[:-1], *[0] * (GROUP - taken), row[-1]) for row in padded(rows)]
+            return _instruction(opcode, [number for row in rows for number in row], (taken,))
         case Opcode.POSTERIZE:
             return _instruction(opcode, (1 / first, last, first))
         case Opcode.FILL:
@@ -114,19 +136,28 @@ def _lowered(instruction: Instruction) -> bytes:
         case Opcode.NOISE:
             (key,) = struct.unpack("i", struct.pack("I", int(operands[8]) % 2**32))
             return _instruction(opcode, operands[11:], (*operands[:8], key, *operands[9:11]))
-        case Opcode.CLAMP | Opcode.SOLARIZE | Opcode.LIFT:
+        case Opcode.CLAMP | Opcode.SOLARIZE | Opcode.LIFT | Opcode.TINT:
             return _instruction(opcode, operands)
         case _:
             raise NotImplementedError(f"The Triton backend has no {opcode.name} instruction.")
 
 
-def _lowered_body(body: Sequence[Instruction]) -> tuple[list[bytes], list[Hole]]:
+def _with_array(instruction: Instruction) -> bytes:
+    opcode, _, (top, *_, values) = instruction
+    planes, last = values.shape[0], values.shape[1] - 1
+    if opcode is Opcode.GAIN:
+        return _instruction(opcode, integers=(0, planes))
+    return _instruction(opcode, (last / top, top), (0, planes, last))
+
+
+def _lowered_body(body: Sequence[Instruction]) -> tuple[list[bytes], list[Hole], list[ArrayUse]]:
     """A GPU clamps to 0..1 at no cost, so a colour step and its clamp are one instruction.
 
     It leaves shares of white, and the instruction after it makes up for that in its factors.
     """
     words: list[bytes] = []
     holes: list[Hole] = []
+    arrays: list[ArrayUse] = []
     unit, at, end = 1.0, 0, len(body)
     while at < end:
         opcode, channels, operands = instruction = body[at]
@@ -142,7 +173,9 @@ def _lowered_body(body: Sequence[Instruction]) -> tuple[list[bytes], list[Hole]]
             words.append(_instruction(LUMA, (unit,)))
         elif opcode is _ROUND and (top := MAX_VALUE.get(DTYPES[int(factor)], 0)):
             is_in_range = at > 1 and body[at - 2] == (_CLAMP, channels, (top,))
-            if not is_in_range:
+            if not is_in_range and (least := least_level(DTYPES[int(factor)])):
+                words.append(_instruction(Opcode.TRUNCATE, (least / unit, top / unit), (False,)))
+            elif not is_in_range:
                 words.append(_instruction(_CLAMP, (top / unit,)))
             words.append(_instruction(opcode, (unit,), operands))
         else:
@@ -150,12 +183,15 @@ def _lowered_body(body: Sequence[Instruction]) -> tuple[list[bytes], list[Hole]]
                 words.append(_lowered(scaling(unit, channels)))
             if opcode is _POWER:
                 holes.append((LINEAR, _next_operand(words), operands[0].at, 1, 0))
-            if lowered := _lowered(instruction):
+            if opcode in _WITH_ARRAY:
+                arrays.append((_next_operand(words), instruction))
+                words.append(_with_array(instruction))
+            elif lowered := _lowered(instruction):
                 words.append(lowered)
         unit = 1.0
     if unit != 1:
         words.append(_lowered(scaling(unit, body[-1].channels)))
-    return words, holes
+    return words, holes, arrays
 
 
 def _next_operand(instructions: Sequence[bytes]) -> int:
@@ -185,12 +221,20 @@ class Encoded(NamedTuple):
     holes: Sequence[Hole]
     # Whether there is more to it than the ending, so that only the pointwise kernel can run it.
     has_body: bool
-    is_rare: bool  # whether it needs the variant with noise and gamma
+    instructions: int  # the set that it needs
+    arrays: Sequence[ArrayUse]
+
+
+def encode_program(program: Program, target: torch.dtype | None) -> Encoded:
+    """`target` is the dtype that the results are stored as, or None for a reduction."""
+    try:
+        return _encoded(program, target)
+    except TypeError:  # an array has no hash
+        return _encoded.__wrapped__(program, target)
 
 
 @lru_cache(maxsize=4096)
-def encode_program(program: Program, target: torch.dtype | None) -> Encoded:
-    """`target` is the dtype that the results are stored as, or None for a reduction."""
+def _encoded(program: Program, target: torch.dtype | None) -> Encoded:
     body = list(program)
     rounds, scale, shifts, factors = False, 1.0, [-0.0] * GROUP, [1.0] * GROUP
     ends_affine = body and body[-1].opcode is _AFFINE and body[-1].channels <= GROUP
@@ -201,14 +245,20 @@ def encode_program(program: Program, target: torch.dtype | None) -> Encoded:
             body.pop()
         if body and _is_scaling(body[-1]):
             scale = body.pop().operands[-1]
-    elif target in MAX_VALUE and body and body[-1].opcode not in _KEEP_LEVELS:
+    elif (
+        target in MAX_VALUE
+        and body
+        and (target is torch.int16 or body[-1].opcode not in _KEEP_LEVELS)
+    ):
         body += rounding(target, body[-1].channels)  # which the plan leaves to the store
 
-    instructions, holes = _lowered_body(body)
+    instructions, holes, arrays = _lowered_body(body)
     if target in MAX_VALUE and body and (body[-1],) == rounding(target, body[-1].channels):
         # The ending rounds, and takes over that instruction's factor.
         (scale,) = array("f", instructions.pop()[-4:])
     ending = _INT.pack(rounds) + encode_floats((scale, *shifts, *factors))
     words = b"".join([ending, _INT.pack(len(instructions)), *instructions])
-    is_rare = not _RARE.isdisjoint([step[0] for step in body])
-    return new(Encoded, (words + bytes(len(words) % 8), holes, bool(body), is_rare))
+    needed = max([_HELD_BY.get(each[0], COMMON) for each in instructions], default=COMMON)
+    if needed == NOISY and any(i[0] is Opcode.NOISE and i[2][10] == SHOT for i in body):
+        needed = ALL
+    return new(Encoded, (words + bytes(len(words) % 8), holes, bool(body), needed, arrays))

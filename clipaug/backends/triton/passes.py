@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from clipaug.backends.triton import variants
@@ -22,6 +23,7 @@ from clipaug.backends.triton.holes import (
     GAUSSIAN,
     HALF_FILTER_WORDS,
     Hole,
+    filter_words,
     significant_radius,
 )
 from clipaug.backends.triton.operands import Encoded, encode, encode_floats, encode_program, padded
@@ -35,6 +37,9 @@ _WARP_TAPS = {Filter.NEAREST_EXACT: 1, Filter.BILINEAR: 2, Filter.BICUBIC: 4}
 _NO_FILTER, _NO_BORDER, _RESAMPLE = Filter.NONE, Border.NONE, Kernel.RESAMPLE
 _NO_PROGRAM = encode_program((), None)
 _WIDEST_WINDOW = variants.RESAMPLE_TAPS[-1]
+
+# The word of a warp's parameters that is to hold the distance to its field.
+FIELD_WORD = 11
 
 # A stage's source: how many of its columns can be streamed in place, and whether it is packed.
 Readable = tuple[int, bool]
@@ -58,8 +63,8 @@ def passes_of(stages: Sequence[Stage], source: Readable, taps: int | None = None
     passes: list[Pass] = []
     for stage in stages:
         _, x, filter, border, instructions, _, _, dtype, target, kernel, _, reductions = stage
-        _, _, has_body, is_rare = program = encode_program(instructions, target)
-        pointwise = variants.POINTWISE[dtype, is_rare]
+        _, _, has_body, needed, _ = program = encode_program(instructions, target)
+        pointwise = variants.POINTWISE[dtype, needed]
         if not kernel and not filter.interpolates:
             passes += map(_reduction, reductions)
             passes.append(new(Pass, (pointwise, stage, program, b"", None)))
@@ -91,13 +96,13 @@ def is_whole_words(pixels: object) -> bool:
 
 def _reduction(stage: Stage) -> Pass:
     program = encode_program(stage.program, None)
-    variant = variants.POINTWISE[stage.source_dtype, program.is_rare]
+    variant = variants.POINTWISE[stage.source_dtype, program.instructions]
     return new(Pass, (variant, stage, program, _reduction_parameters(stage.parameters), None))
 
 
 @lru_cache(maxsize=256)
 def _reduction_parameters(parameters: tuple[float, ...]) -> bytes:
-    return encode(parameters[:3], parameters[3:])
+    return encode(parameters[:3], parameters[3:4]) + encode(parameters[4:])
 
 
 def _cut(axis: Axis, low: int, high: int) -> tuple[Axis, Axis]:
@@ -117,13 +122,23 @@ def _split_after_filter(stage: Stage) -> tuple[Stage, Stage]:
 def _warping(stage: Stage, program: Encoded, source: Readable, taps: int | None) -> list[Pass]:
     variant = variants.WARP[stage.source_dtype, _WARP_TAPS[stage.filter]]
     numbers = stage.parameters
-    parameters = encode_floats((*numbers[:10], *padded(numbers[10:])))
+    parameters = encode_floats(numbers[:10]) + encode((numbers[10], 0), padded(numbers[12:]))
     return [new(Pass, (variant, stage, program, parameters, None))]
 
 
 def _sharpening(stage: Stage, program: Encoded, source: Readable, taps: int | None) -> list[Pass]:
     parameters = encode_floats((1 - stage.parameters[0],))
     return [Pass(variants.SHARPEN[stage.source_dtype], stage, program, parameters)]
+
+
+def _correlating(stage: Stage, program: Encoded, source: Readable, taps: int | None) -> list[Pass]:
+    lines, columns, weights = (stage.parameters[first::3] for first in (2, 3, 4))
+    parameters = encode((*stage.parameters[:2], len(weights), *lines, *columns), weights)
+    return [Pass(variants.CORRELATE[stage.source_dtype], stage, program, parameters)]
+
+
+def _ranking(stage: Stage, program: Encoded, source: Readable, taps: int | None) -> list[Pass]:
+    return [Pass(variants.MEDIAN[stage.source_dtype], stage, program, encode(stage.parameters))]
 
 
 def _mixing(stage: Stage, program: Encoded, source: Readable, taps: int | None) -> list[Pass]:
@@ -144,7 +159,7 @@ def _resampling(stage: Stage, program: Encoded, source: Readable, taps: int | No
 @lru_cache(maxsize=4096)
 def resample_taps(dtype: torch.dtype, filter: Filter, length: int, resized: int) -> int:
     """Those of the variant that streams `length` columns into `resized`, or 0 if there is none."""
-    if not filter.interpolates:
+    if not (filter.interpolates and filter.is_torchs):
         return 0
     needed = 4 if filter.cubic else 2
     if filter.antialiased and length > resized:
@@ -153,15 +168,20 @@ def resample_taps(dtype: torch.dtype, filter: Filter, length: int, resized: int)
 
 
 def _blurring(stage: Stage, program: Encoded, source: Readable, taps: int | None) -> list[Pass]:
-    y_radius, x_radius, y_sigma, x_sigma = stage.parameters
-    down = significant_radius(y_radius, y_sigma.most)
-    across = significant_radius(x_radius, x_sigma.most)
+    down, across, y_sigma, x_sigma = y_radius, x_radius, _, _ = stage.parameters
+    if is_gaussian := type(y_sigma) is Amount:
+        down = significant_radius(y_radius, y_sigma.most)
+        across = significant_radius(x_radius, x_sigma.most)
     taps = _streamed_taps(stage.source_dtype, 2 * max(down, across) + 1, variants.BLUR_TAPS)
     # The streaming kernel reflects only once at each edge.
     if taps and down < stage.y.length and across < stage.x.length:
         before, stage, packed = _made_streamable(stage, taps, source)
-        variant, hole = variants.STREAM_BLUR[taps, packed], (BLUR, 0, y_sigma.at, down, across)
-        return [*before, new(Pass, (variant, stage, program, bytes(8 * HALF_FILTER_WORDS), hole))]
+        if is_gaussian:
+            words, hole = bytes(8 * HALF_FILTER_WORDS), (BLUR, 0, y_sigma.at, down, across)
+        else:
+            words, hole = _streamed_weights(y_sigma, x_sigma), None
+        variant = variants.STREAM_BLUR[taps, packed]
+        return [*before, new(Pass, (variant, stage, program, words, hole))]
 
     low, high = stage.y.resized_span(Border.NONE)
     y, rest_y = _cut(stage.y, max(low - y_radius, 0), min(high + y_radius, stage.y.length))
@@ -174,7 +194,19 @@ def _blurring(stage: Stage, program: Encoded, source: Readable, taps: int | None
     ]
 
 
-def _half(is_down: int, radius: int, sigma: Amount) -> tuple[bytes, Hole]:
+@lru_cache(maxsize=64)
+def _streamed_weights(*filters: tuple[float, ...]) -> bytes:
+    halves = [
+        (each[len(each) // 2 :] + (0,) * HALF_FILTER_WORDS)[:HALF_FILTER_WORDS] for each in filters
+    ]
+    return filter_words(np.array([halves])).tobytes()
+
+
+def _half(
+    is_down: int, radius: int, sigma: Amount | tuple[float, ...]
+) -> tuple[bytes, Hole | None]:
+    if not isinstance(sigma, Amount):
+        return encode((is_down, radius), sigma), None
     return encode((is_down, radius), [0] * (2 * radius + 1)), (GAUSSIAN, 2, sigma.at, radius, 0)
 
 
@@ -184,6 +216,8 @@ _FILTERING = {
     Kernel.CONVOLVE: _blurring,
     Kernel.SHARPEN: _sharpening,
     Kernel.MIX: _mixing,
+    Kernel.FILTER: _correlating,
+    Kernel.MEDIAN: _ranking,
 }
 
 
@@ -210,4 +244,4 @@ def _made_streamable(stage: Stage, taps: int, source: Readable) -> tuple[list[Pa
     x = Axis.whole(right).crop(left, right - left).pad(0, max(taps - (right - left), 0))
     channels, dtype = stage.source_channels, stage.source_dtype
     copy = Stage(y, x, Filter.NONE, Border.EDGE, (), channels, channels, dtype, dtype)
-    return [Pass(variants.POINTWISE[dtype, False], copy)], stage.reading(region), False
+    return [Pass(variants.POINTWISE[dtype, variants.COMMON], copy)], stage.reading(region), False

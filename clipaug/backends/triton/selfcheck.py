@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+import numpy as np
 import torch
 
 from clipaug.backends import torch as torch_backend
@@ -18,7 +19,7 @@ from clipaug.backends.launch import Job, Launch, Output
 from clipaug.backends.sources import DenseSource, Source
 from clipaug.backends.triton import device as launching
 from clipaug.backends.triton.launches import PackedLaunch
-from clipaug.backends.triton.variants import Variant
+from clipaug.backends.triton.variants import ALL, Variant
 from clipaug.plan import ops
 from clipaug.plan.fusion import fuse
 from clipaug.plan.spec import Spec, full_level
@@ -118,7 +119,8 @@ def _chains(variant: Variant, top: int, width: int) -> list[list[ops.Op]]:
             shrinking, enlarging = ops.Crop(1, 0, 12, length), ops.Crop(0, 0, 3, length)
             return [[shrinking, resize, *flips], [*flips, enlarging, resize]]
         case "resample":
-            return [[ops.Resize(5, 2, "bilinear", True)], [ops.Resize(5, 2, "bicubic", True)]]
+            filters = ("bilinear", True), ("bicubic", True), ("lanczos", False), ("area", False)
+            return [[ops.Resize(5, 2, *filter)] for filter in filters]
         case "stream_blur":
             return [[ops.Blur((variant.taps, variant.taps), (4.0, 3.0)), *flips]]
         case "convolve":
@@ -128,16 +130,39 @@ def _chains(variant: Variant, top: int, width: int) -> list[list[ops.Op]]:
             # With no depth, no point is near a pixel's edge, where nearest may go either way.
             depth = (0.004, -0.003) if variant.taps > 1 else (0.0, 0.0)
             matrix = 1.0, 0.25, -1.93, -0.125, 1.0, 2.03, *depth
-            return [[ops.Perspective(matrix, interpolation, (top / 3,), True), *flips]]
+            warp = ops.Perspective(matrix, interpolation, (top / 3,), True)
+            lens = ops.Lens(0.3, interpolation, (0,), False, mode="reflect")
+            return [[warp, *flips], [lens]]
         case "sharpen":
             return [[ops.Sharpen(1.3), *flips]]
         case "mix":
             return [[ops.Mix(0.3, (2, 3, 8, 11), "roll", 0.3, None, 0.0, None)]]
-    if variant.rare:
+        case "correlate":
+            return [[ops.Correlate((3, 5), _floats(15, -0.1, 0.2)), *flips]]
+        case "median":
+            return [[ops.Median(1), *flips], [ops.Median(2)]]
+    if variant.instructions == ALL:
+        return _array_chains(width)
+    if variant.instructions:
         noise = ops.Noise(0.0, 0.05, True, 0xDEADBEEF)
         # Steps that sort values into levels would magnify the last bit of a gamma.
         return [[ops.Colours((("gamma", 1.3, 0.9), *_JITTER)), ops.Flip(True)], [noise]]
     return _pointwise_chains(top, ops.Crop(0, 1, _HEIGHT, width))
+
+
+def _floats(count: int, least: float, most: float) -> bytes:
+    return np.linspace(least, most, count, dtype="<f4").tobytes()
+
+
+def _array_chains(width: int) -> list[list[ops.Op]]:
+    matrix = (0.5, 0.2, 0.1, 0.1), (0.0, 0.9, 0.2, 0.0), (0.3, 0.1, 0.4, 0.05)
+    return [
+        [ops.ChannelMix(matrix), ops.Curve((3, 5), _floats(15, 0.9, 0.1))],
+        [ops.Gain((1, 2, width), _floats(2 * width, 0.5, 1.5)), ops.Flip(True)],
+        [ops.Occlude(((2, 3, 8, 11),)), ops.ShotNoise(0.002, 7)],
+        [ops.HsvShift(0.1, 0.1, 0.1)],
+        [ops.LocalEqualize(2.0, (2, 3))],
+    ]
 
 
 def _pointwise_chains(top: int, crop: ops.Crop) -> list[list[ops.Op]]:

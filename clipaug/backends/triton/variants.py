@@ -16,6 +16,8 @@ GROUP, COLUMNS = 3, 32
 # The pixels of a pointwise block. A thread decodes each instruction once for its 16.
 RUN = 16 * COLUMNS
 SOURCES = DTYPES[:-1]  # float64 stays with torch
+# Sets of pointwise instructions. Each holds the one before, and takes longer to compile.
+COMMON, NOISY, ALL = range(3)
 
 
 class Variant(NamedTuple):
@@ -30,8 +32,7 @@ class Variant(NamedTuple):
     cubic: bool = False
     # Whether the three channels of a pixel are neighbours in memory.
     packed: bool = False
-    # Whether it has the instructions for noise and gamma, which take half as long again to compile.
-    rare: bool = False
+    instructions: int = COMMON
     # A block's share of a clip. The blocks of a kernel with 0 lines walk down any number.
     frames: int = 1
     lines: int = 0
@@ -47,8 +48,8 @@ class Variant(NamedTuple):
             words.append("bicubic")
         if self.packed:
             words.append("packed")
-        if self.rare:
-            words.append("with noise and gamma")
+        if self.instructions:
+            words.append("with noise and gamma" if self.instructions == NOISY else "with all steps")
         if self.taps:
             words.append(f"{self.taps} taps" if self.taps > 1 else "nearest")
         return f"{self.kernel} ({', '.join(words)})"
@@ -92,16 +93,22 @@ STREAM_BLUR = {
     for taps in BLUR_TAPS
 }
 POINTWISE = {
-    (source, rare): Variant(
-        "pointwise", source, rare=rare, lines=1, registers=255 if rare else _registers(source)
+    (source, held): Variant(
+        "pointwise",
+        source,
+        instructions=held,
+        lines=1,
+        registers=255 if held else _registers(source),
     )
     for source in SOURCES
-    for rare in _BOTH
+    for held in (COMMON, NOISY, ALL)
 }
 FINISH_STATISTICS = Variant("finish_statistics", torch.float32, lines=1)
 WARP = {(source, taps): _warp(source, taps) for source in SOURCES for taps in (1, 2, 4)}
 SHARPEN = {source: Variant("sharpen", source, frames=2) for source in SOURCES}
 RESAMPLE = {source: Variant("resample", source, lines=4) for source in SOURCES}
+CORRELATE = {source: Variant("correlate", source, lines=4) for source in SOURCES}
+MEDIAN = {source: Variant("median", source, lines=2) for source in SOURCES}
 MIX = {source: Variant("mix", source, lines=4) for source in SOURCES}
 # A blur's first half makes float32, and its second half rounds that to the clip's dtype.
 CONVOLVE = {
@@ -119,5 +126,7 @@ VARIANTS = (
     *SHARPEN.values(),
     *RESAMPLE.values(),
     *MIX.values(),
+    *CORRELATE.values(),
+    *MEDIAN.values(),
     *CONVOLVE.values(),
 )

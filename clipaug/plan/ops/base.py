@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from typing_extensions import Self, dataclass_transform
 
 from clipaug.plan.errors import InputError, WrongChannels
-from clipaug.plan.spec import MAX_VALUE, ClipFormat, Spec, dtype_name
+from clipaug.plan.spec import MAX_VALUE, ClipFormat, Spec, dtype_name, least_level
 from clipaug.plan.stage import StageBuilder
 
 OP_TYPES: dict[str, type[Op]] = {}
@@ -197,10 +197,10 @@ def check_levels(name: str, values: tuple[float, ...], spec: Spec) -> None:
     check_per_channel(name, values, spec)
     most = MAX_VALUE.get(spec.dtype)
     for value in values:
-        if most and not 0 <= value <= most:
+        if most and not least_level(spec.dtype) <= value <= most:
             raise InputError(
                 f"{name}={list(values)} does not fit a {dtype_name(spec.dtype)} clip. "
-                f"Use values from 0 to {most}, or put ToDtype first."
+                f"Use values from {least_level(spec.dtype)} to {most}, or put ToDtype first."
             )
 
 

@@ -23,10 +23,19 @@ _OPCODES = {
 }  # fmt: skip
 _ADJUSTMENTS = frozenset(("brightness", *_OPCODES))  # the colour steps that have an amount
 _KEEP_LEVELS = frozenset(("pick", "invert"))  # these colour steps make no fractions
+_ON_ANY_CHANNELS = frozenset(("brightness", "contrast", "gamma", "invert"))
 _MEAN = Statistic.MEAN
 _TO_GREY = (Instruction(Opcode.GREY, 3, (0.0,)), Instruction(Opcode.PICK, 1, (0,)))
 # Past this many sigmas a Gaussian's weights vanish beside the middle one in float32.
 _GAUSSIAN_REACH = 5.8
+_MOST_CODED_SIDE = 8192
+
+
+def _to_one_channel(channels: int) -> program.Program:
+    """Grey if there are three, and else their mean."""
+    if channels in (1, 3):
+        return _TO_GREY if channels == 3 else ()
+    return (Instruction(Opcode.MATRIX, 1, (*[1 / channels] * channels, 0.0)),)
 
 
 class PointwiseOp(PixelOp, family=True):
@@ -116,7 +125,7 @@ class Colours(PointwiseOp):
                 if max(step[1]) >= channels:
                     raise WrongChannels(f"a clip of {channels} channels lacks {step[1]}.", (3,))
                 channels = len(step[1])
-            elif channels != 3 and step[0] not in ("gamma", "invert"):
+            elif channels != 3 and step[0] not in _ON_ANY_CHANNELS:
                 check_grey_or_rgb(channels)
         return spec if channels == spec.channels else with_channels(spec, channels)
 
@@ -153,7 +162,7 @@ class Colours(PointwiseOp):
             return program.scaling(amount, channels)
         operands: tuple[Any, ...] = (amount,)
         if name == "contrast":
-            operands = stage.reduce(_MEAN, bool(step[2]), _TO_GREY if channels == 3 else ()), amount
+            operands = stage.reduce(_MEAN, bool(step[2]), _to_one_channel(channels)), amount
         elif name == "gamma":
             operands = amount, step[2], top
         return new(Instruction, (_OPCODES[name], channels, operands))
@@ -286,13 +295,37 @@ class Noise(PointwiseOp):
 
     def lower(self, stage: StageBuilder) -> None:
         stage.before_positions()
-        top, y, x = full_level(stage.dtype), stage.y, stage.x
+        top = full_level(stage.dtype)
         box = stage.box(*(self.box or (0, 0, *stage.size)))
-        position = y.start, y.step, x.start, x.step, self.key, self.frame
+        position = *stage.position(), self.key, self.frame
         amounts = self.mean * top, self.sigma * top
         stage.add(Opcode.NOISE, *box, *position, self.box is None, *amounts)
         if self.clamps:
             stage.add(Opcode.CLAMP, top)
+        stage.round()
+
+    def from_frame(self, frame: int) -> Op:
+        return self.replace(frame=self.frame + frame)
+
+
+class ShotNoise(PointwiseOp):
+    """The noise of counting photons, each of which adds the share `scale` of white. See `Noise`."""
+
+    scale: float
+    key: int
+    frame: int = 0
+
+    reads_whole_clip, depends_on_frame, assumes_unit_range = False, True, True
+
+    def after(self, spec: Spec) -> Spec:
+        return spec
+
+    def lower(self, stage: StageBuilder) -> None:
+        stage.before_positions()
+        top, place = full_level(stage.dtype), (*stage.box(0, 0, *stage.size), *stage.position())
+        amounts = self.scale * top / 6, math.sqrt(self.scale * top)
+        stage.add(Opcode.NOISE, *place, self.key, self.frame, program.SHOT, *amounts)
+        stage.add(Opcode.CLAMP, top)
         stage.round()
 
     def from_frame(self, frame: int) -> Op:
@@ -310,6 +343,8 @@ def gaussian(taps: int, sigma: float) -> list[float]:
 def blur_weights(parameters: Sequence[Any]) -> tuple[list[float], list[float]]:
     """Those down and those across, from the parameters of a CONVOLVE stage."""
     y_radius, x_radius, y_sigma, x_sigma = parameters
+    if type(y_sigma) is tuple:
+        return list(y_sigma), list(x_sigma)
     down = gaussian(2 * y_radius + 1, y_sigma)
     is_round = y_radius == x_radius and y_sigma == x_sigma
     return down, down if is_round else gaussian(2 * x_radius + 1, x_sigma)
@@ -360,18 +395,40 @@ class Sharpen(FilterOp):
                 stage.add(Opcode.CLAMP, 1)
 
 
+def _codable(spec: Spec) -> Spec:
+    if spec.dtype is not torch.uint8:
+        raise InputError(
+            f"needs a uint8 clip, got {dtype_name(spec.dtype)}. Put it before ToDtype."
+        )
+    check_grey_or_rgb(spec.channels)
+    return spec
+
+
+class H264(FilterOp):
+    """A round trip of the whole clip through the codec."""
+
+    crf: int
+
+    torch_only, assumes_unit_range, reads_whole_clip = True, False, True
+
+    def after(self, spec: Spec) -> Spec:
+        if max(spec.size) > _MOST_CODED_SIDE:
+            raise InputError(
+                f"takes frames of up to {_MOST_CODED_SIDE:,} pixels a side, got {spec}."
+            )
+        return _codable(spec)
+
+    def lower(self, stage: StageBuilder) -> None:
+        stage.start_kernel(Kernel.H264, Filter.NONE, stage.size, self.crf)
+
+
 class Jpeg(FilterOp):
     quality: int
 
     torch_only, assumes_unit_range = True, False
 
     def after(self, spec: Spec) -> Spec:
-        if spec.dtype is not torch.uint8:
-            raise InputError(
-                f"needs a uint8 clip, got {dtype_name(spec.dtype)}. Put it before ToDtype."
-            )
-        check_grey_or_rgb(spec.channels)
-        return spec
+        return _codable(spec)
 
     def lower(self, stage: StageBuilder) -> None:
         stage.start_kernel(Kernel.JPEG, Filter.NONE, stage.size, self.quality)
@@ -382,16 +439,23 @@ def box_edges(box: Box) -> tuple[int, int, int, int]:
     return top, top + height, left, left + width
 
 
-class Occlude(FilterOp):
+class Occlude(PointwiseOp):
     """Fills boxes with the mean colour that their frame had."""
 
     boxes: tuple[Box, ...]
 
-    torch_only, assumes_unit_range = True, False
+    assumes_unit_range = reads_whole_clip = depends_on_frame = False
 
     def after(self, spec: Spec) -> Spec:
         return spec
 
     def lower(self, stage: StageBuilder) -> None:
-        edges = [edge for box in self.boxes for edge in box_edges(box)]
-        stage.start_kernel(Kernel.OCCLUDE, Filter.NONE, stage.size, *edges)
+        if not self.boxes:
+            return
+        stage.before_statistics()
+        picks = [Instruction(Opcode.PICK, 1, (channel,)) for channel in range(stage.channels)]
+        slot, *_ = [stage.reduce(_MEAN, False, (pick,)) for pick in picks]
+        stage.before_positions()
+        for box in self.boxes:
+            stage.add(Opcode.OCCLUDE, *stage.box(*box), slot)
+        stage.round()

@@ -6,13 +6,14 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from clipaug.plan import program
 from clipaug.plan.axis import Border, Filter
 from clipaug.plan.errors import InputError
+from clipaug.plan.fields import Array, Field, Radial, Shifts
 from clipaug.plan.ops.base import Op, check_levels
 from clipaug.plan.spec import MAX_PIXELS, MAX_SIDE, Spec, spec_of, with_size
 from clipaug.plan.stage import Kernel, StageBuilder
@@ -30,6 +31,8 @@ _FILTERS = {
     ("bicubic", False): Filter.BICUBIC,
     ("bilinear", True): Filter.BILINEAR_ANTIALIASED,
     ("bicubic", True): Filter.BICUBIC_ANTIALIASED,
+    ("lanczos", False): Filter.LANCZOS,
+    ("area", False): Filter.AREA,
 }
 _WARP_FILTERS = {
     "nearest": Filter.NEAREST_EXACT,
@@ -224,7 +227,8 @@ class WarpOp(SpatialOp, family=True):
 
     With `coverage` the share of a sample's taps inside the frame, a pixel is
     sample + fill * (1 - coverage). If `damped`, the sample is first multiplied by the coverage
-    once more, as torchvision does whenever it is given a fill.
+    once more, as torchvision does whenever it is given a fill. That is for the `mode` "constant".
+    The other modes of `Pad` have no fill.
     """
 
     if TYPE_CHECKING:  # every warp ends with these fields
@@ -237,8 +241,11 @@ class WarpOp(SpatialOp, family=True):
         def damped(self) -> bool: ...
         @property
         def mask_fill(self) -> float | None: ...
+        @property
+        def mode(self) -> str: ...
 
     adds_border = may_cut = True
+    torch_only = False
 
     def after(self, spec: Spec) -> Spec:
         check_levels("fill", self.fill, spec)
@@ -251,16 +258,26 @@ class WarpOp(SpatialOp, family=True):
         interpolation = "bilinear" if blends else "nearest"
         return self.replace(interpolation=interpolation, fill=fill(self.mask_fill), damped=False)
 
+    @abstractmethod
+    def kernel(self, spec: Spec) -> tuple[Any, ...]:
+        """The arguments of `StageBuilder.start_kernel`."""
+
+    def _kernel(self, spec: Spec, matrix: Matrix, field: Field | None) -> tuple[Any, ...]:
+        fill = program.levels(self.fill, spec.dtype, spec.channels)
+        edge = self.damped, Border[self.mode.upper()], field, *fill
+        return Kernel.WARP, _WARP_FILTERS[self.interpolation], self.after(spec).size, *matrix, *edge
+
 
 class ProjectiveOp(WarpOp, family=True):
-    torch_only = False
-
     @abstractmethod
     def inverse(self, spec: Spec) -> Matrix:
         """The matrix from points of the result to points of a clip of `spec`."""
 
     def matrix(self, spec: Spec) -> np.ndarray:
         return np.linalg.inv(np.reshape(self.inverse(spec), (3, 3)))
+
+    def kernel(self, spec: Spec) -> tuple[Any, ...]:
+        return self._kernel(spec, self.inverse(spec), None)
 
     def lower(self, stage: StageBuilder) -> None:
         given = stage.channels, stage.y.size, stage.x.size, stage.dtype
@@ -278,10 +295,8 @@ class ProjectiveOp(WarpOp, family=True):
         matrix, size = self.inverse(spec), self.after(spec).size
         xx, xy, left, yx, yy, top, *depth = matrix
         is_whole_shift = (xx, xy, yx, yy, *depth, left % 1, top % 1) == (1, 0, 0, 1, 0, 0, 1, 0, 0)
-        if not is_whole_shift or size != spec.size:
-            fill = program.levels(self.fill, spec.dtype, spec.channels)
-            filter = _WARP_FILTERS[self.interpolation]
-            return (), (Kernel.WARP, filter, size, *matrix, self.damped, *fill)
+        if not is_whole_shift or size != spec.size or self.mode != "constant":
+            return (), self._kernel(spec, matrix, None)
         height, width = size
         top, left = min(max(int(top), -height), height), min(max(int(left), -width), width)
         pad = Pad(max(-left, 0), max(-top, 0), max(left, 0), max(top, 0), "constant", self.fill)
@@ -326,6 +341,7 @@ class Affine(ProjectiveOp):
     fill: Fill
     damped: bool
     mask_fill: float | None = None
+    mode: str = "constant"
 
     def after(self, spec: Spec) -> Spec:
         check_levels("fill", self.fill, spec)
@@ -368,12 +384,44 @@ class Perspective(ProjectiveOp):
     fill: Fill
     damped: bool
     mask_fill: float | None = None
+    mode: str = "constant"
+    size: tuple[int, int] | None = None  # of the result, if not the clip's own
+
+    def after(self, spec: Spec) -> Spec:
+        check_levels("fill", self.fill, spec)
+        return _resized(spec, *self.size) if self.size else spec
 
     def inverse(self, spec: Spec) -> Matrix:
         return (*self.coefficients, 1.0)
 
 
-class Elastic(WarpOp):
+class FieldOp(WarpOp, family=True):
+    """A warp that no matrix can express."""
+
+    step_name: ClassVar[str]
+    # The matrix whose points the field is added to.
+    base: ClassVar[Matrix] = (1, 0, 0, 0, 1, 0, 0, 0, 1)
+
+    @property
+    @abstractmethod
+    def field(self) -> Field: ...
+
+    def kernel(self, spec: Spec) -> tuple[Any, ...]:
+        return self._kernel(spec, self.base, self.field)
+
+    def lower(self, stage: StageBuilder) -> None:
+        stage.start_kernel(*self.kernel(spec_of(1, stage.channels, *stage.size, stage.dtype)))
+
+    def matrix(self, spec: Spec) -> np.ndarray:
+        raise ValueError(
+            f"This plan has no matrix: {self.step_name} does not move all points alike."
+        )
+
+    def undo(self, spec: Spec) -> list[Op]:
+        raise InputError(f"{self.step_name} cannot be undone. Leave it out of this pipeline.")
+
+
+class Elastic(FieldOp):
     """Moves points by up to `alpha` / 2 pixels, by uniform noise blurred with `sigma`; (x, y)."""
 
     alpha: tuple[float, float]
@@ -383,18 +431,50 @@ class Elastic(WarpOp):
     fill: Fill
     damped: bool
     mask_fill: float | None = None
+    mode: str = "constant"
 
-    torch_only = True
+    step_name = "ElasticTransform"
 
-    def lower(self, stage: StageBuilder) -> None:
-        fill = program.levels(self.fill, stage.dtype, stage.channels)
-        numbers = *self.alpha, *self.sigma, self.key, self.damped, *fill
-        stage.start_kernel(Kernel.ELASTIC, _WARP_FILTERS[self.interpolation], stage.size, *numbers)
+    @property
+    def field(self) -> Field:
+        return Shifts(self.alpha, self.sigma, self.key)
 
-    def matrix(self, spec: Spec) -> np.ndarray:
-        raise ValueError(
-            "This plan has no matrix: ElasticTransform does not move all points alike."
-        )
 
-    def undo(self, spec: Spec) -> list[Op]:
-        raise InputError("an ElasticTransform cannot be undone. Leave it out of this pipeline.")
+class Lens(FieldOp):
+    """Reads 1 + strength * (r^2 + r^4) times as far from the centre. r is 1/2 at each side."""
+
+    strength: float
+    interpolation: str
+    fill: Fill
+    damped: bool
+    mask_fill: float | None = None
+    mode: str = "constant"
+
+    step_name = "LensDistortion"
+
+    @property
+    def field(self) -> Field:
+        return Radial(self.strength)
+
+
+class Grid(FieldOp):
+    """Reads each pixel of a result of `size` at its (x, y), from -1 to 1, in float32 `values`."""
+
+    size: tuple[int, int]
+    values: bytes
+    interpolation: str
+    fill: Fill
+    damped: bool
+    mask_fill: float | None = None
+    mode: str = "constant"
+
+    step_name = "Remap"
+    base = (0, 0, 0, 0, 0, 0, 0, 0, 1)
+
+    def after(self, spec: Spec) -> Spec:
+        check_levels("fill", self.fill, spec)
+        return _resized(spec, *self.size)
+
+    @property
+    def field(self) -> Field:
+        return Array((*self.size, 2), self.values)

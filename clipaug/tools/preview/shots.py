@@ -33,8 +33,9 @@ from clipaug.runtime.sample import Sample
 from clipaug.runtime.tree import Path, Tree, is_pictures
 from clipaug.targets.base import Target
 from clipaug.targets.rows import Label
-from clipaug.transforms.base import Transform, seeded
+from clipaug.transforms.base import Transform
 from clipaug.transforms.containers import FrameScope
+from clipaug.transforms.foreign import seeded
 
 # A picture's width over its height, past which it is made lower.
 _WIDEST = 3

@@ -33,7 +33,8 @@ void check_axis(const Axis& axis, const Row& row) {
               within<int64_t>(axis.start + axis.step * (axis.kept - 1), 0, axis.resized - 1),
           "the window lies outside the resized picture");
   require(row.filter != Filter::None || axis.length == axis.resized, "a resize has no filter");
-  require(row.border == Border::None || row.kernel == Kernel::Resample, "a kernel has a border");
+  require(row.border == Border::None || row.kernel == Kernel::Resample ||
+ (row.kernel == Kernel::Reduce && row.border == Border::Reflect), "a kernel has a border");
   require(row.border != Border::None || (axis.offset == 0 && axis.kept == axis.size),
           "a padded axis has no border");
 }
@@ -70,11 +71,17 @@ void check_slot(const Row& row, double slot, Statistic statistic, int64_t channe
   checked_integer(slot, 0, row.statistics_stride - words_of(statistic) * channels);
 }
 
+void check_tiles(const Row& row, double slot, const double* counts) {
+  const int64_t tiles = checked_integer(counts[0], 1, 64) * checked_integer(counts[1], 1, 64);
+  checked_integer(slot, 0, INT32_MAX / 2);
+  check_slot(row, slot, Statistic::Tiles, tiles);
+}
+
 void check_row(const Row& row) {
-  require(within(row.filter, Filter::None, Filter::BicubicAntialiased), "unknown filter");
+  require(within(row.filter, Filter::None, Filter::Area), "unknown filter");
   require(within(row.border, Border::None, Border::Symmetric), "unknown border");
   require(within<int64_t>(row.frames, 1, kMaxFrames), "the frame count is out of range");
-  require(within(row.kernel, Kernel::Resample, Kernel::Reduce), "unknown kernel");
+  require(within(row.kernel, Kernel::Resample, Kernel::Median), "unknown kernel");
   if (row.kernel == Kernel::Warp)
     require(within(row.filter, Filter::NearestExact, Filter::Bicubic), "no warp has this filter");
   else
@@ -127,6 +134,12 @@ int64_t Data::integer(int64_t at) const {
   int64_t word;
   std::memcpy(&word, bytes_ + at * 8, 8);
   return word;
+}
+
+const void* Data::array(double at, int64_t bytes) const {
+  const char* first = bytes_ + 8 * checked_integer(at, 1, static_cast<int64_t>(size_) - (bytes + 7) / 8);
+  require(reinterpret_cast<uintptr_t>(first) % 8 == 0, "an array is not aligned");
+  return first;
 }
 
 std::vector<double> Data::reals(int64_t at) const {

@@ -20,6 +20,7 @@ void check_row(const Row& row);
 void check_channels(int64_t count);
 int64_t checked_integer(double value, int64_t low, int64_t high);
 void check_box(const double* box);
+void check_tiles(const Row& row, double slot, const double* counts);
 void check_slot(const Row& row, double slot, Statistic statistic, int64_t channels);
 
 // Memory that rows may use. They refer to `bytes` as `address`.
@@ -47,6 +48,8 @@ class Data {
   int64_t integer(int64_t at) const;
   // A count, then that many doubles.
   std::vector<double> reals(int64_t at) const;
+  // So many bare bytes, aligned for doubles. They last as long as the call.
+  const void* array(double at, int64_t bytes) const;
 
  private:
   const char* bytes_;

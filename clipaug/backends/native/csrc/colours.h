@@ -27,6 +27,27 @@ struct BlendWithGrey {
   Real own, rest;
 };
 
+template <class Real>
+struct Tint {
+  using Reals = Vector<Real>;
+
+  explicit Tint(const double* operands)
+      : saturation(Real(operands[0])), value(Real(operands[1])), top(Reals{} + Real(operands[2])) {}
+
+  CLIPAUG_INLINE Colours<Real> operator()(const Colours<Real>& in) const {
+    const Reals most = larger(larger(in.red, in.green), in.blue), tiny = Reals{} + Real(1e-30);
+    const Reals chroma = most - smaller(smaller(in.red, in.green), in.blue);
+    const Reals brightest = saturate(most + value, top);
+    const Reals share = saturate(chroma / larger(most, tiny) + saturation, Reals{} + 1);
+    const Reals gain = share * brightest / larger(chroma, tiny);
+    const auto channel = [&](Reals own) { return brightest - (most - own) * gain; };
+    return {channel(in.red), channel(in.green), channel(in.blue)};
+  }
+
+  Real saturation, value;
+  Reals top;
+};
+
 // Hue is in sixths of a turn, with red at 0, green at 2 and blue at -2. A channel is full within
 // one sixth of its own hue, and least beyond two. Kept times the chroma, it needs no division.
 template <class Real>

@@ -39,13 +39,20 @@ CLIPAUG_INLINE Real saturate(Real value, Real most) {
   return smaller(larger(value, Real{}), most);
 }
 
+// To the range of an integer type. NaN becomes 0.
+template <class T, class Real>
+CLIPAUG_INLINE Real saturate_to(Real value) {
+  if constexpr (std::is_unsigned_v<T>) return saturate(value, Real{} + T(~0));
+  return smaller(larger(value == value ? value : Real{}, Real{} + INT16_MIN), Real{} + INT16_MAX);
+}
+
 // Rounds to the nearest T, ties to even.
 template <class T, class Real>
 CLIPAUG_INLINE T narrow(Real value) {
   if constexpr (std::is_integral_v<T>) {
     // Adding this leaves no bits for a fraction.
-    constexpr Real shifter = sizeof(Real) == 4 ? 0x1p23 : 0x1p52;
-    const Real level = saturate(value, Real(T(~0))) + shifter - shifter;
+    constexpr Real shifter = sizeof(Real) == 4 ? 0x1.8p23 : 0x1.8p52;
+    const Real level = saturate_to<T>(value) + shifter - shifter;
     return static_cast<T>(static_cast<int32_t>(level));
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     const uint32_t bits = same_bits<uint32_t>(static_cast<float>(value));
@@ -78,6 +85,7 @@ CLIPAUG_INLINE void with_type(Dtype dtype, Use use) {
   switch (dtype) {
     case Dtype::UInt8: return use(uint8_t{});
     case Dtype::UInt16: return use(uint16_t{});
+    case Dtype::Int16: return use(int16_t{});
     case Dtype::Float16: return use(Float16{});
     case Dtype::BFloat16: return use(BFloat16{});
     case Dtype::Float32: return use(float{});

@@ -41,6 +41,9 @@ inline double power(double base, double exponent) {
   return __builtin_pow(larger(base, 0.0), exponent);
 }
 
+CLIPAUG_INLINE float square_root(float value) { return __builtin_sqrtf(value); }
+CLIPAUG_INLINE double square_root(double value) { return __builtin_sqrt(value); }
+
 // Within a quarter turn of 0.
 CLIPAUG_INLINE float sine(float angle) {
   const float q = angle * angle;

@@ -3,6 +3,7 @@
 #include "border.h"
 #include "byte_warp.h"
 #include "copy.h"
+#include "neighbours.h"
 #include "reduce.h"
 #include "resample.h"
 #include "warp.h"
@@ -21,6 +22,8 @@ static void compute_interior(const Pass& pass, const Frame& frame, int first, in
       if (pass.arithmetic == Arithmetic::Fixed) return sharpen_bytes(pass, frame, first, end);
       return sharpen_lines<T, Real>(pass, frame, first, end);
     case Kernel::Mix: return mix_lines<T, Real>(pass, frame, first, end);
+    case Kernel::Filter: return filter_lines<T, Real>(pass, frame, first, end);
+    case Kernel::Median: return median_lines<T>(pass, frame, first, end);
     case Kernel::Reduce:
       return pass.wide ? reduce_frame<T, double>(pass, frame) : reduce_frame<T, Real>(pass, frame);
     case Kernel::Resample:

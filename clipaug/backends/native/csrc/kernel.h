@@ -17,6 +17,10 @@ constexpr int kMaxFixedTaps = 32;
 // How far a sharpness factor may lie from 1 before 16 bits overflow.
 constexpr double kMaxFixedSharpening = 8;
 
+constexpr int kMaxMedianRadius = 7;  // so that half of a square can be counted in a byte
+// The lines of a warp's field are padded to a multiple of this.
+constexpr int kFieldPadding = 32;
+
 // Fixed is for uint8 alone.
 enum class Arithmetic { Copy, Fixed, Float, Double };
 
@@ -40,6 +44,8 @@ struct Instruction {
   int channels;  // of its result
   const double* operands;
   const double* top = nullptr;  // of a Clamp that followed, and is done in the same loop
+  const float* array = nullptr;  // of a Lookup or a Gain
+  int taken = 0;  // the channels that a Matrix reads
 };
 
 struct Program {
@@ -55,6 +61,8 @@ struct Held {
 struct Pass {
   Row row;
   const double* parameters;
+  int parameter_count;
+  const void* field;  // of a warp, or null: x and then y, in the type that its points have
   Arithmetic arithmetic;
   bool wide;     // the program runs in double
   bool streams;  // the target is too large to stay in cache
@@ -64,7 +72,7 @@ struct Pass {
   int source_channels, most_channels, channels;
   // The interior of the target. What lies outside it is a constant border.
   int top, left, lines, columns;
-  // For the interior. Sharpen's reach one pixel further on each side, and Warp has none.
+  // For the interior. A kernel that reads neighbours reaches that much further. Warp has none.
   Taps y, x;
   Held held_y, held_x;
   const Run* runs;  // for copies whose x taps form a few regular runs; otherwise null

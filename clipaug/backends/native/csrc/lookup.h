@@ -99,6 +99,11 @@ class Lookup {
         case Opcode::Hue:
         case Opcode::Pick:
         case Opcode::Erase:
+        case Opcode::Occlude:
+        case Opcode::Tiles:
+        case Opcode::Matrix:
+        case Opcode::Gain:
+        case Opcode::Tint:
         case Opcode::Noise: return usable;
         case Opcode::Round:
         case Opcode::Table:
@@ -111,6 +116,7 @@ class Lookup {
         case Opcode::Clamp:
         case Opcode::Power:
         case Opcode::Lift:
+        case Opcode::Lookup:
         case Opcode::Contrast:
         case Opcode::Stretch: break;
       }

@@ -3,6 +3,7 @@
 
 #include "colours.h"
 #include "line.h"
+#include "tables.h"
 
 namespace clipaug::CLIPAUG_ISA {
 
@@ -13,7 +14,8 @@ CLIPAUG_INLINE int padded_count(const Line& line) {
 
 inline bool uses_statistics(const Program& program) {
   for (int at = 0; at < program.size; ++at)
-    if (program.instructions[at].opcode >= Opcode::Contrast) return true;
+    if (const Opcode opcode = program.instructions[at].opcode;
+ opcode >= Opcode::Contrast && opcode <= Opcode::Tiles) return true;
   return false;
 }
 
@@ -49,6 +51,14 @@ void add_noise(const Line& line, const double* operands, int channel, Real* __re
   const Real mean = static_cast<Real>(operands[11]), sigma = static_cast<Real>(operands[12]);
   const bool adds = operands[10] != 0;
   const Span span = line.inside(operands);
+  if (operands[10] == 2) {
+    for (int i = span.first; i < span.end; ++i) {
+      const Real drawn = normal(extend_hash(key, first + step * i));
+      const Real spread = square_root(larger(plane[i], Real(0))) * sigma;
+      plane[i] += spread * drawn + smaller(spread * Real(1.0 / 3), mean) * (drawn * drawn - 1);
+    }
+    return;
+  }
   for (int i = span.first; i < span.end; ++i) {
     const Real noise = normal(extend_hash(key, first + step * i)) * sigma + mean;
     plane[i] = adds ? plane[i] + noise : noise;
@@ -85,11 +95,13 @@ void run_on_plane(const Instruction& instruction, const Line& line, int channel,
       return with_type(static_cast<Dtype>(static_cast<int>(first)), [&](auto type) {
         using T = decltype(type);
         if constexpr (std::is_integral_v<T>)
-          each_vector([=](Vector<Real> x) { return nearest<Real>(clamped(x, T(~0))); });
+          each_vector([=](Vector<Real> x) { return nearest<Real>(saturate_to<T>(x)); });
         else
           each([](Real x) { return widen<Real>(narrow<T>(x)); });
       });
-    case Opcode::Truncate: return each([=](Real x) { return Real(whole(x, first)); });
+    case Opcode::Truncate:
+      return each([=, top = operand(1)](Real x) {
+ return Real(static_cast<int32_t>(smaller(larger(x == x ? x : 0, first), top))); });
     case Opcode::Affine: return affine(operands[channel], operands[instruction.channels + channel]);
     case Opcode::Fill: return each([value = operand(channel)](Real) { return value; });
     case Opcode::Clamp: return each_vector([=](Vector<Real> x) { return clamped(x, first); });
@@ -121,6 +133,17 @@ void run_on_plane(const Instruction& instruction, const Line& line, int channel,
     case Opcode::Table:
       return each(
           [=, table = slot() + 256 * channel](Real x) { return Real(table[whole(x, 255)]); });
+    case Opcode::Occlude: {
+      const Span span = line.inside(operands);
+      const Real mean = Real(line.frame.statistics[static_cast<int64_t>(operands[4]) + channel]);
+      for (int i = span.first; i < span.end; ++i) plane[i] = mean;
+      return;
+    }
+    case Opcode::Lookup: return follow_curve(instruction, channel, line.count, plane);
+    case Opcode::Gain: return multiply(instruction, line, channel, plane);
+    case Opcode::Tiles:
+    case Opcode::Matrix:
+    case Opcode::Tint:
     case Opcode::Grey:
     case Opcode::Hue:
     case Opcode::Pick: return;  // these work across channels
@@ -140,6 +163,15 @@ Real* run_program(const Program& program, const Line& line, Real* values, ptrdif
                      BlendWithGrey<Real>(operands[0]));
     } else if (instruction.opcode == Opcode::Hue) {
       run_on_colours(instruction, values, pitch, padded_count(line), TurnHue<Real>(operands[0]));
+    } else if (instruction.opcode == Opcode::Tint) {
+      run_on_colours(instruction, values, pitch, padded_count(line), Tint<Real>(operands));
+    } else if (instruction.opcode == Opcode::Tiles) {
+      equalize_by_tiles(instruction, line, values, pitch);
+    } else if (instruction.opcode == Opcode::Matrix) {
+      mix_channels(instruction, values, spare, pitch, padded_count(line));
+      Real* used = values;
+      values = spare;
+      spare = used;
     } else if (instruction.opcode == Opcode::Pick) {
       if (instruction.channels == 1 && operands[0] == 0) continue;
       for (int c = 0; c < instruction.channels; ++c)

@@ -7,7 +7,7 @@
 namespace clipaug {
 namespace {
 
-constexpr int64_t kMaxRadius = 1 << 12;
+constexpr int64_t kMaxRadius = 1 << 12, kMaxFilterRadius = 64;
 
 // The fixed-point filter has room for weights that are positive and add up to one.
 void check_weights(const double* first, const double* end) {
@@ -23,7 +23,22 @@ std::vector<double> checked_parameters(const Row& row, const Data& data) {
   };
   switch (row.kernel) {
     case Kernel::Resample: has(0); break;
-    case Kernel::Warp: has(10 + row.source_channels); break;
+    case Kernel::Warp:
+      has(12 + row.source_channels);
+      checked_integer(values[10], static_cast<int>(Border::Constant), static_cast<int>(Border::Symmetric));
+      break;
+    case Kernel::Filter:
+      require(values.size() % 3 == 2 && values.size() < 1 << 20, "wrong number of parameters");
+      for (int axis = 0; axis < 2; ++axis) {
+        const int64_t radius = checked_integer(values[axis], 0, kMaxFilterRadius);
+        for (size_t at = 2 + axis; at < values.size(); at += 3) checked_integer(values[at], -radius, radius);
+      }
+      break;
+    case Kernel::Median:
+      has(2);
+      checked_integer(values[0], 1, kMaxMedianRadius);
+      require(values[0] == values[1], "a median is not square");
+      break;
     case Kernel::Sharpen: has(1); break;
     case Kernel::Mix:
       has(5);
@@ -38,8 +53,15 @@ std::vector<double> checked_parameters(const Row& row, const Data& data) {
       break;
     }
     case Kernel::Reduce:
-      has(4);
       require(row.channels <= 3, "a reduction has more than three channels");
+      if (values.size() == 7 && values[0] == static_cast<int>(Statistic::Tiles)) {
+        check_tiles(row, values[2], &values[4]);
+        require(row.y.size % static_cast<int>(values[4]) == 0 &&
+                    row.x.size % static_cast<int>(values[5]) == 0, "the tiles do not fit");
+        checked_integer(values[6], 1, INT32_MAX);
+        break;
+      }
+      has(4);
       check_slot(row, values[2], static_cast<Statistic>(checked_integer(values[0], 0, 2)),
                  row.channels);
       break;
@@ -78,7 +100,7 @@ Arithmetic arithmetic_for(const Row& row, const std::vector<double>& parameters,
 bool makes_floats(Kernel kernel, Arithmetic arithmetic) {
   if (arithmetic == Arithmetic::Fixed) return false;
   return arithmetic == Arithmetic::Float || kernel == Kernel::Warp || kernel == Kernel::Sharpen ||
-         kernel == Kernel::Mix;
+         kernel == Kernel::Mix || kernel == Kernel::Filter;
 }
 
 Held held_of(const Axis& axis, int64_t size) {
@@ -89,13 +111,13 @@ Held held_of(const Axis& axis, int64_t size) {
   return held;
 }
 
-// The same window with one more pixel on each side, as an edge border over all of step 2.
-Axis with_neighbours(Axis axis) {
+// The same window with `radius` more pixels on each side, as a border over all of step 2.
+Axis with_neighbours(Axis axis, int64_t radius) {
   const int64_t start = axis.step > 0 ? 0 : axis.resized - 1;
-  axis.offset = 1 - (axis.start - start) * axis.step;
+  axis.offset = radius - (axis.start - start) * axis.step;
   axis.start = start;
   axis.kept = axis.resized;
-  axis.size += 2;
+  axis.size += 2 * radius;
   return axis;
 }
 
@@ -112,6 +134,12 @@ PreparedRow::PreparedRow(const Row& row, const Data& data, bool streams)
   const bool has_border = row.border == Border::Constant;
   pass_.row = row;
   pass_.parameters = parameters_.data();
+  pass_.parameter_count = static_cast<int>(parameters_.size());
+  if (row.kernel == Kernel::Warp && parameters_[11] != 0) {
+    const int64_t pitch = (row.x.size + kFieldPadding - 1) / kFieldPadding * kFieldPadding;
+    const int64_t element = row.source.dtype == Dtype::Float64 ? 8 : 4;
+    pass_.field = data.array(parameters_[11], 2 * row.y.size * pitch * element);
+  }
   pass_.arithmetic = arithmetic_;
   pass_.wide = row.source.dtype == Dtype::Float64 || row.target.dtype == Dtype::Float64;
   pass_.streams = streams;
@@ -135,10 +163,14 @@ void PreparedRow::build_taps(const Row& row) {
   if (row.kernel == Kernel::Warp) {
     pass_.held_y = held_of(row.y, row.source_height);
     pass_.held_x = held_of(row.x, row.source_width);
-  } else if (row.kernel == Kernel::Sharpen) {
+  } else if (row.kernel == Kernel::Sharpen || row.kernel >= Kernel::Filter) {
     constexpr Arithmetic kCopy = Arithmetic::Copy;
-    y_ = TapTable(with_neighbours(row.y), down_, Border::Edge, kCopy, row.source_height);
-    x_ = TapTable(with_neighbours(row.x), across_, Border::Edge, kCopy, row.source_width);
+    const Border border = row.kernel == Kernel::Filter ? Border::Reflect : Border::Edge;
+    const auto radius = [&](int axis) {
+      return row.kernel == Kernel::Sharpen ? 1 : static_cast<int64_t>(parameters_[axis]);
+    };
+    y_ = TapTable(with_neighbours(row.y, radius(0)), down_, border, kCopy, row.source_height);
+    x_ = TapTable(with_neighbours(row.x, radius(1)), across_, border, kCopy, row.source_width);
   } else {
     y_ = TapTable(row.y, down_, row.border, arithmetic_, row.source_height);
     x_ = TapTable(row.x, across_, row.border, arithmetic_, row.source_width);

@@ -82,6 +82,19 @@ class Summary {
   uint32_t counts_[kTables][256] = {};
 };
 
+template <class Real>
+void count_in_tiles(const Line& line, const Real* values, double* counts) {
+  const auto down = static_cast<int>(line.pass.parameters[4]);
+  const auto across = static_cast<int>(line.pass.parameters[5]), width = line.count / across;
+  if (line.y == 0) std::memset(counts, 0, sizeof(double) * 256 * down * across);
+  uint8_t* __restrict levels = scratch_of<uint8_t>(Scratch::Block, line.count);
+  for (int i = 0; i < line.count; ++i) levels[i] = narrow<uint8_t>(values[i]);
+  counts += 256 * across * (line.y / (line.pass.lines / down));
+  // Neighbours are often equal, so the tiles take turns, and no count waits for the one before.
+  for (int i = 0; i < width; ++i)
+    for (int tile = 0; tile < across; ++tile) ++counts[256 * tile + levels[tile * width + i]];
+}
+
 template <class T, class Real>
 void reduce_frame(const Pass& pass, const Frame& frame) {
   const auto statistic = static_cast<Statistic>(static_cast<int>(pass.parameters[0]));
@@ -91,13 +104,15 @@ void reduce_frame(const Pass& pass, const Frame& frame) {
   const Lookup lookup(pass, frame, kOfBytes ? ptrdiff_t{pass.lines} * pass.columns : 0);
   const Pass& rest = lookup.rest();
   // A sum of doubles would show how lines were merged.
-  const int pixels = pass.wide ? 0 : kFloatPixels;
+  const bool in_tiles = statistic == Statistic::Tiles;
+  const int pixels = pass.wide || in_tiles ? 0 : kFloatPixels;
+  double* words = frame.statistics + static_cast<int64_t>(pass.parameters[2]);
   for_each_line(rest, frame, 0, pass.lines, pixels, [&](const Line& line) {
     const T* in = source_line<T>(pass, frame.source, line.y);
     Planes<T> planes = gather_planes(pass, in, line.count, Scratch::Gathered);
     if constexpr (kOfBytes) {
       planes = lookup.apply(planes, line.count);
-      if (statistic != Statistic::Mean && rest.program.size == 0) {
+      if (statistic != Statistic::Mean && !in_tiles && rest.program.size == 0) {
         for (int c = 0; c < pass.channels; ++c)
           summaries[c].add_levels(planes.first + c * planes.pitch, line.count);
         return;
@@ -105,9 +120,10 @@ void reduce_frame(const Pass& pass, const Frame& frame) {
     }
     const ptrdiff_t padded = round_up(line.count, kPadding);
     const Real* values = evaluate<Real>(rest.program, line, planes.first, planes.pitch, padded);
+    if (in_tiles) return count_in_tiles(line, values, words);
     for (int c = 0; c < pass.channels; ++c) summaries[c].add(values + c * padded, line.count);
   });
-  double* words = frame.statistics + static_cast<int64_t>(pass.parameters[2]);
+  if (in_tiles) return;
   for (int c = 0; c < pass.channels; ++c) summaries[c].write(words + c * words_of(statistic));
 }
 

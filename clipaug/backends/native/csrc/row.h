@@ -5,7 +5,7 @@
 
 namespace clipaug {
 
-enum class Dtype : int64_t { UInt8, UInt16, Float16, BFloat16, Float32, Float64 };
+enum class Dtype : int64_t { UInt8, UInt16, Int16, Float16, BFloat16, Float32, Float64 };
 enum class Filter : int64_t {
   None,
   Nearest,
@@ -13,12 +13,14 @@ enum class Filter : int64_t {
   Bilinear,
   Bicubic,
   BilinearAntialiased,
-  BicubicAntialiased
+  BicubicAntialiased,
+  Lanczos,
+  Area
 };
 enum class Border : int64_t { None, Constant, Edge, Reflect, Symmetric };
 // See clipaug/plan/stage.py and clipaug/plan/program.py for parameters and operands.
-enum class Kernel : int64_t { Resample, Warp, Convolve, Sharpen, Mix, Reduce };
-enum class Statistic : int64_t { Mean, Range, Histogram };
+enum class Kernel : int64_t { Resample, Warp, Convolve, Sharpen, Mix, Reduce, Filter, Median };
+enum class Statistic : int64_t { Mean, Range, Histogram, Tiles };
 enum class Opcode : int64_t {
   Round,
   Truncate,
@@ -37,7 +39,13 @@ enum class Opcode : int64_t {
   Noise,
   Contrast,
   Stretch,
-  Table
+  Table,
+  Occlude,
+  Tiles,
+  Matrix,
+  Lookup,
+  Gain,
+  Tint
 };
 
 // See Axis in clipaug/plan/axis.py.
@@ -74,7 +82,7 @@ constexpr int64_t words_of(Statistic statistic) {
 }
 
 constexpr int64_t size_of(Dtype dtype) {
-  constexpr int64_t sizes[] = {1, 2, 2, 2, 4, 8};
+  constexpr int64_t sizes[] = {1, 2, 2, 2, 2, 4, 8};
   return sizes[static_cast<int64_t>(dtype)];
 }
 

@@ -12,13 +12,28 @@ bool is_cubic(Filter filter) {
   return filter == Filter::Bicubic || filter == Filter::BicubicAntialiased;
 }
 
-double stretch_of(const Axis& axis, Filter filter) {
-  const double scale = static_cast<double>(axis.length) / static_cast<double>(axis.resized);
+double scale_of(const Axis& axis) {
+  return static_cast<double>(axis.length) / static_cast<double>(axis.resized);
+}
+
+double stretch_of(double scale, Filter filter) {
   return filter >= Filter::BilinearAntialiased ? std::max(scale, 1.0) : 1.0;
 }
 
-double weight_at(double distance, Filter filter) {
-  const double d = std::abs(distance);
+// In pixels of the source, as is a distance.
+double reach_of(double scale, Filter filter) {
+  if (filter == Filter::Area) return (scale + 1) / 2;
+  return (filter == Filter::Lanczos ? 3 : is_cubic(filter) ? 2 : 1) * stretch_of(scale, filter);
+}
+
+double weight_at(double distance, double scale, Filter filter) {
+  if (filter == Filter::Area)
+    return std::clamp((scale + 1) / 2 - std::abs(distance), 0.0, std::min(scale, 1.0));
+  const double d = std::abs(distance / stretch_of(scale, filter));
+  if (filter == Filter::Lanczos) {
+    const double angle = std::max(d * 3.141592653589793, 1e-9);
+    return d < 3 ? 3 * std::sin(angle) * std::sin(angle / 3) / (angle * angle) : 0;
+  }
   if (!is_cubic(filter)) return std::max(1 - d, 0.0);
   const double a = filter == Filter::Bicubic ? -0.75 : -0.5;
   if (d < 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
@@ -52,8 +67,8 @@ Span weigh_pixel(const Axis& axis, Filter filter, int64_t pixel, bool exact, dou
     weights[0] = 1;
     return {std::min(static_cast<int64_t>(position(axis, point, false)), axis.length - 1), 1};
   }
-  const double centre = position(axis, point, exact), stretch = stretch_of(axis, filter);
-  const double reach = (is_cubic(filter) ? 2 : 1) * stretch;
+  const double centre = position(axis, point, exact), scale = scale_of(axis);
+  const double reach = reach_of(scale, filter);
   // The pixels whose centres are strictly within reach.
   int64_t low = static_cast<int64_t>(std::floor(centre - reach + 0.5));
   int64_t high = static_cast<int64_t>(std::ceil(centre + reach - 0.5)) - 1;
@@ -63,7 +78,7 @@ Span weigh_pixel(const Axis& axis, Filter filter, int64_t pixel, bool exact, dou
   if (filter != Filter::Bicubic) low = first, high = last;
   double total = 0;
   for (int64_t index = low; index <= high; ++index) {
-    const double weight = weight_at((static_cast<double>(index) + 0.5 - centre) / stretch, filter);
+    const double weight = weight_at(static_cast<double>(index) + 0.5 - centre, scale, filter);
     weights[inside(index) - first] += weight;
     total += weight;
   }
@@ -86,7 +101,7 @@ int most_taps(const Axis& axis, const Weighing& weighing) {
   const Filter filter = weighing.filter;
   if (weighing.weights) return 2 * weighing.radius + 1;
   if (filter < Filter::Bilinear || axis.length == axis.resized) return 1;
-  return static_cast<int>(std::ceil((is_cubic(filter) ? 4 : 2) * stretch_of(axis, filter))) + 1;
+  return static_cast<int>(std::ceil(2 * reach_of(scale_of(axis), filter))) + 1;
 }
 
 TapTable::TapTable(const Axis& axis, const Weighing& weighing, Border border, Arithmetic arithmetic,

@@ -106,14 +106,10 @@ class PlaceFinder {
 
   // What the taps of a group's pixels reach along one axis.
   static CLIPAUG_INLINE Span span_of(const int32_t (&taps)[K][N], int group) {
-    const int32_t *first = taps[0] + group * kGroupPixels,
-                  *last = taps[K - 1] + group * kGroupPixels;
     int low = INT32_MAX, high = 0;
 #pragma GCC unroll 1
-    for (int i = 0; i < kGroupPixels; ++i) {
-      low = smaller(low, smaller(first[i], last[i]));
-      high = larger(high, larger(first[i], last[i]));
-    }
+    for (int i = group * kGroupPixels; i < (group + 1) * kGroupPixels; ++i)
+      for (int k = 0; k < K; ++k) low = smaller(low, taps[k][i]), high = larger(high, taps[k][i]);
     return {low, high + 1};
   }
 

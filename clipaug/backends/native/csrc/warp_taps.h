@@ -30,6 +30,10 @@ class WarpTaps {
     for (int i = 0; i < kLanes<Real>; ++i)
       centres_[i] = static_cast<Real>(pass.row.x.start + pass.row.x.step * i) + Real(0.5);
     is_affine_ = m[6] == 0 && m[7] == 0 && m[8] == 1;
+    border_ = static_cast<Border>(static_cast<int>(m[10]));
+    const ptrdiff_t pitch = round_up(pass.columns, kFieldPadding);
+    field_ = pass.field ? static_cast<const Real*>(pass.field) + y * pitch : nullptr;
+    plane_ = pass.row.y.size * pitch;
   }
 
   // Of one vector of pixels from `x` on.
@@ -43,6 +47,9 @@ class WarpTaps {
       across /= along(2);
       down /= along(2);
     }
+    if (field_) across += load<Real>(field_ + x), down += load<Real>(field_ + plane_ + x);
+    if (border_ != Border::Constant)
+      return {folded_taps(down, pass_.row.y, pass_.held_y), folded_taps(across, pass_.row.x, pass_.held_x)};
     return {find_taps(down, pass_.row.y, pass_.held_y),
             find_taps(across, pass_.row.x, pass_.held_x)};
   }
@@ -57,14 +64,43 @@ class WarpTaps {
     return k == 1 || k == 2 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (d - 1) * (d - 2) * (d - 2);
   }
 
+  static CLIPAUG_INLINE Wholes floored(Reals values) {
+    const Wholes whole = __builtin_convertvector(values, Wholes);
+    return whole + (Wholes)(__builtin_convertvector(whole, Reals) > values);  // true is -1
+  }
+
+  // For a repeated or mirrored border, where every tap lands in the picture.
+  AxisTaps folded_taps(Reals points, const Axis& axis, Held held) const {
+    constexpr Real kFar = 1 << 22;
+    const auto length = static_cast<Whole>(axis.length);
+    const Whole repeats = border_ == Border::Symmetric;
+    const Whole period = larger<Whole>(2 * (length - 1 + repeats), 1);
+    points = smaller(larger(points - Real(K == 1 ? 0 : 0.5), Reals{} - kFar), Reals{} + kFar);
+    const Wholes whole = floored(points);
+    const Reals before = __builtin_convertvector(whole, Reals), fraction = points - before;
+    const Wholes phase = whole - floored((before + Real(0.5)) / Real(period)) * period;
+    AxisTaps taps{};
+    taps.coverage += 1;
+    for (int k = 0; k < K; ++k) {
+      Wholes index = (border_ == Border::Edge ? whole : phase) + (k - (K == 4));
+      if (border_ != Border::Edge) {
+        index = index < 0 ? index + period : index >= period ? index - period : index;
+        index = index >= length ? period - repeats - index : index;
+      }
+      index = smaller(larger(index, Wholes{} + held.low), Wholes{} + (held.high - 1));
+      taps.weight[k] = weigh(k, fraction);
+      taps.pixel[k] = static_cast<Whole>(axis.origin) + (axis.direction > 0 ? index : -index);
+    }
+    return taps;
+  }
+
   static CLIPAUG_INLINE AxisTaps find_taps(Reals points, const Axis& axis, Held held) {
     // Far enough out that no tap is inside. NaN goes there too.
     constexpr int kMargin = 4;
     const Reals zeros{};
     points = larger(points - Real(K == 1 ? 0 : 0.5), zeros - kMargin);
     points = smaller(points, zeros + static_cast<Real>(axis.length + kMargin));
-    Wholes whole = __builtin_convertvector(points, Wholes);
-    whole += (Wholes)(__builtin_convertvector(whole, Reals) > points);  // true is -1
+    const Wholes whole = floored(points);
     const Reals fraction = points - __builtin_convertvector(whole, Reals);
     AxisTaps taps{};
 #pragma GCC unroll 4
@@ -82,11 +118,14 @@ class WarpTaps {
   Reals centres_{};
   Real starts_[3];
   bool is_affine_;
+  Border border_;
+  const Real* field_;  // this line of its x
+  ptrdiff_t plane_;    // from there to its y
 };
 
 // Whether pixels at the edge are weighed by their coverage twice.
 inline bool is_damped(const Pass& pass) { return pass.parameters[9] != 0; }
-inline double fill_of(const Pass& pass, int channel) { return pass.parameters[10 + channel]; }
+inline double fill_of(const Pass& pass, int channel) { return pass.parameters[12 + channel]; }
 
 // Calls `use` with K.
 template <class Use>

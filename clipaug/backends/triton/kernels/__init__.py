@@ -8,6 +8,7 @@ each thread one column, on every version of Triton, and never moves values betwe
 The pointwise kernel's tile is a run of pixels in reading order instead.
 """
 
+from clipaug.backends.triton.kernels.filters import correlate, median
 from clipaug.backends.triton.kernels.general import convolve, mix, resample
 from clipaug.backends.triton.kernels.neighbours import sharpen, warp
 from clipaug.backends.triton.kernels.pointwise import pointwise
@@ -16,7 +17,9 @@ from clipaug.backends.triton.kernels.streaming import stream_blur, stream_resamp
 
 __all__ = [
     "convolve",
+    "correlate",
     "finish_statistics",
+    "median",
     "mix",
     "pointwise",
     "resample",

@@ -22,10 +22,12 @@ from clipaug.backends.triton.kernels.rows import (
     tile_indices,
 )
 from clipaug.backends.triton.kernels.schema import (
+    AREA,
     BICUBIC,
     BICUBIC_ANTIALIASED,
     BILINEAR_ANTIALIASED,
     FILTER,
+    LANCZOS,
     LENGTH,
     PARAMETERS_AT,
     PARTNER_OFFSET,
@@ -37,24 +39,38 @@ from clipaug.backends.triton.kernels.schema import (
     X,
     Y,
 )
-from clipaug.backends.triton.kernels.values import filter_weight, rounded, zeros
+from clipaug.backends.triton.kernels.values import filter_weight, rounded, sine, zeros
 
 
 @triton.jit
-def _finish(words, row, frame, channel, y, x, a, b, c, DTYPE: tl.constexpr, SM: tl.constexpr):
+def finish(words, row, frame, channel, y, x, a, b, c, DTYPE: tl.constexpr, SM: tl.constexpr):
     a, b, c = rounded(a, DTYPE, SM), rounded(b, DTYPE, SM), rounded(c, DTYPE, SM)
     addresses, _, _, ending = target_of(words, row, frame, channel, y, x)
     store(addresses, ending, (a, b, c), SM)
 
 
 @triton.jit
+def _lanczos(distance):
+    """Less a constant factor. The sine of three times an angle follows from the angle's own."""
+    third = sine(tl.minimum(distance, 3 - distance) * (3.141592653589793 / 3))
+    return (3 - 4 * third * third) * (third * third) / (distance * distance)
+
+
+@triton.jit
 def _tap_weight(tap, taps, filter):
-    first, count, centre, zoom = taps
-    distance = ((first + tap).to(tl.float32) + 0.5 - centre) * zoom
+    first, count, centre, zoom, scale = taps
+    pixels = (first + tap).to(tl.float32) + 0.5 - centre
+    distance = pixels * zoom
     if (filter == BICUBIC) | (filter == BICUBIC_ANTIALIASED):
         weight = filter_weight(distance, tl.where(filter == BICUBIC, -0.75, -0.5), True)
-    else:
+    elif filter < LANCZOS:
         weight = filter_weight(distance, 0.0, False)
+    elif filter == LANCZOS:
+        weight = _lanczos(tl.minimum(tl.maximum(tl.abs(distance), 1e-6), 3.0))
+    else:
+        weight = tl.minimum(
+            tl.maximum((scale + 1) * 0.5 - tl.abs(pixels), 0.0), tl.minimum(scale, 1.0)
+        )
     return tl.where(tap < count, weight, 0.0)
 
 
@@ -66,6 +82,9 @@ def _taps(axis, out, filter):
     centre = scale * (pixel.to(tl.float32) + 0.5)
     stretch = tl.where(filter >= BILINEAR_ANTIALIASED, tl.maximum(scale, 1.0), 1.0)
     reach = tl.where((filter == BICUBIC) | (filter == BICUBIC_ANTIALIASED), 2.0, 1.0) * stretch
+    reach = tl.where(
+        filter == AREA, (scale + 1) * 0.5, tl.where(filter == LANCZOS, 3 * reach, reach)
+    )
     # An axis that keeps its size has one tap, so that a NaN does not spread along it.
     reach = tl.where(length == resized, 0.5, reach)
     first = tl.floor(centre - reach + 0.5).to(tl.int32)
@@ -73,7 +92,7 @@ def _taps(axis, out, filter):
     # Plain bicubic repeats the edge pixel. The other filters drop what is outside.
     first = tl.where(filter == BICUBIC, first, tl.maximum(first, 0))
     count = tl.where(filter == BICUBIC, end, tl.minimum(end, length)) - first
-    taps, most = (first, count, centre, tl.math.div_rn(1.0, stretch)), tl.max(count)
+    taps, most = (first, count, centre, tl.math.div_rn(1.0, stretch), scale), tl.max(count)
     total = tl.zeros_like(centre)
     for tap in range(most):
         total += _tap_weight(tap, taps, filter)
@@ -110,7 +129,7 @@ def resample(
             a = tl.where(counts, tl.fma(weight, p, a), a)
             b = tl.where(counts, tl.fma(weight, q, b), b)
             c = tl.where(counts, tl.fma(weight, r, c), c)
-    _finish(words, row, frame, channel, y, x, a, b, c, SOURCE, SM)
+    finish(words, row, frame, channel, y, x, a, b, c, SOURCE, SM)
 
 
 @launched
@@ -140,7 +159,7 @@ def convolve(
         p, q, r = read(source, offset, tap_y, tap_x, SOURCE, SM)
         weight = tl.load(parameters + 2 + tap)
         a, b, c = tl.fma(weight, p, a), tl.fma(weight, q, b), tl.fma(weight, r, c)
-    _finish(words, row, frame, channel, y, x, a, b, c, RESULT, SM)
+    finish(words, row, frame, channel, y, x, a, b, c, RESULT, SM)
 
 
 @launched
@@ -167,4 +186,4 @@ def mix(
         a = tl.where(inside, p * weight + a * rest, p)
         b = tl.where(inside, q * weight + b * rest, q)
         c = tl.where(inside, r * weight + c * rest, r)
-    _finish(words, row, frame, channel, y, x, a, b, c, SOURCE, SM)
+    finish(words, row, frame, channel, y, x, a, b, c, SOURCE, SM)

@@ -6,6 +6,7 @@ import triton.language as tl
 from clipaug.backends.triton.kernels.rows import (
     clamped,
     find_tile,
+    folded,
     frame_offset,
     frames_of,
     integer,
@@ -23,18 +24,21 @@ from clipaug.backends.triton.kernels.rows import (
     times,
     walk_of,
 )
-from clipaug.backends.triton.kernels.schema import FRAMES as FRAME_COUNT
 from clipaug.backends.triton.kernels.schema import (
+    CONSTANT,
+    FIELD_WORD,
+    INT16,
     LENGTH,
+    PADDED_FIELD,
     PARAMETERS_AT,
     SIZE,
     SOURCE_HEIGHT,
     SOURCE_WIDTH,
     UINT8,
-    UINT16,
     X,
     Y,
 )
+from clipaug.backends.triton.kernels.schema import FRAMES as FRAME_COUNT
 from clipaug.backends.triton.kernels.values import (
     ROUNDER,
     filter_weight,
@@ -45,6 +49,7 @@ from clipaug.backends.triton.kernels.values import (
 )
 
 _FIXED_ONE = tl.constexpr(float(1 << 22))
+_FAR_IN_MIRRORS = tl.constexpr(float(1 << 21))
 
 
 @triton.jit
@@ -53,19 +58,22 @@ def _projected(matrix_row, y, x):
 
 
 @triton.jit
-def _warp_taps(axis, source_size, point, TAPS: tl.constexpr):
+def _warp_taps(axis, source_size, point, border, TAPS: tl.constexpr):
     """Pixels that can be read, their weights, which of them count, and the weight in the frame."""
     length = integer(axis + LENGTH)
     # Under a wild matrix, float32 points can stray from the region that an earlier stage made.
     low, high = readable(axis, source_size)
     # Far points and NaN go just out of reach, so that they can be cast to integers.
-    point = tl.minimum(tl.where(point > -4, point, -4.0), length.to(tl.float32) + 4) - 0.5
+    far = tl.where(border == CONSTANT, 4.0, _FAR_IN_MIRRORS)
+    point = tl.minimum(tl.where(point > -far, point, -far), length.to(tl.float32) + far) - 0.5
     if TAPS == 1:
         point = nearest_whole(point)
     first = tl.floor(point) - (TAPS - 1) // 2
     pixels, weights, counts, coverage = (), (), (), tl.zeros_like(point)
     for tap in tl.static_range(TAPS):
         pixel = first.to(tl.int32) + tap
+        if border != CONSTANT:
+            pixel = clamped(folded(pixel, length, border), low, high)
         weight = filter_weight(first + tap - point, -0.75, TAPS == 4)
         coverage += tl.where((pixel >= 0) & (pixel < length), weight, 0.0)
         pixels += (clamped(pixel, low, high),)
@@ -78,7 +86,7 @@ def _warp_taps(axis, source_size, point, TAPS: tl.constexpr):
 def _blended(plane, offsets, weights, counts, total, SOURCE: tl.constexpr, SM: tl.constexpr):
     for tap in tl.static_range(len(offsets)):
         value = load(plane + offsets[tap], 0, SOURCE, SM)
-        if SOURCE > UINT16:  # a weight of 0 would not hide a NaN
+        if SOURCE > INT16:  # a weight of 0 would not hide a NaN
             value = tl.where(counts & (1 << tap) != 0, value, 0.0)
         total = tl.fma(value, weights[tap], total)
     return rounded(total, SOURCE, SM)
@@ -100,7 +108,7 @@ def warp(
     SOURCE: tl.constexpr, TAPS: tl.constexpr, FRAMES: tl.constexpr, LINES: tl.constexpr,
     SM: tl.constexpr,
 ):  # fmt: skip
-    """Parameters: the 3x3 matrix, whether the edge is damped, and a fill for each channel."""
+    """The parameters are the plan's, but that a field is the distance to its planes, or 0."""
     row, frame, channel, top, left, exists = find_tile(words, rows_at, across, down, LINES, FRAMES)
     if not exists:
         return
@@ -111,8 +119,16 @@ def warp(
     depth = _projected(parameters + 6, centre_y, centre_x)
     point_x = tl.math.div_rn(_projected(parameters, centre_y, centre_x), depth)
     point_y = tl.math.div_rn(_projected(parameters + 3, centre_y, centre_x), depth)
-    ys, weights_y, counts_y, coverage_y = _warp_taps(row + Y, row + SOURCE_HEIGHT, point_y, TAPS)
-    xs, weights_x, counts_x, coverage_x = _warp_taps(row + X, row + SOURCE_WIDTH, point_x, TAPS)
+    border, field = integer(parameters + 10), integer(parameters + FIELD_WORD)
+    if field != 0:
+        pitch = (integer(row + X + SIZE) + (PADDED_FIELD - 1)) // PADDED_FIELD * PADDED_FIELD
+        shifts = parameters + FIELD_WORD + field + (y * pitch + x)
+        point_x += tl.load(shifts)
+        point_y += tl.load(shifts + integer(row + Y + SIZE) * pitch)
+    taps_y = _warp_taps(row + Y, row + SOURCE_HEIGHT, point_y, border, TAPS)
+    taps_x = _warp_taps(row + X, row + SOURCE_WIDTH, point_x, border, TAPS)
+    ys, weights_y, counts_y, coverage_y = taps_y
+    xs, weights_x, counts_x, coverage_x = taps_x
     coverage = coverage_y * coverage_x
     damping = tl.where(tl.load(parameters + 9) != 0, coverage, 1.0)
     planes, y_stride, x_stride = source_of(row, channel, SOURCE)
@@ -124,7 +140,7 @@ def warp(
             weights += (weights_y[ky] * damping * weights_x[kx],)
             counts |= (counts_y[ky] & counts_x[kx]).to(tl.int32) << (ky * TAPS + kx)
     for k in tl.static_range(3):
-        fills += ((1 - coverage) * tl.load(parameters + (10 + k) + channel),)
+        fills += ((1 - coverage) * tl.load(parameters + (12 + k) + channel),)
     addresses, frame_stride, _, ending = target_of(words, row, frame, channel, y, x)
     frames = frames_of(words, row, SOURCE)
 

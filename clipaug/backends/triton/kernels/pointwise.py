@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from clipaug.backends.triton.kernels.programs import from_last, lines_down, run_pixels, run_program
+from clipaug.backends.triton.kernels.programs import run_program
 from clipaug.backends.triton.kernels.reductions import accumulate, statistics_word
 from clipaug.backends.triton.kernels.rows import (
     finished,
@@ -23,6 +23,7 @@ from clipaug.backends.triton.kernels.rows import (
     target_of,
     times,
 )
+from clipaug.backends.triton.kernels.runs import from_last, lines_down, run_pixels
 from clipaug.backends.triton.kernels.schema import (
     BORDER,
     CHANNELS,
@@ -106,7 +107,7 @@ def _per_thread(number, one, SM: tl.constexpr):
 @launched
 def pointwise(
     words, statistics, totals, rows_at, across, down, lines,
-    SOURCE: tl.constexpr, RARE: tl.constexpr, SM: tl.constexpr,
+    SOURCE: tl.constexpr, INSTRUCTIONS: tl.constexpr, SM: tl.constexpr,
 ):  # fmt: skip
     """A block takes a run of a frame's pixels in reading order, which may wrap round many lines."""
     row, channel = row_of(words, _per_thread(rows_at, lines, SM)), tl.program_id(1) * GROUP
@@ -121,10 +122,10 @@ def pointwise(
 
     a, b, c = _read_run(words, row, frame, channel, run, SOURCE, SM)
     place = row, statistics + statistics_word(row, frame), frame, channel, run
-    a, b, c = run_program(words, place, a, b, c, RARE, SM)
+    a, b, c = run_program(words, place, a, b, c, INSTRUCTIONS, SM)
 
     if integer(row + KERNEL) == REDUCE:
-        accumulate(words, totals, row, frame, channel, count, a, b, c)
+        accumulate(words, totals, row, frame, channel, run, a, b, c, INSTRUCTIONS)
     else:
         # A target's lines follow one another with no gap.
         addresses, _, _, ending = target_of(words, row, frame, channel, 0, first)

@@ -1,18 +1,15 @@
-"""The interpreter of pointwise programs, as operands.py encodes them, and its tiles.
-
-A run is its first pixel's y and x, and its length. Elements past that repeat its last pixel, and so
-need no mask.
-"""
+"""The interpreter of pointwise programs, as operands.py encodes them."""
 
 import triton
 import triton.language as tl
 
 from clipaug.backends.triton.kernels.rows import in_box, integer, operands_of, position
+from clipaug.backends.triton.kernels.runs import in_span, pixels_now
 from clipaug.backends.triton.kernels.schema import (
     AFFINE,
+    ALL,
     BLUE_WEIGHT,
     CLAMP,
-    COLUMNS,
     CONTRAST,
     ENDING_WORDS,
     ERASE,
@@ -20,71 +17,36 @@ from clipaug.backends.triton.kernels.schema import (
     GREY,
     HEADER_WORDS,
     HUE,
-    KEPT,
+    INT16,
     LIFT,
     LUMA,
     NOISE,
-    OFFSET,
+    OCCLUDE,
     PICK,
     POSTERIZE,
     POWER,
     PROGRAM_AT,
     RED_WEIGHT,
     ROUND,
-    RUN,
-    SIZE,
+    SHOT_NOISE,
     SOLARIZE,
-    START,
-    STEP,
     TABLE,
-    UINT16,
+    TINT,
+    TRUNCATE,
     X,
     Y,
 )
+from clipaug.backends.triton.kernels.tables import run_on_tables
 from clipaug.backends.triton.kernels.values import (
     ROUNDER,
     reciprocal,
     rounded_to_16_bits,
     saturated,
     saturated_fma,
+    sine,
 )
 
-
-@triton.jit
-def from_last(count):
-    """Each element's place, counted from the last pixel. That takes one instruction."""
-    element = tl.arange(0, RUN)
-    return tl.minimum(element % COLUMNS - (count - 1) + element // COLUMNS * COLUMNS, 0)
-
-
-@triton.jit
-def lines_down(row, run):
-    """How many lines each element is below the first."""
-    _, left, count = run
-    width = integer(row + X + SIZE)
-    # Only the end of a long line matters. That keeps the numbers small enough to divide exactly.
-    length = tl.minimum(width, RUN)
-    last = tl.maximum(left - width + length, 0) + count - 1
-    inverse = ((1 << 20) // length.to(tl.uint32)).to(tl.int32) + 1
-    # The lowest bit changes no quotient, and stops the compiler from factoring out `inverse`.
-    return (from_last(count) * inverse + (last * inverse | 1)) >> 20
-
-
-@triton.jit
-def run_pixels(row, run):
-    """The y and x of each element."""
-    top, left, count = run
-    lines = lines_down(row, run)
-    return top + lines, left + count - 1 + from_last(count) - lines * integer(row + X + SIZE)
-
-
 _LEAST_FLOAT = tl.constexpr(2.0**-126)
-
-
-@triton.jit
-def _pixels(row, run, no_slot):
-    """Using the instruction's -1 keeps the compiler from working this out ahead of any program."""
-    return run_pixels(row, (run[0], run[1], run[2] + 1 + no_slot))
 
 
 @triton.jit
@@ -126,58 +88,50 @@ def _uniform(bits):
 
 @triton.jit
 def _normal(key, frame, channel, y, x):
-    """The numbers of torch/noise.py. The sine is a series, since `tl.sin` needs a stack."""
+    """The numbers of torch/noise.py."""
     bits = _scrambled(_scrambled(_scrambled(_scrambled(key, frame), channel), y), x)
     angle = (_uniform(_scrambled(bits, tl.full((), 1, tl.int32))) - 0.5) * 3.141592653589793
-    square = angle * angle
-    series = tl.fma(tl.fma(square, -1 / 39916800, 1 / 362880), square, -1 / 5040)
-    series = tl.fma(tl.fma(tl.fma(series, square, 1 / 120), square, -1 / 6), square, 1.0)
-    return tl.sqrt(tl.log(_uniform(bits)) * -2) * (angle * series)
+    return tl.sqrt(tl.log(_uniform(bits)) * -2) * sine(angle)
 
 
 @triton.jit
-def _noisy(operands, value, frame, channel, y, x):
+def _noisy(operands, value, frame, channel, y, x, INSTRUCTIONS: tl.constexpr):
     """The operands are the plan's."""
     key = integer(operands + 8).to(tl.uint32)
     noise_y = (y - integer(operands + 4)) * integer(operands + 5)
     noise_x = (x - integer(operands + 6)) * integer(operands + 7)
-    noise = _normal(key, frame + integer(operands + 9), channel, noise_y, noise_x)
-    noise = tl.fma(noise, tl.load(operands + 12), tl.load(operands + 11))
+    normal = _normal(key, frame + integer(operands + 9), channel, noise_y, noise_x)
+    mean, sigma = tl.load(operands + 11), tl.load(operands + 12)
+    noise = tl.fma(normal, sigma, mean)
+    if INSTRUCTIONS == ALL:  # noqa: SIM102
+        if integer(operands + 10) == SHOT_NOISE:
+            spread = tl.sqrt(tl.maximum(value, 0.0)) * sigma
+            noise = spread * normal + tl.minimum(spread * (1 / 3), mean) * (normal * normal - 1)
     noise += tl.where(integer(operands + 10) != 0, value, 0.0)
     return tl.where(in_box(operands, y, x), noise, value)
 
 
 @triton.jit
-def _in_span(axis, out, span, is_picture):
-    """Whether output pixels are in a span of step 2, or else in the picture inside the border."""
-    start, low, high = integer(axis + START), integer(span), integer(span + 1)
-    first = tl.where(integer(axis + STEP) > 0, low - start, start - high + 1)
-    first = tl.where(is_picture, integer(axis + OFFSET), first)
-    count = tl.where(is_picture, integer(axis + KEPT), tl.maximum(high - low, 0))
-    return (out - first).to(tl.uint32) < count.to(tl.uint32)
-
-
-@triton.jit
-def _on_one_channel(opcode, operands, slot, place, channel, value, RARE: tl.constexpr):
+def _on_one_channel(opcode, operands, slot, place, channel, value, INSTRUCTIONS: tl.constexpr):
     """Long instructions, which are compiled once and run three times."""
     row, _, frame, _, run = place
     if opcode == LIFT:
         lifted = tl.minimum(value + tl.load(operands + 1), tl.load(operands + 2))
         value = tl.where(value < tl.load(operands), lifted, value)
-    elif RARE:
+    elif INSTRUCTIONS:
         if opcode == POWER:
             # Gamma, the result for white, and 1 / white. torch takes 0 as the least double.
             exponent = tl.where(value <= 0, -1022.0, tl.log2(value * tl.load(operands + 2)))
             value = tl.exp2(exponent * tl.load(operands)) * tl.load(operands + 1)
         elif opcode == NOISE:
-            y, x = _pixels(row, run, slot)
+            y, x = pixels_now(row, run, slot)
             y, x = position(row + Y, y), position(row + X, x)
-            value = _noisy(operands, value, frame, channel, y, x)
+            value = _noisy(operands, value, frame, channel, y, x, INSTRUCTIONS)
     return value
 
 
 @triton.jit
-def _run_instruction(at, place, a, b, c, RARE: tl.constexpr, SM: tl.constexpr):
+def _run_instruction(at, place, a, b, c, INSTRUCTIONS: tl.constexpr, SM: tl.constexpr):
     """Where its operands differ from the plan's, a comment gives them."""
     row, statistics, _, channel, run = place
     opcode, slot, operands = integer(at), integer(at + 2), at + HEADER_WORDS
@@ -202,7 +156,7 @@ def _run_instruction(at, place, a, b, c, RARE: tl.constexpr, SM: tl.constexpr):
         a, b, c = _hue_turned(operands, a, b, c, SM)
     elif opcode == ROUND:
         # The dtype, and for an integer a factor. The products must be in its range.
-        if integer(operands) <= UINT16:
+        if integer(operands) <= INT16:
             factor = tl.load(operands + 1)
             a, b = tl.fma(a, factor, ROUNDER) - ROUNDER, tl.fma(b, factor, ROUNDER) - ROUNDER
             c = tl.fma(c, factor, ROUNDER) - ROUNDER
@@ -229,9 +183,9 @@ def _run_instruction(at, place, a, b, c, RARE: tl.constexpr, SM: tl.constexpr):
     elif opcode == ERASE:
         # Whether to fill the border instead, the box, and a value for each channel.
         fills_border, values = integer(operands) != 0, operands + 5 + channel
-        y, x = _pixels(row, run, slot)
-        inside = _in_span(row + X, x, operands + 3, fills_border)
-        stays = (inside & _in_span(row + Y, y, operands + 1, fills_border)) == fills_border
+        y, x = pixels_now(row, run, slot)
+        inside = in_span(row + X, x, operands + 3, fills_border)
+        stays = (inside & in_span(row + Y, y, operands + 1, fills_border)) == fills_border
         a, b = tl.where(stays, a, tl.load(values)), tl.where(stays, b, tl.load(values + 1))
         c = tl.where(stays, c, tl.load(values + 2))
     elif opcode == TABLE:
@@ -251,16 +205,23 @@ def _run_instruction(at, place, a, b, c, RARE: tl.constexpr, SM: tl.constexpr):
         a, b, c = picked
     else:
         for current in range(channel, channel + 3):
-            done = _on_one_channel(opcode, operands, slot, place, current, a, RARE)
+            done = _on_one_channel(opcode, operands, slot, place, current, a, INSTRUCTIONS)
             a, b, c = b, c, done
     return a, b, c
 
 
 @triton.jit
-def run_program(words, place, a, b, c, RARE: tl.constexpr, SM: tl.constexpr):
+def run_program(words, place, a, b, c, INSTRUCTIONS: tl.constexpr, SM: tl.constexpr):
     """All but the ending. `place` is the row, the frame's statistics, frame, channel and run."""
     at = operands_of(words, place[0] + PROGRAM_AT) + (ENDING_WORDS + 1)
     for _number in range(integer(at - 1)):
-        a, b, c = _run_instruction(at, place, a, b, c, RARE, SM)
+        if INSTRUCTIONS == ALL:
+            opcode = integer(at)
+            if (opcode == TRUNCATE) | ((opcode >= OCCLUDE) & (opcode <= TINT)):
+                a, b, c = run_on_tables(at, place, a, b, c, SM)
+            else:
+                a, b, c = _run_instruction(at, place, a, b, c, INSTRUCTIONS, SM)
+        else:
+            a, b, c = _run_instruction(at, place, a, b, c, INSTRUCTIONS, SM)
         at += integer(at + 1)
     return a, b, c

@@ -6,6 +6,7 @@ results are deterministic. A channel's totals:
 - MEAN: the sum of whole parts, the sum of fractions in fixed point, and flags for infinities.
 - RANGE: the greatest key of the negated values, and that of the values.
 - HISTOGRAM: a count for each level.
+- TILES: the same for each of CLAHE's tiles.
 
 A whole clip's totals are kept in its first frame's place.
 """
@@ -14,7 +15,10 @@ import triton
 import triton.language as tl
 
 from clipaug.backends.triton.kernels.rows import find_tile, integer, launched, operands_of
+from clipaug.backends.triton.kernels.runs import run_pixels
 from clipaug.backends.triton.kernels.schema import (
+    ALL,
+    BY_TILES,
     CHANNELS,
     FRAMES,
     GROUP,
@@ -29,7 +33,7 @@ from clipaug.backends.triton.kernels.schema import (
     X,
     Y,
 )
-from clipaug.backends.triton.kernels.values import ROUNDER
+from clipaug.backends.triton.kernels.values import ROUNDER, nearest_whole, ordered
 
 _FIXED_ONE = tl.constexpr(float(1 << 30))
 # What the finite sum of a tile is clamped to, so that 2^33 pixels fit a total.
@@ -77,12 +81,6 @@ def _add_to_mean(totals, total):
 
 
 @triton.jit
-def _ordered(bits):
-    """Between a float's bits and an int32 that sorts as it does, in either direction."""
-    return bits ^ ((bits >> 31) & _MOST_INT32)
-
-
-@triton.jit
 def _greater(a, b):
     return tl.maximum(a, b, tl.PropagateNan.ALL)
 
@@ -91,13 +89,13 @@ def _greater(a, b):
 def _add_to_greatest(total, values):
     """NaN is the greatest. Keys are moved up so that 0 is below them all."""
     value = tl.reduce(values, 0, _greater)
-    key = tl.where(value == value, _ordered(value.to(tl.int32, bitcast=True)), _MOST_INT32)
+    key = tl.where(value == value, ordered(value.to(tl.int32, bitcast=True)), _MOST_INT32)
     tl.atomic_max(total, key.to(tl.int64) + _MOST_INT32, sem="relaxed")
 
 
 @triton.jit
 def _greatest(total):
-    return _ordered((tl.load(total) - _MOST_INT32).to(tl.int32)).to(tl.float32, bitcast=True)
+    return ordered((tl.load(total) - _MOST_INT32).to(tl.int32)).to(tl.float32, bitcast=True)
 
 
 @triton.jit
@@ -109,9 +107,20 @@ def _add_to_histogram(totals, values, count):
 
 
 @triton.jit
-def accumulate(words, totals, row, frame, channel, count, a, b, c):
-    """Adds a tile's first `count` pixels. Parameters: the statistic, whole clip, slot and white."""
-    parameters = operands_of(words, row + PARAMETERS_AT)
+def _add_to_tiles(totals, row, parameters, run, values):
+    y, x = run_pixels(row, run)
+    down, across = integer(parameters + 4), integer(parameters + 5)
+    tile = y // (integer(row + Y + SIZE) // down) * across + x // (
+        integer(row + X + SIZE) // across
+    )
+    ones, exists = tl.full((RUN,), 1, tl.int64), tl.arange(0, RUN) < run[2]
+    tl.atomic_add(totals + (256 * tile + values.to(tl.int32)), ones, mask=exists, sem="relaxed")
+
+
+@triton.jit
+def accumulate(words, totals, row, frame, channel, run, a, b, c, INSTRUCTIONS: tl.constexpr):
+    """Adds a run's pixels. The parameters are the plan's."""
+    parameters, count = operands_of(words, row + PARAMETERS_AT), run[2]
     statistic = integer(parameters)
     if statistic == MEAN:
         total = tl.sum(_with_zeros_from(count, a))
@@ -122,6 +131,8 @@ def accumulate(words, totals, row, frame, channel, count, a, b, c):
             if statistic == RANGE:  # which the repeated pixels past the end do not change
                 _add_to_greatest(of_channel, a * -1)
                 _add_to_greatest(of_channel + 1, a)
+            elif INSTRUCTIONS == ALL and statistic == BY_TILES:
+                _add_to_tiles(of_channel, row, parameters, run, a)
             else:
                 _add_to_histogram(of_channel, a, count)
             a, b = b, c
@@ -154,6 +165,21 @@ def _finish_table(result, totals, pixels):
     tl.store(result + bins, tl.where(step > 0, table, bins).to(tl.float32))
 
 
+@triton.jit
+def _finish_tiles(result, totals, parameters, pixels):
+    bins, most = tl.arange(0, 256), integer(parameters + 6)
+    tiles = integer(parameters + 4) * integer(parameters + 5)
+    scale = (255 / (pixels // tiles).to(tl.float64)).to(tl.float32)
+    for first in range(0, 256 * tiles, 256):
+        counts = tl.load(totals + first + bins).to(tl.int32)
+        excess = tl.sum(tl.maximum(counts - most, 0))
+        # The excess is spread over all levels, and what is left of it over evenly spaced ones.
+        left = excess % 256
+        spread = tl.minimum(bins // (256 // tl.maximum(left, 1)) + 1, left)
+        darker = tl.cumsum(tl.minimum(counts, most), 0) + (bins + 1) * (excess // 256) + spread
+        tl.store(result + first + bins, nearest_whole(darker.to(tl.float32) * scale))
+
+
 @launched
 def finish_statistics(words, statistics, totals, rows_at, across, down, lines):
     """Writes a frame's statistics, as plan/program.py describes them."""
@@ -171,5 +197,7 @@ def finish_statistics(words, statistics, totals, rows_at, across, down, lines):
             _finish_mean(result, of_channel, pixels)
         elif statistic == RANGE:
             _finish_range(result, of_channel, tl.load(parameters + 3))
+        elif statistic == BY_TILES:
+            _finish_tiles(result, of_channel, parameters, pixels)
         else:
             _finish_table(result, of_channel, pixels)

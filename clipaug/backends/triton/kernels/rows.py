@@ -14,6 +14,7 @@ from clipaug.backends.triton.kernels.schema import (
     FRAME_STRIDE,
     FRAMES,
     GROUP,
+    INT16,
     LENGTH,
     OFFSETS_AT,
     ORIGIN,
@@ -140,7 +141,7 @@ def in_box(box, y, x):
 
 @triton.jit
 def itemsize_log2(dtype):
-    return (dtype + 2) // 3
+    return (dtype + 3) >> 2
 
 
 @triton.jit
@@ -196,6 +197,8 @@ def load(address, elements, DTYPE: tl.constexpr, SM: tl.constexpr):
         value = load_byte(address.to(tl.pointer_type(tl.uint8)) + elements, SM)
     elif DTYPE == UINT16:
         value = tl.load(address.to(tl.pointer_type(tl.uint16)) + elements)
+    elif DTYPE == INT16:
+        value = tl.load(address.to(tl.pointer_type(tl.int16)) + elements)
     elif DTYPE == BFLOAT16:
         bits = tl.load(address.to(tl.pointer_type(tl.uint16)) + elements).to(tl.uint32)
         value = (bits << 16).to(tl.float32, bitcast=True)
@@ -266,7 +269,7 @@ def finished(ending, values, SM: tl.constexpr):
     if dtype == FLOAT32:
         a, b, c = _normalized(a * scale, b * scale, c * scale, shifts, factors)
         p, q, r = _bits(a), _bits(b), _bits(c)
-    elif dtype <= UINT16:
+    elif dtype <= INT16:
         p, q = _bits(tl.fma(a, scale, ROUNDER)), _bits(tl.fma(b, scale, ROUNDER))
         r = _bits(tl.fma(c, scale, ROUNDER))
     else:

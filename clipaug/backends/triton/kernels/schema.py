@@ -11,9 +11,10 @@ import torch
 import triton.language as tl
 
 from clipaug.backends.table import FIELDS
-from clipaug.backends.triton import holes, launches, operands, variants
+from clipaug.backends.torch.fields import FIELD_PADDING
+from clipaug.backends.triton import holes, launches, operands, passes, variants
 from clipaug.plan.axis import Axis, Border, Filter
-from clipaug.plan.program import GREY_WEIGHTS, Opcode, Statistic
+from clipaug.plan.program import GREY_WEIGHTS, LUMA_WEIGHTS, SHOT, Opcode, Statistic
 from clipaug.plan.spec import DTYPES
 from clipaug.plan.stage import Kernel
 
@@ -54,19 +55,24 @@ ORIGIN, DIRECTION, LENGTH, RESIZED, START, STEP, KEPT, OFFSET, SIZE = _constants
     range(len(Axis._fields))
 )
 
-UINT8, UINT16, FLOAT16, BFLOAT16, FLOAT32 = _constants(
-    map(DTYPES.index, (torch.uint8, torch.uint16, torch.float16, torch.bfloat16, torch.float32))
+UINT8, UINT16, INT16 = _constants(map(DTYPES.index, (torch.uint8, torch.uint16, torch.int16)))
+FLOAT16, BFLOAT16, FLOAT32 = _constants(
+    map(DTYPES.index, (torch.float16, torch.bfloat16, torch.float32))
 )
-NEAREST, BICUBIC = _members(Filter, "NEAREST BICUBIC")
+NEAREST, BICUBIC, LANCZOS, AREA = _members(Filter, "NEAREST BICUBIC LANCZOS AREA")
 BILINEAR_ANTIALIASED, BICUBIC_ANTIALIASED = _members(
     Filter, "BILINEAR_ANTIALIASED BICUBIC_ANTIALIASED"
 )
-REFLECT, SYMMETRIC = _members(Border, "REFLECT SYMMETRIC")
+CONSTANT, REFLECT, SYMMETRIC = _members(Border, "CONSTANT REFLECT SYMMETRIC")
 (REDUCE,) = _members(Kernel, "REDUCE")
-MEAN, RANGE = _members(Statistic, "MEAN RANGE")
+MEAN, RANGE, BY_TILES = _members(Statistic, "MEAN RANGE TILES")
 
 ROUND, AFFINE, CLAMP, CONTRAST, GREY = _members(Opcode, "ROUND AFFINE CLAMP CONTRAST GREY")
 HUE, POWER, PICK, POSTERIZE = _members(Opcode, "HUE POWER PICK POSTERIZE")
 SOLARIZE, LIFT, ERASE, NOISE, TABLE = _members(Opcode, "SOLARIZE LIFT ERASE NOISE TABLE")
-LUMA = tl.constexpr(operands.LUMA)
+TRUNCATE, OCCLUDE, TILES, MATRIX = _members(Opcode, "TRUNCATE OCCLUDE TILES MATRIX")
+LOOKUP, GAIN, TINT = _members(Opcode, "LOOKUP GAIN TINT")
+LUMA, SHOT_NOISE = _constants((operands.LUMA, SHOT))
+ALL, FIELD_WORD, PADDED_FIELD = _constants((variants.ALL, passes.FIELD_WORD, FIELD_PADDING))
+RED_LUMA, GREEN_LUMA, BLUE_LUMA = _constants(LUMA_WEIGHTS)
 RED_WEIGHT, GREEN_WEIGHT, BLUE_WEIGHT = _constants(GREY_WEIGHTS)

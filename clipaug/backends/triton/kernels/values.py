@@ -6,7 +6,7 @@
 import triton
 import triton.language as tl
 
-from clipaug.backends.triton.kernels.schema import BFLOAT16, FLOAT16, UINT8, UINT16
+from clipaug.backends.triton.kernels.schema import BFLOAT16, FLOAT16, INT16, UINT8, UINT16
 
 # Adding 1.5 * 2^23 leaves no bits for a fraction, and the whole number in the lowest bits.
 ROUNDER = tl.constexpr(12582912.0)
@@ -39,6 +39,26 @@ def reciprocal(value, SM: tl.constexpr):
 def saturated(value, most):
     """NaN becomes 0."""
     return tl.minimum(tl.maximum(value, 0.0), most)
+
+
+@triton.jit
+def bounded(value, least, most):
+    """NaN becomes 0."""
+    return tl.where(value == value, tl.minimum(tl.maximum(value, least), most), 0.0)
+
+
+@triton.jit
+def ordered(bits):
+    """Between a float's bits and an int32 that sorts as it does, in either direction."""
+    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
+
+
+@triton.jit
+def sine(angle):
+    """Within a quarter turn of 0. It is a series, since `tl.sin` needs a stack."""
+    square = angle * angle
+    series = tl.fma(tl.fma(square, -1 / 39916800, 1 / 362880), square, -1 / 5040)
+    return angle * tl.fma(tl.fma(tl.fma(series, square, 1 / 120), square, -1 / 6), square, 1.0)
 
 
 @triton.jit
@@ -99,6 +119,8 @@ def rounded(value, DTYPE: tl.constexpr, SM: tl.constexpr):
         value = nearest_whole(saturated(value, 255.0))
     elif DTYPE == UINT16:
         value = nearest_whole(saturated(value, 65535.0))
+    elif DTYPE == INT16:
+        value = nearest_whole(bounded(value, -32768.0, 32767.0))
     elif DTYPE == FLOAT16:
         value = value.to(tl.float16).to(tl.float32)
     elif DTYPE == BFLOAT16:
