@@ -1,5 +1,8 @@
-"""The wrapper that docs/migrating.md gives for albumentations."""
+"""albumentations' steps in a pipeline."""
 
+import importlib
+
+import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -8,21 +11,21 @@ import clipaug as ca
 from tests.loader.common import Calling
 from tests.support.clips import as_array, as_images, noise
 from tests.support.videos import write_video
-from tests.test_docs import ROOT, _code
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 CLIP = noise(1, 3, 16, 16).expand(2, -1, -1, -1)
 
 
 @pytest.fixture
-def step(monkeypatch, example_folder):
+def library(monkeypatch):
     monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")  # its import would ask the network
-    import albumentations as A
+    return importlib.import_module("albumentations")
 
-    (block,) = (block for block in _code(ROOT / "docs/migrating.md") if "A.CLAHE" in block)
-    names = {"ca": ca, "torch": torch}
-    exec(block, names)
-    return names["Albumentations"](A.Compose([A.RandomBrightnessContrast(p=1), A.RGBShift(p=1)]))
+
+@pytest.fixture
+def step(library):
+    steps = [library.RandomBrightnessContrast(p=1), library.RGBShift(p=1)]
+    return ca.Compose([library.Compose(steps, seed=1)])
 
 
 @pytest.mark.parametrize("ours", [True, False], ids=["ClipLoader", "DataLoader"])
@@ -42,5 +45,22 @@ def test_every_kind_of_clip_gives_the_same_for_a_seed(step, tmp_path):
     wanted = step(frames := video.read(), seed=1)
     assert wanted.shape == frames.shape
     assert not torch.equal(wanted, frames)
-    for clip in (video, as_array(frames), as_images(frames)):
-        assert torch.equal(step(clip, seed=1), wanted)
+    assert torch.equal(step(video, seed=1), wanted)
+    for clip in (as_array(frames), as_images(frames)):
+        assert np.array_equal(step(clip, seed=1), as_array(wanted))
+    assert (step(frames.half() / 255, seed=1) * 255 - wanted).abs().max() < 3
+
+
+def test_a_seed_gives_the_same_in_a_worker(step):
+    (result,) = DataLoader(Calling(lambda _: step(CLIP, seed=3), 1), None, num_workers=1)
+    assert torch.equal(result, step(CLIP, seed=3))
+
+
+def test_only_its_pixel_steps_may_stand_beside_targets(library, step):
+    mask = ca.Mask(CLIP[:, 0])
+    assert torch.equal(step(CLIP, mask)[1].data, mask.data)
+    assert torch.equal(ca.Compose([library.InvertImg(p=1)])(CLIP[0]), 255 - CLIP[0])
+    flip = ca.Compose([library.Compose([library.HorizontalFlip(p=1)])])
+    assert torch.equal(flip(CLIP), CLIP.flip(-1))
+    with pytest.raises(ValueError, match="might move pixels"):
+        flip(CLIP, mask)

@@ -8,8 +8,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import torch
-
 from clipaug.backends.sources import ClipBatch, DenseSource, FrameSource, LazySource, Source
 from clipaug.compiler.schedule import MakeMask
 from clipaug.plan.batch import PlanBatch
@@ -96,9 +94,9 @@ def _call_on_batch(states: Sequence[_ClipState], runner: Runner) -> None:
     )
     results, moves = callback.function(batch, [each.on_batch[1] for each in callbacks], has_targets)
     try:
-        is_batch = isinstance(results, torch.Tensor | list) and len(results) == len(states)
-        if not (is_batch and getattr(results[0], "ndim", 0) == 4):
-            raise NotAClip(f"it returned {tuple(getattr(results, 'shape', ())) or type(results)}.")
+        is_batch = isinstance(results, list) or getattr(results, "ndim", 0) == 5
+        if not (is_batch and len(results) == len(states) and getattr(results[0], "ndim", 0) == 4):
+            raise NotAClip(f"it returned {getattr(results, 'shape', type(results).__name__)}.")
         returned = read(results, "TCHW")
     except InputError as problem:
         raise InputError(

@@ -100,24 +100,36 @@ def call_kornia(step: Any, clips: torch.Tensor, seeds: Sequence[int], has_target
     return Called(results, moves)
 
 
+# For a class of kornia's, whether one frame's parameters serve a whole clip when they are repeated.
+_repeats: dict[type, bool] = {}
+
+
 def _kornia_on_clip(step: Any, seed: int, frames: torch.Tensor) -> torch.Tensor:
     """kornia's own `same_on_batch` misses some of its draws, so one frame's are repeated."""
-    is_plain = type(step).__module__.startswith("kornia.") and _is_a(step, "AugmentationBase2D")
-    if is_plain and len(frames) > 1:
+
+    def alone(frame: torch.Tensor) -> torch.Tensor:
+        with seeded(seed, frames.device):
+            result: torch.Tensor = step(frame[None])
+        return result.reshape(result.shape[-3:])
+
+    kind = type(step)
+    is_plain = kind.__module__.startswith("kornia.") and _is_a(step, "AugmentationBase2D")
+    if is_plain and len(frames) > 1 and _repeats.get(kind, True):
         with seeded(seed, frames.device):
             drawn = step.forward_parameters(frames[:1].shape)
             repeated = {name: _repeated(value, len(frames)) for name, value in drawn.items()}
-            repeated["forward_input_shape"] = torch.tensor(frames.shape)
+            shape = drawn["forward_input_shape"].tolist()[1:]
+            repeated["forward_input_shape"] = torch.tensor([len(frames), *shape])
             states = [generator.get_state() for generator in _generators(frames.device)]
             result: torch.Tensor = step(frames, params=repeated)
             after = [generator.get_state() for generator in _generators(frames.device)]
-        if all(map(torch.equal, states, after)):  # some draw more as they run
+        if not all(map(torch.equal, states, after)):  # it draws more as it runs
+            _repeats[kind] = False
+        elif kind not in _repeats and not torch.equal(last := alone(frames[-1]), frames[-1]):
+            _repeats[kind] = torch.allclose(result[-1], last, atol=1e-4, equal_nan=True)
+        if _repeats.get(kind, True):
             return result
-    results = []
-    for frame in frames.split(1):
-        with seeded(seed, frames.device):
-            results.append((result := step(frame)).reshape(result.shape[-3:]))
-    return torch.stack(results)
+    return torch.stack(list(map(alone, frames)))
 
 
 def _repeated(value: Any, count: int) -> Any:

@@ -74,6 +74,8 @@ def test_a_kernel_passes_its_check_and_fails_it_when_left_out(variant, monkeypat
 
         with monkeypatch.context() as patches:
             patches.setattr(device, "run_kernels", run_the_others)
+            # Memory that is used again may still hold the first run's statistics.
+            patches.setattr(torch.Tensor, "new_empty", torch.Tensor.new_zeros)
             assert "differs from torch" in selfcheck.variant_fault(CPU, variant)
 
 

@@ -201,7 +201,8 @@ class Correlate(FilterOp):
         for kernel, *parameters in kernels:
             stage.start_kernel(kernel, Filter.NONE, stage.size, *parameters)
         if is_widened:
-            stage.dtype = dtype
+            # Only a program's results are rounded as they are stored.
+            stage.dtype, stage.program = dtype, (program.scaling(1.0, stage.channels),)
             stage.round()
 
 

@@ -391,8 +391,8 @@ class Sharpen(FilterOp):
     def lower(self, stage: StageBuilder) -> None:
         if min(stage.size) > 2:
             stage.start_kernel(Kernel.SHARPEN, Filter.NONE, stage.size, self.factor)
-            if stage.dtype.is_floating_point:  # rounding has clamped an integer
-                stage.add(Opcode.CLAMP, 1)
+            if stage.dtype.is_signed:  # rounding has clamped the others
+                stage.add(Opcode.CLAMP, full_level(stage.dtype))
 
 
 def _codable(spec: Spec) -> Spec:
