@@ -38,6 +38,7 @@ _TABLES: dict[str, Callable[[argparse.Namespace], None]] = {
     "preview": lambda o: _module("preview").main(o.workloads, o.rounds, o.threads),
     "scaling": lambda o: _module("scaling").main(o.workloads, o.rounds),
     "transforms": lambda o: _module("transforms").main(o.rounds, o.threads),
+    "steps": lambda o: _module("steps").main(o.rounds),
     "targets": lambda o: _module("targets").main(o.rounds, o.threads),
     "loader": lambda o: _module("loader").main(o.rounds),
     "loading": lambda o: _module("loading").main(o.rounds, o.media),

@@ -19,7 +19,7 @@ from torchvision.transforms import v2
 
 import clipaug as ca
 from clipaug.tools.cli import main
-from tests.support.catalogue import EXAMPLES, clip_for, sample_for
+from tests.support.catalogue import EXAMPLES, clip_for, rolled, sample_for
 from tests.support.clips import noise
 
 CLIP = noise(4, 3, 24, 32)
@@ -54,10 +54,10 @@ def test_every_transform(transform):
     sample = sample_for(transform, torch.stack([clip, clip.flip(-1)]) if is_mixing else clip)
     # This matrix has more values than a config may hold.
     large = getattr(transform, "transformation_matrix", None)
-    made = through_json(transform, {"abs": abs, "matrix": large})
+    made = through_json(transform, {"abs": abs, "rolled": rolled, "matrix": large})
     assert repr(made) == repr(transform)
     check_same(made, transform, sample)
-    if not isinstance(transform, ca.Lambda):
+    if not isinstance(transform, ca.Lambda | ca.OnBatch):
         check_same(reloaded(transform), transform, sample)
 
 

@@ -9,20 +9,27 @@ import torch
 
 import clipaug as ca
 from clipaug.plan import ops
-from tests.support.catalogue import EXAMPLES, clip_for, dtypes_for, sample_for
+from tests.support.catalogue import EXAMPLES, OPAQUE, WITH_TENSOR, clip_for, dtypes_for, sample_for
 from tests.support.steps import assert_within, spec_of
 
 every_transform = pytest.mark.parametrize("transform", EXAMPLES, ids=lambda t: type(t).__name__)
 
-OPAQUE = ca.Lambda | ca.LinearTransformation
 FRAMES_DIFFER = ca.GaussianNoise | ca.PerFrame | ca.Drift | ca.RandomCornerZoom | ca.RandomOcclusion
+FRAMES_DIFFER |= ca.PoissonNoise
 DRAWS_FOR_BATCH = ca.PerBatch | ca.MixUp | ca.CutMix
 SIZES_DIFFER = (ca.RandomResize | ca.RandomShortestSize | ca.ScaleJitter) | (
-    ca.RandomSizeCrop | ca.RandomIoUCrop | ca.RandomZoomOut | ca.RandomRescale
+    ca.RandomSizeCrop | ca.RandomIoUCrop | ca.RandomZoomOut | ca.RandomRescale | ca.RandomRotate90
 )
-NO_GRADIENT = ca.JPEG | ca.ToPILImage | ca.RandomEqualize | ca.RandomPosterize
+NO_GRADIENT = (
+    ca.JPEG
+    | ca.VideoCompression
+    | ca.CLAHE
+    | ca.ToPILImage
+    | ca.RandomEqualize
+    | ca.RandomPosterize
+)
 EXACT = ops.Crop | ops.Flip | ops.Pad | ops.PickFrames | ops.Erase
-RESAMPLING = ops.Resize | ops.Affine | ops.Perspective | ops.Elastic
+RESAMPLING = ops.Resize | ops.Affine | ops.Perspective | ops.FieldOp
 
 
 def _tensors(result):
@@ -148,7 +155,7 @@ def test_round_trips(transform):
     batch = torch.stack([clip, clip.flip(1, 2)])
     wanted = _call(transform, batch, seed=3)
     twins = [pickle.loads(pickle.dumps(transform)), copy.deepcopy(transform)]
-    if not isinstance(transform, ca.LinearTransformation):  # torch abbreviates its matrix
+    if not isinstance(transform, WITH_TENSOR | ca.LinearTransformation | ca.OnBatch):  # no code
         twins.append(eval(repr(transform), {**vars(ca), "torch": torch}))
     for twin in twins:
         assert repr(twin) == repr(transform)

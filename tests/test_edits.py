@@ -32,6 +32,10 @@ OTHER_VALUES = {
     "frames": "all",
     "sizes": [(4, 4)],
     "start": "first",
+    "gain_map": np.ones((2, 2)),
+    "grid": np.zeros((2, 2, 2)),
+    "kernel": [[1, 2]],
+    "matrix": np.eye(3),
     "if_short": "loop",
     "interpolation": InterpolationMode.BICUBIC,
     "keep": "all",
@@ -56,6 +60,7 @@ LINKED = {
     ca.RandAugment: {"magnitude", "num_magnitude_bins"},
     ca.RandomTemporalCrop: {"stride", "fps", "source_fps"},
     ca.FitBucket: {"fps", "source_fps"},
+    ca.ColorMatrix: {"matrix", "offset"},
     ca.RandomChoice: {"transforms", "p"},
     ca.LinearTransformation: {"transformation_matrix", "mean_vector"},
 }
@@ -77,7 +82,7 @@ def constructed(transform, /, **changes):
     return ca.Lambda(arguments.pop("lambd"), *types, **arguments)
 
 
-def attempt(function, *args, **kwargs):
+def attempt(function, /, *args, **kwargs):
     try:
         return function(*args, **kwargs), None
     except (TypeError, ValueError) as error:
@@ -181,7 +186,7 @@ def test_copies_are_checked_and_keep_a_conflict(again):
     with pytest.raises(ValueError, match="RandomResize: max_size must be an integer from 10 to"):
         ca.Compose([ca.RandomApply([other], p=0)])(CLIP)
     with pytest.raises(ValueError, match="interpolation"):
-        other.interpolation = "area"
+        other.interpolation = "hamming"
     other.max_size = 10
     assert torch.equal(other(CLIP), ca.Resize(9, "nearest")(CLIP))
     assert step.max_size == 8

@@ -58,7 +58,7 @@ MOVES = [
         (lambda: ca.BoxBlur((3, 6)), "odd"),
         (lambda: ca.CLAHE(tiles=65), "1 to 64"),
         (lambda: ca.GaussianBlur(65, anisotropic=True), "at most 63"),
-        (lambda: ca.RandomSubsetApply([ca.Identity()], 2), "n must be .* 0 to 1"),
+        (lambda: ca.RandomSubsetApply([ca.Identity()], -1), "n must be an integer from 0"),
     ],
 )
 def test_bad_numbers_fail_in_the_constructor(make, words):

@@ -7,10 +7,10 @@ from clipaug.plan import ops
 
 def test_an_op_that_leaves_out_a_trait_cannot_be_defined():
     with pytest.raises(
-        TypeError, match=r"Gain must define assumes_unit_range, depends_on_frame\.$"
+        TypeError, match=r"Boost must define assumes_unit_range, depends_on_frame\.$"
     ):
 
-        class Gain(ops.PointwiseOp):
+        class Boost(ops.PointwiseOp):
             factor: float
             reads_whole_clip = False
 
@@ -25,7 +25,7 @@ def test_an_op_that_leaves_out_a_trait_cannot_be_defined():
         class Shift(ops.AxisAlignedOp):
             pixels: int
 
-    assert not {"Gain", "Shift"} & ops.OP_TYPES.keys()
+    assert not {"Boost", "Shift"} & ops.OP_TYPES.keys()
 
 
 def test_ops_of_two_classes_are_never_equal():

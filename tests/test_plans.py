@@ -108,7 +108,7 @@ def test_some_plans_have_no_matrix(transform):
         ([ca.UniformTemporalSubsample(2), AUG], "read 2 of 3 frames"),
         ([ca.RandomEqualize(1)], "measure"),
         ([AUG, ca.JPEG(50), AUG], "piece 2, on torch"),
-        ([ca.ElasticTransform(), AUG], "piece 1, on torch"),
+        ([ca.VideoCompression(p=1), AUG], "piece 1, on torch"),
         ([ca.AugMix()], "blended chain 3"),
         ([ca.FiveCrop(4), ca.ToTensor()], "views    5"),
         ([AUG, ca.MixUp(), AUG], "piece 2"),

@@ -8,14 +8,14 @@ import pytest
 import torch
 
 import clipaug as ca
-from tests.support.catalogue import EXAMPLES, clip_for, sample_for
+from tests.support.catalogue import EXAMPLES, OPAQUE, clip_for, sample_for
 from tests.support.clips import noise
 
 CLIP = noise(2, 3, 17, 11, dtype=torch.float32)
 
 
 def test_pickles_name_no_private_class():
-    drawable = [t for t in EXAMPLES if not isinstance(t, ca.Lambda | ca.LinearTransformation)]
+    drawable = [t for t in EXAMPLES if not isinstance(t, OPAQUE)]
     plans = [each.sample(sample_for(each, clip_for(each)[None]), seed=0) for each in drawable]
     stored = pickle.dumps((EXAMPLES, plans), protocol=0)
     modules = {line for line in stored.split(b"\n") if b"clipaug" in line}

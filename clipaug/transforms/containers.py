@@ -221,8 +221,8 @@ class RandomSubsetApply(_RandomSteps):
     Args:
         transforms: A list of steps. Each is one of clipaug's transforms, one of
             torchvision's, or any callable that takes a clip and returns one.
-        n: How many steps run, as one integer or as (min, max) with both ends included. It is from 0
-            to the number of steps.
+        n: How many steps run, as one integer or as (min, max) with both ends included. If there are
+            fewer steps than that, all of them run.
 
     Example:
         >>> some = ca.RandomSubsetApply([ca.BoxBlur(p=1), ca.CLAHE(p=1), ca.GaussianNoise()], n=2)
@@ -234,10 +234,7 @@ class RandomSubsetApply(_RandomSteps):
 
     def __init__(self, transforms: Iterable[Step], n: int | Sequence[int] = 1) -> None:
         super().__init__(transforms)
-        self.n = checked(self, "n", n, most=len(self.transforms))
-
-    def _loosest(self, value: Any) -> Mapping[str, Sequence[Any]]:
-        return {"n": [0], "transforms": [[Identity()] * 64]}
+        self.n = checked(self, "n", n)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         count = rng.choice(range(self.n[0], self.n[1] + 1))

@@ -13,9 +13,16 @@ from clipaug.plan.fields import stored
 from clipaug.plan.ops import motions
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
-from clipaug.transforms.arguments import Arguments, Fill, PaddingMode, Size, WarpInterpolation
+from clipaug.transforms.arguments import (
+    Arguments,
+    Fill,
+    PaddingMode,
+    Size,
+    WarpInterpolation,
+    is_sequence,
+)
 from clipaug.transforms.base import Transform
-from clipaug.transforms.ranges import Ranges, Sides, checked
+from clipaug.transforms.ranges import Number, Ranges, Sides, checked
 from clipaug.transforms.warps import Warping
 
 Values = torch.Tensor | ArrayLike
@@ -82,6 +89,7 @@ class ColorMatrix(Transform):
     """
 
     _is_random = False
+    _argument_ranges: ClassVar[Ranges] = {"offset": Number(usual=(-0.5, 0.5))}
 
     def __init__(self, matrix: Values, offset: Values = 0.0) -> None:
         super().__init__()
@@ -93,7 +101,7 @@ class ColorMatrix(Transform):
         self.offset: Any = tuple(shares.tolist()) if shares.ndim else float(shares)
 
     def _loosest(self, value: Any) -> Any:
-        return {"offset": [0.0], "matrix": [np.zeros((min(np.size(value), MOST_CHANNELS), 1))]}
+        return {"offset": [0.0], "matrix": [[[0.0]] * (len(value) if is_sequence(value) else 1)]}
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         rows, offset = self.matrix, self.offset

@@ -14,7 +14,7 @@ from torchvision.transforms import v2
 
 import clipaug as ca
 from clipaug.tools.sliders import trials
-from tests.support.catalogue import EXAMPLES, clip_for, sample_for
+from tests.support.catalogue import EXAMPLES, OPAQUE, WITH_TENSOR, clip_for, sample_for
 from tests.support.clips import noise
 
 CLIP = noise(2, 3, 40, 48)
@@ -305,7 +305,7 @@ def test_each_slider_of_a_recipe_has_other_values_that_work(name, example_files)
 def test_every_number_has_a_slider_that_gives_code(given):
     panel = ca.sliders(given, sample_for(given, clip_for(given)[None]), **SMALL)
     assert repr(_evaluated(panel)) == repr(given)
-    assert ("unnamed" in panel.code) == isinstance(given, ca.Lambda | ca.LinearTransformation)
+    assert ("unnamed" in panel.code) == isinstance(given, OPAQUE | WITH_TENSOR)
     labels = {re.split(r"[ \[]", slider.description)[0] for slider in _sliders(panel)}
     if isinstance(given, ca.Normalize):  # which the preview undoes
         assert not labels

@@ -92,7 +92,7 @@ EXAMPLES = [
     ca.RandomRescale((0.5, 2.0), 1.3, (10, 9), antialias=False),
     ca.RandomResize(6, 12, "nearest"),
     ca.RandomResizedCrop((8, 6), (0.3, 1.0), (0.5, 2.0), "bicubic"),
-    ca.RandomRotate90(2, transpose=0),
+    ca.RandomRotate90((1, 3), transpose=0.4),
     ca.RandomRotation((10, 80), fill=1),
     ca.RandomSegmentSample(2, 2),
     ca.RandomShortestSize([6, 8, 20], 22, antialias=False),
@@ -128,6 +128,10 @@ EXAMPLES = [
     ca.Views(ca.RandomResizedCrop(6), n=2),
     ca.Warp([[-0.9, 0.2, 9], [0.1, 1.1, -2]], (10, 9), padding_mode="edge"),
 ]
+
+# Those that run as a callable, and those that hold a tensor.
+OPAQUE = ca.Lambda | ca.LinearTransformation | ca.OnBatch
+WITH_TENSOR = ca.Convolve | ca.Lookup | ca.Multiply | ca.Remap
 
 
 def sample_for(transform, clips):

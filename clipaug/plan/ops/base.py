@@ -109,6 +109,9 @@ class Op:
     def fields(self) -> tuple[Any, ...]:
         return tuple([getattr(self, name) for name in self.__match_args__])
 
+    def stored_fields(self) -> tuple[Any, ...]:
+        return self.fields()
+
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
@@ -167,7 +170,7 @@ def encode_ops(ops: Iterable[Op]) -> tuple[tuple[Any, ...], ...]:
     """The stored form: for each op, its class name and then its fields."""
     encoded = []
     for op in ops:
-        fields = op.fields()
+        fields = op.stored_fields()
         if isinstance(op, NestedOp):
             fields = (tuple(map(encode_ops, op.chains)), *fields[1:])
         encoded.append((type(op).__name__, *fields))

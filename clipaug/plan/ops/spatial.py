@@ -254,6 +254,11 @@ class WarpOp(SpatialOp, family=True):
     def for_targets(self) -> tuple[Op, ...]:
         return (self.replace(fill=_NO_FILL),)
 
+    def stored_fields(self) -> tuple[Any, ...]:
+        """Those after `mask_fill` are left out unless they are used, so older releases read it."""
+        fields, end = self.fields(), self.__match_args__.index("mode")
+        return fields[:end] if set(fields[end:]) <= {"constant", None} else fields
+
     def for_planes(self, blends: bool, fill: PlaneFill) -> Op:
         interpolation = "bilinear" if blends else "nearest"
         return self.replace(interpolation=interpolation, fill=fill(self.mask_fill), damped=False)
