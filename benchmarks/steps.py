@@ -39,10 +39,13 @@ def _vignette_function(clip: torch.Tensor) -> torch.Tensor:
 
 def _own_steps(clip: torch.Tensor, rounds: int) -> Rows:
     crop, *rest = WORKLOADS["kinetics-256"].pipeline(ca).transforms
+    spec = ca.Spec(*clip.shape, clip.dtype)
     extras = {
         "nothing": [],
-        "a colour matrix": [Tint()],
-        "a vignette": [Vignette()],
+        "a fixed colour matrix": [Tint().draw(ca.Rng(0), spec)],
+        "a colour matrix drawn for each clip": [Tint()],
+        "a fixed vignette": [Vignette().draw(ca.Rng(0), spec)],
+        "a vignette drawn for each clip": [Vignette()],
         "the vignette as a function": [_vignette_function],
     }
     pipelines = {name: ca.Compose([crop, *extra, *rest]) for name, extra in extras.items()}
@@ -77,6 +80,8 @@ def _twins(A: Any) -> dict[str, tuple[Any, Any]]:
         "CoarseDropout": (ca.CoarseDropout(**always), A.CoarseDropout(**always)),
         "LensDistortion": (ca.LensDistortion(**always), A.OpticalDistortion(**always)),
         "PoissonNoise": (ca.PoissonNoise(**always), A.ShotNoise((0.002, 0.02), **always)),
+        "Resize, area": (ca.Resize((112, 112), "area"), A.Resize(112, 112, interpolation=3)),
+        "Resize, lanczos": (ca.Resize((224, 224), "lanczos"), A.Resize(224, 224, interpolation=4)),
         "RandomRotate90": (ca.RandomRotate90(), A.RandomRotate90(**always)),
         "RandomRotate90, transpose": (ca.RandomRotate90(0, transpose=1), A.Transpose(**always)),
     }

@@ -247,3 +247,11 @@ def test_a_higher_crf_loses_more_and_frames_keep_their_places(channels):
     assert errors[0] < errors[1] < errors[2]
     step = ca.VideoCompression(40, p=1)
     assert_same(ca.Compose([step, ca.UniformTemporalSubsample(2)])(clip), step(clip)[[0, 5]])
+
+
+@pytest.mark.parametrize("step", [ca.ColorMatrix(np.tri(3) / 2, 0.1), ca.Multiply([[0.3, 1.7]])])
+@pytest.mark.parametrize("first", [ca.Identity(), ca.Resize((9, 37))])
+def test_a_users_step_gives_the_same_bits_before_normalising(runner, first, step):
+    ending, clip = [ca.ToTensor(), ca.Normalize((0.4,), (0.3,))], noise(1, 3, 12, 48)
+    apart = runner(ending, runner([step], runner([first], clip)))
+    assert_same(runner([first, step, *ending], clip), apart)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import struct
 from array import array
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from clipaug.backends.launch import Launch
@@ -40,7 +42,9 @@ _COUNT = struct.Struct("q")
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 ALIGNMENT = 64
 _WRITING = 1 << 30
-_MOST_KEPT_BYTES = 1 << 16  # a gain map or a field may take megabytes, and thousands are cached
+# A gain map or a field may take megabytes and thousands of launches are cached, so few keep theirs.
+_LARGE_BYTES, _MOST_LARGE = 1 << 16, 8
+_large: deque[dict[Any, Any]] = deque()
 
 
 class Tables(NamedTuple):
@@ -94,7 +98,7 @@ def _placed(data: Data, instruction: Instruction, stage: Stage) -> Instruction:
         return instruction
     values = values_of(instruction, stage[:2])
     numbers = (operands[0], *values.shape) if opcode is Opcode.LOOKUP else (len(values),)
-    return Instruction(opcode, channels, (*numbers, data.share(values.tobytes())))
+    return Instruction(opcode, channels, (*numbers, data.share_array(values)))
 
 
 def _encode_parameters(data: Data, stage: Stage) -> bytes:
@@ -121,11 +125,20 @@ class Data:
     def __init__(self) -> None:
         self.words = bytearray(8)
         self._positions: dict[bytes, int] = {b"": 0}
+        self._arrays: dict[object, tuple[int, np.ndarray]] = {}  # held, so no address is used again
 
-    def add(self, encoded: bytes) -> int:
+    def add(self, encoded: bytes | memoryview) -> int:
         at = len(self.words) // 8
         self.words += encoded
         return at
+
+    def share_array(self, values: np.ndarray) -> int:
+        """As `share`, but by their memory, since hashing them would take as long as using them."""
+        key = values.ctypes.data, values.shape, values.strides
+        if key not in self._arrays:
+            self._arrays[key] = self.add(np.ascontiguousarray(values).data), values
+            self.words += bytes(values.nbytes % 8)
+        return self._arrays[key][0]
 
     def share(self, encoded: bytes) -> int:
         """As `add`, but only once for equal bytes. Clips of a batch often have the same program."""
@@ -173,8 +186,11 @@ def pack(
     if not (kept := launch.packed.get(layout)):
         tables = _packed_anew(launch, sources, result, allocate)
         launch.packed.clear()
-        if len(tables.data) <= _MOST_KEPT_BYTES:
-            launch.packed[layout] = array("q", tables.tables[0]), tables.data
+        launch.packed[layout] = array("q", tables.tables[0]), tables.data
+        if len(tables.data) > _LARGE_BYTES:
+            _large.append(launch.packed)
+            if len(_large) > _MOST_LARGE:
+                _large.popleft().clear()
         return tables
     row = kept[0][:]
     row[_SOURCE], row[_TARGET] = address, result

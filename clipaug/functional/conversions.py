@@ -24,7 +24,7 @@ def to_dtype(
 
     Args:
         inpt: A clip, an image, a batch, or a sample that holds one.
-        dtype: torch's uint8, uint16, float16, bfloat16, float32 or float64.
+        dtype: torch's uint8, uint16, int16, float16, bfloat16, float32 or float64.
         scale: Whether to map the old dtype's full range to the new one's, such as 0..255 to 0..1.
             Otherwise the values stay as they are.
 

@@ -275,7 +275,7 @@ class Map(_Planes):
         fill: The value that the map gets where a step gives the picture a constant border. It must
             fit the map's dtype, and may be NaN for floats with "nearest".
         interpolation: "nearest" keeps exact values, and so invents none at an object's edge.
-            "bilinear" is smooth, and needs floats, uint8 or uint16.
+            "bilinear" is smooth, and needs floats, uint8 or 16-bit integers.
 
     Attributes:
         data: The values as a tensor.
@@ -306,8 +306,8 @@ class Map(_Planes):
         dtype = getattr(self.data, "dtype", torch.uint8)
         if self._blends and not (dtype in DTYPES and math.isfinite(fill)):
             raise ValueError(
-                "Map: bilinear interpolation needs floats, uint8 or uint16, and a finite fill. Got "
-                f"{dtype_name(dtype)} and {fill}."
+                "Map: bilinear interpolation needs floats, uint8 or 16-bit integers, and a finite "
+                f"fill. Got {dtype_name(dtype)} and {fill}."
             )
 
     @property

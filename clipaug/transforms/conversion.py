@@ -30,13 +30,14 @@ class ToDtype(Conversion):
     same pass over the pixels.
 
     Args:
-        dtype: `torch.uint8`, `uint16`, `float16`, `bfloat16`, `float32` or `float64`, or a name
-            such as `"float32"`. This converts only the clip. A dict by type, such as
-            `{ca.Mask: torch.int64, "others": torch.float32}`, also converts masks, but
-            never boxes or points. An entry of None keeps that type's dtype.
+        dtype: `torch.uint8`, `uint16`, `int16`, `float16`, `bfloat16`, `float32` or `float64`, or a
+            name such as `"float32"`. This converts only the clip. A dict by type, such as
+            `{ca.Mask: torch.int64, "others": torch.float32}`, also converts masks, but never boxes
+            or points. An entry of None keeps that type's dtype.
         scale: Whether to map the full range of the old dtype to that of the new one. The range is 0
-            to 255 for uint8, 0 to 65535 for uint16, and 0 to 1 for floats. Masks are never scaled.
-            Floats in 0 to 255 stay as they are, so convert those with `ToDtype(torch.uint8)` first.
+            to 255 for uint8, 0 to 65535 for uint16, 0 to 32767 for int16, and 0 to 1 for floats.
+            Masks are never scaled. Floats in 0 to 255 stay as they are, so convert those with
+            `ToDtype(torch.uint8)` first.
 
     Example:
         >>> white = torch.full((8, 3, 90, 160), 255, dtype=torch.uint8)
@@ -75,8 +76,8 @@ class ConvertImageDtype(ToDtype):
     This is torchvision's older name for `ToDtype(dtype, scale=True)`. It converts no target.
 
     Args:
-        dtype: `torch.uint8`, `uint16`, `float16`, `bfloat16`, `float32` or `float64`, or a name
-            such as `"float32"`. Floats range from 0 to 1.
+        dtype: `torch.uint8`, `uint16`, `int16`, `float16`, `bfloat16`, `float32` or `float64`, or a
+            name such as `"float32"`. Floats range from 0 to 1.
 
     Example:
         >>> ca.ConvertImageDtype(torch.uint8)(torch.ones(8, 3, 90, 160)).max()

@@ -22,6 +22,7 @@ class Entry(NamedTuple):
     transform: ca.Transform
     n: int = 2
     seed: int = 0
+    code: str = ""  # in place of a `repr` that is long or no code
 
     @property
     def name(self) -> str:
@@ -29,6 +30,9 @@ class Entry(NamedTuple):
 
 
 _CROP = ca.RandomResizedCrop(160, scale=(0.15, 0.5))
+_LINE = torch.linspace(-1, 1, 270)
+_GRID = torch.stack(torch.meshgrid(torch.linspace(-1, 1, 480), _LINE, indexing="xy"), -1)
+_RADII = _GRID.square().sum(-1)
 SECTIONS = {
     "Flips, resizes, crops and pads": [
         Entry(ca.RandomHorizontalFlip(1), 1),
@@ -53,6 +57,8 @@ SECTIONS = {
         Entry(ca.RandomAffine(15, (0.1, 0.1), (0.8, 1.4), 15, "bilinear")),
         Entry(ca.RandomPerspective(p=1)),
         Entry(ca.ElasticTransform(150.0, 7.0)),
+        Entry(ca.LensDistortion((1.0, 1.0), p=1), 1),
+        Entry(ca.RandomRotate90((1, 3), transpose=0.5)),
     ],
     "Colour": [
         Entry(ca.ColorJitter(0.4, 0.4, 0.4, 0.15)),
@@ -66,14 +72,35 @@ SECTIONS = {
         Entry(ca.RandomPosterize(2, 1), 1),
         Entry(ca.RandomAutocontrast(1), 1),
         Entry(ca.RandomEqualize(1), 1),
+        Entry(ca.CLAHE(4, p=1), 1),
+        Entry(ca.HSVShift((0.1, 0.1), 0.3, 0.2, p=1), 1),
+        Entry(ca.RGBShift(0.25, p=1), 1),
     ],
     "Blur, noise and erasing": [
         Entry(ca.GaussianBlur(25, (1.5, 6.0))),
+        Entry(ca.BoxBlur(13, p=1), 1),
+        Entry(ca.MedianBlur(15, p=1), 1),
+        Entry(ca.MotionBlur(31, p=1), 1),
         Entry(ca.RandomAdjustSharpness(8, 1), 1),
         Entry(ca.GaussianNoise(sigma=0.2), 1),
+        Entry(ca.PoissonNoise(0.05, p=1), 1),
         Entry(ca.RandomErasing(1)),
+        Entry(ca.CoarseDropout((4, 6), p=1), 1),
         Entry(ca.RandomOcclusion(1)),
         Entry(ca.JPEG((2, 10))),
+        Entry(ca.VideoCompression(48, p=1), 1),
+    ],
+    "Your own numbers": [
+        Entry(ca.ColorMatrix([[0.4, 0.6, 0.2], [0.3, 0.5, 0.2], [0.2, 0.4, 0.1]]), 1),
+        Entry(ca.Lookup([0.0, 0.1, 0.3, 0.9, 1.0]), 1, code="Lookup([0.0, 0.1, 0.3, 0.9, 1.0])"),
+        Entry(ca.Multiply(1 - 0.45 * _RADII), 1, code="Multiply(1 - 0.45 * squared_radius)"),
+        Entry(ca.Convolve([[-3, 0, 3]] * 3), 1, code="Convolve([[-3, 0, 3]] * 3)"),
+        Entry(ca.Warp([[0.6, 0.3, 40], [0, 0.6, 60]], padding_mode="reflect"), 1),
+        Entry(
+            ca.Remap(_GRID * (0.6 + 0.3 * _RADII[..., None])),
+            1,
+            code="Remap(grid * (0.6 + 0.3 * squared_radius))",
+        ),
     ],
     "Policies": [
         Entry(ca.RandAugment(magnitude=15)),
@@ -121,7 +148,7 @@ def page() -> str:
     for heading, entries in SECTIONS.items():
         parts.append(f"## {heading}\n")
         for entry in entries:
-            code = " ".join(repr(entry.transform).split())
+            code = " ".join((entry.code or repr(entry.transform)).split())
             parts.append(
                 f"### `ca.{entry.name}`\n\n`{code}`\n\n![{entry.name}](gallery/{entry.name}.webp)\n"
             )
@@ -149,7 +176,7 @@ def picture(entry: Entry, sample: dict[str, Any]) -> Any:
 def main() -> None:
     sample = ca.example_sample()
     for entry in ENTRIES:
-        picture(entry, sample).save(FOLDER / f"{entry.name}.webp", quality=84, method=6)
+        picture(entry, sample).save(FOLDER / f"{entry.name}.webp", quality=80, method=6)
     (FOLDER.parent / "gallery.md").write_text(page())
 
     aug = ca.Compose(

@@ -13,7 +13,6 @@ from torch.nn import functional as F
 from clipaug.backends.torch.filters import filtered
 from clipaug.backends.torch.geometry import positions
 from clipaug.backends.torch.noise import noise_bits, uniform_from_bits
-from clipaug.compat import real_tensors
 from clipaug.plan.axis import Axis, Border
 from clipaug.plan.fields import Array, Field, Radial, Shifts
 from clipaug.plan.ops import gaussian
@@ -36,12 +35,22 @@ def _window(planes: np.ndarray, runs: Sequence[tuple[int, int, int]]) -> np.ndar
 
 @lru_cache(maxsize=8)
 def _stretched(shape: tuple[int, ...], data: bytes, size: tuple[int, int]) -> np.ndarray:
+    """Bilinearly. Across comes first, while there are still few lines."""
     planes = Array(shape, data).numpy()
-    if shape[1:] == size:
-        return planes
-    with real_tensors():
-        given = torch.from_numpy(planes.copy())[None]
-        return F.interpolate(given, size, mode="bilinear")[0].numpy()
+    for axis, side in ((2, size[1]), (1, size[0])):
+        if shape[axis] != side:
+            before, shares = _between(shape[axis], side)
+            slopes = np.diff(planes, axis=axis, append=planes.take([-1], axis)).take(before, axis)
+            slopes *= shares if axis == 2 else shares[:, None]
+            planes = np.add(slopes, planes.take(before, axis), out=slopes)
+    return planes
+
+
+@lru_cache(maxsize=64)
+def _between(old: int, new: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each new pixel, the old one before its centre, and the share of the next."""
+    points = ((np.arange(new) + 0.5) * (old / new) - 0.5).clip(0)
+    return points.astype(np.intp), (points % 1).astype(np.float32)
 
 
 def values_of(instruction: Instruction, axes: Sequence[Axis]) -> np.ndarray:

@@ -114,11 +114,6 @@ def _lowered(instruction: Instruction) -> bytes:
             )
         case Opcode.TILES:
             return _instruction(opcode, (1 / operands[5], 1 / operands[6]), operands)
-        case Opcode.MATRIX:
-            taken = len(operands) // channels - 1
-            rows = [operands[at : at + taken + 1] for at in range(0, len(operands), taken + 1)]
-            rows = [(*row[:-1], *[0] * (GROUP - taken), row[-1]) for row in padded(rows)]
-            return _instruction(opcode, [number for row in rows for number in row], (taken,))
         case Opcode.POSTERIZE:
             return _instruction(opcode, (1 / first, last, first))
         case Opcode.FILL:
@@ -140,6 +135,18 @@ def _lowered(instruction: Instruction) -> bytes:
             return _instruction(opcode, operands)
         case _:
             raise NotImplementedError(f"The Triton backend has no {opcode.name} instruction.")
+
+
+def _matrix(instruction: Instruction, at: int, holes: list[Hole]) -> bytes:
+    _, channels, operands = instruction
+    taken = len(operands) // channels - 1
+    rows = [operands[first : first + taken + 1] for first in range(0, len(operands), taken + 1)]
+    numbers = [n for row in padded(rows) for n in (*row[:-1], *[0] * (GROUP - taken), row[-1])]
+    for place, number in enumerate(numbers):
+        if type(number) is Amount:
+            holes.append((LINEAR, at + 1 + place, number.at, 1, 0))
+            numbers[place] = 0
+    return _instruction(Opcode.MATRIX, numbers, (taken,))
 
 
 def _with_array(instruction: Instruction) -> bytes:
@@ -186,6 +193,8 @@ def _lowered_body(body: Sequence[Instruction]) -> tuple[list[bytes], list[Hole],
             if opcode in _WITH_ARRAY:
                 arrays.append((_next_operand(words), instruction))
                 words.append(_with_array(instruction))
+            elif opcode is Opcode.MATRIX:
+                words.append(_matrix(instruction, _next_operand(words), holes))
             elif lowered := _lowered(instruction):
                 words.append(lowered)
         unit = 1.0

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from functools import lru_cache
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,14 @@ class ChannelMix(_OnValues):
 
     assumes_unit_range = False
 
+    @property
+    def structure(self) -> Hashable:
+        return ChannelMix, len(self.matrix[0]), *[row[-1] for row in self.matrix]
+
+    @property
+    def amounts(self) -> tuple[float, ...]:
+        return tuple([weight for row in self.matrix for weight in row[:-1]])
+
     def after(self, spec: Spec) -> Spec:
         if (taken := len(self.matrix[0]) - 1) != spec.channels:
             raise WrongChannels(
@@ -54,7 +63,9 @@ class ChannelMix(_OnValues):
     def lower(self, stage: StageBuilder) -> None:
         stage.before_arithmetic()
         top, stage.channels = full_level(stage.dtype), len(self.matrix)
-        stage.add(Opcode.MATRIX, *(n for *row, offset in self.matrix for n in (*row, offset * top)))
+        weights = map(stage.amount, count())
+        rows = ((*islice(weights, len(row) - 1), row[-1] * top) for row in self.matrix)
+        stage.add(Opcode.MATRIX, *chain.from_iterable(rows))
         stage.round()
 
 

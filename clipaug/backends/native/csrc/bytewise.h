@@ -44,12 +44,16 @@ CLIPAUG_INLINE void map_bytes(const Line& line, const uint8_t* in, uint8_t* out,
               [&](ptrdiff_t at) { return change(load<uint8_t>(in + at)); });
 }
 
-// A lone instruction on uint8 that needs no floats, and so runs at the speed of a copy.
+// A lone instruction on uint8 that needs no floats, or any number of erasures. They run at the
+// speed of a copy.
 inline bool is_bytewise(const Pass& pass) {
-  if (pass.program.size != 1 || pass.row.source.dtype != Dtype::UInt8 ||
+  if (pass.program.size == 0 || pass.row.source.dtype != Dtype::UInt8 ||
       pass.row.target.dtype != Dtype::UInt8 || pass.row.target.x_stride != 1)
     return false;
   const Instruction& only = pass.program.instructions[0];
+  for (int at = 1; at < pass.program.size; ++at)
+    if (only.opcode != Opcode::Erase || pass.program.instructions[at].opcode != Opcode::Erase)
+      return false;
   const double* operands = only.operands;
   switch (only.opcode) {
     case Opcode::Pick:
@@ -71,9 +75,12 @@ inline void finish_bytewise(const Line& line, Planes<uint8_t> planes) {
     if (only.opcode == Opcode::Pick) {
       each([](auto x) { return x; });
     } else if (only.opcode == Opcode::Erase) {
-      const Span span = line.inside(only.operands);
       gather_run(in, 1, line.count, out);
-      std::memset(out + span.first, narrow<uint8_t>(only.operands[4 + c]), span.end - span.first);
+      for (int at = 0; at < line.pass.program.size; ++at) {
+        const double* operands = line.pass.program.instructions[at].operands;
+        if (const Span span = line.inside(operands); span.first < span.end)
+          std::memset(out + span.first, narrow<uint8_t>(operands[4 + c]), span.end - span.first);
+      }
     } else if (only.opcode == Opcode::Posterize) {
       each([mask = static_cast<uint8_t>(256 - only.operands[0])](auto x) { return x & mask; });
     } else {

@@ -34,7 +34,8 @@ void check_axis(const Axis& axis, const Row& row) {
           "the window lies outside the resized picture");
   require(row.filter != Filter::None || axis.length == axis.resized, "a resize has no filter");
   require(row.border == Border::None || row.kernel == Kernel::Resample ||
- (row.kernel == Kernel::Reduce && row.border == Border::Reflect), "a kernel has a border");
+              (row.kernel == Kernel::Reduce && row.border == Border::Reflect),
+          "a kernel has a border");
   require(row.border != Border::None || (axis.offset == 0 && axis.kept == axis.size),
           "a padded axis has no border");
 }
@@ -137,7 +138,8 @@ int64_t Data::integer(int64_t at) const {
 }
 
 const void* Data::array(double at, int64_t bytes) const {
-  const char* first = bytes_ + 8 * checked_integer(at, 1, static_cast<int64_t>(size_) - (bytes + 7) / 8);
+  const char* first =
+      bytes_ + 8 * checked_integer(at, 1, static_cast<int64_t>(size_) - (bytes + 7) / 8);
   require(reinterpret_cast<uintptr_t>(first) % 8 == 0, "an array is not aligned");
   return first;
 }

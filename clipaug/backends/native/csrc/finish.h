@@ -99,21 +99,79 @@ inline bool only_scales(const Pass& pass) {
   return ends_in_float_planes(pass) && scaling_length(pass.program) == pass.program.size;
 }
 
+// One channel's share of those instructions.
+struct Scaling {
+  Scaling(Program scaling, int channel) {
+    for (int at = 0; at < scaling.size; ++at) {
+      const Instruction& affine = scaling.instructions[at];
+      shift[at] = static_cast<float>(affine.operands[channel]);
+      factor[at] = static_cast<float>(affine.operands[affine.channels + channel]);
+    }
+  }
+
+  template <class Values>
+  CLIPAUG_INLINE Values operator()(Values x) const {
+    return ((x + shift[0]) * factor[0] + shift[1]) * factor[1];
+  }
+
+  float shift[2] = {-0.0f, -0.0f}, factor[2] = {1, 1};
+};
+
 template <class T>
 void finish_scaling(const Line& line, Program scaling, const T* planes, ptrdiff_t pitch) {
   const Pass& pass = line.pass;
   for (int c = 0; c < pass.channels; ++c) {
-    float shift[2] = {-0.0f, -0.0f}, factor[2] = {1, 1};
-    for (int at = 0; at < scaling.size; ++at) {
-      shift[at] = static_cast<float>(scaling.instructions[at].operands[c]);
-      factor[at] = static_cast<float>(scaling.instructions[at].operands[pass.channels + c]);
-    }
+    const Scaling scaled(scaling, c);
     const T* __restrict in = planes + c * pitch;
     float* out = line.target<float>() + c * pass.row.target.channel_stride;
-    write_line(out, line.count, pass.streams, [&](ptrdiff_t i) {
-      return ((widen<float>(in[i]) + shift[0]) * factor[0] + shift[1]) * factor[1];
-    });
+    write_line(out, line.count, pass.streams,
+               [&](ptrdiff_t i) { return scaled(widen<float>(in[i])); });
   }
+}
+
+// A matrix or a gain map on RGB bytes also stays in registers, if only scaling follows it.
+template <class T>
+bool finish_in_registers(const Line& line, Program before, Program scaling, const T* planes,
+                         ptrdiff_t pitch) {
+  using Floats = Vector<float>;
+  const Pass& pass = line.pass;
+  if (before.size != 2 || pass.source_channels != 3 || pass.channels != 3 ||
+      line.count < kLanes<float>)
+    return false;
+  const Instruction &step = before.instructions[0], &rounding = before.instructions[1];
+  if (rounding.opcode != Opcode::Round || rounding.operands[0] != int(Dtype::UInt8)) return false;
+
+  const Scaling scaled[] = {{scaling, 0}, {scaling, 1}, {scaling, 2}};
+  float* const out = line.target<float>();
+  const ptrdiff_t plane = pass.row.target.channel_stride;
+  const bool streams =
+      pass.streams &&
+      (reinterpret_cast<uintptr_t>(out) | sizeof(float) * (plane | line.count)) % kCacheLineBytes ==
+          0;
+  const auto write = [&](auto value) {
+    for_each_vector<float>(line.count, [&](ptrdiff_t at) {
+      const Floats in[] = {load_levels(planes + at), load_levels(planes + pitch + at),
+                           load_levels(planes + 2 * pitch + at)};
+#pragma GCC unroll 3
+      for (int c = 0; c < 3; ++c) {
+        const Floats result = scaled[c](nearest<float>(saturate_to<uint8_t>(value(in, c, at))));
+        streams ? stream(out + c * plane + at, result) : store(out + c * plane + at, result);
+      }
+    });
+    return true;
+  };
+  if (step.opcode == Opcode::Gain) {
+    const float* gains[] = {gains_of(step, line, 0), gains_of(step, line, 1),
+                            gains_of(step, line, 2)};
+    return write(
+        [=](const Floats* in, int c, ptrdiff_t at) { return in[c] * load<float>(gains[c] + at); });
+  }
+  if (step.opcode != Opcode::Matrix) return false;
+  float rows[3][4];
+  for (int at = 0; at < 12; ++at) rows[at / 4][at % 4] = static_cast<float>(step.operands[at]);
+  return write([=](const Floats* in, int c, ptrdiff_t) {
+    return in[0] * rows[c][0] + in[1] * rows[c][1] + in[2] * rows[c][2] + rows[c][3];
+  });
 }
 
 // Whether source values reach the target as they are.
@@ -145,6 +203,8 @@ void finish(const Line& line, const T* planes, ptrdiff_t pitch) {
   const Program before{program.instructions, program.size - scaling_length(program)};
   const Program scaling{program.instructions + before.size, program.size - before.size};
   if (before.size == 0) return finish_scaling(line, scaling, planes, pitch);
+  if constexpr (std::is_same_v<T, uint8_t> || std::is_same_v<T, int16_t>)  // what bytes come as
+    if (finish_in_registers(line, before, scaling, planes, pitch)) return;
   finish_scaling(line, scaling, evaluate<float>(before, line, planes, pitch, padded), padded);
 }
 

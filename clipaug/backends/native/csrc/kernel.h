@@ -43,9 +43,9 @@ struct Instruction {
   Opcode opcode;
   int channels;  // of its result
   const double* operands;
-  const double* top = nullptr;  // of a Clamp that followed, and is done in the same loop
+  const double* top = nullptr;   // of a Clamp that followed, and is done in the same loop
   const float* array = nullptr;  // of a Lookup or a Gain
-  int taken = 0;  // the channels that a Matrix reads
+  int taken = 0;                 // the channels that a Matrix reads
 };
 
 struct Program {

@@ -19,6 +19,21 @@ CLIPAUG_INLINE Vector<float> load_bytes(const uint8_t* from) {
   return __builtin_convertvector(levels, Vector<float>);
 }
 
+// The same from either type that levels come in.
+CLIPAUG_INLINE Vector<float> load_levels(const uint8_t* from) { return load_bytes(from); }
+CLIPAUG_INLINE Vector<float> load_levels(const int16_t* from) {
+#if defined(CLIPAUG_AVX512)
+  const auto levels = (Vector<int32_t>)_mm512_maskz_cvtepi16_epi32(
+      0xffff, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+#elif defined(CLIPAUG_AVX2)
+  const auto levels = (Vector<int32_t>)_mm256_cvtepi16_epi32(
+      _mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#else
+  const Vector<int32_t> levels = {from[0], from[1], from[2], from[3]};
+#endif
+  return __builtin_convertvector(levels, Vector<float>);
+}
+
 // Rounds floats to bytes, ties to even. NaN becomes 0.
 CLIPAUG_INLINE void store_bytes(uint8_t* to, Vector<float> values) {
   // Adding 2^23 leaves the level in the lowest byte.

@@ -113,17 +113,23 @@ CLIPAUG_INLINE Vector<Key> median_at(const Key* const* lines, ptrdiff_t x, Side 
                      middle_of(middles[0], middles[1], middles[2]),
                      smaller(smaller(highs[0], highs[1]), highs[2]));
   }
+  constexpr int kMostSide = 2 * kMaxMedianRadius + 1;
+  const int count = side * side;
+  Keys values[kMostSide * kMostSide];  // aligned, where the lines' own are not
+  for (int y = 0; y < side; ++y)
+    for (int k = 0; k < side; ++k) values[y * side + k] = load<Key>(lines[y] + x + k);
   // Bit by bit, it is the greatest key that no more than half of the values are below.
   Keys found = Keys{} + static_cast<Key>(uint64_t{1} << (8 * sizeof(Key) - 1));
   for (int bit = 8 * sizeof(Key) - 1; bit >= 0; --bit) {
     const Keys tried = found ^ static_cast<Key>(uint64_t{1} << bit);
-    Keys spare = Keys{} + static_cast<Key>(side * side / 2);
-    for (int y = 0; y < side; ++y) {
-      Keys below{};
-      for (int k = 0; k < side; ++k) below += (Keys)(load<Key>(lines[y] + x + k) < tried);  // -1
-      spare += below;
-    }
-    found = spare >= 0 ? tried : found;
+    const auto less = [&](Keys total, int at) {
+      if constexpr (kVectorBytes == 64) return values[at] < tried ? total - 1 : total;  // masked
+      return total + (Keys)(values[at] < tried);                                        // -1
+    };
+    Keys spare = less(Keys{} + static_cast<Key>(count / 2), 0), other{};
+#pragma GCC unroll 12
+    for (int at = 1; at < count; at += 2) spare = less(spare, at), other = less(other, at + 1);
+    found = spare + other >= 0 ? tried : found;
   }
   return found;
 }
@@ -131,7 +137,8 @@ CLIPAUG_INLINE Vector<Key> median_at(const Key* const* lines, ptrdiff_t x, Side 
 template <class Key>
 void median_line(const Key* const* lines, int side, int count, Key* out) {
   const auto each = [&](auto constant) {
-    for (ptrdiff_t x = 0; x < count; x += kLanes<Key>) store(out + x, median_at(lines, x, constant));
+    for (ptrdiff_t x = 0; x < count; x += kLanes<Key>)
+      store(out + x, median_at(lines, x, constant));
   };
   if constexpr (sizeof(Key) == 1) return with_constant<3, 5, 7>(side, each);
   each(side);
@@ -140,17 +147,19 @@ void median_line(const Key* const* lines, int side, int count, Key* out) {
 template <class T>
 void median_lines(const Pass& pass, const Frame& frame, int first, int end) {
   using Wide = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
-  using Key = std::conditional_t<sizeof(T) == 1, int8_t,
-                                 std::conditional_t<sizeof(T) == 2, int16_t, Wide>>;
+  using Key =
+      std::conditional_t<sizeof(T) == 1, int8_t, std::conditional_t<sizeof(T) == 2, int16_t, Wide>>;
   const Neighbours<T, Key> lines(pass, frame);
   const int count = pass.columns, side = 2 * lines.down + 1;
-  const ptrdiff_t pitch = round_up(count, kVectorBytes);
+  const ptrdiff_t pitch = round_up(count, kLanes<Key>);
   Key* __restrict keys = scratch_of<Key>(Scratch::Columns, pitch);
   T* __restrict results = scratch_of<T>(Scratch::Results, pass.source_channels * pitch);
   const ByteFinisher finisher(pass, frame, sizeof(T) == 1 ? ptrdiff_t{end - first} * count : 0);
   for (int tap = first; tap < end + side - 1; ++tap) {
     lines.load(tap, [](const T* __restrict in, int size, Key* __restrict out) {
-      for (int i = 0; i < size; ++i) out[i] = sortable<T>(same_bits<Key>(in[i]));
+      std::memcpy(out, in, sizeof(T) * size);
+      // Whole vectors spare the loop a scalar tail.
+      for (ptrdiff_t i = 0; i < round_up(size, kVectorBytes); ++i) out[i] = sortable<T>(out[i]);
     });
     const int y = tap - (side - 1);
     if (y < first) continue;
@@ -158,7 +167,8 @@ void median_lines(const Pass& pass, const Frame& frame, int first, int end) {
       const Key* held[2 * kMaxMedianRadius + 1];
       for (int k = 0; k < side; ++k) held[k] = lines.at(y + k, c);
       median_line(held, side, count, keys);
-      for (int i = 0; i < count; ++i) results[c * pitch + i] = same_bits<T>(sortable<T>(keys[i]));
+      for (ptrdiff_t i = 0; i < pitch; ++i)
+        results[c * pitch + i] = same_bits<T>(sortable<T>(keys[i]));
     }
     if constexpr (sizeof(T) == 1)
       finisher(frame, y, 0, count, {results, pitch});

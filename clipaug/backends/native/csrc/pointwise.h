@@ -15,7 +15,8 @@ CLIPAUG_INLINE int padded_count(const Line& line) {
 inline bool uses_statistics(const Program& program) {
   for (int at = 0; at < program.size; ++at)
     if (const Opcode opcode = program.instructions[at].opcode;
- opcode >= Opcode::Contrast && opcode <= Opcode::Tiles) return true;
+        opcode >= Opcode::Contrast && opcode <= Opcode::Tiles)
+      return true;
   return false;
 }
 
@@ -101,7 +102,8 @@ void run_on_plane(const Instruction& instruction, const Line& line, int channel,
       });
     case Opcode::Truncate:
       return each([=, top = operand(1)](Real x) {
- return Real(static_cast<int32_t>(smaller(larger(x == x ? x : 0, first), top))); });
+        return Real(static_cast<int32_t>(smaller(larger(x == x ? x : 0, first), top)));
+      });
     case Opcode::Affine: return affine(operands[channel], operands[instruction.channels + channel]);
     case Opcode::Fill: return each([value = operand(channel)](Real) { return value; });
     case Opcode::Clamp: return each_vector([=](Vector<Real> x) { return clamped(x, first); });

@@ -25,13 +25,15 @@ std::vector<double> checked_parameters(const Row& row, const Data& data) {
     case Kernel::Resample: has(0); break;
     case Kernel::Warp:
       has(12 + row.source_channels);
-      checked_integer(values[10], static_cast<int>(Border::Constant), static_cast<int>(Border::Symmetric));
+      checked_integer(values[10], static_cast<int>(Border::Constant),
+                      static_cast<int>(Border::Symmetric));
       break;
     case Kernel::Filter:
       require(values.size() % 3 == 2 && values.size() < 1 << 20, "wrong number of parameters");
       for (int axis = 0; axis < 2; ++axis) {
         const int64_t radius = checked_integer(values[axis], 0, kMaxFilterRadius);
-        for (size_t at = 2 + axis; at < values.size(); at += 3) checked_integer(values[at], -radius, radius);
+        for (size_t at = 2 + axis; at < values.size(); at += 3)
+          checked_integer(values[at], -radius, radius);
       }
       break;
     case Kernel::Median:
@@ -57,7 +59,8 @@ std::vector<double> checked_parameters(const Row& row, const Data& data) {
       if (values.size() == 7 && values[0] == static_cast<int>(Statistic::Tiles)) {
         check_tiles(row, values[2], &values[4]);
         require(row.y.size % static_cast<int>(values[4]) == 0 &&
-                    row.x.size % static_cast<int>(values[5]) == 0, "the tiles do not fit");
+                    row.x.size % static_cast<int>(values[5]) == 0,
+                "the tiles do not fit");
         checked_integer(values[6], 1, INT32_MAX);
         break;
       }

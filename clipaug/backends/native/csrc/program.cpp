@@ -40,7 +40,8 @@ size_t operand_count(Opcode opcode, int64_t before, int64_t channels) {
 void check_operands(const Row& row, Opcode opcode, int64_t before, int64_t channels,
                     const std::vector<double>& operands) {
   require(operands.size() == operand_count(opcode, before, channels), "wrong number of operands");
-  require(channels == before || opcode == Opcode::Pick || opcode == Opcode::Matrix, "the channel count changes unasked");
+  require(channels == before || opcode == Opcode::Pick || opcode == Opcode::Matrix,
+          "the channel count changes unasked");
   switch (opcode) {
     case Opcode::Round:
       checked_integer(operands[0], 0, static_cast<int64_t>(Dtype::Float64));
@@ -130,13 +131,18 @@ RowProgram::RowProgram(const Row& row, const Data& data, bool from_floats)
           "a fill and a constant border go together");
 }
 
-void RowProgram::add(Opcode opcode, int64_t channels, std::vector<double> operands, const float* array) {
+void RowProgram::add(Opcode opcode, int64_t channels, std::vector<double> operands,
+                     const float* array) {
   const auto taken = static_cast<int>(static_cast<int64_t>(operands.size()) / channels - 1);
-  const Instruction instruction{opcode, static_cast<int>(channels),
-                                operands_.emplace_back(std::move(operands)).data(), nullptr, array, taken};
+  const Instruction instruction{opcode,
+                                static_cast<int>(channels),
+                                operands_.emplace_back(std::move(operands)).data(),
+                                nullptr,
+                                array,
+                                taken};
   most_channels_ = std::max(most_channels_, instruction.channels);
-  is_positional_ |= opcode == Opcode::Erase || opcode == Opcode::Noise || opcode == Opcode::Occlude ||
- opcode == Opcode::Tiles || opcode == Opcode::Gain;
+  is_positional_ |= opcode == Opcode::Erase || opcode == Opcode::Noise ||
+                    opcode == Opcode::Occlude || opcode == Opcode::Tiles || opcode == Opcode::Gain;
   if (opcode != Opcode::Fill) append(interior_, instruction);
   if (opcode == Opcode::Fill || !border_.empty()) append(border_, instruction);
 }

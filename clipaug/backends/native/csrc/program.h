@@ -23,7 +23,8 @@ class RowProgram {
   bool is_positional() const { return is_positional_; }
 
  private:
-  void add(Opcode opcode, int64_t channels, std::vector<double> operands, const float* array = nullptr);
+  void add(Opcode opcode, int64_t channels, std::vector<double> operands,
+           const float* array = nullptr);
 
   int most_channels_;
   bool is_positional_ = false;

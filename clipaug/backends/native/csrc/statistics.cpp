@@ -29,7 +29,8 @@ void counts_to_table(double* words, double pixels) {
   }
 }
 
-// As in OpenCV, the excess over `most` is spread over all levels, and the rest over evenly spaced ones.
+// As in OpenCV, the excess over `most` is spread over all levels, and the rest over evenly spaced
+// ones.
 void counts_to_limited_table(double* words, int64_t pixels, int64_t most) {
   int64_t excess = 0, darker = 0;
   for (int level = 0; level < 256; ++level)
@@ -69,7 +70,8 @@ void finish_statistics(const Pass& pass, double* statistics) {
     for (int64_t frame = 0; frame < row.frames; ++frame)
       for (int64_t tile = 0; tile < tiles; ++tile)
         counts_to_limited_table(statistics + frame * row.statistics_stride + 256 * tile,
-                                row.y.size * row.x.size / tiles, static_cast<int64_t>(pass.parameters[6]));
+                                row.y.size * row.x.size / tiles,
+                                static_cast<int64_t>(pass.parameters[6]));
     return;
   }
   for (int64_t first = 0; first < row.frames; first += together) {

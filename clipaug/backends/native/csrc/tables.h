@@ -7,8 +7,8 @@ namespace clipaug::CLIPAUG_ISA {
 
 // `count` is a whole number of vectors.
 template <class Real>
-void mix_channels(const Instruction& instruction, const Real* __restrict in,
-                  Real* __restrict out, ptrdiff_t pitch, int count) {
+void mix_channels(const Instruction& instruction, const Real* __restrict in, Real* __restrict out,
+                  ptrdiff_t pitch, int count) {
   const int taken = instruction.taken;
   for (int c = 0; c < instruction.channels; ++c) {
     const double* row = instruction.operands + ptrdiff_t{c} * (taken + 1);
@@ -44,12 +44,16 @@ void follow_curve(const Instruction& instruction, int channel, int count, Real* 
 }
 
 // The operand is the number of planes, each with a factor for every pixel of the output.
+inline const float* gains_of(const Instruction& instruction, const Line& line, int channel) {
+  const Row& row = line.pass.row;
+  const int64_t above = (instruction.operands[0] > 1 ? channel * row.y.size : 0) + line.y;
+  return instruction.array + above * row.x.size + line.x;
+}
+
 template <class Real>
 void multiply(const Instruction& instruction, const Line& line, int channel,
               Real* __restrict plane) {
-  const Row& row = line.pass.row;
-  const int64_t above = (instruction.operands[0] > 1 ? channel * row.y.size : 0) + line.y;
-  const float* __restrict gains = instruction.array + above * row.x.size + line.x;
+  const float* __restrict gains = gains_of(instruction, line, channel);
   for (int i = 0; i < line.count; ++i) plane[i] *= gains[i];
 }
 

@@ -49,7 +49,8 @@ class WarpTaps {
     }
     if (field_) across += load<Real>(field_ + x), down += load<Real>(field_ + plane_ + x);
     if (border_ != Border::Constant)
-      return {folded_taps(down, pass_.row.y, pass_.held_y), folded_taps(across, pass_.row.x, pass_.held_x)};
+      return {folded_taps(down, pass_.row.y, pass_.held_y),
+              folded_taps(across, pass_.row.x, pass_.held_x)};
     return {find_taps(down, pass_.row.y, pass_.held_y),
             find_taps(across, pass_.row.x, pass_.held_x)};
   }
