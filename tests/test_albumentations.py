@@ -64,3 +64,11 @@ def test_only_its_pixel_steps_may_stand_beside_targets(library, step):
     assert torch.equal(flip(CLIP), CLIP.flip(-1))
     with pytest.raises(ValueError, match="might move pixels"):
         flip(CLIP, mask)
+
+
+def test_steps_that_change_the_axes(library):
+    assert ca.Compose([library.ToGray(1, p=1)])(CLIP[..., :9]).shape == (2, 1, 16, 9)
+    with pytest.raises(ValueError, match="Leave ToTensorV2 out"):
+        ca.Compose([library.ToTensorV2()])(CLIP)
+    with pytest.raises(ValueError, match=r"use ca\.Normalize"):
+        ca.Compose([library.Normalize()])(CLIP)

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import clipaug as ca
+from tests.support.catalogue import EXAMPLES, WITH_TENSOR
 from tests.support.clips import noise
 from tests.support.steps import Returning, assert_same, assert_within
 
@@ -253,5 +254,43 @@ def test_a_higher_crf_loses_more_and_frames_keep_their_places(channels):
 @pytest.mark.parametrize("first", [ca.Identity(), ca.Resize((9, 37))])
 def test_a_users_step_gives_the_same_bits_before_normalising(runner, first, step):
     ending, clip = [ca.ToTensor(), ca.Normalize((0.4,), (0.3,))], noise(1, 3, 12, 48)
-    apart = runner(ending, runner([step], runner([first], clip)))
+    apart = runner(ending, runner([first, step], clip))
     assert_same(runner([first, step, *ending], clip), apart)
+
+
+@pytest.mark.parametrize(
+    ("step", "box"),
+    [
+        (ca.LensDistortion((-0.3, -0.3), p=1), (0, 0, 30, 20)),
+        (ca.LensDistortion((-0.35, -0.35), p=1), (120, 60, 160, 90)),
+        (ca.LensDistortion((-0.25, -0.25), p=1), (0, 0, 6, 4)),
+        (ca.Warp([[1, 0, 0], [0, 1, 0], [-0.01, 0, 1]]), (20, 10, 110, 40)),
+    ],
+)
+def test_a_box_that_leaves_the_picture_stays_around_its_mask(step, box):
+    (left, top, right, bottom), mask = box, torch.zeros(1, 90, 160, dtype=torch.bool)
+    mask[:, top:bottom, left:right] = True
+    _, mask, boxes = step(
+        mask[None].float(), ca.Mask(mask), ca.Boxes(torch.tensor([[box]]).float())
+    )
+    assert boxes.valid.all() == mask.data.any()
+    if mask.data.any():
+        rows, columns = mask.data[0].nonzero().T
+        around = torch.stack([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+        assert (around - boxes.data[0, 0]).abs().max() <= 2
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.float32])
+@pytest.mark.parametrize(
+    "step",
+    [
+        *(each for each in EXAMPLES if isinstance(each, WITH_TENSOR | ca.ColorMatrix | ca.Warp)),
+        ca.Resize((7, 20), "lanczos"),
+        ca.Resize((7, 5), "area"),
+        ca.RandomRotate90(1),
+    ],
+    ids=lambda step: type(step).__name__,
+)
+def test_steps_that_draw_nothing_become_a_module(step, dtype):
+    batch = noise(2, 2, 3, 16, 12, dtype=dtype)
+    assert_within(step.to_module()(batch), step(batch), 1e-3)

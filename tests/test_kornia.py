@@ -100,7 +100,7 @@ GEOMETRIC = [
 # Those that take no arguments, and then some that do.
 INTENSITY = [
     kind(p=0.8)
-    for kind in map(vars(K).get, K.__all__)
+    for kind in map(vars(K).get, sorted(K.__all__))
     if isinstance(kind, type) and issubclass(kind, K.IntensityAugmentationBase2D)
     if "Base" not in kind.__name__ and "Dissolving" not in kind.__name__  # which downloads a model
     if all(p.default is not p.empty for p in inspect.signature(kind).parameters.values())

@@ -83,3 +83,11 @@ def test_targets_follow_a_point_map():
 def test_a_result_that_is_no_batch_is_refused(wrong):
     with pytest.raises(ValueError, match=r"must return a tensor \(4, T, C, H, W\)"):
         ca.OnBatch(lambda clips, seeds: wrong(clips))(BATCH)
+
+
+def test_functions_of_the_wrong_form_are_refused():
+    with pytest.raises(TypeError, match=r"OnBatch: function must be a function of \(clips, seeds"):
+        ca.OnBatch(lambda clips: clips)
+    step = ca.OnBatch(lambda clips, seeds: clips, lambda grid, seed: grid[:5])
+    with pytest.raises(ValueError, match=r"point_map's result must be .* \(12, 16, 2\)"):
+        step(BATCH, ca.Mask(BATCH[:, :, 0]))

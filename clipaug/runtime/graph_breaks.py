@@ -265,7 +265,7 @@ def _check_is_followed(callback: Callback, drawing: Drawing) -> None:
         )
         raise InputError(
             f"{callback.name} might move pixels, and {drawing.context.spatial} would not follow. "
-            f"If it moves nothing, say so with {advice}."
+            f"Use clipaug's own steps to move them. If it moves nothing, say so with {advice}."
         )
 
 

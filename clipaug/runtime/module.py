@@ -189,7 +189,7 @@ def _general(op: ops.Op, spec: Spec) -> Iterator[_Action]:
             down, across = (side // 2 for side in op.shape)
             yield from _padding(ops.Pad(across, down, across, down, "reflect", (0,)), spec)
             yield "correlate", *_plain(op.shape, op.values)
-        case ops.Perspective() | ops.Grid():
+        case ops.Affine() | ops.Perspective() | ops.Grid():
             _, filter, size, *numbers = op.kernel(spec)
             grid = _plain((*size, 2), op.values) if isinstance(op, ops.Grid) else None
             yield (

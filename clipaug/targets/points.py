@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from itertools import islice
@@ -26,7 +27,7 @@ _State = TypeVar("_State", bound=Any)  # a NamedTuple of tensors that start with
 # Fixed-point iterations that invert an elastic field. The error ends well under 0.01 pixel, unless
 # the field folds the picture.
 _ELASTIC_ROUNDS = 12
-_GUESSES, _NEWTON_ROUNDS = 16, 8
+_GUESSES, _NEWTON_ROUNDS, _EDGE_POINTS = 16, 8, 64
 
 
 class _BatchedOp(NamedTuple):
@@ -154,7 +155,10 @@ def walk(
     return state
 
 
-def _by_matrix(matrix: np.ndarray, x: torch.Tensor, y: torch.Tensor) -> Points:
+def _by_matrix(
+    matrix: np.ndarray, x: torch.Tensor, y: torch.Tensor, spec: Spec | None = None
+) -> Points:
+    """With `spec`, points that the horizon parts from its centre go far out, not round the back."""
     # Python numbers go to a GPU as launch arguments, with no upload.
     (xx, xy, left), (yx, yy, top), depth = matrix.tolist()
     across, down = x * xx + left, y * yy + top
@@ -163,6 +167,9 @@ def _by_matrix(matrix: np.ndarray, x: torch.Tensor, y: torch.Tensor) -> Points:
     if depth == [0, 0, 1]:
         return across, down
     scale = x * depth[0] + y * depth[1] + depth[2]
+    if spec is not None:
+        is_ahead = matrix[2] @ (spec.width / 2, spec.height / 2, 1) > 0
+        scale = scale.clamp(min=1e-6) if is_ahead else scale.clamp(max=-1e-6)
     return across / scale, down / scale
 
 
@@ -221,10 +228,29 @@ def _inverted(grid: torch.Tensor, x: torch.Tensor, y: torch.Tensor) -> Points:
         y = y + ((along_x[0] * gap[1] - along_x[1] * gap[0]) / area).nan_to_num().clamp(
             -height, height
         )
-    # A point that the grid does not hold is put outside the nearer side.
-    is_lost = (wanted - _on_grid(grid, x, y)[0]).abs().amax(0) > 1
+    # Past its edges a grid may fold, and then Newton's method ends anywhere.
+    edge_x, edge_y, gap = _nearest_edge(grid, wanted)
+    reach = gap * math.hypot(width, height) / (grid.amax((1, 2)) - grid.amin((1, 2))).norm() + 1
     is_inside = (x >= 0) & (x <= width) & (y >= 0) & (y <= height)
-    return x.where(~(is_lost & is_inside), (x > width / 2) * (width + 2.0) - 1), y
+    is_near = torch.hypot(x - edge_x, y - edge_y) <= 2 * reach + max(width, height) / _EDGE_POINTS
+    is_found = ((wanted - _on_grid(grid, x, y)[0]).abs().amax(0) <= 1) & (is_inside | is_near)
+    outwards = (edge_x >= width - 0.5) * reach - (edge_x <= 0.5) * reach
+    downwards = (edge_y >= height - 0.5) * reach - (edge_y <= 0.5) * reach
+    is_found |= wanted.isnan().any(0)
+    return x.where(is_found, edge_x + outwards), y.where(is_found, edge_y + downwards)
+
+
+def _nearest_edge(grid: torch.Tensor, wanted: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """The x and y on a grid's rim whose value is nearest to each point, and how near that is."""
+    _, height, width = grid.shape
+    ys, xs = (
+        torch.linspace(0, n - 1, _EDGE_POINTS, device=grid.device).long() for n in (height, width)
+    )
+    rows = torch.cat([ys, ys, xs * 0, xs * 0 + height - 1])
+    columns = torch.cat([ys * 0, ys * 0 + width - 1, xs, xs])
+    gaps = torch.cdist(wanted.flatten(1).T, grid[:, rows, columns].T)
+    gap, at = (part.view(wanted.shape[1:]) for part in gaps.min(-1))
+    return columns[at].to(gap.dtype) + 0.5, rows[at].to(gap.dtype) + 0.5, gap
 
 
 def forwards(op: Op | _BatchedOp, spec: Spec, x: torch.Tensor, y: torch.Tensor) -> Points:
@@ -232,7 +258,7 @@ def forwards(op: Op | _BatchedOp, spec: Spec, x: torch.Tensor, y: torch.Tensor) 
     if isinstance(op, _BatchedOp):
         return x * op.scale_x + op.shift_x, y * op.scale_y + op.shift_y
     if not isinstance(op, FieldOp):
-        return _by_matrix(matrix_of(spec, [op]), x, y)
+        return _by_matrix(matrix_of(spec, [op]), x, y, spec)
     if not isinstance(op, Elastic):
         return _inverted(_source_points(op, spec, x), x, y)
     field, across, down = _field(op, spec, x), x, y

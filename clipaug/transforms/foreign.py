@@ -52,7 +52,7 @@ def moves_nothing(step: Any) -> bool:
         return _is_a(step, "IntensityAugmentationBase2D")
     if _is_a(step, "BaseCompose"):
         return all(map(moves_nothing, step.transforms))
-    return _is_a(step, "ImageOnlyTransform")
+    return _is_a(step, "ImageOnlyTransform") or _is_a(step, "BaseDropout")
 
 
 def has_matrix(step: Any) -> bool:
@@ -69,9 +69,11 @@ def _as_levels(step: Any, shares: torch.Tensor, dtype: torch.dtype) -> torch.Ten
         return shares.to(dtype)
     # Looking at a GPU clip would stall it.
     if shares.is_cpu and dtype is not torch.int16 and (shares[0] - 0.5).abs().mean() > 0.6:
+        # albumentations' Normalize would divide floats by 255 once more.
+        then = ", and use ca.Normalize for theirs" if comes_from(step, "albumentations") else ""
         raise InputError(
             f"{type(step).__name__} gives values far outside 0..1, which an integer clip "
-            "cannot hold. Put ToDtype(torch.float32, scale=True) before it."
+            f"cannot hold. Put ToDtype(torch.float32, scale=True) before it{then}."
         )
     top = full_level(dtype)
     return (shares * top).round_().clamp_(least_level(dtype), top).to(dtype)
@@ -83,6 +85,9 @@ def call_albumentations(step: Any, seed: int, clip: torch.Tensor) -> torch.Tenso
     frames = clip.reshape(-1, *clip.shape[-3:])
     frames = frames if clip.dtype is torch.uint8 else _as_shares(frames).float()
     images = step(images=frames.movedim(1, -1).contiguous().numpy(force=True))["images"]
+    if not isinstance(images, np.ndarray):
+        raise InputError(f"{type(step).__name__} must give an array. Leave ToTensorV2 out.")
+    images = images[..., None] if images.ndim == 3 else images  # grey may lose its axis
     result = torch.from_numpy(np.ascontiguousarray(images)).to(clip.device).movedim(-1, 1)
     result = result if result.dtype is clip.dtype else _as_levels(step, result, clip.dtype)
     return result if clip.ndim == 4 else result[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,16 @@ from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
 from clipaug.transforms.foreign import seeded
 from clipaug.transforms.general import checked_grid
+
+
+def _takes_two(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind(None, None)
+    except TypeError:
+        return False
+    except ValueError:  # a built-in function may have no signature
+        pass
+    return True
 
 
 class OnBatch(Transform):
@@ -57,10 +68,10 @@ class OnBatch(Transform):
     ) -> None:
         super().__init__()
         check = Arguments(self)
-        if not callable(function):
-            check.refuse("function", "callable", function, TypeError)
-        if point_map is not None and not callable(point_map):
-            check.refuse("point_map", "callable or None", point_map, TypeError)
+        if not _takes_two(function):
+            check.refuse("function", "a function of (clips, seeds)", function, TypeError)
+        if point_map is not None and not _takes_two(point_map):
+            check.refuse("point_map", "a function of (grid, seed), or None", point_map, TypeError)
         self.function, self.point_map = function, point_map
         self.pixels_only = check.flag("pixels_only", pixels_only)
 
@@ -73,6 +84,9 @@ class OnBatch(Transform):
         grid, moves = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1), []
         for seed in seeds:
             points = checked_grid(self, "point_map's result", self.point_map(grid.clone(), seed))
+            if points.shape != grid.shape:
+                allowed = f"of the shape that it was given, {tuple(grid.shape)}"
+                Arguments(self).refuse("point_map's result", allowed, tuple(points.shape))
             moves.append(motions.by_grid(points.numpy()))
         return Called(result, moves)
 
@@ -80,3 +94,8 @@ class OnBatch(Transform):
         name = f"OnBatch({getattr(self.function, '__name__', type(self.function).__name__)})"
         shared = self, noise_key(rng)
         return Callback(self._call, name, True, self.pixels_only, shared, bool(self.point_map))
+
+    def _arguments(self) -> list[str]:
+        functions = filter(None, (self.function, self.point_map))
+        names = [getattr(each, "__name__", None) or repr(each) for each in functions]
+        return [*names, "pixels_only=True"] if self.pixels_only else names

@@ -94,7 +94,8 @@ class CLAHE(Sometimes):
     This is contrast-limited adaptive histogram equalisation. Each frame has its own histograms, and
     all frames of a clip get the same limit. On one channel it is OpenCV's. On three, it equalises
     the luma and adds that change to every channel, where albumentations equalises the L of Lab.
-    It works on 256 levels, so a deeper clip loses precision, and floats are clamped to 0..1.
+    It works on 256 levels, so a deeper clip loses precision, floats are clamped to 0..1, and no
+    gradient passes.
 
     Args:
         clip_limit: The (min, max) of the limit, at least 1, or one number for a fixed limit. No

@@ -113,6 +113,7 @@ class RandomRotate90(Transform):
         super().__init__()
         self.turns = checked(self, "turns", turns)
         self.transpose = checked(self, "transpose", transpose)
+        self._is_random = self.turns[0] < self.turns[1] or 0 < self.transpose < 1
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         turns = rng.choice(range(self.turns[0], self.turns[1] + 1))
