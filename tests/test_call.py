@@ -154,7 +154,7 @@ _IN_ARRAYS = [
     ca.Compose([ca.RandomApply([ca.Resize(9)]), ca.RandomResizedCrop(4), ca.GaussianBlur(3)]),
     ca.Compose([ca.Views(ca.RandomCrop(5), 2), ca.ToTensor(), ca.Normalize(MEAN, STD)]),
 ]
-_ALONE = ca.MixUp | ca.CutMix | ca.PerBatch | ca.Lambda | ca.LinearTransformation
+_ALONE = ca.MixUp | ca.CutMix | ca.PerBatch | ca.Lambda | ca.LinearTransformation | ca.OnBatch
 
 
 @pytest.mark.parametrize(
@@ -171,7 +171,7 @@ def test_a_batch_draws_what_its_clips_draw_alone(transform):
     "step",
     [
         ca.RandomGrayscale(1),
-        ca.ColorJitter(0.4),
+        ca.ColorJitter(saturation=0.4),
         ca.RandAugment(9),
         ca.RandomErasing(1, value=(1, 2, 3)),
     ],

@@ -216,9 +216,9 @@ class _TimingRunner(Runner):
         return executor.run(partial(self._time_step, executor, clips.sources[0].device))
 
     def _timed_callback(self, step: Step, callback: Callback) -> Callback:
-        def function(clip: Any) -> Any:
+        def function(clip: Any, *more: Any) -> Any:
             device = clip.device if isinstance(clip, torch.Tensor) else CPU
-            result, seconds = timed(partial(callback.function, clip), device)
+            result, seconds = timed(partial(callback.function, clip, *more), device)
             self.timings.append(Timing("call", step, frozenset([step]), "", seconds))
             return result
 

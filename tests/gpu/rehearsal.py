@@ -49,6 +49,7 @@ def main() -> None:
     sys.modules.update(dict.fromkeys(_HIDDEN))
     os.environ.pop("TRITON_INTERPRET", None)
     os.environ.update(CLIPAUG_REHEARSAL="1", CLIPAUG_FEW_CASES="1")
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # others' plugins need what is hidden
     os.environ["PYTEST_PLUGINS"] = "tests.gpu.rehearsal"
     from tests.gpu.fake_cuda import fake_cuda
 

@@ -131,7 +131,7 @@ def test_pictures(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"dtype": torch.float32}, {"dtype": "uint16"}, {"mask": True, "alpha": True}]
+    "options", [{"dtype": torch.float32}, {"dtype": "uint12"}, {"mask": True, "alpha": True}]
 )
 def test_bad_options(video, options):
     with pytest.raises(ValueError, match=f"open: {[*options][-1]}"):

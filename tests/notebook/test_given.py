@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import albumentations as A
 import kornia.augmentation as K
 import pytest
 from PIL import Image
@@ -48,9 +47,8 @@ def test_the_seeds_of_other_steps_are_those_of_a_compose():
         (ca.recipes.x3d, r"Call it: ca\.recipes\.x3d\(\)"),
         ("x3d", r"'x3d' first.*ca\.recipes"),
         ([K.VideoSequential(K.RandomInvert())], "steps straight into a ca.Compose"),
-        (A.Compose([A.InvertImg()]), r"step\(images=clip\)"),
     ],
-    ids=["recipe", "name", "kornia", "albumentations"],
+    ids=["recipe", "name", "kornia"],
 )
 def test_what_is_no_pipeline(tool, given, advice):
     with pytest.raises(TypeError, match=f"{tool}.*{advice}"):

@@ -9,7 +9,7 @@ import clipaug as ca
 from clipaug.plan.ops import all_ops
 from clipaug.runtime.call import Call
 from clipaug.tools.steps import Trace
-from tests.support.catalogue import EXAMPLES, clip_for, sample_for
+from tests.support.catalogue import EXAMPLES, OPAQUE, clip_for, sample_for
 
 CLIP = torch.empty(10, 3, 40, 80, dtype=torch.uint8, device="meta")  # it has no pixels to read
 
@@ -84,7 +84,7 @@ def test_bad_input(tool):
 
 @pytest.mark.parametrize(
     "transform",
-    [each for each in EXAMPLES if not isinstance(each, ca.Lambda | ca.LinearTransformation)],
+    [each for each in EXAMPLES if not isinstance(each, OPAQUE)],
     ids=lambda each: type(each).__name__,
 )
 def test_tracing_changes_no_draw(transform):

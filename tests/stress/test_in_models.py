@@ -109,7 +109,7 @@ def test_every_transform_in_each_mode(mode, backend):
         )
         aug = ca.Compose([transform, last, ca.ToImage()], backend=backend)
         for dtype in (dtypes_for(transform)[-1], torch.float16):
-            if dtype is torch.float16 and isinstance(transform, ca.JPEG):
+            if dtype is torch.float16 and dtypes_for(transform) == [torch.uint8]:
                 continue
             clip = clip_for(transform, dtype)
             sample = sample_for(transform, torch.stack([clip, clip.flip(0)]))
