@@ -185,7 +185,8 @@ def test_every_transform(transform):
     )
     shown = show(transform, sample, 1, outline=True)
     assert titles(shown)[1].startswith("seed 0")
-    assert len(shown.frames) == 4
+    # A source that is outlined plays in step with the draw, which this one also shortens.
+    assert len(shown.frames) == (3 if isinstance(transform, ca.FitBucket) else 4)
 
 
 @pytest.mark.parametrize("train", [True, False])

@@ -119,14 +119,17 @@ CLIPAUG_INLINE Vector<Key> median_at(const Key* const* lines, ptrdiff_t x, Side 
   for (int y = 0; y < side; ++y)
     for (int k = 0; k < side; ++k) values[y * side + k] = load<Key>(lines[y] + x + k);
   // Bit by bit, it is the greatest key that no more than half of the values are below.
-  Keys found = Keys{} + static_cast<Key>(uint64_t{1} << (8 * sizeof(Key) - 1));
+  constexpr auto kLeast = static_cast<Key>(uint64_t{1} << (8 * sizeof(Key) - 1));
+  const auto half = static_cast<Key>(count / 2);
+  Keys found = Keys{} + kLeast;
   for (int bit = 8 * sizeof(Key) - 1; bit >= 0; --bit) {
-    const Keys tried = found ^ static_cast<Key>(uint64_t{1} << bit);
+    const auto mask = static_cast<Key>(uint64_t{1} << bit);
+    const Keys tried = found ^ mask;
     const auto less = [&](Keys total, int at) {
       if constexpr (kVectorBytes == 64) return values[at] < tried ? total - 1 : total;  // masked
       return total + (Keys)(values[at] < tried);                                        // -1
     };
-    Keys spare = less(Keys{} + static_cast<Key>(count / 2), 0), other{};
+    Keys spare = less(Keys{} + half, 0), other{};
 #pragma GCC unroll 12
     for (int at = 1; at < count; at += 2) spare = less(spare, at), other = less(other, at + 1);
     found = spare + other >= 0 ? tried : found;
