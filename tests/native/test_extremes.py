@@ -190,3 +190,12 @@ def test_a_guard_catches_one_byte_too_far(side, shift, capfd):
     assert ending_of(lambda: flip(0)) == 0
     ending, report = ending_of(lambda: flip(shift)), capfd.readouterr().err
     assert ending in (-signal.SIGSEGV, -signal.SIGBUS) or "AddressSanitizer: SEGV" in report
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric"])
+def test_borders_that_put_two_taps_on_one_line(check, mode):
+    for rand in _seeds(4):
+        clip = _clip(rand, (rand.randint(1, 3), 40), [torch.uint8])
+        interpolation = rand.choice(["bilinear", "bicubic"])
+        step = ca.Warp([[1.1, 0.1, 0], [0.05, 3, 9]], (30, 50), interpolation, padding_mode=mode)
+        check(rand, _pipeline(rand, step), clip)

@@ -100,8 +100,20 @@ class PlaceFinder {
       store(place.pixels[k], a.x.pixel[k]);
       store(place.pixels[k] + kHalf, b.x.pixel[k]);
     }
+    if (static_cast<int>(pass_.parameters[10]) != static_cast<int>(Border::Constant))
+      merge_lines(place);
     place.centre = rounded(cover_a * damp_a * kCentre, cover_b * damp_b * kCentre) + 32;
     place.outside = rounded((1 - cover_a) * kOne, (1 - cover_b) * kOne);
+  }
+
+  // A border can put two taps on one line. A window weighs that line once, so the taps must too.
+  static CLIPAUG_INLINE void merge_lines(Place<K>& place) {
+    for (int k = 1; k < K; ++k)
+      for (int earlier = 0; earlier < k; ++earlier) {
+        const Shorts moved =
+            place.down[k] & (narrowed(place.lines[k]) == narrowed(place.lines[earlier]));
+        place.down[earlier] += moved, place.down[k] -= moved;
+      }
   }
 
   // What the taps of a group's pixels reach along one axis.
