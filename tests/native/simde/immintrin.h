@@ -28,6 +28,9 @@ Result convert_lanes(Source source, uint32_t mask = ~0u) {
 #ifndef _mm512_maskz_cvtepu8_epi32
 #define _mm512_maskz_cvtepu8_epi32(mask, a) convert_lanes<__m512i, uint32_t, uint8_t, 16>(a, mask)
 #endif
+#ifndef _mm512_maskz_cvtepi16_epi32
+#define _mm512_maskz_cvtepi16_epi32(mask, a) convert_lanes<__m512i, int32_t, int16_t, 16>(a, mask)
+#endif
 #ifndef _mm512_maskz_cvtepi32_epi8
 #define _mm512_maskz_cvtepi32_epi8(mask, a) convert_lanes<__m128i, uint8_t, uint32_t, 16>(a, mask)
 #endif
