@@ -6,6 +6,9 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard clipaug/backends/native
 unexport SOURCE
 export CLIPAUG_DEMO_SOURCE := $(value SOURCE)
 
+# Tests run two at a time on two cores, where torch's idle threads would spin in each other's way.
+test stress sanitize gpu-rehearsal: export OMP_WAIT_POLICY := PASSIVE
+
 .PHONY: demo test docs stress sanitize avx512 lint bench gpu-check gpu-rehearsal
 
 demo: .venv/plain.installed

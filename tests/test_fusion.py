@@ -37,8 +37,9 @@ def _case(seed, runner):
     while True:
         clip = random_clip(rand, most)
         plan = random_plan(rand, clip, most)
-        # Triton hands work with float64, or many channels to shuffle, to torch as a whole.
-        to_torch = "float64" in f"{plan}" or ("pick" in f"{plan}" and plan.source.channels > 3)
+        # Triton hands work with float64, or many channels to combine, to torch as a whole.
+        combines = any(name in f"{plan}" for name in ("pick", "ChannelMix", "Occlude", "contrast"))
+        to_torch = "float64" in f"{plan}" or (combines and plan.source.channels > 3)
         if runner.backend != "triton" or not to_torch:
             return rand, clip, plan
 
