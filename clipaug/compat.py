@@ -74,6 +74,13 @@ def stop_workers(iterator: Any) -> None:
         iterator._task_info.clear()
 
 
+def has_lost_workers(iterator: Any) -> bool:
+    """torch reports a worker's death from a signal handler, so its iterator may never learn."""
+    with suppress(*_CHANGED):
+        return not all(worker.is_alive() for worker in iterator._workers)
+    return False
+
+
 def custom_labels_getter(mixing: Any) -> Any:
     """The function that a user gave to torchvision's MixUp or CutMix, or None."""
     getter = getattr(mixing, "_labels_getter", None)

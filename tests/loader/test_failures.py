@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -149,6 +149,18 @@ def test_a_killed_worker(way):
         with pytest.raises(RuntimeError, match=r"killed by signal|exited unexpectedly"):
             list(each)
         is_fatal.zero_()
+        assert rows(each) == wanted(1)
+
+
+@ways("persistent")
+def test_a_worker_that_is_killed_between_epochs_is_replaced(way):
+    with nothing_left(), loader(Calling(lambda index: (CLIP, index)), **way) as each:
+        others = set(multiprocessing.active_children())
+        list(each)
+        worker = (set(multiprocessing.active_children()) - others).pop()
+        with suppress(RuntimeError):  # from torch's signal handler
+            worker.kill()
+            time.sleep(1)
         assert rows(each) == wanted(1)
 
 

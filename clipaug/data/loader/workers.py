@@ -29,7 +29,7 @@ import torch
 from torch.nn.parameter import is_lazy
 from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
 
-from clipaug.compat import stop_workers
+from clipaug.compat import has_lost_workers, stop_workers
 from clipaug.data.loader.batches import Batch, Fetcher
 from clipaug.data.loader.order import EpochSampler, Place, Task, seed_generators
 from clipaug.data.loader.setup import Setup
@@ -167,6 +167,8 @@ class Processes:
         copied = partial(_what_workers_copy, fetcher, setup, pin_for)
         if self._idle and self._idle[0].copied != copied():
             self.close()  # the workers hold an outdated copy of the dataset or transform
+        if self._idle and has_lost_workers(self._idle[0].iterator):
+            self.close()
         if self._idle:
             loader, _, held = self._idle.pop()
             copied = partial(_identity, held)
