@@ -42,6 +42,8 @@ from clipaug.runtime.pipeline import Step
 _Action = tuple[Any, ...]
 
 _T, _C, _Y, _X = range(1, 5)
+# Older compilers of torch's cannot call an enum.
+_FILTERS, _BORDERS = tuple(Filter), tuple(Border)
 _LEAST = {dtype: least_level(dtype) for dtype in MAX_VALUE}
 
 
@@ -61,7 +63,7 @@ def _store(clip: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 
 def _resize(clip: torch.Tensor, height: int, width: int, filter: int) -> torch.Tensor:
-    frames = resized(_floats(clip).flatten(0, 1), (height, width), Filter(filter))
+    frames = resized(_floats(clip).flatten(0, 1), (height, width), _FILTERS[filter])
     return frames.reshape(-1, clip.shape[_T], clip.shape[_C], height, width)
 
 
@@ -116,7 +118,7 @@ def _warp(
         x, y = x / depth, y / depth
     filter, border, fill = edge
     frames = sampled(
-        clip.flatten(0, 1), y, x, len(fill), Filter(filter), Border(border), False, fill
+        clip.flatten(0, 1), y, x, len(fill), _FILTERS[filter], _BORDERS[border], False, fill
     )
     return frames.reshape(-1, clip.shape[_T], clip.shape[_C], *size)
 

@@ -33,7 +33,11 @@ class OnlyOnDevice(TorchDispatchMode):
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         result = function(*args, **(kwargs or {}))
-        for value in tree_leaves((args, kwargs, result)):
+        # A user's table starts on the host, and is uploaded.
+        if function in (torch.ops.aten.lift_fresh.default, torch.ops.prim.device.default):
+            return result
+        is_upload = function is torch.ops.aten._to_copy.default
+        for value in tree_leaves(result if is_upload else (args, kwargs, result)):
             if isinstance(value, torch.Tensor) and value.ndim:
                 assert value.device.type == DEVICE, f"{function} touches a CPU tensor"
         return result

@@ -73,11 +73,12 @@ def test_many_clips_hold_few_files(video, frames):
 
 
 _READ_AND_DROP = """
-import gc, os, re, sys
+import ctypes, gc, os, re, sys
 import av, torchvision
 import clipaug as ca
 
 def gauges():
+    ctypes.CDLL(None).malloc_trim(0)  # or freed gaps between an open decoder's blocks would count
     resident = re.search(r"VmRSS:\\s+(\\d+)", open("/proc/self/status").read())[1]
     return int(resident) / 1e3, len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
 

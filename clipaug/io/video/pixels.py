@@ -38,6 +38,12 @@ def to_pixels(
     if channels == 1:
         return _stored_values(frame, height, width)
     format = _PACKED_FORMATS[channels, is_deep]
+    is_unscaled = (frame.height, frame.width) == (height, width)
+    if format == "rgba" and frame.format.name == "yuva420p" and is_unscaled:
+        # Asked for RGBA, PyAV 17's FFmpeg may leave the last two columns unwritten.
+        plane = frame.planes[3]
+        alpha = np.ndarray((height, width), "u1", memoryview(plane), strides=(plane.line_size, 1))
+        return np.dstack([to_pixels(frame, reformatter, (height, width, 3), False), alpha])
     return reformatter.reformat(frame, width, height, format, threads=1).to_ndarray()
 
 
