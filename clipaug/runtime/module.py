@@ -42,7 +42,7 @@ from clipaug.runtime.pipeline import Step
 _Action = tuple[Any, ...]
 
 _T, _C, _Y, _X = range(1, 5)
-# Older compilers of torch's cannot call an enum.
+# torch.compile cannot call an enum in torch 2.9, so members are looked up by position.
 _FILTERS, _BORDERS = tuple(Filter), tuple(Border)
 _LEAST = {dtype: least_level(dtype) for dtype in MAX_VALUE}
 
@@ -73,9 +73,8 @@ def _pad(clip: torch.Tensor, sides: Sequence[int], fill: Sequence[float]) -> tor
 
 
 def _affine(clip: torch.Tensor, numbers: Sequence[float]) -> torch.Tensor:
-    clip = _floats(clip)
-    terms = torch.tensor(numbers, dtype=clip.dtype, device=clip.device).view(2, -1, 1, 1)
-    return (clip + terms[0]) * terms[1]
+    terms = _constant(clip, (2, -1, 1, 1), numbers)
+    return (_floats(clip) + terms[0]) * terms[1]
 
 
 def _grey(clip: torch.Tensor) -> torch.Tensor:

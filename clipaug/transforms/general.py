@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from clipaug.transforms.arguments import (
     is_sequence,
 )
 from clipaug.transforms.base import Transform
-from clipaug.transforms.ranges import Number, Ranges, Sides, checked
+from clipaug.transforms.ranges import SIZE, Number, Ranges, checked
 from clipaug.transforms.warps import Warping
 
 Values = torch.Tensor | ArrayLike
@@ -245,9 +246,7 @@ class Warp(Warping):
 
     _is_random = False
     _damps = False
-    _argument_ranges: ClassVar[Ranges] = {
-        "size": Sides(optional=True, usual=(1, 512), unit="pixels", parts=("height", "width"))
-    }
+    _argument_ranges: ClassVar[Ranges] = {"size": replace(SIZE, optional=True)}
 
     def __init__(
         self,

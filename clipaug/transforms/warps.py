@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from clipaug.transforms.arguments import (
     mask_fill,
 )
 from clipaug.transforms.base import Sometimes, Transform
+from clipaug.transforms.crops import checked_mode
 from clipaug.transforms.ranges import (
     FILL,
     MAX_BLUR_TAPS,
@@ -186,9 +187,7 @@ class Warping(Transform):
         super().__init__()
         self.interpolation = Arguments(self).warp_interpolation(interpolation)
         self.fill = checked(self, "fill", fill)
-        self.padding_mode = Arguments(self).one_of(
-            "padding_mode", padding_mode, get_args(PaddingMode)
-        )
+        self.padding_mode = checked_mode(Arguments(self), padding_mode)
 
     def _sampling(self) -> Sampling:
         fill, damped, for_masks = fill_fields(self.fill)

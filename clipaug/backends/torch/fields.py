@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from clipaug.backends.sources import CPU
 from clipaug.backends.torch.filters import filtered
 from clipaug.backends.torch.geometry import positions
 from clipaug.backends.torch.noise import noise_bits, uniform_from_bits
@@ -19,7 +20,6 @@ from clipaug.plan.ops import gaussian
 from clipaug.plan.program import Instruction, Opcode
 from clipaug.process import upload
 
-CPU = torch.device("cpu")
 # Kernels read a field's lines in whole vectors, so each is padded to a multiple of this.
 FIELD_PADDING = 32
 

@@ -41,18 +41,23 @@ def to_pixels(
     is_unscaled = (frame.height, frame.width) == (height, width)
     if format == "rgba" and frame.format.name == "yuva420p" and is_unscaled:
         # Asked for RGBA, PyAV 17's FFmpeg may leave the last two columns unwritten.
-        plane = frame.planes[3]
-        alpha = np.ndarray((height, width), "u1", memoryview(plane), strides=(plane.line_size, 1))
+        alpha = _plane(frame, 3, "u1")
         return np.dstack([to_pixels(frame, reformatter, (height, width, 3), False), alpha])
     return reformatter.reformat(frame, width, height, format, threads=1).to_ndarray()
 
 
+def _plane(frame: VideoFrame, number: int, dtype: str) -> np.ndarray:
+    """A view of a plane that has the frame's size."""
+    plane = frame.planes[number]
+    strides = plane.line_size, np.dtype(dtype).itemsize
+    return np.ndarray((frame.height, frame.width), dtype, memoryview(plane), strides=strides)
+
+
 def _stored_values(frame: VideoFrame, height: int, width: int) -> np.ndarray:
     """A grey frame's own numbers, which may be measurements, so they are never blended."""
-    plane, name = frame.planes[0], frame.format.name
+    name = frame.format.name
     dtype = "u1" if name == "gray" else ">u2" if name.endswith("be") else "<u2"
-    strides = plane.line_size, np.dtype(dtype).itemsize
-    values = np.ndarray((frame.height, frame.width), dtype, memoryview(plane), strides=strides)
+    values = _plane(frame, 0, dtype)
     for axis, side in enumerate((height, width)):
         if side != (own := values.shape[axis]):
             values = values.take((2 * np.arange(side) + 1) * own // (2 * side), axis)

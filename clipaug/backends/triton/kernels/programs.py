@@ -38,6 +38,7 @@ from clipaug.backends.triton.kernels.schema import (
 )
 from clipaug.backends.triton.kernels.tables import run_on_tables
 from clipaug.backends.triton.kernels.values import (
+    LEAST_FLOAT,
     ROUNDER,
     reciprocal,
     rounded_to_16_bits,
@@ -45,8 +46,6 @@ from clipaug.backends.triton.kernels.values import (
     saturated_fma,
     sine,
 )
-
-_LEAST_FLOAT = tl.constexpr(2.0**-126)
 
 
 @triton.jit
@@ -62,7 +61,7 @@ def _hue_turned(operands, red, green, blue, SM: tl.constexpr):
     least = tl.minimum(tl.minimum(red, green, tl.PropagateNan.ALL), blue, tl.PropagateNan.ALL)
     chroma = most - least
     from_red = (most - red) + (green - least) + (blue - least)
-    size = from_red * reciprocal(tl.maximum(chroma, _LEAST_FLOAT), SM)
+    size = from_red * reciprocal(tl.maximum(chroma, LEAST_FLOAT), SM)
     sign = (green - blue).to(tl.int32, bitcast=True) >> 31 << 31
     hue, turned = (size.to(tl.int32, bitcast=True) | sign).to(tl.float32, bitcast=True), ()
     for k in tl.static_range(3):

@@ -20,9 +20,7 @@ from clipaug.backends.triton.kernels.schema import (
     X,
     Y,
 )
-from clipaug.backends.triton.kernels.values import bounded, reciprocal, saturated
-
-_LEAST_FLOAT = tl.constexpr(2.0**-126)
+from clipaug.backends.triton.kernels.values import LEAST_FLOAT, bounded, reciprocal, saturated
 
 
 @triton.jit
@@ -66,9 +64,9 @@ def _tinted(operands, a, b, c, SM: tl.constexpr):
     most = tl.maximum(tl.maximum(a, b), c)
     chroma = most - tl.minimum(tl.minimum(a, b), c)
     brightest = saturated(most + tl.load(operands + 1), tl.load(operands + 2))
-    share = chroma * reciprocal(tl.maximum(most, _LEAST_FLOAT), SM) + tl.load(operands)
+    share = chroma * reciprocal(tl.maximum(most, LEAST_FLOAT), SM) + tl.load(operands)
     inverse, fall = (
-        reciprocal(tl.maximum(chroma, _LEAST_FLOAT), SM),
+        reciprocal(tl.maximum(chroma, LEAST_FLOAT), SM),
         saturated(share, 1.0) * brightest,
     )
     a, b = brightest - (most - a) * inverse * fall, brightest - (most - b) * inverse * fall

@@ -10,6 +10,7 @@ from clipaug.backends.triton.kernels.schema import BFLOAT16, FLOAT16, INT16, UIN
 
 # Adding 1.5 * 2^23 leaves no bits for a fraction, and the whole number in the lowest bits.
 ROUNDER = tl.constexpr(12582912.0)
+LEAST_FLOAT = tl.constexpr(2.0**-126)  # that is not subnormal
 
 
 @triton.jit
