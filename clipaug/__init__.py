@@ -19,11 +19,14 @@ from clipaug.plan.spec import Spec
 from clipaug.runtime.replay import apply, invert
 from clipaug.runtime.tree import collate
 from clipaug.targets.boxes import Boxes
+from clipaug.targets.camera import Camera
 from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
 from clipaug.targets.rows import Keep, Label
+from clipaug.targets.scaled import Scaled
 from clipaug.targets.series import Series
+from clipaug.targets.spans import Spans
 from clipaug.tools.example import example_sample
 from clipaug.tools.explain import explain
 from clipaug.tools.preview import preview
@@ -56,6 +59,7 @@ from clipaug.transforms.containers import (
     Identity,
     Only,
     PerBatch,
+    PerCamera,
     PerFrame,
     RandomApply,
     RandomChoice,
@@ -93,7 +97,16 @@ from clipaug.transforms.degrading import (
     RandomErasing,
     VideoCompression,
 )
+from clipaug.transforms.fitting import Letterbox, ResizeToCover, ResizeToPixels, ToPatches
 from clipaug.transforms.general import ColorMatrix, Convolve, Lookup, Multiply, Remap, Warp
+from clipaug.transforms.lengths import (
+    MirrorSequence,
+    PadFrames,
+    PickFrames,
+    ResampleFrames,
+    SpreadFrames,
+    TrimFrames,
+)
 from clipaug.transforms.mixing import CutMix, MixUp
 from clipaug.transforms.on_batch import OnBatch
 from clipaug.transforms.policies import (
@@ -104,6 +117,7 @@ from clipaug.transforms.policies import (
     TrivialAugmentWide,
 )
 from clipaug.transforms.resizing import RandomResize, RandomShortestSize, Resize, ScaleJitter
+from clipaug.transforms.restoration import RandomKernelBlur, RandomResample, UnsharpMask
 from clipaug.transforms.shifts import CLAHE, HSVShift, RGBShift
 from clipaug.transforms.targets import (
     ClampBoundingBoxes,
@@ -161,6 +175,7 @@ __all__ = [
     "BoxBlur",
     "Boxes",
     "BucketSampler",
+    "Camera",
     "CenterCrop",
     "CenterSegmentSample",
     "CenterTemporalCrop",
@@ -195,11 +210,13 @@ __all__ = [
     "Lambda",
     "LazyClip",
     "LensDistortion",
+    "Letterbox",
     "LinearTransformation",
     "Lookup",
     "Map",
     "Mask",
     "MedianBlur",
+    "MirrorSequence",
     "MixUp",
     "MotionBlur",
     "MultiScaleCrop",
@@ -211,8 +228,11 @@ __all__ = [
     "PILToTensor",
     "Pad",
     "PadBatch",
+    "PadFrames",
     "PerBatch",
+    "PerCamera",
     "PerFrame",
+    "PickFrames",
     "Plan",
     "PoissonNoise",
     "RGBShift",
@@ -233,11 +253,13 @@ __all__ = [
     "RandomHorizontalFlip",
     "RandomInvert",
     "RandomIoUCrop",
+    "RandomKernelBlur",
     "RandomOcclusion",
     "RandomOrder",
     "RandomPerspective",
     "RandomPhotometricDistort",
     "RandomPosterize",
+    "RandomResample",
     "RandomRescale",
     "RandomResize",
     "RandomResizedCrop",
@@ -255,14 +277,20 @@ __all__ = [
     "RandomZoomOut",
     "ReadError",
     "Remap",
+    "ResampleFrames",
     "Resize",
+    "ResizeToCover",
+    "ResizeToPixels",
     "Rng",
     "SanitizeBoundingBoxes",
     "ScaleJitter",
+    "Scaled",
     "Series",
     "SetClampingMode",
     "SlowFastPathways",
+    "Spans",
     "Spec",
+    "SpreadFrames",
     "TenCrop",
     "ThreeCrop",
     "TimmRandAugment",
@@ -270,12 +298,15 @@ __all__ = [
     "ToImage",
     "ToLayout",
     "ToPILImage",
+    "ToPatches",
     "ToPureTensor",
     "ToTensor",
     "Transform",
+    "TrimFrames",
     "TrivialAugmentWide",
     "TubeMask",
     "UniformTemporalSubsample",
+    "UnsharpMask",
     "VideoCompression",
     "VideoDataset",
     "Views",

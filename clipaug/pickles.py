@@ -17,6 +17,7 @@ import torch
 
 from clipaug.plan.ops import OP_TYPES
 from clipaug.targets.base import Target
+from clipaug.targets.scaled import Scaled
 from clipaug.transforms.base import Transform, blank_transform
 
 # For each module of today, the former ones whose names it holds.
@@ -87,5 +88,5 @@ def add_former_modules() -> None:
 def allow_weights_only() -> None:
     """Lets `torch.load` build clipaug's own steps, whose arguments may name classes of targets."""
     kinds = [kind for kind in vars(sys.modules["clipaug"]).values() if isinstance(kind, type)]
-    safe = [kind for kind in kinds if issubclass(kind, Transform | Target)]
+    safe = [kind for kind in kinds if issubclass(kind, Transform | Target | Scaled)]
     torch.serialization.add_safe_globals([blank_transform, *safe])

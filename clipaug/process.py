@@ -203,9 +203,7 @@ def _is_all_torch(args: Any, kwargs: Any) -> bool:
         return False
     pipeline = args[0]._pipeline()
     is_fixed = not pipeline.is_random or any(value is not None for value in kwargs.values())
-    leaves_torch = any(
-        type(step).__name__ in ("JPEG", "VideoCompression") for step in args[0]._walk()
-    )
+    leaves_torch = any(step._uses_codec for step in args[0]._walk())
     return bool(pipeline.backend == "torch" and is_fixed and not leaves_torch)
 
 

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from clipaug.backends.sources import Source
-from clipaug.plan.spec import Spec
+from clipaug.plan.spec import Patches, Spec
 from clipaug.plan.stage import Region, Stage
 from clipaug.plan.template import FrameGroup
 
@@ -48,6 +48,8 @@ class Output(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, int, int, int, int]  # (clip, frame, channel, y, x), in elements
     nbytes: int
+    # If the caller wants patches. A backend may write those in place of frames: see `Backend.run`.
+    patches: Patches | None = None
 
     @staticmethod
     @lru_cache(maxsize=256)
@@ -92,4 +94,7 @@ class Backend(Protocol):
         """What it cannot do of this launch, in words, or None."""
 
     def run(self, launch: Launch, sources: Sequence[Source]) -> torch.Tensor | list[Image.Image]:
-        """A fresh result. If `launch.wants_images`, it may be all frames as PIL images."""
+        """A fresh result. If `launch.wants_images`, it may be all frames as PIL images.
+
+        If the output has `patches`, it may be those, as (clips, rows, values).
+        """

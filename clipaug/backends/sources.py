@@ -86,6 +86,12 @@ class ClipBatch(NamedTuple):
     sources: list[Source]
     formats: list[ClipFormat]
     ndim: int  # as the caller has it: 3 for an image, 4 for a clip, 5 for a batch
+    of_images: bool = False  # whether it is a batch with no time axis
+
+    @property
+    def clip_ndim(self) -> int:
+        """3 if each of its members is an image, and else 4."""
+        return 3 if self.of_images else min(self.ndim, 4)
 
 
 class Placeholder(Source):

@@ -23,7 +23,7 @@ from clipaug.plan.stage import Kernel, Stage
 
 _VIEW = ("address", "dtype", "frame_stride", "channel_stride", "y_stride", "x_stride")
 # Every field is an int64. native/csrc/row.h says the same in C++.
-FIELDS = (
+STAGE_FIELDS = (
     *(f"source_{name}" for name in _VIEW),
     *("source_height", "source_width", "frames", "offsets_at", "partner_offset"),
     *("source_channels", "channels", "kernel", "filter", "border", "parameters_at", "program_at"),
@@ -32,6 +32,10 @@ FIELDS = (
     *(f"x_{name}" for name in Axis._fields),
     *(f"target_{name}" for name in _VIEW),
 )
+STAGE_ROW = struct.Struct(f"{len(STAGE_FIELDS)}q")
+# Only the native kernels write patches.
+_PATCH = "first_frame", "frames", "height", "width", "merge"
+FIELDS = (*STAGE_FIELDS, *(f"patch_{name}" for name in _PATCH))
 ROW = struct.Struct(f"{len(FIELDS)}q")
 
 # The fields that differ between calls which share their stages.
@@ -42,6 +46,7 @@ _COUNT = struct.Struct("q")
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 ALIGNMENT = 64
 _WRITING = 1 << 30
+_FRAMES = (0,) * 5  # a row's patch fields, if it writes frames
 # A gain map or a field may take megabytes and thousands of launches are cached, so few keep theirs.
 _LARGE_BYTES, _MOST_LARGE = 1 << 16, 8
 _large: deque[dict[Any, Any]] = deque()
@@ -61,7 +66,7 @@ class Tables(NamedTuple):
     intermediates: Sequence[torch.Tensor]
 
 
-_TORCH_ONLY = {Kernel.JPEG: "JPEG", Kernel.H264: "video compression"}
+_TORCH_ONLY = {Kernel.JPEG: "JPEG", Kernel.CODEC: "video compression"}
 
 
 def lacks_kernel(stages: Sequence[Stage]) -> str | None:
@@ -226,10 +231,11 @@ def _packed_anew(
             if depth == len(stages) - 1:
                 target = result + (clip * clip_stride + first * result_strides[0]) * itemsize
                 target_strides = result_strides
+                patches = (first, *launch.output.patches[:4]) if launch.output.patches else _FRAMES
             else:
                 target = free.get(depth) or intermediates[depth % 2].data_ptr()
                 free[depth] = target + stage_bytes(stage, count)
-                target_strides = planar_strides(stage)
+                target_strides, patches = planar_strides(stage), _FRAMES
 
             for turn, step in enumerate((*stage.reductions, stage)):
                 y, x, filter, border, program, taken, given, old, dtype, kernel, parameters, _ = (
@@ -247,6 +253,7 @@ def _packed_anew(
                     statistics, words,
                     *y, *x,
                     target, new_code, *target_strides,
+                    *(patches if step is stage else _FRAMES),
                 )  # fmt: skip
                 tables.setdefault(key, []).append(row)
             address, strides, height, width = target, target_strides, y.size, x.size

@@ -26,7 +26,7 @@ def compile_schedule(clips: ClipBatch, plans: Sequence[Sequence[Op]], backend: s
     if len(plans) > 1 or source.requires_grad or not source.has_memory:
         return build_schedule(clips, plans, backend)
     window, ops = split_window(plans[0])
-    clip = type(source), id(source.spec), source.device, clips.formats[0], clips.ndim
+    clip = type(source), id(source.spec), source.device, clips.formats[0], *clips[2:]
     key = clip, backend, selection.environment(), not window, *map(STRUCTURE, ops)
     try:
         schedule, amounts = _schedules.kept.get(key), amounts_of(ops)

@@ -10,7 +10,6 @@ import torch
 from clipaug.compiler.schedule import Warn
 from clipaug.plan.fusion import fuse, partition
 from clipaug.plan.ops import (
-    Blend,
     Cast,
     NestedOp,
     Normalize,
@@ -44,7 +43,7 @@ def sharing_is_cheaper(source: Spec, prefix: Sequence[Op], views: Views) -> bool
     if len(partition(prefix)) > 1:  # slow ops, which are worth repeating only for small views
         length = spec_after(source, prefix).num_frames
         if PickFrames not in map(type, all_ops([views])):
-            if any(type(op) is Blend or op.reads_whole_clip for op in all_ops([*prefix, views])):
+            if any(op.joins_launches or op.reads_whole_clip for op in all_ops([*prefix, views])):
                 return True
             return _cost(source, prefix) < 2 * sum(_cost(source, (*prefix, *v)) for v in chains)
         return (
@@ -58,7 +57,8 @@ def sharing_is_cheaper(source: Spec, prefix: Sequence[Op], views: Views) -> bool
 
 def _first_blend(ops: Sequence[Op]) -> int:
     """What follows a blend costs the same either way."""
-    return next((at for at, op in enumerate(ops) if Blend in map(type, all_ops([op]))), len(ops))
+    joins = (at for at, op in enumerate(ops) if any(o.joins_launches for o in all_ops([op])))
+    return next(joins, len(ops))
 
 
 def _cost(source: Spec, ops: Sequence[Op]) -> int:

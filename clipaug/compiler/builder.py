@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 
@@ -12,12 +12,15 @@ import torch
 from clipaug.backends.launch import Job, Launch, Output
 from clipaug.backends.sources import ClipBatch, LazySource, Placeholder, Source
 from clipaug.backends.table import intermediate_bytes
+from clipaug.backends.torch import unsharp
 from clipaug.compiler.analysis import range_warnings, sharing_is_cheaper
 from clipaug.compiler.regions import Head, decodes, frame_bytes, full_size_bytes, trim_buffers
 from clipaug.compiler.schedule import (
     Accumulate,
+    Combine,
     Decode,
     Gather,
+    JoinPatches,
     MakeMask,
     Request,
     Run,
@@ -46,13 +49,14 @@ from clipaug.plan.ops import (
     Normalize,
     Op,
     PickFrames,
+    Unsharp,
     Views,
     all_ops,
     format_after,
     spec_after,
     view_ops,
 )
-from clipaug.plan.spec import TENSOR, ClipFormat, Spec, spec_of, with_dtype
+from clipaug.plan.spec import TENSOR, ClipFormat, Patches, Spec, spec_of, with_dtype
 from clipaug.plan.template import FrameGroup
 from clipaug.process import physical_memory
 
@@ -92,7 +96,8 @@ def _possible_in(kinds: frozenset[Any]) -> tuple[bool, ...]:
         any(issubclass(kind, Views | MaskOp) for kind in kinds),
         nests or any(issubclass(kind, FormatOp) for kind in kinds),
         nests or Mix in kinds,
-        nests or any(kind.torch_only or kind is PickFrames for kind in kinds),
+        nests
+        or any(kind.torch_only or kind.joins_launches or kind is PickFrames for kind in kinds),
         nests or any(kind.assumes_unit_range for kind in kinds),
     )
 
@@ -116,6 +121,7 @@ class _Builder:
         self._parts: dict[int, list[int]] = {}
         self._shrunk_views: dict[int, Iterator[Request]] = {}
         self.ndim, self.backend, self.device = clips.ndim, backend, clips.sources[0].device
+        self.of_images = clips.of_images
         possible = _possible_in(kinds)
         self.gives_tuple, self.may_reformat, self.may_mix, self.may_cut, self.may_warn = possible
         for index, source in enumerate(clips.sources):
@@ -146,11 +152,30 @@ class _Builder:
         else:
             if shrunk := self._shrunk_views:
                 requests = [next(shrunk[r.source]) if r.source in shrunk else r for r in requests]
-            self._launch(self._last_segments(requests), formats)
-        if self.gives_tuple:
+            if formats[0].patches:
+                self._patches(self._last_segments(requests), formats, formats[0].patches)
+            else:
+                self._launch(self._last_segments(requests), formats)
+        if masks:
             _check_alike("masks", [[(type(mask), mask.shape) for mask in ops] for ops in masks])
             for ops in zip(*masks, strict=True):
                 self.steps.append(MakeMask(ops, self.device, self.ndim, formats[0]))
+
+    def _patches(
+        self, requests: Sequence[Request], formats: Sequence[ClipFormat], patches: Patches
+    ) -> None:
+        """Packed clips may differ in shape, and then each is a launch."""
+        specs = [spec_after(self.buffers[source].spec, ops) for source, ops, _ in requests]
+        grids = [patches.grid(spec) for spec in specs]
+        is_ragged = patches.packed and len(set(grids)) > 1
+        _check_alike("channels and dtype", [(spec.channels, spec.dtype) for spec in specs])
+        for part in [[request] for request in requests] if is_ragged else [requests]:
+            self._launch(part, formats)
+        if patches.packed:
+            self.gives_tuple = True
+        self.steps.append(
+            JoinPatches(len(grids) if is_ragged else 1, grids * patches.packed, self.ndim)
+        )
 
     def _views(
         self, prefixes: list[Request], formats: Sequence[ClipFormat], views: Sequence[Views]
@@ -171,14 +196,12 @@ class _Builder:
             ]
             self.results(branches, formats)
 
-    def _materialise(
-        self, requests: Sequence[Request], blend: Blend | None = None
-    ) -> list[Request]:
+    def _materialise(self, requests: Sequence[Request], blend: Op | None = None) -> list[Request]:
         """Run all of the requests' ops into new buffers."""
         return self._launch(self._last_segments(requests, blend), None, blend)
 
     def _last_segments(
-        self, requests: Sequence[Request], blend: Blend | None = None
+        self, requests: Sequence[Request], blend: Op | None = None
     ) -> Sequence[Request]:
         if self.may_mix:
             requests = self._past_mixing(requests)
@@ -214,7 +237,7 @@ class _Builder:
                 )
             ]
 
-    def _last_segment(self, request: Request, blend: Blend | None) -> Request:
+    def _last_segment(self, request: Request, blend: Op | None) -> Request:
         """Run all segments of one clip's ops but the last."""
         if len(partition(request.ops)) == 1:  # most are, and moving picks takes longer than asking
             return request
@@ -223,7 +246,9 @@ class _Builder:
             request, op = request._replace(ops=ops), ops[0]
             if type(op) is Blend:
                 request = self._blend(request.source, op)
-            elif type(op) is EachFrame and Blend in map(type, all_ops([op])):
+            elif type(op) is Unsharp:
+                request = self._unsharp(request.source, op)
+            elif type(op) is EachFrame and any(o.joins_launches for o in all_ops([op])):
                 request = self._frame_by_frame(request.source, op)
             else:
                 (request,) = self._launch([request], None, blend)
@@ -245,6 +270,21 @@ class _Builder:
         assert total is not None
         return Request(total, ())
 
+    def _unsharp(self, source: int, op: Unsharp) -> Request:
+        spec = self.buffers[source].spec
+
+        def made(buffer: int, *ops: Op) -> int:
+            return self._launch([Request(buffer, ops)], None, op)[0].source
+
+        def combined(function: Callable[..., torch.Tensor], *buffers: int) -> int:
+            self.steps.append(Combine(function, buffers, self._new_buffer(spec, source), op))
+            return len(self.buffers) - 1
+
+        clip = source if self.buffers[source].strides == "contiguous" else made(source)
+        blurred = made(clip, op.blur)
+        edges = made(combined(partial(unsharp.edges, op.threshold), clip, blurred), op.blur)
+        return Request(combined(partial(unsharp.sharpened, op.weight), clip, blurred, edges), ())
+
     def _frame_by_frame(self, source: int, op: EachFrame) -> Request:
         target = self._new_buffer(op.after(self.buffers[source].spec), source)
         for frame, ops in enumerate(op.chains):
@@ -260,7 +300,7 @@ class _Builder:
         self,
         requests: Sequence[Request],
         formats: Sequence[ClipFormat] | None,
-        blend: Blend | None = None,
+        blend: Op | None = None,
     ) -> list[Request]:
         """Fuse one segment of each clip. With `formats` it makes a result, and without, buffers."""
         buffers, (jobs, ends) = self.buffers, self._jobs(requests)
@@ -270,6 +310,12 @@ class _Builder:
         # An image may have been repeated into a clip.
         ndim = 5 if not format else 4 if self.ndim == 3 and spec.num_frames > 1 else self.ndim
         output = Output.of(spec, (format or TENSOR).layout, len(requests), ndim)
+        if format and format.patches:
+            format.patches.grid(spec)  # which checks it
+            output = Output.of(spec, "TCHW", len(requests), 5)._replace(patches=format.patches)
+        elif format and self.of_images and spec.num_frames == 1:
+            image = Output.of(spec, format.layout, 1, 3)
+            output = output._replace(shape=(len(requests), *image.shape))
         needs_gradient = needs_gradient and torch.is_grad_enabled() and spec.dtype.is_floating_point
         wants_images = format is not None and format.kind == "pil"
         launch = new(Launch, (jobs, output, self.device, needs_gradient, wants_images, None))

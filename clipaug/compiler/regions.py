@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from clipaug.backends.launch import Job, Output
 from clipaug.backends.sources import Placeholder, Source
-from clipaug.compiler.schedule import Accumulate, Decode, Gather, Run, Step
+from clipaug.compiler.schedule import Accumulate, Combine, Decode, Gather, Run, Step
 from clipaug.plan.fusion import can_pick_before, fuse, pick_frames_early, trimmed
 from clipaug.plan.ops import (
     FormatOp,
@@ -45,7 +45,7 @@ class Head(NamedTuple):
         cut = sizes.index(min(sizes))
         head = [op for op in ops[:cut] if not isinstance(op, FormatOp | MaskOp)]
         rest = [op for at, op in enumerate(ops) if at >= cut or isinstance(op, FormatOp | MaskOp)]
-        is_nested = any(isinstance(op, NestedOp) for op in head)
+        is_nested = any(isinstance(op, NestedOp) or op.joins_launches for op in head)
         region = Region.whole(source) if is_nested else fuse(specs[0], head)[0].region
         return Head(frames, head, rest, region, specs[cut])
 
@@ -85,6 +85,8 @@ def trim_buffers(steps: list[Step], buffers: list[Source]) -> None:
                 steps[at] = step = _writing(step, region)._replace(target=moved[step.target][0])
             if isinstance(step, _JOINS):
                 needed |= {source: [region] for source in step.reads}
+        for buffer in step.reads if type(step) is Combine else ():
+            needed.setdefault(buffer, []).append(Region.whole(buffers[buffer].spec))
         for source, group, _, partner in step.launch.jobs if type(step) is Run else ():
             for buffer in (source,) if partner is None else (source, partner):
                 needed.setdefault(buffer, []).append(group.region)

@@ -5,7 +5,7 @@ A buffer holds one clip. The first buffers are the caller's clips, and steps fil
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -49,7 +49,7 @@ class Run(NamedTuple):
     target: int  # the buffer of its first clip
     # Where the launch comes from, for `profile`.
     requests: Sequence[Request]
-    blend: Blend | None  # if it is part of one
+    blend: Op | None  # the op that joins it with other launches, if one does
 
     @property
     def reads(self) -> Iterable[int]:
@@ -67,6 +67,15 @@ class Accumulate(NamedTuple):
     @property
     def reads(self) -> Iterable[int]:
         return self.total, self.part
+
+
+class Combine(NamedTuple):
+    """Make each value of a buffer from the values at its place in others."""
+
+    function: Callable[..., torch.Tensor]
+    reads: Sequence[int]
+    target: int
+    blend: Op
 
 
 class Gather(NamedTuple):
@@ -97,6 +106,18 @@ class MakeMask(NamedTuple):
         return ()
 
 
+class JoinPatches(NamedTuple):
+    """Give the last results, each (clips, rows, values), the shape that the caller gets."""
+
+    parts: int
+    grids: Sequence[tuple[int, int, int]]  # of each clip, if they are packed
+    ndim: int  # of the clips
+
+    @property
+    def reads(self) -> Iterable[int]:
+        return ()
+
+
 class Warn(NamedTuple):
     """Warn that colour steps will clamp a float clip that is not in 0..1."""
 
@@ -108,7 +129,7 @@ class Warn(NamedTuple):
         return () if self.source is None else (self.source,)
 
 
-Step = Decode | Run | Accumulate | Gather | MakeMask | Warn
+Step = Decode | Run | Accumulate | Combine | Gather | JoinPatches | MakeMask | Warn
 
 
 class Schedule(NamedTuple):

@@ -12,7 +12,17 @@ import numpy as np
 from clipaug.plan.drawing import ROOT_STREAM, Author, Drawing, Pending, are_ops, joined, pushed
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import BatchDraw, Context, Drawable, PadTogether
-from clipaug.plan.ops import Colours, Mix, Op, SpatialOp, ValidArea, all_ops, spec_after
+from clipaug.plan.ops import (
+    Colours,
+    Mix,
+    Op,
+    PickFrames,
+    SpatialOp,
+    ValidArea,
+    all_ops,
+    holding_last,
+    spec_after,
+)
 from clipaug.plan.random import FEWEST_IN_ARRAYS, BatchRng, Rng
 from clipaug.plan.spec import Spec
 
@@ -126,11 +136,11 @@ class PlanBatch:
         """Draw past each `PadBatch` at which all clips are waiting."""
         drawings = self.drawings
         while {type(drawing.graph_break) for drawing in drawings} - {type(None)} == {PadTogether}:
-            if not all(drawing.graph_break for drawing in drawings):
-                raise InputError(
-                    "PadBatch was drawn for only some clips. Draw it with ca.PerBatch."
-                )
-            sizes = [drawing.spec.size for drawing in drawings]
+            names = [drawing.graph_break and drawing.graph_break.name for drawing in drawings]
+            if len(set(names)) > 1:
+                step = next(filter(None, names))
+                raise InputError(f"{step} was drawn for only some clips. Draw it with ca.PerBatch.")
+            sizes = [(drawing.spec.num_frames, *drawing.spec.size) for drawing in drawings]
             largest = [max(sides) for sides in zip(*sizes, strict=True)]
             for drawing in drawings:
                 assert isinstance(drawing.graph_break, PadTogether)
@@ -149,7 +159,7 @@ class PlanBatch:
             if author._if_unlike:
                 return author._if_unlike
         if first.spec.num_frames != other.spec.num_frames:
-            return "Pass clips of one length, or bring them to one with RandomTemporalCrop."
+            return "Bring them to one length, as with RandomTemporalCrop or PadFrames."
         paths = _specs_by_step(first), _specs_by_step(other)
         agreed = {(stream, spec) for stream, _, spec in paths[0]}
         agreed &= {(stream, spec) for stream, _, spec in paths[1]}
@@ -253,21 +263,28 @@ def _hand_out(drawings: list[Drawing], author: Author, drawn: BatchDraw) -> None
 
 
 def _pad(drawing: Drawing, step: PadTogether, largest: Sequence[int]) -> None:
-    height, width = (-(-side // step.multiple) * step.multiple for side in largest)
-    size = drawing.spec.size
-    ops: list[Op] = []
-    if size != (height, width):
-        ops.append(step.border.replace(right=width - size[1], bottom=height - size[0]))
-    if step.gives_mask:
-        ops.append(ValidArea((height, width), size))
+    """`largest` is the batch's length, height and width."""
+    length, height, width = (-(-side // step.multiple) * step.multiple for side in largest)
+    spec = drawing.spec
+    padding: Op
+    if step.border:
+        padding = step.border.replace(right=width - spec.width, bottom=height - spec.height)
+        valid = ValidArea((height, width), spec.size)
+    else:
+        padding = holding_last(spec.num_frames, length)
+        valid = ValidArea((length,), (spec.num_frames,))
+    ops = [padding] * (valid.size != valid.shape) + [valid] * step.gives_mask
     later = len(drawing.ops) + len(ops)
     drawing.resume_with(ops)
-    if step.gives_mask and any(
-        isinstance(op, SpatialOp | Mix) for op in all_ops(drawing.ops[later:])
-    ):
+    moving, what = (
+        (SpatialOp, "moves or mixes pixels")
+        if step.border
+        else (PickFrames, "picks or mixes frames")
+    )
+    if step.gives_mask and any(isinstance(op, moving | Mix) for op in all_ops(drawing.ops[later:])):
         raise InputError(
-            "a step after PadBatch moves or mixes pixels, which its mask would not follow. Put "
-            "PadBatch after it, or pass mask=False."
+            f"a step after {step.name} {what}, which its mask would not follow. Put {step.name} "
+            "after it, or pass mask=False."
         )
 
 

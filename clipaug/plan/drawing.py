@@ -22,6 +22,7 @@ from clipaug.plan.markers import (
     Context,
     Drawable,
     ForBatch,
+    ForCamera,
     ForEnds,
     ForFrames,
     ForKeys,
@@ -49,7 +50,7 @@ MAX_STEPS = 100_000
 MAX_VIEWS = 10_000
 # On a longer clip, `PerFrame` and `Drift` wait to learn which frames are kept, and draw for those.
 _FEW_FRAMES = 64
-PADS_PARTS = "PadBatch cannot pad views or single frames. Give it a call of its own."
+PADS_PARTS = "PadBatch and PadFrames cannot pad views or single frames. Use a call of its own."
 
 # The steps that are still to be drawn, as a linked list whose tail several clips can share:
 # (a step, the transform that returned it, the key to draw it with or None for the clip's own,
@@ -227,6 +228,9 @@ class Drawing:
             self._draw_attempts(step, author, key, stream)
         elif kind is ForBatch:
             self._unfold([step.transform], author, self.batch_key(), stream)
+        elif kind is ForCamera:
+            camera = self.context.camera if self.context else 0
+            self._unfold([step.transform], author, key, extend_key(stream, camera))
         elif kind is ForFrames:
             self._draw_frames(step.transform, author, key, stream)
         elif kind is ForEnds:

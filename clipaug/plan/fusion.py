@@ -11,7 +11,6 @@ import torch
 
 from clipaug.plan.axis import Axis, Border, Filter, new
 from clipaug.plan.ops import (
-    Blend,
     Crop,
     EachFrame,
     Mix,
@@ -75,11 +74,11 @@ def pick_frames_early(ops: Sequence[Op]) -> list[Op]:
 def _needs_own_segment(ops: Sequence[Op], at: int) -> bool:
     if ops[at].reads_whole_clip and not ops[at].torch_only:  # all its frames must be in one group
         return frames_differ(ops) or PickFrames in map(type, ops[at:])
-    return any(op.torch_only or type(op) is Blend for op in all_ops(ops[at : at + 1]))
+    return any(op.torch_only or op.joins_launches for op in all_ops(ops[at : at + 1]))
 
 
 def partition(ops: Sequence[Op]) -> list[Sequence[Op]]:
-    """The ops in order, cut so that each segment can be fused or is one op that holds a `Blend`.
+    """The ops in order, cut so that each segment can be fused or is one op that joins launches.
 
     What only torch can do gets a segment of its own, so that the rest stays on the fast backend.
     The last segment can always be fused, and may be empty.

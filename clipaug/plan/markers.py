@@ -86,6 +86,12 @@ class ForKeys(NamedTuple):
     transform: Drawable
 
 
+class ForCamera(NamedTuple):
+    """Draw `transform` from a stream that differs between the clips of a sample."""
+
+    transform: Drawable
+
+
 class AtStreams(NamedTuple):
     """Draw each step from the stream id that comes with it."""
 
@@ -111,6 +117,8 @@ class Callback(NamedTuple):
     # (B, T, C, H, W), the seeds and whether there are targets to move, and gives a `Called`.
     on_batch: tuple[Any, int] | None = None
     gives_moves: bool = False
+    # How a user says that it moves nothing.
+    if_still: str = "ca.Lambda(..., pixels_only=True)"
 
 
 class Called(NamedTuple):
@@ -122,7 +130,7 @@ class PadTogether(NamedTuple):
     """A graph break. Drawing can go on only once the size of every clip of the batch is known."""
 
     multiple: int
-    border: Pad  # with no sides yet
+    border: Pad | None  # with no sides yet. None pads in time.
     gives_mask: bool
     name: str = "PadBatch"
 
@@ -136,7 +144,8 @@ class Context(NamedTuple):
     path: tuple[Any, ...] = ()  # the keys that lead to the clip in its sample
     timestamps: Callable[[], np.ndarray | None] | None = None
     targets: Callable[[History], Mapping[Any, Any]] | None = None
-    spatial: str | None = None  # the name of a target that has a place in the picture
+    spatial: str | None = None  # the name of what has to know how the picture moves
+    camera: int = 0  # a digest of where the clip lies in its sample
 
 
 class SpecInContext(Spec):

@@ -13,9 +13,11 @@ import torch
 from clipaug.plan.ops import (
     Blend,
     EachFrame,
+    FormatOp,
     NestedOp,
     Op,
     SpatialOp,
+    TargetOp,
     Views,
     all_ops,
     decode_ops,
@@ -83,6 +85,14 @@ class Geometry(NamedTuple):
         """The geometry that takes each output frame back to where it lay in its source frame."""
         frame = with_length(self.source, 1)
         return Geometry(self.output, per_frame([_undo(frame, ops) for ops in self.by_frame()]))
+
+
+def geometry_of(ops: Sequence[Op]) -> tuple[Op, ...]:
+    """Those that move frames and points, in each view."""
+    kept = tuple([op for op in ops_for_targets(ops) if not isinstance(op, TargetOp | FormatOp)])
+    if ops and type(last := ops[-1]) is Views:
+        return (*kept, Views(tuple(map(geometry_of, last.chains))))
+    return kept
 
 
 def spatial_ops(ops: Iterable[Op]) -> Chain:
@@ -181,6 +191,13 @@ class Plan:
         ]
         return torch.from_numpy(np.stack(matrices))
 
+    def _then(self, later: Sequence[Plan]) -> Plan:
+        """With a further plan for each of its views."""
+        pairs = zip(view_ops(self._ops), later, strict=True)
+        views = tuple([(*first, *second._ops) for first, second in pairs])
+        ops = (Views(views),) if Views in map(type, self._ops) else views[0]
+        return Plan(self.source, ops, self._layout, self._keys)
+
     def _stored(self) -> tuple[Any, ...]:
         return astuple(self.source), encode_ops(self._ops), self._layout
 
@@ -207,7 +224,7 @@ class Plan:
         return html_table(self._title(), ("op", "gives"), rows)
 
 
-_UNSAID = ("mask_fill", None), ("size", None)
+_UNSAID = ("mask_fill", None), ("size", None), ("grey", False)
 _LONG_FRACTION = re.compile(r"\d+\.\d{5,}(?![\de])")
 
 

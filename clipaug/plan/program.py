@@ -54,8 +54,9 @@ class Opcode(IntEnum):
     LIFT = 12
     # (box, a value for each channel): the values inside the box.
     ERASE = 13
-    # (box, y start, y step, x start, x step, key, first frame, adds, mean, sigma): inside the box,
-    # mean + sigma * normal, plus x if `adds`. Pixel p is at position (p - start) * step.
+    # (box, y start, y step, x start, x step, key, first frame, adds, mean, sigma, grey): inside the
+    # box, mean + sigma * normal, plus x if `adds`. Pixel p is at position (p - start) * step. If
+    # `grey`, every channel takes the first one's normal.
     # If `adds` is SHOT, it is x + d * normal + min(mean, d / 3) * (normal^2 - 1), where d is
     # sigma * sqrt(x).
     NOISE = 14

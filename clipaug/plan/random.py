@@ -299,3 +299,14 @@ def noise_key(rng: Rng) -> int:
 
 def log_uniform(rng: Rng, low: float, high: float) -> float:
     return low * math.pow(high / low, rng.uniform())
+
+
+def random_walk(
+    rng: Rng, first: float, bounds: Sequence[float], step: float, count: int
+) -> list[float]:
+    """Each value is within `step` of the one before, and stops at the bounds."""
+    values = [first]
+    for _ in range(count - 1):
+        moved = values[-1] + rng.uniform(-step, step) if step else first
+        values.append(min(max(moved, bounds[0]), bounds[1]))
+    return values

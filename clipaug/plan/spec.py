@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 import torch
 
+from clipaug.plan.errors import InputError
+
 # A dtype's position here is its code in the kernels' tables.
 DTYPES = (
     torch.uint8,
@@ -23,6 +25,10 @@ DTYPES = (
 MAX_VALUE = {torch.uint8: 255, torch.uint16: 65535, torch.int16: 32767}
 Layout = Literal["TCHW", "THWC", "CTHW"]
 LAYOUTS: tuple[Layout, ...] = get_args(Layout)
+# An input may also be a batch of images. Each is then read as a clip of one frame.
+InputLayout = Layout | Literal["BCHW", "BHWC"]
+IMAGE_BATCHES: Mapping[Any, Layout] = {"BCHW": "TCHW", "BHWC": "THWC"}
+INPUT_LAYOUTS = (*LAYOUTS, *IMAGE_BATCHES)
 
 # Filter positions are float32, as in torch, and lose too much precision on longer sides.
 MAX_SIDE = 65536
@@ -154,6 +160,39 @@ def image_modes(spec: Spec) -> tuple[str, ...]:
     return IMAGE_MODES.get((spec.channels, spec.dtype), ())
 
 
+class Patches(NamedTuple):
+    """A result with a row for each patch. See `ToPatches`."""
+
+    tubelet: int
+    height: int
+    width: int
+    merge: int
+    packed: bool
+
+    def grid(self, spec: Spec) -> tuple[int, int, int]:
+        """The number of patches in time, down and across. Raises unless they fit."""
+        sizes = spec.num_frames, *spec.size
+        units = self.tubelet, self.merge * self.height, self.merge * self.width
+        if any(size % unit for size, unit in zip(sizes, units, strict=True)):
+            raise InputError(
+                f"(frames, height, width) = {sizes} is no multiple of {units}, so it cannot be cut "
+                "into patches. Put ToPatches last, after a step such as ResizeToPixels(multiple=)."
+            )
+        return spec.num_frames // self.tubelet, spec.height // self.height, spec.width // self.width
+
+    def of(self, clips: torch.Tensor) -> torch.Tensor:
+        """(B, rows, values), from (B, T, C, H, W)."""
+        tubelet, height, width, merge, _ = self
+        _, frames, channels, down, across = clips.shape
+        blocks = clips.reshape(
+            *(-1, frames // tubelet, tubelet, channels),
+            *(down // (merge * height), merge, height, across // (merge * width), merge, width),
+        )
+        values = channels * tubelet * height * width
+        rows = frames * channels * down * across // values
+        return blocks.permute(0, 1, 4, 7, 5, 8, 3, 2, 6, 9).reshape(-1, rows, values)
+
+
 class ClipFormat(NamedTuple):
     """How the caller holds a clip, or is to get it."""
 
@@ -161,6 +200,7 @@ class ClipFormat(NamedTuple):
     stated_layout: str | None = None
     image_mode: str | None = None
     wrapper: type[torch.Tensor] | None = None  # a tv_tensors class
+    patches: Patches | None = None
 
     @property
     def layout(self) -> str:
@@ -174,6 +214,8 @@ class ClipFormat(NamedTuple):
     def __str__(self) -> str:
         if self.kind == "pil":
             return "PIL images"
+        if self.patches:
+            return "a tensor of patches"
         return f"{'an' if self.kind == 'array' else 'a'} {self.kind} in {self.layout}"
 
 

@@ -55,8 +55,8 @@ class Kernel(IntEnum):
     MEDIAN = 7
     # (quality). Only on torch.
     JPEG = 8
-    # (crf). It needs all frames at once. Only on torch.
-    H264 = 9
+    # (the fields of ops.Codec). It needs all frames at once. Only on torch.
+    CODEC = 9
 
 
 class Region(NamedTuple):
@@ -153,7 +153,7 @@ class Stage(NamedTuple):
             reach_y = reach_x = 1
         elif kernel is Kernel.JPEG:
             reach_y = reach_x = 2 * JPEG_BLOCK  # its own blocks, and those that chroma blends with
-        elif kernel is Kernel.H264:
+        elif kernel is Kernel.CODEC:
             reach_y = reach_x = math.inf
         return _within(ys, reach_y, y.length), _within(xs, reach_x, x.length)
 

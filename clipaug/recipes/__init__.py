@@ -11,11 +11,12 @@ others go by keyword. Print a pipeline to see its steps and their arguments, and
 A pipeline takes a whole video, as a tensor, an array, PIL frames or a `LazyClip`, and picks frames
 from it. If you have already picked the frames, pass `num_frames=None`, or they are picked again.
 Give targets for every frame of the video, and they follow the frames that are picked.
-A video that is too short holds its last frame, except in `cvrl` and `raft`.
+A video that is too short holds its last frame, except in `cvrl`, `raft`, `wan` and the two
+for Qwen.
 
-Results are float32, and are normalised except in `cvrl`. Their axes are (C, T, H, W), except in
-`sam2`, `motip`, `motip_still` and `raft`. Those give (T, C, H, W), because their models take one
-frame at a time. Pass `layout` for another order, such as "TCHW" for Hugging Face's video models.
+Results are float32, in the range and the order of axes that each model takes. That is (C, T, H, W)
+for recognition and `wan`, patches for Qwen, and otherwise (T, C, H, W). Pass `layout` for another
+order, such as "TCHW" for Hugging Face's video models.
 
 Evaluation takes the middle of what it is given. Published scores usually average several clips of
 each video, which `VideoDataset` gives with `clips_per_video` and `clip_frames`.
@@ -48,16 +49,25 @@ from clipaug.recipes.classification import (
     vjepa2,
     x3d,
 )
+from clipaug.recipes.generation import qwen2_5_vl, qwen3_vl, wan
+from clipaug.recipes.restoration import basicvsr, real_basicvsr
+from clipaug.recipes.robots import drq, lerobot
 from clipaug.recipes.tracking import motip, motip_still, raft, sam2
 
 __all__ = [
+    "basicvsr",
     "cvrl",
+    "drq",
+    "lerobot",
     "mixing",
     "motip",
     "motip_still",
     "mvit",
     "names",
+    "qwen2_5_vl",
+    "qwen3_vl",
     "raft",
+    "real_basicvsr",
     "sam2",
     "slowfast",
     "video_resnet",
@@ -66,6 +76,7 @@ __all__ = [
     "videomae_pretrain_ssv2",
     "videomae_ssv2",
     "vjepa2",
+    "wan",
     "x3d",
 ]
 

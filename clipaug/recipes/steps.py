@@ -24,6 +24,8 @@ Steps = list[Transform]
 _MeanAndStd = tuple[Sequence[float], Sequence[float]]
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# The mean and std that take 0..1 to -1..1.
+TO_PLUS_MINUS_ONE = (0.5,), (0.5,)
 # SlowFast's strides assume this frame rate. Recipes also assume it for a clip with no timestamps.
 USUAL_FPS = 30
 
@@ -66,6 +68,11 @@ def to_float() -> Transform:
 
 def normalized(statistics: _MeanAndStd) -> Steps:
     return [to_float(), Normalize(*statistics)]
+
+
+def in_unit_range(layout: Layout) -> Steps:
+    """For models that take TCHW in 0..1."""
+    return [to_float()] if layout == "TCHW" else [to_float(), ToLayout(layout)]
 
 
 def for_model(statistics: _MeanAndStd, layout: Layout) -> Steps:

@@ -23,9 +23,6 @@ from clipaug.transforms.warps import (
     RandomVerticalFlip,
 )
 
-# The mean and std that take 0..1 to -1..1.
-_TO_PLUS_MINUS_ONE = (0.5,), (0.5,)
-
 
 def sam2(
     train: bool = True, *, num_frames: int | None = 8, size: int = 1024, layout: Layout = "TCHW"
@@ -231,7 +228,7 @@ def raft(
     height, width = steps.checked("raft", train).size("size", size)
     if not train:
         pad = PadBatch(8, padding_mode="edge", mask=False)
-        return Compose([pad, *steps.for_frame_model(_TO_PLUS_MINUS_ONE, layout)])
+        return Compose([pad, *steps.for_frame_model(steps.TO_PLUS_MINUS_ONE, layout)])
     scale, floor = (2**-0.2, 2**0.6), (height + 8, width + 8)
     rescales = [
         # Changes nothing, unless the frames are smaller than the crop.
@@ -248,6 +245,6 @@ def raft(
             RandomHorizontalFlip(),
             RandomVerticalFlip(0.1),
             RandomCrop(size),
-            *steps.for_frame_model(_TO_PLUS_MINUS_ONE, layout),
+            *steps.for_frame_model(steps.TO_PLUS_MINUS_ONE, layout),
         ]
     )

@@ -16,6 +16,7 @@ from clipaug.runtime.clips import PartialBatch, specs_of
 from clipaug.runtime.sample import Item, Sample
 from clipaug.runtime.tree import Leaf, Path, is_list_of_targets, name
 from clipaug.targets.foreign import WrappedTarget, held
+from clipaug.targets.scaled import Scaled, as_scaled
 
 
 class Reference(NamedTuple):
@@ -25,6 +26,8 @@ class Reference(NamedTuple):
     specs: Sequence[Spec]  # one for each clip of a batch
     ndim: int
     sources: Sequence[Source] = ()
+    clip_ndim: int = 4  # 3 if its members are images
+    scaled: Scaled | None = None
 
 
 class Attached(NamedTuple):
@@ -46,7 +49,14 @@ def about(path: Path) -> Iterator[None]:
 
 def references_of(sample: Sample, clips: Sequence[ClipBatch]) -> list[Reference]:
     references = [
-        Reference(leaf.path, specs_of(batch), batch.ndim, batch.sources)
+        Reference(
+            leaf.path,
+            specs_of(batch),
+            batch.ndim,
+            batch.sources,
+            batch.clip_ndim,
+            as_scaled(leaf.kind),
+        )
         for leaf, batch in zip(sample.clips, clips, strict=True)
     ]
     sizes = [f"a batch of {len(r.specs)}" if r.ndim == 5 else "no batch" for r in references]
@@ -130,27 +140,27 @@ def _members(leaf: Leaf, reference: Reference) -> dict[int, WrappedTarget]:
     return {index: whole._replace(target=whole.target._member(index)) for index in range(count)}
 
 
-def _shared_length(first: Path, other: Path) -> int:
-    return sum(takewhile(bool, map(eq, first, other)))
+def nearest(path: Path, references: Sequence[Reference]) -> list[int]:
+    """Those that lie nearest to a value in the sample."""
+    shared = [sum(takewhile(bool, map(eq, path, reference.path))) for reference in references]
+    return [index for index, length in enumerate(shared) if length == max(shared)]
 
 
 def _fitting(
     path: Path, parts: dict[int, WrappedTarget], references: Sequence[Reference]
 ) -> list[int]:
     """Of the clips nearest to it in the sample, those whose length and size it has."""
-    nearness = [_shared_length(path, reference.path) for reference in references]
     fitting, problems = [], []
-    for index, reference in enumerate(references):
-        if nearness[index] == max(nearness):
-            try:
-                for member, part in parts.items():
-                    _check(part, reference.specs[member], reference.ndim)
-                fitting.append(index)
-            except InputError as problem:
-                problems.append(problem)
+    for index in nearest(path, references):
+        try:
+            for member, part in parts.items():
+                _check(part, references[index].specs[member], references[index].clip_ndim)
+            fitting.append(index)
+        except InputError as problem:
+            problems.append(problem)
     if not fitting:
         raise problems[0]
-    return fitting
+    return [index for index in fitting if not references[index].scaled] or fitting
 
 
 def _check(part: WrappedTarget, spec: Spec, ndim: int) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -12,9 +12,9 @@ import torch
 from clipaug.backends.sources import ClipBatch, LazySource
 from clipaug.plan.batch import Keys, PlanBatch
 from clipaug.plan.errors import InputError, TooLarge, Unstackable, WrongChannels
-from clipaug.plan.markers import Context
+from clipaug.plan.markers import Context, Drawable
 from clipaug.plan.ops import Mix, Op, PickFrames, Views
-from clipaug.plan.plan import Plan
+from clipaug.plan.plan import Plan, geometry_of
 from clipaug.plan.random import CapturedRng, Rng
 from clipaug.process import is_capturing
 from clipaug.runtime.attach import Attached, Reference, attach, references_of
@@ -32,7 +32,9 @@ from clipaug.runtime.graph_breaks import run_with_graph_breaks
 from clipaug.runtime.labels import with_mixed_labels
 from clipaug.runtime.pipeline import Pipeline, Seed, keys_for, keys_of_clips
 from clipaug.runtime.sample import Sample
-from clipaug.runtime.tree import key_of, name
+from clipaug.runtime.scaling import Scale, ScaledDrawing, reduced, scales_of
+from clipaug.runtime.tree import Path, key_of, name
+from clipaug.runtime.validation import is_intrinsics
 
 _MAY_CONCERN_OTHERS = frozenset((Mix, PickFrames, Views))
 
@@ -53,6 +55,8 @@ class Call:
         self.plans: list[PlanBatch] = []
         self.references: Sequence[Reference] = ()
         self.targets: Sequence[Attached] = ()
+        self.scales: dict[int, Scale] = {}
+        self.earlier_plans: Any = None  # what the first half of a split has handed back
         self._prepared: dict[int, Executor] = {}
         with self:
             layout = pipeline.layout
@@ -61,11 +65,12 @@ class Call:
             self.clips = [read(clip.value, layout, resumes=resumes) for clip in sample.clips]
             if len(self.clips) > 1 or sample.has_targets:
                 self.references = references_of(sample, self.clips)
+                self.scales = scales_of(self.references)
                 self.targets = attach(sample, self.references)
 
     def draw(self, seed: Seed | None = None, seeds: Sequence[Seed] | None = None) -> Call:
         """Draw each clip's plan, as far as can be done without pixels."""
-        pipeline, (sources, _, ndim) = self.pipeline, self.clips[0]
+        pipeline, (sources, _, ndim, _) = self.pipeline, self.clips[0]
         assert pipeline.root is not None
         if pipeline.mixer or pipeline.picks_frames or pipeline.only:
             self._check_suits_pipeline()
@@ -77,18 +82,31 @@ class Call:
         if seed is None and seeds is None and torch.cuda.is_initialized():
             is_captured = any(is_capturing(clips.sources[0].device) for clips in self.clips)
             rng = CapturedRng if is_captured else Rng
-        for index, clips in enumerate(self.clips):
+        for index in range(len(self.clips)):
             self._current = index
-            contexts: Sequence[Context] = ()
-            if self.targets or pipeline.only or LazySource in map(type, clips.sources):
-                given = self.sample, clips, self.references, self.targets
-                contexts = contexts_for(index, *given)
-            self.plans.append(
-                PlanBatch.draw(pipeline.root, specs_of(clips), self.keys, contexts, rng)
-            )
+            self.plans.append(self._drawn(index, pipeline.root, rng))
         if len(self.clips) > 1 and pipeline.picks_frames:
             self._check_in_step()
         return self
+
+    def _drawn(self, index: int, root: Drawable, rng: type[Rng]) -> PlanBatch:
+        """A scaled clip is drawn as if it were its main one, but under its own keys."""
+        pipeline, scale = self.pipeline, self.scales.get(index)
+        seen = scale.main if scale else index
+        clips, specs = self.clips[seen], specs_of(self.clips[index])
+        contexts: Sequence[Context] = ()
+        needs_context = self.targets or pipeline.tells_clips_apart or pipeline.with_plan
+        if needs_context or scale or LazySource in map(type, clips.sources):
+            given = self.sample, clips, self.references, self.targets, pipeline.with_plan
+            contexts = contexts_for(seen, *given)
+        if not scale:
+            return PlanBatch.draw(root, specs, self.keys, contexts, rng)
+        names = self.sample.items[0].names(self.sample.clips[index].path)
+        contexts = [context._replace(path=names) for context in contexts]
+        specs = list(map(reduced, specs, scale.factors))
+        plans = PlanBatch.draw(root, specs, self.keys, contexts, rng)
+        plans.drawings[:] = map(ScaledDrawing, plans.drawings, scale.factors)
+        return plans
 
     def replay(self, plans: Sequence[Sequence[Sequence[Op]]]) -> Call:
         """Take ops that were drawn earlier, in place of drawing."""
@@ -112,11 +130,33 @@ class Call:
         """The call's result."""
         sample, results = self.sample, self.run_clips(runner or Runner(self.pipeline.backend))
         if not (self.targets or self.pipeline.mixer or self._concerns_other_values()):
-            return sample.unflatten(results, {})
-        references = self.references or references_of(sample, self.clips)
-        histories = [plans.histories for plans in self.plans]
-        moved = move_targets(sample, references, self.targets, histories, self.pipeline)
-        return with_mixed_labels(sample.unflatten(results, moved), histories[0])
+            result = sample.unflatten(results, {})
+        else:
+            references = self.references or references_of(sample, self.clips)
+            histories = [plans.histories for plans in self.plans]
+            moved = move_targets(sample, references, self.targets, histories, self.pipeline)
+            result = with_mixed_labels(sample.unflatten(results, moved), histories[0])
+        return (result, self._geometry()) if self.pipeline.with_plan else result
+
+    def _geometry(self) -> Any:
+        """As `public_plans`, of what has run, with only the ops that move frames and points."""
+        plans = [
+            [
+                Plan(spec, geometry_of(ops), self.pipeline.layout, self.pipeline.keys)
+                for spec, ops in zip(specs_of(clips), batch.histories, strict=True)
+            ]
+            for clips, batch in zip(self.clips, self.plans, strict=True)
+        ]
+        if self.earlier_plans is None:
+            return self._by_key(plans)
+        return _continued(self.earlier_plans, [leaf.path for leaf in self.sample.clips], plans)
+
+    def _by_key(self, plans: Sequence[list[Plan]]) -> Any:
+        by_key = {
+            key_of(leaf.path): own if clips.ndim == 5 else own[0]
+            for leaf, clips, own in zip(self.sample.clips, self.clips, plans, strict=True)
+        }
+        return by_key if len(by_key) > 1 else by_key.popitem()[1]
 
     def _concerns_other_values(self) -> bool:
         """Whether the values that are neither clips nor targets may need mixing or checking.
@@ -125,8 +165,10 @@ class Call:
         """
         has_others = False
         for item in self.sample.items:
-            for _, value, _ in item.others:
-                if self.pipeline.picks_frames or getattr(value, "ndim", 0) > 2:
+            for path, value, _ in item.others:
+                if self.pipeline.picks_frames or (ndim := getattr(value, "ndim", 0)) > 2:
+                    return True
+                if (ndim == 2 or len(path) > 2) and is_intrinsics(path, value):
                     return True
                 has_others = True
         for plans in self.plans if has_others else ():
@@ -149,8 +191,8 @@ class Call:
 
     def public_plans(self) -> Any:
         """A plan, or a list of them for a batch. Several clips give a dict of those, by key."""
-        by_key, settings = {}, (self.pipeline.layout, self.pipeline.keys)
-        for leaf, clips, batch in zip(self.sample.clips, self.clips, self.plans, strict=True):
+        settings = self.pipeline.layout, self.pipeline.keys
+        for batch in self.plans:
             for drawing in batch.drawings:
                 if stop := drawing.graph_break:
                     raise InputError(
@@ -158,9 +200,9 @@ class Call:
                         "has run. Take it out of the pipeline, or out of what a draw() returns, "
                         "and call it on the result. Or repeat a whole call with the same seed=."
                     )
-            plans = [Plan(d.source, tuple(d.ops), *settings) for d in batch.drawings]
-            by_key[key_of(leaf.path)] = plans if clips.ndim == 5 else plans[0]
-        return by_key if len(by_key) > 1 else by_key.popitem()[1]
+        return self._by_key(
+            [[Plan(d.source, tuple(d.ops), *settings) for d in b.drawings] for b in self.plans]
+        )
 
     def _check_suits_pipeline(self) -> None:
         pipeline, leaves = self.pipeline, self.sample.clips
@@ -170,7 +212,7 @@ class Call:
                 "after collation, on (B, T, C, H, W)."
             )
         for clips in self.clips if pipeline.picks_frames else ():
-            if clips.ndim > 3:
+            if clips.clip_ndim > 3:
                 check_time_axis(specs_of(clips)[0], clips.formats[0])
         for key in pipeline.only:
             if not any(key in self.sample.items[0].names(leaf.path) for leaf in leaves):
@@ -240,3 +282,14 @@ class Call:
         elif len(self.clips) == 1 and list(map(type, clips.sources)) == [LazySource]:
             return f" The clip is {given!r}."
         return ""
+
+
+def _continued(earlier: Any, paths: Sequence[Path], later: Sequence[list[Plan]]) -> Any:
+    """The plans of both halves of a split. Each view of the first is a clip of the second."""
+    if not isinstance(earlier, Mapping):
+        return [plan._then(views) for plan, *views in zip(earlier, *later, strict=True)]
+    keys = [[key_of(path[:depth]) for depth in range(len(path) + 1)] for path in paths]
+    return {
+        key: _continued(plans, (), [own for own, at in zip(later, keys, strict=True) if key in at])
+        for key, plans in earlier.items()
+    }

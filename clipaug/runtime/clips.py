@@ -29,6 +29,7 @@ from clipaug.plan.ops import Op, decode_ops, encode_ops, spec_after
 from clipaug.plan.spec import (
     DTYPE_NAMES,
     DTYPES,
+    IMAGE_BATCHES,
     IMAGE_MODES,
     LAYOUTS,
     MAX_SIDE,
@@ -173,6 +174,8 @@ def ndim_of(value: Any) -> int | None:
 def read(
     value: Any, layout: str | None, *, check_axes: bool = True, resumes: bool = False
 ) -> ClipBatch:
+    if layout in IMAGE_BATCHES:
+        return _read_image_batch(value, IMAGE_BATCHES[layout], resumes)
     if not resumes and isinstance(value, Pixels):
         return _read_dense(value, layout, check_axes)
     ndim = ndim_of(value)
@@ -201,6 +204,19 @@ def read(
     return _read_frames(value, layout, check_axes)
 
 
+def _read_image_batch(value: Any, layout: str, resumes: bool) -> ClipBatch:
+    """Each image is a clip of one frame. A video from a file is a clip whatever the layout says."""
+    if ndim_of(value) != 4 or isinstance(value, LazyClip | PartialBatch):
+        return read(value, layout, resumes=resumes)
+    if type(value) is list:  # whose images may differ in size
+        images = [read(image, layout) for image in value]
+        return ClipBatch([i.sources[0] for i in images], [i.formats[0] for i in images], 5, True)
+    (source,), formats, *_ = read(value, layout)
+    assert isinstance(source, DenseSource)
+    sources = DenseSource.of_batch(source.pixels[:, None], with_length(source.spec, 1))
+    return ClipBatch(sources, formats * len(sources), 5, True)
+
+
 def _checked(spec: Spec) -> Spec:
     if spec.num_frames == 0:
         raise NotAClip(f"the clip has no frames ({spec}). Pass at least one.")
@@ -227,7 +243,7 @@ def _unwrapped(pixels: Pixels, layout: str | None) -> tuple[Pixels, torch.dtype,
             if wrapper is module.Image and pixels.ndim == 3:
                 wrapper = module.Video  # if it gains frames. If not, it comes out as an Image.
         pixels = pixels.resolve_neg() if pixels.is_neg() else pixels  # asking is quicker
-        format = new(ClipFormat, ("tensor", layout, None, wrapper))
+        format = new(ClipFormat, ("tensor", layout, None, wrapper, None))
     else:
         dtype, format = _ARRAY_DTYPES_BY_CODE.get(pixels.dtype.char), ClipFormat("array", layout)
         pixels = np.asarray(pixels)
@@ -251,7 +267,8 @@ def _read_dense(value: Pixels, layout: str | None, check_axes: bool) -> ClipBatc
     if ndim == 5:
         return ClipBatch(DenseSource.of_batch(pixels, spec), [format] * shape[0], 5)
     return new(
-        ClipBatch, ([DenseSource(pixels if ndim == 4 else pixels[None], spec)], [format], ndim)
+        ClipBatch,
+        ([DenseSource(pixels if ndim == 4 else pixels[None], spec)], [format], ndim, False),
     )
 
 

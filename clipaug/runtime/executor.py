@@ -19,8 +19,10 @@ from clipaug.compiler import compile_schedule
 from clipaug.compiler.analysis import PLAINLY_NEGATIVE, PLAINLY_OUT_OF_RANGE
 from clipaug.compiler.schedule import (
     Accumulate,
+    Combine,
     Decode,
     Gather,
+    JoinPatches,
     MakeMask,
     Run,
     Schedule,
@@ -127,6 +129,11 @@ class Executor:
                     specs[step.target],
                 )
                 buffers[step.target] = DenseSource(rounded(total, spec.dtype).to(spec.dtype), spec)
+            case Combine():
+                made = step.function(*(buffers[source].pixels for source in step.reads))
+                buffers[step.target] = DenseSource(made, specs[step.target])
+            case JoinPatches():
+                self.results[-step.parts :] = _joined_patches(self.results[-step.parts :], step)
             case Gather():
                 part, spec = buffers[step.source].pixels, specs[step.target]
                 held = buffers[step.target]
@@ -166,6 +173,8 @@ class Executor:
 
 def _in_format(result: torch.Tensor | list[Image.Image], output: Output, format: ClipFormat) -> Any:
     if isinstance(result, torch.Tensor):
+        if format.patches:
+            return result if result.ndim == 3 else format.patches.of(result)
         if format.kind == "tensor":
             if format.wrapper and result.ndim == 3 and format.wrapper is tv_tensors().Video:
                 return result.as_subclass(tv_tensors().Image)  # a Video needs a time axis
@@ -177,6 +186,14 @@ def _in_format(result: torch.Tensor | list[Image.Image], output: Output, format:
         length = output.spec.num_frames
         return [result[start : start + length] for start in range(0, len(result), length)]
     return result if len(output.shape) == 4 else result[0]
+
+
+def _joined_patches(parts: Sequence[torch.Tensor], step: JoinPatches) -> list[torch.Tensor]:
+    if not step.grids:
+        return [parts[0] if step.ndim == 5 else parts[0][0]]
+    rows = torch.cat(list(parts), 1) if len(parts) > 1 else parts[0]
+    grids = upload(torch.tensor(step.grids, device="cpu"), rows.device, "the grids of patches")
+    return [rows.flatten(0, 1), grids]
 
 
 def _images(packed: np.ndarray, output: Output, format: ClipFormat) -> list[Image.Image]:
@@ -196,12 +213,12 @@ def make_mask(step: MakeMask) -> torch.Tensor | np.ndarray:
         mask = upload(hidden.view(-1, *shape), device, "the mask of patches")
     else:
         sizes = torch.tensor([op.size for op in ops], device="cpu")
-        sizes = upload(sizes, device, "the sizes for PadBatch's mask")
-        rows, columns = (
+        sizes = upload(sizes, device, "the sizes for the mask of padding")
+        mask, *columns = (
             torch.arange(side, device=device) < sizes[:, axis, None]
             for axis, side in enumerate(shape)
         )
-        mask = rows[:, :, None] & columns[:, None, :]
+        mask = mask[:, :, None] & columns[0][:, None, :] if columns else mask
     mask = mask if step.ndim == 5 else mask[0]
     return mask if step.format.kind == "tensor" else mask.numpy()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -28,7 +29,7 @@ from clipaug.plan.spec import ClipFormat, Spec, spec_of
 from clipaug.runtime.attach import Attached, Reference, about, member_at
 from clipaug.runtime.clips import specs_of
 from clipaug.runtime.executor import Runner
-from clipaug.runtime.labels import check_left_behind, label_mixes, labels_of
+from clipaug.runtime.labels import check_intrinsics, check_left_behind, label_mixes, labels_of
 from clipaug.runtime.pipeline import Pipeline
 from clipaug.runtime.sample import Sample
 from clipaug.runtime.tree import Leaf, Path, key_of, name
@@ -82,11 +83,13 @@ def contexts_for(
     clips: ClipBatch,
     references: Sequence[Reference],
     targets: Sequence[Attached],
+    with_plan: bool,
 ) -> list[Context]:
     """What a draw may see of each of `clips`, which are entry `index` of the sample's clips."""
-    names, contexts = sample.items[0].names(sample.clips[index].path), []
+    path, contexts = sample.clips[index].path, []
+    names, camera = sample.items[0].names(path), zlib.crc32(ascii(path).encode())
     for member, (source, spec) in enumerate(zip(clips.sources, specs_of(clips), strict=True)):
-        shown, spatial = {}, None
+        shown, spatial = {}, "the plan" if with_plan else None
         for target in (target for target in targets if member in target.parts):
             # Clips of one shape see the same targets, and so draw alike.
             specs = [references[at].specs[member] for at in target.references]
@@ -94,11 +97,12 @@ def contexts_for(
                 shown[key_of(target.item_path)] = part = target.parts[member]
                 if index in target.references and part.target._is_spatial:
                     spatial = name(target.path)
-        scene = partial(Scene, shown, spec, clips.ndim, resample) if shown else None
+        scene = partial(Scene, shown, spec, clips.clip_ndim, resample) if shown else None
         lazy = source.clip if type(source) is LazySource else None
         times = None if lazy is None else partial(getattr, lazy, "timestamps")
         is_cut = isinstance(lazy, SubClip) and lazy._is_excerpt
-        contexts.append((_ExcerptContext if is_cut else Context)(names, times, scene, spatial))
+        kind = _ExcerptContext if is_cut else Context
+        contexts.append(kind(names, times, scene, spatial, camera))
     return contexts
 
 
@@ -116,6 +120,7 @@ def move_targets(
     mixes = label_mixes(histories[0][0])
     labels = labels_of(sample.root, mixes[0]) if mixes and not sample.is_list else None
     check_left_behind(sample, references, picks_frames, labels)
+    check_intrinsics(sample, references, histories, is_drawn=pipeline.root is not None)
     if not targets:
         return {}
     geometries = [
@@ -148,7 +153,7 @@ def follow(
             for view in zip(
                 *(geometries[reference][member] for member in target.parts), strict=True
             ):
-                moved = _moved(target, view, references[reference].ndim, resampler)
+                moved = _moved(target, view, references[reference].clip_ndim, resampler)
                 views.append(_restored(target, moved, view))
                 moves.append((target, moved, view))
             values[target.path] = tuple(views) if has_views[reference] else views[0]
@@ -256,7 +261,7 @@ def _drop_rows(
                     )
                 values[path] = labels[keeps.to(labels.device)]
             values[target.path] = _rows(values[target.path], keeps, 0)
-            object_axis = int(references[target.references[0]].ndim > 3)
+            object_axis = int(references[target.references[0]].clip_ndim > 3)
             for other, *_ in moves:
                 mask = values[other.path]
                 is_beside = other.path[:-1] == target.path[:-1] and isinstance(

@@ -39,7 +39,7 @@ def run_with_graph_breaks(clips: ClipBatch, plans: PlanBatch, runner: Runner) ->
             clips.sources, clips.formats, plans.drawings, strict=True
         )
     ]
-    clip_ndim = min(clips.ndim, 4)
+    clip_ndim = clips.clip_ndim
     while plans.has_graph_break:
         for state in states:
             state.advance(clip_ndim, in_batch=clips.ndim == 5)
@@ -49,7 +49,8 @@ def run_with_graph_breaks(clips: ClipBatch, plans: PlanBatch, runner: Runner) ->
             _run_mixing(states, runner)
         plans.pad_together()
     if not any(state.finished for state in states):
-        return runner.finish(_batch_of(states, clips.ndim), [state.last_ops() for state in states])
+        batch = _batch_of(states, clips.ndim)._replace(of_images=clips.of_images)
+        return runner.finish(batch, [state.last_ops() for state in states])
     return runner.collate([state.result(clip_ndim) for state in states], clips.ndim)
 
 
@@ -257,15 +258,10 @@ def _check_is_followed(callback: Callback, drawing: Drawing) -> None:
         and drawing.context.spatial
         and not (callback.pixels_only or callback.gives_moves)
     ):
-        is_on_batch = callback.name.startswith("OnBatch")
-        advice = (
-            "pixels_only=True, or else give a point_map"
-            if is_on_batch
-            else "ca.Lambda(..., pixels_only=True)"
-        )
         raise InputError(
             f"{callback.name} might move pixels, and {drawing.context.spatial} would not follow. "
-            f"Use clipaug's own steps to move them. If it moves nothing, say so with {advice}."
+            "Use clipaug's own steps to move them. If it moves nothing, say so with "
+            f"{callback.if_still}."
         )
 
 
@@ -273,9 +269,9 @@ def _note_change(callback: Callback, drawing: Drawing, before: Spec, after: Spec
     if not (context := drawing.context):
         return
     if before.num_frames != after.num_frames or (context.spatial and before.size != after.size):
-        if context.targets:
+        if follower := "the sample's targets" if context.targets else context.spatial:
             raise InputError(
-                f"{callback.name} made a clip of {before} into {after}, which the sample's targets "
-                "cannot follow. Use clipaug's own transforms for that."
+                f"{callback.name} made a clip of {before} into {after}, which "
+                f"{follower} cannot follow. Use clipaug's own transforms for that."
             )
         drawing.context = context._replace(timestamps=None)

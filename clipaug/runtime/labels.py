@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,15 +11,25 @@ import torch
 
 from clipaug.plan.errors import InputError, NotAClip
 from clipaug.plan.ops import (
+    Crop,
     Mix,
     Op,
+    Resize,
+    SpatialOp,
+    all_ops,
     view_ops,
 )
+from clipaug.plan.spec import Spec
 from clipaug.process import is_capturing
-from clipaug.runtime.attach import Reference, member_at
+from clipaug.runtime.attach import Reference, member_at, nearest
 from clipaug.runtime.sample import Item, Sample
 from clipaug.runtime.tree import Path, Tree
-from clipaug.runtime.validation import check_no_map, check_no_series
+from clipaug.runtime.validation import (
+    check_no_map,
+    check_no_series,
+    is_intrinsics,
+    stale_intrinsics,
+)
 from clipaug.targets.rows import Label
 
 
@@ -134,7 +145,7 @@ def check_left_behind(
             member = member_at(item, path, references) if is_batch else number
             for reference in references if value is not labels else ():
                 frames, time = reference.specs[member or 0].num_frames, int(member is None)
-                if reference.ndim > 3:
+                if reference.clip_ndim > 3:
                     check_no_map(reference.path, path, value, frames, time)
                 if picks_frames:
                     check_no_series(path, value, frames, time)
@@ -143,6 +154,34 @@ def check_left_behind(
             for path in _lists_around(item, references, is_batch):
                 for frames in lengths:
                     check_no_series(path, item.nodes[path], frames, 0)
+
+
+def check_intrinsics(
+    sample: Sample,
+    references: Sequence[Reference],
+    histories: Sequence[Sequence[tuple[Op, ...]]],
+    is_drawn: bool,
+) -> None:
+    """Refuse a bare K beside a picture that moves. Who holds the plan may be about to mend it."""
+    for item in sample.items:
+        for path, value, _ in item.others:
+            if is_intrinsics(path, value) and all(
+                any(map(_moves_picture, references[at].specs, histories[at]))
+                for at in nearest(path, references)
+            ):
+                if is_drawn:
+                    raise stale_intrinsics(path)
+                warnings.warn(str(stale_intrinsics(path)), stacklevel=2)
+
+
+def _moves_picture(spec: Spec, ops: Sequence[Op]) -> bool:
+    """A crop or a resize to the size that it has does not."""
+    return any(
+        (op.height, op.width) != spec.size
+        if isinstance(op, Crop | Resize)
+        else isinstance(op, SpatialOp)
+        for op in all_ops(ops)
+    )
 
 
 def _is_row_list(value: Any) -> bool:

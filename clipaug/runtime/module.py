@@ -29,8 +29,10 @@ from clipaug.plan.program import GREY_WEIGHTS, Opcode
 from clipaug.plan.spec import (
     DTYPE_NAMES,
     DTYPES,
+    IMAGE_BATCHES,
     MAX_VALUE,
     ClipFormat,
+    Patches,
     Spec,
     dtype_name,
     full_level,
@@ -253,6 +255,8 @@ def _chain(plan: Sequence[ops.Op], spec: Spec, format: ClipFormat) -> tuple[_Act
             return (*actions, ("views", tuple(_chain(each, spec, format) for each in op.chains)))
         actions += _actions_of(op, spec)
         spec, format = op.after(spec), op.format_after(format)
+    if format.patches:
+        return (*actions, ("patches", spec.dtype, tuple(format.patches), format.patches.grid(spec)))
     return (*actions, ("result", spec.dtype, (0, *("BTCHW".index(x) for x in format.layout))))
 
 
@@ -266,7 +270,12 @@ class PipelineModule(nn.Module):
                 raise ValueError(f"to_module: {problem} Replace it, or leave it out.")
         # In a tuple, so that tracers do not take it for a part of the module.
         self._held = (copy.deepcopy(pipeline),)
-        self._layout = pipeline._pipeline().layout or "TCHW"
+        settings = pipeline._pipeline()
+        if settings.with_plan:
+            raise ValueError("to_module: a module gives only tensors. Leave out with_plan.")
+        # With nothing drawn, a batch of images is as good as a clip.
+        self._layout = IMAGE_BATCHES.get(settings.layout) or settings.layout or "TCHW"
+        self._packs = any(getattr(step, "packed", False) for step in pipeline._walk())
         self._linear = nn.ModuleList(
             _Linear(step) for step in self._held[0]._walk() if step._is_linear_map
         )
@@ -310,7 +319,8 @@ class PipelineModule(nn.Module):
         start = batch.float() if batch.dtype is torch.uint16 else batch
         actions = self._actions(sizes, batch.dtype)
         results = self._run(start, actions)
-        results = results if clips.ndim == 5 else [result[0] for result in results]
+        if clips.ndim == 4 and not self._packs:
+            results = [result[0] for result in results]
         return tuple(results) if len(results) > 1 or actions[-1][0] == "views" else results[0]
 
     def _run(self, clip: torch.Tensor, actions: Sequence[_Action]) -> list[torch.Tensor]:
@@ -320,6 +330,8 @@ class PipelineModule(nn.Module):
                 results = [each for view in arguments[0] for each in self._run(clip, view)]
             elif name == "result":
                 results = [clip.to(arguments[0]).permute(arguments[1]).contiguous()]
+            elif name == "patches":
+                results = _patches(clip, *arguments)
             elif name == "mask":
                 masks.append(_valid_area(clip, *arguments))
             elif name == "linear":
@@ -346,8 +358,18 @@ class _Linear(nn.Module):
 
 
 def _valid_area(clip: torch.Tensor, shape: Sequence[int], size: Sequence[int]) -> torch.Tensor:
-    rows, columns = (torch.arange(shape[at], device=clip.device) < size[at] for at in (0, 1))
-    return (rows[:, None] & columns).expand(clip.shape[0], -1, -1).contiguous()
+    lines = [torch.arange(shape[at], device=clip.device) < size[at] for at in range(len(shape))]
+    valid = lines[0][:, None] & lines[1] if len(lines) == 2 else lines[0]
+    return valid.expand(clip.shape[0], *shape).contiguous()
+
+
+def _patches(clip: torch.Tensor, dtype: torch.dtype, layout: Any, grid: Any) -> list[torch.Tensor]:
+    patches = Patches(*layout)
+    rows = patches.of(clip.to(dtype))
+    if not patches.packed:
+        return [rows]
+    grids = torch.tensor([grid], device=clip.device).expand(clip.shape[0], -1)
+    return [rows.flatten(0, 1), grids.contiguous()]
 
 
 def _why_not(step: Any) -> str | None:

@@ -37,6 +37,8 @@ class Pipeline(NamedTuple):
     mixer: str | None = None  # the name of a step that mixes clips
     picks_frames: bool = False  # whether some draw of it may
     only: Sequence[Any] = ()  # the keys that its `Only` steps name
+    tells_clips_apart: bool = False  # whether a step asks where in its sample a clip lies
+    with_plan: bool = False
 
 
 class Step(Drawable):
@@ -47,8 +49,10 @@ class Step(Drawable):
     _picks_frames: ClassVar[bool] = False
     _makes_tuple: ClassVar[bool] = False
     _sets_layout: ClassVar[bool] = False
+    _tells_clips_apart: ClassVar[bool] = False
     _looks_at_targets: ClassVar[bool] = False
     _calls_function: ClassVar[bool] = False
+    _uses_codec: ClassVar[bool] = False  # which no tracer can record
     _is_linear_map: ClassVar[bool] = False  # whether that function is `LinearTransformation`'s
     # Whether an edit has left two of its arguments at odds, such as a minimum above a maximum.
     _has_conflict = False
@@ -61,7 +65,7 @@ class Step(Drawable):
         return ()
 
     def _settings(self) -> dict[str, Any]:
-        """The `backend`, `layout` and `keys` that it states for the whole pipeline."""
+        """The arguments of `Compose` that it states for the whole pipeline."""
         return {}
 
     def _only(self) -> Sequence[Any]:
@@ -97,7 +101,8 @@ class Step(Drawable):
         settings: dict[str, Any] = {}
         keys: dict[Any, Any] = {}
         only: list[Any] = []
-        is_random, mixer, picks_frames, layout_was_set = False, None, False, False
+        is_random = picks_frames = layout_was_set = tells_apart = False
+        mixer = None
         for step in walked or self._walk():
             kind: Any = type(step)  # a class's attributes are quicker to read than a module's
             is_random = is_random or step._is_random
@@ -108,6 +113,7 @@ class Step(Drawable):
             mixer = kind.__name__ if kind._mixes else mixer
             picks_frames |= kind._picks_frames
             layout_was_set |= kind._sets_layout
+            tells_apart |= kind._tells_clips_apart
             only += kind._only(step)
             for name, value in kind._settings(step).items():
                 if name == "layout" and layout_was_set:
@@ -120,14 +126,14 @@ class Step(Drawable):
                         f"{settings[name]!r} and {value!r}. Keep only the outermost."
                     )
         backend, layout = settings.get("backend", "auto"), settings.get("layout")
-        fields = backend, layout, keys or None, is_random, mixer, picks_frames, only
-        return new(Pipeline, (type(self).__name__, self, *fields))
+        fields = backend, layout, keys or None, is_random, mixer, picks_frames, only, tells_apart
+        return new(Pipeline, (type(self).__name__, self, *fields, "with_plan" in settings))
 
 
 @lru_cache(maxsize=1024)
 def _says_nothing(kind: Any) -> bool:
     """Whether steps of this class add nothing to a `Pipeline`, apart from being random."""
-    has_flags = kind._mixes or kind._picks_frames or kind._sets_layout
+    has_flags = kind._mixes or kind._picks_frames or kind._sets_layout or kind._tells_clips_apart
     return not has_flags and kind._only is Step._only and kind._settings is Step._settings
 
 

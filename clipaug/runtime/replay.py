@@ -14,7 +14,7 @@ from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import InputError
 from clipaug.plan.ops import Blend, Mix, Op, all_ops
 from clipaug.plan.plan import Geometry, Plan
-from clipaug.plan.spec import LAYOUTS, Layout
+from clipaug.plan.spec import INPUT_LAYOUTS, InputLayout
 from clipaug.process import eager
 from clipaug.runtime.attach import Reference, attach
 from clipaug.runtime.call import Call
@@ -22,8 +22,10 @@ from clipaug.runtime.follow import follow, move_targets
 from clipaug.runtime.labels import with_mixed_labels
 from clipaug.runtime.pipeline import Pipeline
 from clipaug.runtime.sample import Sample, checked_keys
+from clipaug.runtime.scaling import Scale, reduced
 from clipaug.runtime.tree import Kinds, key_of, name
 from clipaug.targets.base import Target
+from clipaug.targets.scaled import enlarged
 
 Plans = Plan | Sequence[Plan]
 _Key = TypeVar("_Key")
@@ -54,7 +56,7 @@ def apply(
     clip: torch.Tensor | LazyClip,
     *,
     backend: BackendName = "auto",
-    layout: Layout | None = None,
+    layout: InputLayout | None = None,
     keys: Kinds | None = None,
 ) -> torch.Tensor: ...
 @overload
@@ -63,7 +65,7 @@ def apply(
     clip: Mapping[_Key, Any],
     *,
     backend: BackendName = "auto",
-    layout: Layout | None = None,
+    layout: InputLayout | None = None,
     keys: Kinds | None = None,
 ) -> dict[_Key, Any]: ...
 @overload
@@ -72,7 +74,7 @@ def apply(
     clip: _Target,
     *,
     backend: BackendName = "auto",
-    layout: Layout | None = None,
+    layout: InputLayout | None = None,
     keys: Kinds | None = None,
 ) -> _Target: ...
 @overload
@@ -81,7 +83,7 @@ def apply(
     clip: object,
     *,
     backend: BackendName = "auto",
-    layout: Layout | None = None,
+    layout: InputLayout | None = None,
     keys: Kinds | None = None,
 ) -> Any: ...
 @eager
@@ -90,7 +92,7 @@ def apply(
     clip: Any,
     *,
     backend: BackendName = "auto",
-    layout: Layout | None = None,
+    layout: InputLayout | None = None,
     keys: Kinds | None = None,
 ) -> Any:
     """Run a plan that `Transform.sample` drew, on a clip, a sample or targets alone.
@@ -105,8 +107,8 @@ def apply(
         clip: A clip, a batch or a sample, in any form that a transform takes. It may also be a
             target such as `Boxes`, or a dict or tuple of targets, with no clip.
         backend: What computes the pixels: "native", "triton", "torch" or "pil". "auto" chooses.
-        layout: Order of the clip's axes: "TCHW", "THWC" or "CTHW". By default, it is the layout of
-            the pipeline that drew the plan.
+        layout: Order of the clip's axes, as for `Compose`. By default, it is the layout of the
+            pipeline that drew the plan.
         keys: What the sample's plain values are, such as ``{"masks": "mask"}``. By default, it is
             the ``keys`` of the pipeline that drew the plan.
 
@@ -132,8 +134,8 @@ def apply(
     with with_context("apply"):
         if backend not in BACKENDS:
             raise InputError(f"backend must be one of {BACKENDS}, got {backend!r}.")
-        if layout is not None and layout not in LAYOUTS:
-            raise InputError(f"layout must be one of {LAYOUTS}, got {layout!r}.")
+        if layout is not None and layout not in INPUT_LAYOUTS:
+            raise InputError(f"layout must be one of {INPUT_LAYOUTS}, got {layout!r}.")
         stated_layout = layout or first._layout
         keys = first._keys if keys is None else checked_keys("apply", keys)
         sample = Sample(clip, stated_layout, keys, needs_clip=False)
@@ -148,14 +150,19 @@ def apply(
     mixer = "Mix" if Mix in map(type, all_ops(first._ops)) else None
     pipeline = Pipeline("apply", None, backend, stated_layout, mixer=mixer)
     with Call(pipeline, sample) as call:
-        return call.replay(list(map(_ops_for, given, call.clips))).run()
+        scales = [None if by_key else call.scales.get(at) for at in range(len(given))]
+        return call.replay(list(map(_ops_for, given, call.clips, scales))).run()
 
 
-def _ops_for(given: Any, clips: ClipBatch) -> list[Sequence[Op]]:
+def _ops_for(given: Any, clips: ClipBatch, scale: Scale | None) -> list[Sequence[Op]]:
+    """With a `scale`, the plans are those of the main clip."""
     count = len(clips.sources)
     plans = [given] * count if isinstance(given, Plan) else _listed("apply", given)
     if len(plans) != count:
         raise InputError(f"got {len(plans)} plans for {count} clips. Pass one for each.")
+    if scale:
+        scaled = zip(plans, clips.sources, scale.factors, strict=True)
+        return [enlarged(p._ops, reduced(s.spec, factor), factor) for p, s, factor in scaled]
     for plan, source in zip(plans, clips.sources, strict=True):
         spec = source.spec
         if (spec.num_frames, spec.size) != (plan.source.num_frames, plan.source.size):

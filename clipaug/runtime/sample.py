@@ -11,6 +11,7 @@ import torch
 
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import NotAClip
+from clipaug.plan.spec import IMAGE_BATCHES
 from clipaug.runtime.clips import PartialBatch, ndim_of
 from clipaug.runtime.tree import SCALARS, Kinds, Leaf, Path, Tree, collate, is_pictures, name
 from clipaug.runtime.validation import (
@@ -23,6 +24,7 @@ from clipaug.runtime.validation import (
 from clipaug.targets.base import tv_tensors
 from clipaug.targets.foreign import KINDS, is_target
 from clipaug.targets.rows import Keep
+from clipaug.targets.scaled import as_scaled
 
 _ACCEPTED = (
     "a tensor or array of rank 3 to 5, a PIL image, ca.open(...), or a list of frames or of clips, "
@@ -30,6 +32,7 @@ _ACCEPTED = (
 )
 
 
+_KIND_NAMES = ("clip", "scaled", *KINDS)
 _ARRAYS = frozenset((torch.Tensor, np.ndarray))
 _PLAIN = SCALARS | _ARRAYS  # which can hold no target
 
@@ -55,16 +58,22 @@ class Item(Tree):
         if type(root) in _ARRAYS or (not self.branches and is_pictures(root)):
             clips += self.leaves
             return self
+        scaled = []
         for leaf in self.leaves:
             if leaf.kind is None and type(leaf.value) in _PLAIN:
                 others.append(leaf)
+            elif as_scaled(leaf.kind):
+                scaled.append(_checked_clip(leaf))
             elif (role := self._role(leaf)) is not None:
                 role.append(leaf)
         check_frame_lists(self, keys or ())
         is_guess = not clips
         if is_guess and (index := _highest_picture(others)) is not None:
             clips.append(others.pop(index))
+        if scaled and not clips:
+            raise NotAClip(f"{name(scaled[0].path)} is Scaled, and needs a smaller clip beside it.")
         if clips:
+            clips += scaled
             check_no_strays(clips, others, layout, is_guess)
         elif needs_clip or not targets:
             advice = " Targets alone are moved by ca.apply(plan, targets)." if targets else ""
@@ -73,11 +82,9 @@ class Item(Tree):
 
     def _role(self, leaf: Leaf) -> list[Leaf] | None:
         """The list that a leaf belongs in, or None if it is to be left alone."""
-        path, value, kind = leaf
+        _, value, kind = leaf
         if kind == "clip":
-            if not is_pictures(value):
-                what = type(value).__name__
-                raise NotAClip(f'keys= calls {name(path)} a "clip", but it is a {what}.')
+            _checked_clip(leaf)
             return self.clips
         if kind in ("keep", Keep) or isinstance(value, Keep) or value is None:
             return None
@@ -85,6 +92,14 @@ class Item(Tree):
             return self.clips
         check_hides_nothing(leaf)
         return self.targets if kind is not None or is_target(value) else self.others
+
+
+def _checked_clip(leaf: Leaf) -> Leaf:
+    if not is_pictures(leaf.value):
+        said = f'keys= calls {name(leaf.path)} a "clip"'
+        said = said if leaf.kind == "clip" else f"{name(leaf.path)} is Scaled, and so a clip"
+        raise NotAClip(f"{said}, but it is a {type(leaf.value).__name__}.")
+    return leaf
 
 
 class Sample:
@@ -98,7 +113,8 @@ class Sample:
         self.root, self.items = root, _listed_items(root, keys) if type(root) is list else []
         self.is_list = bool(self.items)
         if self.is_list:
-            self.clips = _clips_of_list([item.sort(layout, keys, True) for item in self.items])
+            items = [item.sort(layout, keys, True) for item in self.items]
+            self.clips = _clips_of_list(items, layout in IMAGE_BATCHES)
             self.has_targets = any(item.targets for item in self.items)
         else:
             self.items.append(item := Item(root, keys).sort(layout, keys, needs_clip))
@@ -108,7 +124,8 @@ class Sample:
     def of_partial(cls, item: Item) -> Sample:
         """For what the first half of a split gave, if only its clips have anything left to do."""
         sample = cls.__new__(cls)
-        item.clips = [leaf for leaf in item.leaves if isinstance(leaf.value, PartialBatch)]
+        # Nothing is left to draw, so a scaled clip is one like any other.
+        item.clips = [Leaf(at, v) for at, v, _ in item.leaves if isinstance(v, PartialBatch)]
         item.targets, item.others = [], []
         sample.root, sample.items, sample.clips = item.nodes[()], [item], item.clips
         sample.is_list = sample.has_targets = False
@@ -137,9 +154,9 @@ def checked_keys(owner: str, keys: Any) -> Kinds:
     if not isinstance(keys, Mapping):
         raise TypeError(f'{owner}: keys must be a dict such as {{"masks": "mask"}}, got {keys!r}.')
     for key, kind in keys.items():
-        if not callable(kind) and kind not in ("clip", *KINDS):
+        if not callable(kind) and kind not in _KIND_NAMES:
             raise ValueError(
-                f"{owner}: keys[{key!r}] must be one of {('clip', *KINDS)}, or a function that "
+                f"{owner}: keys[{key!r}] must be one of {_KIND_NAMES}, or a function that "
                 f"makes a target, got {kind!r}."
             )
     return keys
@@ -176,17 +193,19 @@ def _listed_items(values: list[Any], keys: Kinds | None) -> list[Item]:
     return items
 
 
-def _clips_of_list(items: Sequence[Item]) -> list[Leaf]:
+def _clips_of_list(items: Sequence[Item], takes_images: bool) -> list[Leaf]:
     paths = [clip.path for clip in items[0].clips]
+    wanted = 3 if takes_images and ndim_of(items[0].clips[0].value) == 3 else 4
     for index, item in enumerate(items):
         found = {clip.path: ndim_of(clip.value) for clip in item.clips}
-        if found != dict.fromkeys(paths, 4):
+        if found != dict.fromkeys(paths, wanted):
             has = ", ".join(f"rank {ndim} at {name(path)}" for path, ndim in found.items())
             raise NotAClip(
-                f"each sample of a batch needs one clip (rank 4) at {', '.join(map(name, paths))}, "
-                f"but sample {index} has pictures of {has}."
+                f"each sample of a batch needs one {'clip' if wanted == 4 else 'image'} (rank "
+                f"{wanted}) at {', '.join(map(name, paths))}, but sample {index} "
+                f"has pictures of {has}."
             )
-    return [Leaf(path, [item.nodes[path] for item in items]) for path in paths]
+    return [Leaf(at, [item.nodes[at] for item in items], kind) for at, _, kind in items[0].clips]
 
 
 def as_sample(inputs: tuple[Any, ...]) -> Any:

@@ -108,17 +108,19 @@ class OnDevice(_Half):
 
     @eager
     def __call__(self, *inputs: Any) -> Any:
-        return self._finish(self._drawn(self._half(1), Item(as_sample(inputs))))
+        return self._finish(self._drawn(self._half(1), as_sample(inputs)))
 
     def _prepared(self, batch: Any) -> Call | None:
         """The call that finishes `batch`, with the host's work done and no tensor's values read.
 
         None if there are steps to draw and targets, whose values those steps may look at.
         """
-        pipeline, item = self._half(1), Item(batch)
-        if pipeline.root and (pipeline.keys or any(is_target(leaf.value) for leaf in item.leaves)):
+        pipeline = self._half(1)
+        if pipeline.root and (
+            pipeline.keys or any(is_target(leaf.value) for leaf in Item(batch).leaves)
+        ):
             return None
-        with self._drawn(pipeline, item) as call:
+        with self._drawn(pipeline, batch) as call:
             return call.prepare()
 
     @eager
@@ -126,8 +128,10 @@ class OnDevice(_Half):
         with call:
             return call.run()
 
-    def _drawn(self, pipeline: Pipeline, batch: Item) -> Call:
-        sample = Sample.of_partial(batch)
+    def _drawn(self, pipeline: Pipeline, batch: Any) -> Call:
+        has_plans = pipeline.with_plan and isinstance(batch, tuple | list) and len(batch) == 2
+        batch, plans = batch if has_plans else (batch, None)
+        sample = Sample.of_partial(Item(batch))
         origins = {rest.origin for clip in sample.clips for rest in clip.value.rests}
         if origins - {self.origin}:
             raise ValueError(
@@ -140,6 +144,7 @@ class OnDevice(_Half):
                 "and this batch holds none of that. Call the first half in the dataset."
             )
         with Call(pipeline, sample.root if pipeline.root else sample, resumes=True) as call:
+            call.earlier_plans = plans
             if pipeline.root:
                 return call.draw()
             return call.replay([[()] * len(clips.sources) for clips in call.clips])

@@ -14,16 +14,20 @@ import torch
 from torch.utils.data import default_collate
 
 from clipaug.plan.axis import new
+from clipaug.plan.plan import Plan
 from clipaug.process import eager
 from clipaug.runtime.clips import PartialBatch, ndim_of, packed
 from clipaug.targets.base import Target, as_tensor, joined, tv_tensors, unwrapped
 from clipaug.targets.foreign import is_target
+from clipaug.targets.rows import Keep
+from clipaug.targets.scaled import Scaled, shared_factor
 
 Path = tuple[Any, ...]
 Kinds = Mapping[Any, Any]  # what `keys=` says that values are
 
 SCALARS = frozenset((int, float, str, bool))
 _NEVER_CONTAINERS = SCALARS | {torch.Tensor, np.ndarray}
+_INSIDE = ...  # the key of the clip in a `Scaled`, which users never see
 
 
 class Leaf(NamedTuple):
@@ -50,6 +54,9 @@ class Tree:
 
     def _add(self, value: Any, path: Path, kind: Any, is_whole: bool = False) -> None:
         self.nodes[path] = value
+        if type(value) is Scaled and kind not in ("keep", Keep):  # which is its clip's kind
+            self._add(value.data, (*path, _INSIDE), value, True)
+            return self.branches.append(path)
         is_leaf = is_whole or type(value) in _NEVER_CONTAINERS
         is_leaf = is_leaf or (type(value) is list and is_pictures(value))
         if is_leaf or not (fields := fields_of(value)):
@@ -103,7 +110,9 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
         return value
     if isinstance(value, SimpleNamespace):
         return vars(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    if type(value) is Scaled:
+        return {_INSIDE: value.data}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type | Plan):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return None
 
@@ -116,6 +125,8 @@ def with_fields(value: Any, changed: Mapping[Any, Any]) -> Any:
         isinstance(value, Mapping) and not isinstance(value, dict | UserDict)
     ):
         return {**value, **changed}
+    if type(value) is Scaled:
+        return Scaled(changed[_INSIDE], value.factor)
     clone = copy.copy(value)
     for key, item in changed.items():
         if isinstance(clone, dict | UserDict):
@@ -136,11 +147,12 @@ def is_pictures(value: Any) -> bool:
 
 def name(path: Path) -> str:
     """How errors call a value."""
-    return "input" + "".join(f"[{key!r}]" for key in path)
+    return "input" + "".join(f"[{key!r}]" for key in path if key is not _INSIDE)
 
 
 def key_of(path: Path) -> Any:
     """How users address a value: by its key, or by a tuple of keys if it lies deeper."""
+    path = tuple([key for key in path if key is not _INSIDE])
     return path[0] if len(path) == 1 else path
 
 
@@ -186,6 +198,8 @@ def collate(samples: Sequence[Any]) -> Any:
 def _collated(values: list[Any]) -> Any:
     if isinstance(values[0], Target):
         return joined(values)
+    if all(type(value) is Scaled for value in values):
+        return Scaled(_collated([value.data for value in values]), shared_factor(values))
     if isinstance(values[0], PartialBatch):
         return packed(values)
     if all(isinstance(value, torch.Tensor | np.ndarray) for value in values):

@@ -21,6 +21,7 @@ from clipaug.plan.errors import NotAClip
 from clipaug.runtime.clips import PartialBatch, ndim_of
 from clipaug.runtime.tree import Leaf, Path, Tree, fields_of, name
 from clipaug.targets.base import depth
+from clipaug.targets.camera import SHAPES
 from clipaug.targets.foreign import is_target
 from clipaug.targets.series import Series
 
@@ -34,6 +35,7 @@ _COORDINATE_KEYS = (
 _COUNT_KEYS = re.compile(r"(^|_)(n|num|has)_")  # such as COCO's "num_keypoints"
 # So does that of a picture at another scale. Masks of patches are smaller than this.
 _PICTURE_KEYS, _SMALLEST_NAMED = re.compile(r"(mask|segmentation|flow|depth)s?$"), 20
+_INTRINSICS_KEYS = re.compile(r"intrin|(^|[_.])ks?($|[_.\d])|cam(era)?_?mat|cam2img|lidar2img")
 _TOKEN_KEYS = re.compile(r"attention|attn|token")
 
 
@@ -60,7 +62,9 @@ def _sides(picture: Any) -> tuple[int, ...]:
 def _frame_size(picture: Any, layout: str | None) -> tuple[int, ...]:
     if isinstance(picture, Image.Image | LazyClip | PartialBatch):
         return _sides(picture)
-    channels_last = layout == "THWC" or (layout is None and isinstance(picture, np.ndarray))
+    channels_last = layout in ("THWC", "BHWC") or (
+        layout is None and isinstance(picture, np.ndarray)
+    )
     return _sides(picture)[-3:-1] if channels_last else _sides(picture)[-2:]
 
 
@@ -99,7 +103,7 @@ def _second_picture(clip: Path, other: Path) -> NotAClip:
         f"{name(clip)} and {name(other)} both look like pictures. What is the second one? It would "
         f'be left behind as the clip moves. Say so with Compose(..., keys={{{key!r}: "mask"}}), or '
         '"map", "flow" or "keep", or wrap it in ca.Mask, ca.Map, ca.Flow or ca.Keep. If both are '
-        'clips, call both "clip".'
+        'clips, call both "clip", or wrap one at a multiple of the other\'s size in ca.Scaled.'
     )
 
 
@@ -124,6 +128,24 @@ def _check_not_coordinates(path: Path, value: Any) -> None:
                 f"{name(path[: named[-1] + 1])} looks like coordinates, and would be left behind "
                 f"as the clip moves. Wrap it in {wrapper}, or in ca.Keep if it is to stay."
             )
+
+
+def is_intrinsics(path: Path, value: Any) -> bool:
+    """By its key and shape. If it is nested lists, the number at [2][2] stands for it."""
+    if isinstance(value, torch.Tensor | np.ndarray):
+        is_matrix = value.shape[-2:] in SHAPES
+    else:
+        is_matrix = type(value) in (int, float) and path[-2:] == (2, 2)
+    names = [key for key in path if isinstance(key, str)] if is_matrix else []
+    return bool(names and _INTRINSICS_KEYS.search(names[-1].lower()))
+
+
+def stale_intrinsics(path: Path) -> NotAClip:
+    last = max(at for at, key in enumerate(path) if isinstance(key, str))
+    return NotAClip(
+        f"{name(path[: last + 1])} looks like a camera's intrinsics, and would be left behind as "
+        "the picture moves. Wrap it in ca.Camera, or in ca.Keep if it is to stay."
+    )
 
 
 def check_hides_nothing(found: Leaf) -> None:

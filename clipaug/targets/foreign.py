@@ -15,15 +15,18 @@ from clipaug.plan.ops import BoxClamping
 from clipaug.plan.plan import Geometry
 from clipaug.targets.base import Target, depth, tv_tensors, unwrapped
 from clipaug.targets.boxes import Boxes, format_name, from_corners, to_corners
+from clipaug.targets.camera import Camera
 from clipaug.targets.flow import Flow
 from clipaug.targets.keypoints import Keypoints
 from clipaug.targets.planes import Map, Mask
 from clipaug.targets.rows import Keep
 from clipaug.targets.series import Series
+from clipaug.targets.spans import Spans
 
 # What `keys=` may say that a value is, besides "clip".
 KINDS: dict[str, type[Target]] = {
-    kind.__name__.lower(): kind for kind in (Mask, Boxes, Keypoints, Flow, Map, Series, Keep)
+    kind.__name__.lower(): kind
+    for kind in (Mask, Boxes, Keypoints, Flow, Map, Camera, Series, Spans, Keep)
 }
 
 

@@ -18,12 +18,14 @@ from clipaug.plan.fusion import for_frames
 from clipaug.plan.ops import Op
 from clipaug.plan.plan import Geometry
 from clipaug.plan.spec import DTYPES, dtype_name, with_length
-from clipaug.targets.base import Resampler, Target, as_tensor, from_frames
+from clipaug.targets.base import Resampler, Target, as_tensor, from_frames, plain
+from clipaug.targets.points import working
 
 # Kernels support few dtypes, so a value is moved as one or more "lanes": small unsigned integers
 # that hold its bits. This maps the size of a value, in bytes, to the dtype of its lanes.
 _LANES = {1: torch.uint8, 2: torch.uint16, 4: torch.uint8, 8: torch.uint16}
 _PART_BYTES = 16 << 20
+_LEAST_WEIGHT = 1e-3  # of valid values in a blend. A border has none.
 
 _PlanesT = TypeVar("_PlanesT", bound="_Planes")
 
@@ -102,6 +104,7 @@ def _planes_of(clip: LazyClip, frames: Sequence[int]) -> torch.Tensor:
 class _Planes(Target):
     data: Any  # a tensor, or a lazy clip
     fill: float
+    invalid: float | None = None
 
     def _take(self, data: Any, fill: float) -> None:
         owner = type(self).__name__
@@ -182,7 +185,14 @@ class _Planes(Target):
         items, geometries = [item for item, _ in read], [geometry for _, geometry in read]
         outputs = [geometry.output for geometry in geometries]
         kinds = {
-            (item.data.dtype, item.data.device, item._shape[1:-2], item._blends, item.fill, output)
+            (
+                item.data.dtype,
+                item.data.device,
+                item._shape[1:-2],
+                item._blends,
+                output,
+                repr((item.fill, item.invalid)),
+            )
             for item, output in zip(items, outputs, strict=True)
         }
         if len(kinds) > 1:
@@ -201,7 +211,7 @@ class _Planes(Target):
             empty: torch.Tensor = first.data.new_empty(shape)
             return empty
         clips = [item.data if planes else item.data[:, None] for item in items]
-        if first._blends:
+        if first._blends and first.invalid is None:
             chains = [
                 plane_ops(geometry.ops, True, lambda _: (first.fill,)) for geometry in geometries
             ]
@@ -210,7 +220,33 @@ class _Planes(Target):
             _exact_ops(geometry.ops, item._fill, dtype)
             for item, geometry in zip(items, geometries, strict=True)
         ]
-        return _moved_exactly(clips, chains, resample).view(shape)
+        nearest = _moved_exactly(clips, chains, resample)
+        if first._blends:
+            return _blended_around_holes(first, clips, geometries, nearest, resample).view(shape)
+        return nearest.view(shape)
+
+
+def _blended_around_holes(
+    planes: _Planes,
+    clips: Sequence[torch.Tensor],
+    geometries: Sequence[Geometry],
+    nearest: torch.Tensor,
+    resample: Resampler,
+) -> torch.Tensor:
+    """The blend of valid values over that of their weights. `nearest` says where holes stay."""
+
+    def is_valid(values: torch.Tensor) -> torch.Tensor:
+        return values.isfinite() & (values != planes.invalid)
+
+    pairs = []
+    for clip in map(working, clips):
+        valid = is_valid(clip)
+        pairs.append(torch.cat([clip.where(valid, 0), valid], 1))
+    chains = [plane_ops(geometry.ops, True, lambda _: (0.0,)) for geometry in geometries]
+    sums, weights = resample(pairs, chains, "TCHW").chunk(2, 2)
+    kept = working(nearest)
+    blended = torch.where(is_valid(kept) & (weights > _LEAST_WEIGHT), sums / weights, kept)
+    return (blended if nearest.is_floating_point() else blended.round()).to(nearest.dtype)
 
 
 class Mask(_Planes):
@@ -273,14 +309,19 @@ class Map(_Planes):
             It may also be a grey video from `ca.open(path, dtype=torch.uint16)`, of which only the
             picked frames are read.
         fill: The value that the map gets where a step gives the picture a constant border. It must
-            fit the map's dtype, and may be NaN for floats with "nearest".
+            fit the map's dtype, and may be NaN for floats with "nearest" or with `invalid`. None
+            is `invalid` if that is given, and else 0.
         interpolation: "nearest" keeps exact values, and so invents none at an object's edge.
             "bilinear" is smooth, and needs floats, uint8 or 16-bit integers.
+        invalid: The value that marks a hole, such as 0 or NaN in sparse depth. "bilinear" then
+            blends only valid values, and leaves holes where "nearest" would. NaN and infinities are
+            holes too.
 
     Attributes:
         data: The values as a tensor.
         fill: The border value.
         interpolation: How the values are resampled.
+        invalid: The value of a hole, or None.
 
     Example:
         >>> clip = torch.zeros(1, 3, 1, 2)
@@ -293,18 +334,22 @@ class Map(_Planes):
     def __init__(
         self,
         data: Any,
-        fill: float = 0,
+        fill: float | None = None,
         *,
         interpolation: Literal["nearest", "bilinear"] = "nearest",
+        invalid: float | None = None,
     ) -> None:
-        self._take(data, fill)
+        if not isinstance(invalid := plain(invalid), numbers.Real | None):
+            raise TypeError(f"Map: invalid must be one number, got {invalid!r}.")
+        self.invalid = invalid
+        self._take(data, fill := (self.invalid or 0) if fill is None else fill)
         if interpolation not in ("nearest", "bilinear"):
             raise ValueError(
                 f"Map: interpolation must be 'nearest' or 'bilinear', got {interpolation!r}."
             )
         self.interpolation = interpolation
         dtype = getattr(self.data, "dtype", torch.uint8)
-        if self._blends and not (dtype in DTYPES and math.isfinite(fill)):
+        if self._blends and not (dtype in DTYPES and (math.isfinite(fill) or invalid is not None)):
             raise ValueError(
                 "Map: bilinear interpolation needs floats, uint8 or 16-bit integers, and a finite "
                 f"fill. Got {dtype_name(dtype)} and {fill}."

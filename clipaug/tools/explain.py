@@ -9,7 +9,7 @@ import torch
 
 from clipaug.backends.launch import Job
 from clipaug.backends.sources import ClipBatch
-from clipaug.compiler.schedule import Accumulate, Decode, Gather, Run, Schedule
+from clipaug.compiler.schedule import Accumulate, Combine, Decode, Gather, Run, Schedule
 from clipaug.plan.errors import InputError
 from clipaug.plan.ops import Op, format_after, spec_after, view_ops
 from clipaug.plan.plan import describe
@@ -105,7 +105,7 @@ def explain(
         executor, failure = _first_executor(call, ops)
 
     runs = [step for step in executor.schedule.steps if type(step) is Run]
-    (backend, reason), (sources, _, ndim) = runs[-1].choice, call.clips[0]
+    (backend, reason), (sources, _, ndim, _) = runs[-1].choice, call.clips[0]
     threads, threads_reason = _threads(backend)
     batch = f"; the first of {len(sources)} clips is shown" if ndim == 5 else ""
     sections = {
@@ -135,11 +135,11 @@ def _output_line(clips: ClipBatch, ops: Sequence[Op], failure: InputError | None
     """The result's first view, with the shape that the caller gets."""
     if failure:
         return f"none, since the call would raise: {failure}"
-    (sources, formats, ndim), view = clips, view_ops(tuple(ops))[0]
+    (sources, formats, ndim, of_images), view = clips, view_ops(tuple(ops))[0]
     spec, format = spec_after(sources[0].spec, view), format_after(formats[0], view)
     if ndim == 3 and spec.num_frames > 1:  # an image that has gained frames
         ndim = 4
-    return describe_clip(spec, format, ndim, len(sources))
+    return describe_clip(spec, format, ndim, len(sources), of_images)
 
 
 class _Compiled(Exception):
@@ -153,7 +153,7 @@ class _StoppingRunner(Runner):
 
 def _first_executor(call: Call, ops: Sequence[Op]) -> tuple[Executor, InputError | None]:
     """Takes the call's own way, up to the moment before it would touch a pixel."""
-    runner, (sources, formats, ndim) = _StoppingRunner(call.pipeline.backend), call.clips[0]
+    runner, (sources, formats, ndim, _) = _StoppingRunner(call.pipeline.backend), call.clips[0]
     try:
         call.run_clips(runner)
     except _Compiled as stop:
@@ -219,6 +219,9 @@ def _schedule_lines(schedule: Schedule) -> Iterator[str]:
         elif type(step) is Accumulate and step.total in origins:
             origins[step.target] = "the blend"
             yield f"blend: add {origins[step.part]} to {origins[step.total]}"
+        elif type(step) is Combine and step.reads[0] in origins:
+            origins[step.target] = "what they combine to"
+            yield f"combine: {' and '.join(origins[source] for source in step.reads)}"
         elif type(step) is Gather and step.source in origins:
             origins[step.target] = "their frames"
         elif type(step) is Run:

@@ -15,7 +15,7 @@ import torch
 from clipaug.backends.launch import Job, Output
 from clipaug.backends.sources import CPU, ClipBatch, DenseSource, Source
 from clipaug.compiler.builder import build_schedule
-from clipaug.compiler.schedule import Accumulate, Decode, Run
+from clipaug.compiler.schedule import Accumulate, Combine, Decode, Run
 from clipaug.compiler.selection import backend_named
 from clipaug.plan import ops
 from clipaug.plan.fusion import fuse
@@ -228,7 +228,7 @@ class _TimingRunner(Runner):
         if type(step) is Decode:
             seconds = timed(partial(executor.run_step, step), device)[1]
             self.timings.append(Timing("decode", None, frozenset(), "", seconds))
-        elif type(step) in (Run, Accumulate) and step.blend:
+        elif type(step) in (Run, Accumulate, Combine) and step.blend:
             seconds, steps = (
                 timed(partial(executor.run_step, step), device)[1],
                 self._steps([step.blend]),

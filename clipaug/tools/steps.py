@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -59,9 +60,17 @@ def seeds_for(tool: str, n: int, seed: int, most: int) -> range:
     return range(first, first + count)
 
 
-def describe_clip(spec: Spec, format: ClipFormat, ndim: int, clips: int = 1) -> str:
+def describe_clip(
+    spec: Spec, format: ClipFormat, ndim: int, clips: int = 1, of_images: bool = False
+) -> str:
     """The shape and type that the caller sees. `ndim` is 3 for an image, and 5 for a batch."""
     dtype = dtype_name(spec.dtype)
+    if format.patches:
+        grid = format.patches.grid(spec)
+        rows, values = math.prod(grid), spec.nbytes // spec.dtype.itemsize
+        return f"{rows}x{values // rows} {dtype} for each clip, a row for each patch"
+    if of_images and spec.num_frames == 1:
+        return f"{clips} of {describe_clip(spec, format, 3)}"
     if format.kind == "pil":
         lists = f"{counted(clips, 'list')} of " if ndim == 5 else ""
         images = f"{counted(spec.num_frames, 'PIL image')} of {spec.height}x{spec.width}"
@@ -73,12 +82,13 @@ def describe_clip(spec: Spec, format: ClipFormat, ndim: int, clips: int = 1) -> 
 
 def describe_input(call: Call) -> str:
     """The call's first clip or batch, and its device. A list of clips is shown by its first."""
-    sources, formats, ndim = call.clips[0]
+    sources, formats, ndim, of_images = call.clips[0]
     first, is_list = sources[0], ndim == 5 and isinstance(call.sample.clips[0].value, list)
     if isinstance(first, LazySource):
         text = f"{first.spec}, a lazy clip"
     else:
-        text = describe_clip(first.spec, formats[0], 4 if is_list else ndim, len(sources))
+        shape = (call.clips[0].clip_ndim,) if is_list else (ndim, len(sources), of_images)
+        text = describe_clip(first.spec, formats[0], *shape)
     batch = f"a list of {counted(len(sources), 'clip')}, the first " if is_list else ""
     return f"{batch}{text}, on {first.device}"
 

@@ -124,7 +124,7 @@ class _OddSizes(IntegerInterval):
         return least, most
 
 
-class _SizedBlur(Sometimes):
+class SizedBlur(Sometimes):
     _argument_ranges: ClassVar[Ranges] = {
         "kernel_size": _OddSizes(1, MOST_KERNEL_SIDE, usual=(1, 31), step=2)
     }
@@ -142,7 +142,7 @@ def _box(side: int) -> ops.Correlate:
     return correlation(np.full((side, side), 1 / side**2))
 
 
-class BoxBlur(_SizedBlur):
+class BoxBlur(SizedBlur):
     """Replace each pixel by the mean of the square around it, with probability `p`.
 
     All frames of a clip get the same size. The border is mirrored, as in OpenCV's `blur`.
@@ -161,7 +161,7 @@ class BoxBlur(_SizedBlur):
         return _box(self._side(rng))
 
 
-class MedianBlur(_SizedBlur):
+class MedianBlur(SizedBlur):
     """Replace each value by the median of the square around it, with probability `p`.
 
     This removes specks and fine texture, and keeps edges. All frames of a clip get the same size.
@@ -185,7 +185,7 @@ class MedianBlur(_SizedBlur):
         return ops.Median(self._side(rng) // 2)
 
 
-class MotionBlur(_SizedBlur):
+class MotionBlur(SizedBlur):
     """Smear a clip along a straight line of random length and direction, with probability `p`.
 
     All frames of a clip get the same line. It is centred on each pixel, so the picture does not

@@ -17,6 +17,8 @@ from clipaug.plan.random import Rng
 from clipaug.plan.spec import Spec
 from clipaug.transforms.arguments import Arguments, Interpolation
 from clipaug.transforms.crops import random_place
+from clipaug.transforms.fitting import covering
+from clipaug.transforms.lengths import Start, start_at
 from clipaug.transforms.ranges import Ranges, checked
 from clipaug.transforms.resizing import Resampling
 from clipaug.transforms.temporal import FRAMES, RATE, IfShort, RandomTemporalCrop
@@ -59,9 +61,7 @@ class _Run(RandomTemporalCrop):
     place = "random"
 
     def _start(self, rng: Rng, spare: int) -> int:
-        if self.place == "random":
-            return super()._start(rng, spare)
-        return spare // 2 if self.place == "center" else 0
+        return start_at(rng, self.place, spare)
 
     def _report_short(self, count: int, span: int, spec: Spec) -> None:
         pass
@@ -90,6 +90,7 @@ class FitBucket(Resampling):
         interpolation: The filter: "nearest", "nearest-exact", "bilinear", "bicubic", "lanczos" or
             "area".
         antialias: Whether a bilinear or bicubic filter smooths as it shrinks, to avoid aliasing.
+        enlarging: Another filter for frames that are scaled up, or None for the same.
 
     Example:
         >>> fit = ca.FitBucket([(48, 80), (64, 64), (80, 48)], [9, 17, 33])
@@ -100,6 +101,7 @@ class FitBucket(Resampling):
     _picks_frames = True
     _if_unlike = "They fell in different buckets. Make the batches with ca.BucketSampler."
     _argument_ranges: ClassVar[Ranges] = {"lengths": FRAMES, "fps": RATE, "source_fps": RATE}
+    enlarging: str | None = None
 
     def __init__(
         self,
@@ -108,14 +110,16 @@ class FitBucket(Resampling):
         *,
         fps: float | None = None,
         source_fps: float | None = None,
-        start: Literal["random", "first", "center"] = "random",
+        start: Start = "random",
         crop: Literal["center", "random"] = "center",
         if_short: IfShort = "raise",
         interpolation: Interpolation = "bilinear",
         antialias: bool | None = True,
+        enlarging: Interpolation | None = None,
     ) -> None:
         super().__init__(interpolation, antialias)
         check = Arguments(self)
+        self.enlarging = None if enlarging is None else check.interpolation(enlarging)
         self.sizes = self.lengths = None
         if sizes is not None:
             allowed = "a list of (height, width)"
@@ -189,8 +193,9 @@ class FitBucket(Resampling):
         return picked
 
     def _cover(self, rng: Rng, spec: Spec, height: int, width: int) -> list[ops.Op]:
-        scale = max(height / spec.height, width / spec.width)
-        resize = self._resize(*(int(side * scale + 0.5) for side in spec.size))
+        resize = self._resize(*covering(spec, height, width))
+        if self.enlarging and resize.height > spec.height:
+            resize = resize.replace(interpolation=self.enlarging, antialias=False)
         if self.crop == "random":
             return [resize, random_place(rng, resize.after(spec), height, width)]
         top, left = (resize.height - height) // 2, (resize.width - width) // 2

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from torch import nn
 
 from clipaug.compiler.selection import BACKENDS, BackendName
-from clipaug.plan.markers import ForBatch, ForEnds, ForFrames, ForKeys
+from clipaug.plan.markers import ForBatch, ForCamera, ForEnds, ForFrames, ForKeys
 from clipaug.plan.random import Rng
-from clipaug.plan.spec import LAYOUTS, Layout, Spec
+from clipaug.plan.spec import INPUT_LAYOUTS, InputLayout, Spec
 from clipaug.runtime.sample import checked_keys
 from clipaug.transforms.arguments import Arguments, is_sequence
 from clipaug.transforms.base import Transform
@@ -45,16 +46,17 @@ class Compose(_Steps):
       values pass through. `aug(clip, boxes)` is short for `aug((clip, boxes))`.
 
     The clips of one sample, such as two cameras, share their random numbers. If their sizes differ,
-    they flip alike and are cropped in about the same place. If their lengths differ, a step that
-    picks frames raises an error. A target belongs to the clip that is nearest to it in the sample
-    and has its length and, if it is a picture, its size. If that leaves clips that move
-    differently, the call raises an error, so put each clip in a dict of its own with its targets.
+    they flip alike and are cropped in about the same place. For exactly the same place at another
+    resolution, use `Scaled`. If their lengths differ, a step that picks frames raises an error. A
+    target belongs to the clip that is nearest to it in the sample and has its length and, if it is
+    a picture, its size. If that leaves clips that move differently, the call raises an error, so
+    put each clip in a dict of its own with its targets.
 
     The input is never changed. Pass `seed=`, an int or a tuple of ints, to get the same result
     every time. A batch may take `seeds=` instead, with one seed for each clip. With neither, the
     random choices come from torch's global generator.
 
-    A `Compose` may be a step of another. Its `backend`, `layout` and `keys` then hold for the whole
+    A `Compose` may be a step of another. Its other arguments then hold for the whole
     pipeline. Two different backends or layouts raise an error, and for a key the outermost wins.
 
     Args:
@@ -66,12 +68,19 @@ class Compose(_Steps):
             for PIL frames, and only if "native" was not built: when they are just cut and flipped,
             or when torch has no SIMD and at most two threads.
         layout: The order of the input's axes, which the output keeps: "TCHW", "THWC" or "CTHW". A
-            batch has B in front. If it is None, tensors are TCHW and arrays are THWC.
+            batch has B in front. If it is None, tensors are TCHW and arrays are THWC. With
+            "BCHW" or "BHWC", an input of rank 4 or a list of images is a batch of images, and each
+            gets its own random choices. A video from `ca.open` is still one clip.
         keys: What a sample's unwrapped values are, such as `{"masks": "mask"}`. Each key is a
             dict's key or a field's name at any depth, or a position in the outermost tuple. A
             sample that lacks one raises an error. Each value is "clip", "mask", "map", "boxes",
-            "keypoints", "flow", "series" or "keep", or a function that makes a target, such as
-            `partial(ca.Boxes, format="xywh")`.
+            "keypoints", "flow", "camera", "series", "spans", "scaled" or "keep", or a function that
+            makes a target, such as `partial(ca.Boxes, format="xywh")`.
+        with_plan: Whether a call returns the pair `(result, plan)`, also in a `ClipLoader`. `plan`
+            is what `sample` gives: a `Plan`, a list of them for a batch, or a dict of those for
+            several clips. It has the `frames` and the `matrix` that were drawn, and `invert` takes
+            predictions back through it. A function in the pipeline must be marked `pixels_only`,
+            and the plan then holds only the geometry.
 
     Attributes:
         transforms: The steps, as a plain list that you may edit in place.
@@ -97,27 +106,30 @@ class Compose(_Steps):
 
     _is_random = False
     keys: Mapping[Any, Any] | None = None
+    with_plan = False
 
     def __init__(
         self,
         transforms: Iterable[Step],
         *,
         backend: BackendName = "auto",
-        layout: Layout | None = None,
+        layout: InputLayout | None = None,
         keys: Mapping[Any, Any] | None = None,
+        with_plan: bool = False,
     ) -> None:
         super().__init__(transforms)
         self.backend, self.layout = backend, layout
+        self.with_plan = Arguments(self).flag("with_plan", with_plan)
         # OmegaConf's dict would bring the whole config into a pickle.
         self.keys = dict(keys) if isinstance(keys, Mapping) and type(keys) is not dict else keys
         self._settings()
 
     def _settings(self) -> dict[str, Any]:
-        settings = {}
+        settings: dict[str, Any] = {"with_plan": True} if self.with_plan else {}
         if self.backend != "auto":
             settings["backend"] = Arguments(self).one_of("backend", self.backend, BACKENDS)
         if self.layout is not None:
-            settings["layout"] = Arguments(self).one_of("layout", self.layout, LAYOUTS)
+            settings["layout"] = Arguments(self).one_of("layout", self.layout, INPUT_LAYOUTS)
         if self.keys is not None:
             settings["keys"] = checked_keys("Compose", self.keys)
         return settings
@@ -168,7 +180,26 @@ class RandomApply(_RandomSteps):
         return self.transforms if rng.random() < self.p else None
 
 
-class RandomChoice(_RandomSteps):
+class _WeightedSteps(_RandomSteps):
+    _argument_ranges: ClassVar[Ranges] = {"p": Number(0, usual=(0, 1))}
+    p: list[float] | None = None
+
+    def __init__(self, transforms: Iterable[Step], p: Sequence[float] | None) -> None:
+        super().__init__(transforms)
+        check, count = Arguments(self), len(self.transforms)
+        self.p = None
+        if p is not None:
+            allowed = f"{count} weights, one for each transform and not all zero"
+            self.p = [checked(self, "p", item) for item in check.items("p", p, (count,), allowed)]
+            if not any(self.p):
+                check.refuse("p", allowed, p)
+
+    def _loosest(self, value: Any) -> Mapping[str, Sequence[Any]]:
+        count = len(value) if is_sequence(value) else 1
+        return {"p": [None], "transforms": [[Identity()] * count]}
+
+
+class RandomChoice(_WeightedSteps):
     """Run one of the steps on a clip, picked at random.
 
     Each clip of a batch picks for itself. If the steps include `MixUp` or `CutMix`, there is one
@@ -190,29 +221,16 @@ class RandomChoice(_RandomSteps):
         torch.Size([2, 400])
     """
 
-    _argument_ranges: ClassVar[Ranges] = {"p": Number(0, usual=(0, 1))}
-
     def __init__(self, transforms: Iterable[Step], p: Sequence[float] | None = None) -> None:
-        super().__init__(transforms)
-        check, count = Arguments(self), len(self.transforms)
-        if not count:
-            check.refuse("transforms", "a list of at least one transform", transforms)
-        self.p = None
-        if p is not None:
-            allowed = f"{count} weights, one for each transform and not all zero"
-            self.p = [checked(self, "p", item) for item in check.items("p", p, (count,), allowed)]
-            if not any(self.p):
-                check.refuse("p", allowed, p)
-
-    def _loosest(self, value: Any) -> Mapping[str, Sequence[Any]]:
-        count = len(value) if is_sequence(value) else 1
-        return {"p": [None], "transforms": [[Identity()] * count]}
+        super().__init__(transforms, p)
+        if not self.transforms:
+            Arguments(self).refuse("transforms", "a list of at least one transform", transforms)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return [rng.choice(self.transforms, self.p)]
 
 
-class RandomSubsetApply(_RandomSteps):
+class RandomSubsetApply(_WeightedSteps):
     """Run a few of the steps on a clip, picked at random, in the order that they are listed.
 
     Each clip of a batch picks for itself. If the steps include `MixUp` or `CutMix`, there is one
@@ -223,6 +241,9 @@ class RandomSubsetApply(_RandomSteps):
             torchvision's, or any callable that takes a clip and returns one.
         n: How many steps run, as one integer or as (min, max) with both ends included. If there are
             fewer steps than that, all of them run.
+        p: A weight of at least 0 for each step, not all zero. Steps are picked one after the other,
+            in proportion to the weights of those that are left. A step of weight 0 never runs. If
+            it is None, all are equally likely.
 
     Example:
         >>> some = ca.RandomSubsetApply([ca.BoxBlur(p=1), ca.CLAHE(p=1), ca.GaussianNoise()], n=2)
@@ -232,13 +253,21 @@ class RandomSubsetApply(_RandomSteps):
 
     _argument_ranges: ClassVar[Ranges] = {"n": IntegerInterval(0, usual=(0, 8))}
 
-    def __init__(self, transforms: Iterable[Step], n: int | Sequence[int] = 1) -> None:
-        super().__init__(transforms)
+    def __init__(
+        self,
+        transforms: Iterable[Step],
+        n: int | Sequence[int] = 1,
+        p: Sequence[float] | None = None,
+    ) -> None:
+        super().__init__(transforms, p)
         self.n = checked(self, "n", n)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         count = rng.choice(range(self.n[0], self.n[1] + 1))
-        places = rng.permutation(len(self.transforms))
+        places: Sequence[float] = rng.permutation(len(self.transforms))
+        if self.p:  # the first few of a race in which each step runs at the speed of its weight
+            times = [-math.log(1 - rng.random()) / w if w else math.inf for w in self.p]
+            places = [sorted(times).index(t) if t < math.inf else t for t in times]
         # A gap keeps each step at its place, and so with its own random numbers.
         return [
             step if at < count else None for step, at in zip(self.transforms, places, strict=True)
@@ -317,6 +346,8 @@ class Only(Scope):
         (torch.Size([4, 3, 64, 64]), torch.Size([4, 3, 90, 160]))
     """
 
+    _tells_clips_apart = True
+
     def __init__(self, keys: Any, transform: Step | Sequence[Step]) -> None:
         super().__init__(transform)
         check, allowed = Arguments(self), "a key of the sample or a list of them"
@@ -330,6 +361,30 @@ class Only(Scope):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return ForKeys(self.keys, self.transform)
+
+
+class PerCamera(Scope):
+    """Give each clip of a sample its own random choices, as for the colours of several cameras.
+
+    Outside this step, the clips of a sample share their choices. A clip's choices follow from its
+    key in the sample, so they stay the same if another camera is added. A `Scaled` clip goes with
+    its main one.
+
+    Args:
+        transform: The step that chooses anew for each clip, or a list of steps to run in order.
+
+    Example:
+        >>> clip, cameras = torch.rand(4, 3, 32, 32), {"top": "clip", "wrist": "clip"}
+        >>> aug = ca.Compose([ca.PerCamera(ca.ColorJitter(0.4))], keys=cameras)
+        >>> out = aug({"top": clip, "wrist": clip})
+        >>> torch.equal(out["top"], out["wrist"])
+        False
+    """
+
+    _tells_clips_apart = True
+
+    def draw(self, rng: Rng, spec: Spec) -> Any:
+        return ForCamera(self.transform)
 
 
 class FrameScope(Scope):

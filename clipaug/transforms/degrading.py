@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal
+
+import numpy as np
 
 from clipaug.plan import ops
-from clipaug.plan.random import Rng, log_uniform, noise_key
+from clipaug.plan.random import Rng, log_uniform, noise_key, random_walk
 from clipaug.plan.spec import Spec
 from clipaug.transforms.arguments import Arguments, is_sequence
 from clipaug.transforms.base import Sometimes, Transform
 from clipaug.transforms.crops import random_place
 from clipaug.transforms.ranges import (
     ASPECTS,
+    SHARE,
     IntegerInterval,
     Interval,
     IntervalOrNumber,
@@ -23,6 +26,10 @@ from clipaug.transforms.ranges import (
     checked,
     drawn,
 )
+
+
+def _has_range(name: str) -> Callable[[Any, Spec], bool]:
+    return lambda step, spec: bool(np.ptp(getattr(step, name)))
 
 
 class RandomAdjustSharpness(Sometimes):
@@ -65,6 +72,9 @@ class GaussianNoise(Transform):
             black to white. Give (min, max) to draw it for each clip.
         clip: Whether to clamp a float result to 0..1. Pass False after `Normalize`. An integer
             result is always clamped to the range of its dtype.
+        grey: The probability that all channels of a clip get the same noise, from 0 to 1.
+        walk: The most by which `sigma` changes from one frame to the next, in a random walk within
+            its (min, max).
 
     Example:
         >>> noisy = ca.GaussianNoise(sigma=0.05)(torch.full((8, 3, 90, 160), 0.5))
@@ -75,19 +85,33 @@ class GaussianNoise(Transform):
     _argument_ranges: ClassVar[Ranges] = {
         "mean": Number(usual=(-0.5, 0.5)),
         "sigma": NumberOrInterval(0, usual=(0, 1)),
+        "grey": SHARE,
+        "walk": Number(0, usual=(0, 0.05), step=0.0002, applies=_has_range("sigma")),
     }
+    grey = walk = 0.0
 
     def __init__(
-        self, mean: float = 0.0, sigma: float | Sequence[float] = 0.1, clip: bool = True
+        self,
+        mean: float = 0.0,
+        sigma: float | Sequence[float] = 0.1,
+        clip: bool = True,
+        *,
+        grey: float = 0.0,
+        walk: float = 0.0,
     ) -> None:
         super().__init__()
         check = Arguments(self)
         self.mean, self.sigma = checked(self, "mean", mean), checked(self, "sigma", sigma)
         self.clip = check.flag("clip", clip)
+        self.grey, self.walk = checked(self, "grey", grey), checked(self, "walk", walk)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
-        key = noise_key(rng)
-        return ops.Noise(self.mean, drawn(rng, self.sigma), self.clip, key)
+        key, sigma = noise_key(rng), drawn(rng, self.sigma)
+        noise = ops.Noise(self.mean, sigma, self.clip, key, grey=rng.random() < self.grey)
+        if not (self.walk and isinstance(self.sigma, tuple)):
+            return noise
+        sigmas = enumerate(random_walk(rng, sigma, self.sigma, self.walk, spec.num_frames))
+        return ops.per_frame([(noise.replace(sigma=own, frame=at),) for at, own in sigmas])
 
 
 class PoissonNoise(Sometimes):
@@ -101,6 +125,10 @@ class PoissonNoise(Sometimes):
         scale: The (min, max) of the share of white that one photon adds, from 0 to 1, or one
             number. A value `x`, from 0 to 1, gets a variance of `scale * x`.
         p: The probability that a clip gets noise, from 0 to 1.
+        gain: The (min, max) of a factor on the noise, at least 0, or one number.
+        grey: The probability that all channels of a clip get the same random numbers, from 0 to 1.
+        walk: The most by which `gain` changes from one frame to the next, in a random walk within
+            its (min, max).
 
     Example:
         >>> noisy = ca.PoissonNoise(0.01, p=1)(torch.full((8, 3, 90, 160), 0.25))
@@ -109,15 +137,30 @@ class PoissonNoise(Sometimes):
     """
 
     _argument_ranges: ClassVar[Ranges] = {
-        "scale": IntervalOrNumber(0, 1, usual=(0, 0.1), step=0.001)
+        "scale": IntervalOrNumber(0, 1, usual=(0, 0.1), step=0.001),
+        "gain": IntervalOrNumber(0, 1000, usual=(0, 4), step=0.05),
+        "grey": SHARE,
+        "walk": Number(0, usual=(0, 0.5), step=0.005, applies=_has_range("gain")),
     }
 
-    def __init__(self, scale: float | Sequence[float] = (0.002, 0.02), p: float = 0.5) -> None:
+    def __init__(
+        self,
+        scale: float | Sequence[float] = (0.002, 0.02),
+        p: float = 0.5,
+        *,
+        gain: float | Sequence[float] = (1.0, 1.0),
+        grey: float = 0.0,
+        walk: float = 0.0,
+    ) -> None:
         super().__init__(p)
-        self.scale = checked(self, "scale", scale)
+        self.scale, self.gain = checked(self, "scale", scale), checked(self, "gain", gain)
+        self.grey, self.walk = checked(self, "grey", grey), checked(self, "walk", walk)
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
-        return ops.ShotNoise(rng.uniform(*self.scale), noise_key(rng))
+        scale, key, grey = rng.uniform(*self.scale), noise_key(rng), rng.random() < self.grey
+        count = spec.num_frames if self.walk else 1
+        gains = enumerate(random_walk(rng, rng.uniform(*self.gain), self.gain, self.walk, count))
+        return ops.per_frame([(ops.ShotNoise(scale * g * g, key, at, grey),) for at, g in gains])
 
 
 def _checked_value(step: Transform, value: float | Sequence[float] | str) -> Any:
@@ -245,8 +288,7 @@ class CoarseDropout(Sometimes):
 class JPEG(Transform):
     """Add JPEG artefacts, by compressing and decompressing each frame.
 
-    All frames of a clip get the same quality. The clip must be uint8 with 1 or 3 channels, so put
-    this step before `ToDtype`.
+    The clip must be uint8 with 1 or 3 channels, so put this step before `ToDtype`.
 
     This step always runs on the torch backend and goes through Pillow on the CPU, so a GPU clip is
     copied there and back. The steps around it stay on the fast backend.
@@ -254,6 +296,8 @@ class JPEG(Transform):
     Args:
         quality: An integer from 1 (worst) to 100 (best), or a (min, max) to draw it from, with both
             ends included.
+        walk: The most by which the quality changes from one frame to the next, in a random walk
+            within its (min, max). With 0, all frames of a clip get the same.
 
     Example:
         >>> clip = torch.randint(256, (8, 3, 90, 160), dtype=torch.uint8)
@@ -261,20 +305,29 @@ class JPEG(Transform):
         torch.Size([8, 3, 90, 160])
     """
 
-    _argument_ranges: ClassVar[Ranges] = {"quality": IntegerInterval(1, 100)}
+    _uses_codec = True
+    _argument_ranges: ClassVar[Ranges] = {
+        "quality": IntegerInterval(1, 100),
+        "walk": Number(0, 100, usual=(0, 20), step=0.5, applies=_has_range("quality")),
+    }
+    walk = 0.0
 
-    def __init__(self, quality: int | Sequence[int]) -> None:
+    def __init__(self, quality: int | Sequence[int], *, walk: float = 0.0) -> None:
         super().__init__()
-        self.quality = checked(self, "quality", quality)
+        self.quality, self.walk = checked(self, "quality", quality), checked(self, "walk", walk)
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
-        return ops.Jpeg(rng.integers(self.quality[0], self.quality[1] + 1))
+        first = rng.integers(self.quality[0], self.quality[1] + 1)
+        qualities = random_walk(
+            rng, first, self.quality, self.walk, spec.num_frames if self.walk else 1
+        )
+        return ops.per_frame([(ops.Jpeg(round(quality)),) for quality in qualities])
 
 
 class VideoCompression(Sometimes):
     """Add a video codec's artefacts, by encoding and decoding the clip, with probability `p`.
 
-    The codec is H.264, with 4:2:0 colour. Unlike with `JPEG`, frames are predicted from each other,
+    The codec stores colour as 4:2:0. Unlike with `JPEG`, frames are predicted from each other,
     so blocks smear and drift as they do in real video. The clip must be uint8 with 1 or 3 channels
     and up to 8,192 pixels a side. The codec runs on the CPU, so a GPU clip is copied there and
     back. A seed gives the same result only with the same version of PyAV.
@@ -283,6 +336,9 @@ class VideoCompression(Sometimes):
         crf: The (min, max) of x264's constant rate factor, with both ends included, or one integer.
             It is from 0 to 51, where 23 is usual for the web and higher is worse.
         p: The probability that a clip is compressed, from 0 to 1.
+        bitrate: The (min, max) of the bits a second, or one integer, in place of `crf`.
+        codec: "h264", or "mpeg4" for MPEG-4 Part 2, which needs `bitrate`.
+        fps: The frame rate by which the codec spends its bits, whatever the clip's own is.
 
     Example:
         >>> clip = torch.randint(256, (8, 3, 90, 160), dtype=torch.uint8)
@@ -290,11 +346,34 @@ class VideoCompression(Sometimes):
         torch.Size([8, 3, 90, 160])
     """
 
-    _argument_ranges: ClassVar[Ranges] = {"crf": IntegerInterval(0, 51)}
+    _uses_codec = True
+    _argument_ranges: ClassVar[Ranges] = {
+        "crf": IntegerInterval(0, 51, applies=lambda step, spec: not step.bitrate),
+        "bitrate": IntegerInterval(1000, 10**9, optional=True, usual=(1000, 500_000), step=1000),
+        "fps": Number(0.1, 240, usual=(1, 60), step=1),
+    }
 
-    def __init__(self, crf: int | Sequence[int] = (23, 40), p: float = 0.5) -> None:
+    def __init__(
+        self,
+        crf: int | Sequence[int] = (23, 40),
+        p: float = 0.5,
+        *,
+        bitrate: int | Sequence[int] | None = None,
+        codec: Literal["h264", "mpeg4"] = "h264",
+        fps: float = 25.0,
+    ) -> None:
         super().__init__(p)
-        self.crf = checked(self, "crf", crf)
+        self.crf, self.bitrate = checked(self, "crf", crf), checked(self, "bitrate", bitrate)
+        self.codec = Arguments(self).one_of("codec", codec, ("h264", "mpeg4"))
+        self.fps = checked(self, "fps", fps)
+        if codec == "mpeg4" and bitrate is None:
+            Arguments(self).refuse("bitrate", 'given for the codec "mpeg4"', bitrate)
+
+    def _loosest(self, value: Any) -> Any:
+        return {"codec": ["h264"], "bitrate": [1000]}
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
-        return ops.H264(rng.integers(self.crf[0], self.crf[1] + 1))
+        least, most = self.bitrate or self.crf
+        amount = rng.integers(least, most + 1)
+        crf, bitrate = (None, amount) if self.bitrate else (amount, None)
+        return ops.Codec(self.codec, crf, bitrate, self.fps)

@@ -93,7 +93,8 @@ class OnBatch(Transform):
     def draw(self, rng: Rng, spec: Spec) -> Any:
         name = f"OnBatch({getattr(self.function, '__name__', type(self.function).__name__)})"
         shared = self, noise_key(rng)
-        return Callback(self._call, name, True, self.pixels_only, shared, bool(self.point_map))
+        moves = bool(self.point_map), "pixels_only=True, or else give a point_map"
+        return Callback(self._call, name, True, self.pixels_only, shared, *moves)
 
     def _arguments(self) -> list[str]:
         functions = filter(None, (self.function, self.point_map))

@@ -31,12 +31,13 @@ from clipaug.transforms.ranges import (
 
 IfShort = Literal["raise", "loop", "repeat"]
 
-_MAX_FRAMES = 1 << 20
+MAX_FRAMES = 1 << 20
 # A moment midway between two frames takes the later, whatever the rounding of their timestamps.
 _JUST_OVER_HALF = 0.501
 
-FRAMES = Integer(1, _MAX_FRAMES, usual=(1, 64), unit="frames")
+FRAMES = Integer(1, MAX_FRAMES, usual=(1, 64), unit="frames")
 RATE = Number(1e-3, 1e6, optional=True, usual=(0.5, 60), step=0.5)
+SOURCE_RATE = replace(RATE, applies=lambda step, spec: spec.timestamps is None)
 # On a longer slider, the handles of (1, 2) would overlap.
 _USUAL_STRIDES = 1, 8
 
@@ -136,13 +137,13 @@ class RandomTemporalCrop(_Sampling):
         "num_frames": FRAMES,
         "stride": IntegerInterval(
             1,
-            _MAX_FRAMES,
+            MAX_FRAMES,
             usual=_USUAL_STRIDES,
             unit="frames",
             applies=lambda step, spec: not step.fps,
         ),
         "fps": RATE,
-        "source_fps": replace(RATE, applies=lambda step, spec: spec.timestamps is None),
+        "source_fps": SOURCE_RATE,
     }
 
     def __init__(
@@ -279,7 +280,7 @@ class RandomSegmentSample(_Sampling):
         super().__init__(if_short)
         self.num_segments = checked(self, "num_segments", num_segments)
         self.frames_per_segment = checked(
-            self, "frames_per_segment", frames_per_segment, most=_MAX_FRAMES // self.num_segments
+            self, "frames_per_segment", frames_per_segment, most=MAX_FRAMES // self.num_segments
         )
         self.stride = checked(self, "stride", stride)
 

@@ -143,6 +143,7 @@ def noise(rand, spec, most):
         rand.random() < 0.5,
         rand.getrandbits(32),
         box,
+        grey=spec.width % 3 == 0,
     )
     reference = ca.Compose([Function("noise", op)], backend="torch", layout="TCHW")
     return Step(Function("noise", op), reference, 1e-4, runs_on_own_dtype=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 
@@ -15,6 +16,7 @@ from clipaug.backends.launch import Launch
 from clipaug.backends.native.memory import as_buffer, empty, fresh
 from clipaug.backends.sources import FrameSource, ImageSource, Source
 from clipaug.backends.table import lacks_kernel, pack
+from clipaug.plan.axis import Border
 from clipaug.plan.spec import with_size
 from clipaug.process import setting, thread_budget
 
@@ -40,7 +42,14 @@ def lacks(launch: Launch) -> str | None:
 
 
 def run(launch: Launch, sources: Sequence[Source]) -> torch.Tensor:
-    result, buffer = fresh(launch.output.shape, launch.output.spec.dtype)
+    output, shape = launch.output, launch.output.shape
+    if output.patches:
+        if any(job.group.template.stages[-1].border is Border.CONSTANT for job in launch.jobs):
+            launch = launch._replace(output=output._replace(patches=None))
+        else:
+            rows = math.prod(output.patches.grid(output.spec))
+            shape = output.clips, rows, output.strides[0] // rows
+    result, buffer = fresh(shape, output.spec.dtype)
     if ImageSource in map(type, sources):
         launch, sources = _over_arrays(launch, sources)
     tables, data, words, owners, intermediates = pack(launch, sources, result.data_ptr(), _bytes)

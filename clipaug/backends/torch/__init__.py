@@ -60,7 +60,7 @@ def _is_done_once(stage: Stage) -> bool:
     has_field = stage.kernel is Kernel.WARP and stage.parameters[11] is not None
     return (
         has_field
-        or stage.kernel is Kernel.H264
+        or stage.kernel is Kernel.CODEC
         or any(reduction.parameters[1] for reduction in stage.reductions)
     )
 

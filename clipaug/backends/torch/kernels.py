@@ -74,9 +74,9 @@ def _jpeg_round_trip(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     return window(coded, stage._replace(y=y, x=x)).to(clip.device)
 
 
-def _h264_round_trip(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
+def _codec_round_trip(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
     frames = kernel_input(clip, stage).expand(-1, 3, -1, -1).permute(0, 2, 3, 1).cpu().numpy()
-    coded = imported("clipaug.io.video.round_trip").through_h264(frames, stage.parameters[0])
+    coded = imported("clipaug.io.video.round_trip").through_codec(frames, *stage.parameters)
     planes = torch.from_numpy(coded).permute(0, 3, 1, 2)
     return window(planes if clip.shape[1] == 3 else planes[:, 1:2], stage).to(clip.device)
 
@@ -89,5 +89,5 @@ BY_KERNEL: dict[Kernel, Callable[[torch.Tensor, Stage], torch.Tensor]] = {
     Kernel.FILTER: filters.correlate,
     Kernel.MEDIAN: filters.median,
     Kernel.JPEG: _jpeg_round_trip,
-    Kernel.H264: _h264_round_trip,
+    Kernel.CODEC: _codec_round_trip,
 }

@@ -213,11 +213,11 @@ def _add_noise(
     clip: torch.Tensor, stage: Stage, first_frame: int, operands: Sequence[float]
 ) -> None:
     y_start, y_step, x_start, x_step, key, frame, adds = map(int, operands[4:11])
-    mean, sigma = operands[11:]
+    mean, sigma, grey = operands[11:]
     rows, columns = box_slices(stage, operands)
     ys = (positions(stage.y, clip.device)[rows] - y_start) * y_step
     xs = (positions(stage.x, clip.device)[columns] - x_start) * x_step
-    bits = noise_bits(key, frame + first_frame, len(clip), clip.shape[1], ys, xs)
+    bits = noise_bits(key, frame + first_frame, len(clip), 1 if grey else clip.shape[1], ys, xs)
     values, inside = normal_from_bits(bits).to(clip.dtype), clip[..., rows, columns]
     if adds == SHOT:
         spread = inside.detach().nan_to_num(0.0).clamp(min=0).sqrt_().mul_(sigma)

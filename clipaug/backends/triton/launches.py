@@ -19,7 +19,7 @@ import torch
 
 from clipaug.backends.launch import Launch
 from clipaug.backends.sources import Pixels, Source
-from clipaug.backends.table import ALIGNMENT, DTYPE_CODES, FIELDS, ROW
+from clipaug.backends.table import ALIGNMENT, DTYPE_CODES, STAGE_FIELDS, STAGE_ROW
 from clipaug.backends.torch.fields import packed_field, packed_values
 from clipaug.backends.triton.holes import HOLE, fill_holes
 from clipaug.backends.triton.passes import (
@@ -64,7 +64,7 @@ def _addends(reads_source: bool, is_first: bool, is_last: bool) -> list[int]:
         "program_at": "operands",
         **{name: name for name in own},
     }
-    return [_NUMBERS.index(added.get(field, "zero")) for field in FIELDS]
+    return [_NUMBERS.index(added.get(field, "zero")) for field in STAGE_FIELDS]
 
 
 _ADDENDS = np.array([_addends(*role) for role in product((False, True), repeat=3)])
@@ -281,7 +281,7 @@ def _chain(passes: Sequence[Pass], count: int, slots: int, result: Sequence[int]
             target, target_strides = 0, result
         else:
             target, target_strides = buffer, (given * lines * columns, lines * columns, columns, 1)
-        fields = ROW.pack(
+        fields = STAGE_ROW.pack(
             address, DTYPE_CODES[old], *strides,
             height, width, count, offsets_at, 0,
             taken, given, kernel, filter, border, parameters_at, program_at,

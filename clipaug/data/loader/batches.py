@@ -25,6 +25,7 @@ from clipaug.data.loader.setup import Split, as_pipeline
 from clipaug.data.loader.streams import StreamReader
 from clipaug.io.files import ReadError
 from clipaug.plan.errors import InputError
+from clipaug.plan.spec import IMAGE_BATCHES
 from clipaug.plan.text import counted
 from clipaug.runtime.call import Call
 from clipaug.runtime.clips import PartialBatch, ndim_of
@@ -122,9 +123,11 @@ class Fetcher:
                 InWorker(self.pipeline, at),
                 OnDevice(self.pipeline, at),
             )
+        settings = self.pipeline._pipeline()._replace(root=None) if self.pipeline else None
+        self._gives_plans = bool(settings and settings.with_plan)
+        self._takes_images = bool(settings and settings.layout in IMAGE_BATCHES)
         self.stream: StreamReader | None = None
         if is_stream(dataset):
-            settings = self.pipeline._pipeline()._replace(root=None) if self.pipeline else None
             self.stream = StreamReader(settings, skips_bad, filesystem)
         self._has_clip_labels = gives_clip_labels(dataset)
         self.stop: threading.Event | None = None
@@ -166,7 +169,8 @@ class Fetcher:
         if not batch.unfinished:
             return batch.data
         if self._has_clip_labels:
-            label = batch.data.get("label") if isinstance(batch.data, dict) else batch.data[1]
+            items = batch.data[0] if self._gives_plans else batch.data
+            label = items.get("label") if isinstance(items, dict) else items[1]
             if isinstance(label, torch.Tensor):
                 as_clip_label(label)  # collating has lost the mark
         try:
@@ -182,7 +186,7 @@ class Fetcher:
             batch = self.table.batch_of_views(task.indices)
         else:
             batch = self._load_samples(task, _unchanged)
-            if self._is_image(batch[0]):
+            if not self._takes_images and self._is_image(batch[0]):
                 read = task if self.stream else task._replace(samples=batch)
                 return Batch(self._collated(read, self._whole))
         if self.seeds_generators:

@@ -21,6 +21,7 @@ from clipaug.plan.text import counted
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
 from clipaug.transforms.buckets import Bucket, FitBucket
+from clipaug.transforms.lengths import ResampleFrames
 from clipaug.transforms.temporal import RandomFrameDrop, RandomTimeReversal
 
 BatchSizes = int | Mapping[Any, int] | Callable[[Any, Any, Any], int]
@@ -101,8 +102,11 @@ class BucketSampler(PickledByName):
         steps = transform._walk() if isinstance(transform, Transform) else []
         if len(fits := [step for step in steps if isinstance(step, FitBucket)]) != 1:
             _CHECK.refuse("transform", "a pipeline with one FitBucket in it", transform)
+        rates = []
         for step in steps[: steps.index(fits[0])] if fits[0].lengths else ():
-            if step._picks_frames and not isinstance(step, RandomTimeReversal | RandomFrameDrop):
+            if isinstance(step, ResampleFrames):
+                rates.append(step)
+            elif step._picks_frames and not isinstance(step, RandomTimeReversal | RandomFrameDrop):
                 raise ValueError(
                     f"BucketSampler: {type(step).__name__} changes the length before FitBucket "
                     "picks one. Leave out that step, or FitBucket's lengths."
@@ -124,6 +128,9 @@ class BucketSampler(PickledByName):
         else:
             found = reading.of_table(shapes, len(dataset))
         is_bad = np.isnan(found).all(1) & (source == "scan")
+        for step in rates:
+            found[:, FRAMES] = step._lengths_after(found[:, FRAMES], found[:, RATE])
+            found[:, RATE] = step.fps if step.repeat else np.fmin(found[:, RATE], step.fps)
         self.buckets, self.left_out = _grouped(found, is_bad, fits[0])
         self._batch_sizes = [_batch_size(batch_size, Bucket(*bucket)) for bucket in self.buckets]
         self._length, self._passes = len(dataset), 0

@@ -8,19 +8,24 @@ from typing import Any
 import av
 import numpy as np
 
-# The codec spends its bits by this rate. A clip's own is not known once frames have been picked.
-_FPS = 25
+_ENCODERS = {"h264": "libx264", "mpeg4": "mpeg4"}
 
 
-def through_h264(frames: np.ndarray, crf: int) -> np.ndarray:
+def through_codec(
+    frames: np.ndarray, name: str, crf: int | None, bitrate: int | None, fps: float
+) -> np.ndarray:
     """(T, H, W, 3) uint8, encoded in 4:2:0 and decoded. The same frames give the same result."""
     _, height, width, _ = frames.shape
     even = np.pad(frames, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)), "edge")
-    encoder: Any = av.CodecContext.create("libx264", "w")
-    decoder: Any = av.CodecContext.create("h264", "r")
+    encoder: Any = av.CodecContext.create(_ENCODERS[name], "w")
+    decoder: Any = av.CodecContext.create(name, "r")
     encoder.height, encoder.width = even.shape[1:3]
-    encoder.pix_fmt, encoder.framerate, encoder.time_base = "yuv420p", _FPS, Fraction(1, _FPS)
-    encoder.options = {"crf": str(crf), "preset": "veryfast", "x264-params": "cpu-independent=1"}
+    rate = Fraction(fps).limit_denominator(100)
+    encoder.pix_fmt, encoder.framerate, encoder.time_base = "yuv420p", rate, 1 / rate
+    options = {"preset": "veryfast", "x264-params": "cpu-independent=1"} if name == "h264" else {}
+    if bitrate:
+        encoder.bit_rate = bitrate
+    encoder.options = options if bitrate else {**options, "crf": str(crf)}
     encoder.thread_count = decoder.thread_count = 1
     packets = []
     for number, pixels in enumerate(even):

@@ -26,6 +26,7 @@ from clipaug.plan.ops.general import (
 from clipaug.plan.ops.metadata import (
     AsImages,
     AsLayout,
+    AsPatches,
     AsTensor,
     BoxClamping,
     BoxFormat,
@@ -49,6 +50,7 @@ from clipaug.plan.ops.nested import (
     Views,
     follow_frame,
     frames_differ,
+    holding_last,
     joined_spec,
     ops_for_targets,
     per_frame,
@@ -56,10 +58,10 @@ from clipaug.plan.ops.nested import (
     view_ops,
 )
 from clipaug.plan.ops.pixels import (
-    H264,
     Autocontrast,
     Blur,
     Cast,
+    Codec,
     Colours,
     Equalize,
     Erase,
@@ -74,6 +76,7 @@ from clipaug.plan.ops.pixels import (
     Sharpen,
     ShotNoise,
     Solarize,
+    Unsharp,
     blur_weights,
     gaussian,
 )
@@ -95,11 +98,11 @@ from clipaug.plan.ops.spatial import (
 )
 
 __all__ = [
-    "H264",
     "OP_TYPES",
     "Affine",
     "AsImages",
     "AsLayout",
+    "AsPatches",
     "AsTensor",
     "Autocontrast",
     "AxisAlignedOp",
@@ -111,6 +114,7 @@ __all__ = [
     "ChannelMix",
     "ClampBoxes",
     "ClampPoints",
+    "Codec",
     "Colours",
     "Correlate",
     "Crop",
@@ -157,6 +161,7 @@ __all__ = [
     "Solarize",
     "SpatialOp",
     "TargetOp",
+    "Unsharp",
     "ValidArea",
     "Views",
     "WarpOp",
@@ -169,6 +174,7 @@ __all__ = [
     "format_after",
     "frames_differ",
     "gaussian",
+    "holding_last",
     "joined_spec",
     "ops_for_targets",
     "per_frame",

@@ -46,6 +46,9 @@ class Op:
     else:
         amounts = ()
 
+    # Whether the compiler makes it of several launches, so that it is never lowered.
+    joins_launches: ClassVar[bool] = False
+
     def __init_subclass__(cls, family: bool = False) -> None:
         if family:
             return

@@ -240,8 +240,9 @@ def _kernels_of(shape: tuple[int, int], values: bytes) -> list[tuple[Any, ...]]:
 
 def _dense(weights: np.ndarray) -> tuple[Any, ...]:
     down, across = (side // 2 for side in weights.shape)
-    taps = [(int(y) - down, int(x) - across, float(weights[y, x])) for y, x in np.argwhere(weights)]
-    return Kernel.FILTER, down, across, *(number for tap in taps for number in tap)
+    ys, xs = weights.nonzero()
+    taps = zip((ys - down).tolist(), (xs - across).tolist(), weights[ys, xs].tolist(), strict=True)
+    return Kernel.FILTER, down, across, *chain.from_iterable(taps)
 
 
 class Median(FilterOp):

@@ -9,7 +9,7 @@ import torch
 
 from clipaug.plan.errors import InputError, WrongChannels
 from clipaug.plan.ops.base import Op
-from clipaug.plan.spec import ClipFormat, Spec, dtype_name, image_modes
+from clipaug.plan.spec import ClipFormat, Patches, Spec, dtype_name, image_modes
 from clipaug.plan.stage import StageBuilder
 
 
@@ -76,6 +76,21 @@ class AsLayout(FormatOp):
         )
 
 
+class AsPatches(FormatOp):
+    tubelet: int
+    height: int
+    width: int
+    merge: int
+    packed: bool
+
+    def after(self, spec: Spec) -> Spec:
+        Patches(*self.fields()).grid(spec)
+        return spec
+
+    def format_after(self, format: ClipFormat) -> ClipFormat:
+        return ClipFormat("tensor", "TCHW", patches=Patches(*self.fields()))
+
+
 class MaskOp(MetadataOp, family=True):
     """Hands a boolean mask of `shape` to the caller, beside the clip."""
 
@@ -93,10 +108,10 @@ class PatchMask(MaskOp):
 
 
 class ValidArea(MaskOp):
-    """True on `size` pixels from the top left."""
+    """True on `size` pixels from the top left, or on that many first frames."""
 
-    shape: tuple[int, int]
-    size: tuple[int, int]
+    shape: tuple[int, ...]
+    size: tuple[int, ...]
 
     not_per_frame = "a mask"
 

@@ -30,6 +30,11 @@ class PickFrames(Op):
         return (self,)
 
 
+def holding_last(length: int, padded: int) -> PickFrames:
+    """Pads a clip in time."""
+    return PickFrames((*range(length), *[length - 1] * (padded - length)))
+
+
 class EachFrame(NestedOp):
     """Runs a chain of its own on each frame."""
 
@@ -71,6 +76,7 @@ class Blend(NestedOp):
     weights: tuple[float, ...]
 
     chain_name, depends_on_frame, not_per_frame = "blended chain", False, None
+    joins_launches = True
 
     def after(self, spec: Spec) -> Spec:
         for chain in self.chains:

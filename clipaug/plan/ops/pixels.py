@@ -283,8 +283,12 @@ class Noise(PointwiseOp):
     key: int
     box: Box | None = None
     frame: int = 0
+    grey: bool = False  # whether all channels get the same noise
 
     reads_whole_clip, depends_on_frame = False, True
+
+    def stored_fields(self) -> tuple[Any, ...]:
+        return self.fields() if self.grey else self.fields()[:-1]
 
     @property
     def assumes_unit_range(self) -> bool:
@@ -299,7 +303,7 @@ class Noise(PointwiseOp):
         box = stage.box(*(self.box or (0, 0, *stage.size)))
         position = *stage.position(), self.key, self.frame
         amounts = self.mean * top, self.sigma * top
-        stage.add(Opcode.NOISE, *box, *position, self.box is None, *amounts)
+        stage.add(Opcode.NOISE, *box, *position, self.box is None, *amounts, self.grey)
         if self.clamps:
             stage.add(Opcode.CLAMP, top)
         stage.round()
@@ -314,6 +318,7 @@ class ShotNoise(PointwiseOp):
     scale: float
     key: int
     frame: int = 0
+    grey: bool = False
 
     reads_whole_clip, depends_on_frame, assumes_unit_range = False, True, True
 
@@ -324,7 +329,7 @@ class ShotNoise(PointwiseOp):
         stage.before_positions()
         top, place = full_level(stage.dtype), (*stage.box(0, 0, *stage.size), *stage.position())
         amounts = self.scale * top / 6, math.sqrt(self.scale * top)
-        stage.add(Opcode.NOISE, *place, self.key, self.frame, program.SHOT, *amounts)
+        stage.add(Opcode.NOISE, *place, self.key, self.frame, program.SHOT, *amounts, self.grey)
         stage.add(Opcode.CLAMP, top)
         stage.round()
 
@@ -395,6 +400,27 @@ class Sharpen(FilterOp):
                 stage.add(Opcode.CLAMP, full_level(stage.dtype))
 
 
+class Unsharp(FilterOp):
+    """Adds `weight` times what `blur` takes away, around where that is over `threshold`."""
+
+    taps: int
+    sigma: float
+    weight: float
+    threshold: float  # as a share of white
+
+    torch_only, assumes_unit_range, joins_launches = False, True, True
+
+    @property
+    def blur(self) -> Blur:
+        return Blur((self.taps, self.taps), (self.sigma, self.sigma))
+
+    def after(self, spec: Spec) -> Spec:
+        return spec
+
+    def lower(self, stage: StageBuilder) -> None:
+        raise NotImplementedError("Unsharp cannot be part of a stage.")
+
+
 def _codable(spec: Spec) -> Spec:
     if spec.dtype is not torch.uint8:
         raise InputError(
@@ -404,10 +430,13 @@ def _codable(spec: Spec) -> Spec:
     return spec
 
 
-class H264(FilterOp):
-    """A round trip of the whole clip through the codec."""
+class Codec(FilterOp):
+    """A round trip of the whole clip through a video codec, at a rate factor or else a bit rate."""
 
-    crf: int
+    name: str
+    crf: int | None
+    bitrate: int | None
+    fps: float
 
     torch_only, assumes_unit_range, reads_whole_clip = True, False, True
 
@@ -419,7 +448,7 @@ class H264(FilterOp):
         return _codable(spec)
 
     def lower(self, stage: StageBuilder) -> None:
-        stage.start_kernel(Kernel.H264, Filter.NONE, stage.size, self.crf)
+        stage.start_kernel(Kernel.CODEC, Filter.NONE, stage.size, *self.fields())
 
 
 class Jpeg(FilterOp):

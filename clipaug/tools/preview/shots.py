@@ -129,7 +129,7 @@ def _shot(
     window: Window,
     picks: Sequence[Op],
 ) -> Shot:
-    source, ndim = call.clips[index].sources[0].spec, call.clips[index].ndim
+    source, ndim = call.clips[index].sources[0].spec, call.clips[index].clip_ndim
     geometry, targets = Geometry.of(source, (*history, *window.shrinking(spec, picks))), []
     for target in call.targets:
         part = target.parts.get(0)

@@ -110,6 +110,7 @@ enum class Scratch {
   Values,
   Tables,
   Looked,
+  Band,
   Count
 };
 void* scratch(Scratch slot, size_t bytes);

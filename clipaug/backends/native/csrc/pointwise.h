@@ -46,7 +46,8 @@ void add_noise(const Line& line, const double* operands, int channel, Real* __re
   const auto whole = [&](int at) { return static_cast<int64_t>(operands[at]); };
   const auto bits = [](int64_t number) { return static_cast<uint32_t>(number); };
   uint32_t key = extend_hash(bits(whole(8)), bits(whole(9) + line.frame.number));
-  key = extend_hash(extend_hash(key, channel), bits((line.position_y() - whole(4)) * whole(5)));
+  key = extend_hash(key, operands[13] != 0 ? 0 : channel);
+  key = extend_hash(key, bits((line.position_y() - whole(4)) * whole(5)));
   const uint32_t first = bits((line.position_x() - whole(6)) * whole(7));
   const uint32_t step = bits(line.pass.row.x.step * whole(7));
   const Real mean = static_cast<Real>(operands[11]), sigma = static_cast<Real>(operands[12]);

@@ -27,7 +27,7 @@ size_t operand_count(Opcode opcode, int64_t before, int64_t channels) {
     case Opcode::Fill:
     case Opcode::Pick: return channels;
     case Opcode::Erase: return 4 + channels;
-    case Opcode::Noise: return 13;
+    case Opcode::Noise: return 14;
     case Opcode::Lookup: return 4;
     case Opcode::Occlude: return 5;
     case Opcode::Tiles: return 9;

@@ -60,6 +60,13 @@ struct View {
   int64_t frame_stride, channel_stride, y_stride, x_stride;
 };
 
+// If `frames` is not 0, the target is laid out as the rows of ToPatches. The patches of each run of
+// that many frames take the memory that those frames would, as contiguous planes.
+struct Patches {
+  int64_t first_frame;  // the number in its clip of the row's first frame
+  int64_t frames, height, width, merge;
+};
+
 struct Row {
   View source;
   int64_t source_height, source_width;
@@ -75,6 +82,7 @@ struct Row {
   int64_t statistics_at, statistics_stride;
   Axis y, x;
   View target;
+  Patches patches;
 };
 
 constexpr int64_t words_of(Statistic statistic) {

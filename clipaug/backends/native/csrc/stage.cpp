@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "patches.h"
 #include "prepared.h"
 #include "statistics.h"
 #include "threads.h"
@@ -86,7 +87,9 @@ Frame find_frame(const Row& row, Table& table, int64_t number) {
   Frame frame{static_cast<int>(number), source_at(offset), nullptr, nullptr, nullptr,
               table.statistics + words};
   if (row.kernel == Kernel::Mix) frame.partner = source_at(offset + row.partner_offset);
-  if (row.kernel != Kernel::Reduce)
+  if (row.patches.frames)
+    frame.target = find_patches(row, table.targets, number);
+  else if (row.kernel != Kernel::Reduce)
     frame.target =
         table.targets.frame(row.target, regular(row.target), row.channels, row.y.size, row.x.size);
   return frame;
@@ -126,6 +129,7 @@ void run_table(Table& table, const std::string& instruction_set, int threads) {
   double written = 0;
   for (const Row& row : table.rows) {
     check_row(row);
+    if (row.patches.frames) check_patches(row);
     const int64_t frame = row.channels * row.y.size * row.x.size * size_of(row.target.dtype);
     written += static_cast<double>(frame) * static_cast<double>(row.frames);
   }
@@ -147,7 +151,10 @@ void run_table(Table& table, const std::string& instruction_set, int threads) {
   const int useful = static_cast<int>(std::min<double>(threads, 1 + values / kValuesPerThread));
   parallel_for(tasks.size(), useful, [&](size_t index) {
     const Task& task = tasks[index];
-    kernel(*task.pass, {&frames[task.first_frame], task.frames}, task.first, task.end);
+    const Frames own{&frames[task.first_frame], task.frames};
+    if (task.pass->row.patches.frames)
+      return run_into_patches(kernel, *task.pass, own, task.first, task.end);
+    kernel(*task.pass, own, task.first, task.end);
   });
   for (const PreparedRow& row : prepared)
     if (row.pass().row.kernel == Kernel::Reduce) finish_statistics(row.pass(), table.statistics);

@@ -99,6 +99,7 @@ def _noisy(operands, value, frame, channel, y, x, INSTRUCTIONS: tl.constexpr):
     key = integer(operands + 8).to(tl.uint32)
     noise_y = (y - integer(operands + 4)) * integer(operands + 5)
     noise_x = (x - integer(operands + 6)) * integer(operands + 7)
+    channel = tl.where(tl.load(operands + 13) != 0, 0, channel)
     normal = _normal(key, frame + integer(operands + 9), channel, noise_y, noise_x)
     mean, sigma = tl.load(operands + 11), tl.load(operands + 12)
     noise = tl.fma(normal, sigma, mean)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import triton.language as tl
 
-from clipaug.backends.table import FIELDS
+from clipaug.backends.table import STAGE_FIELDS
 from clipaug.backends.torch.fields import FIELD_PADDING
 from clipaug.backends.triton import holes, launches, operands, passes, variants
 from clipaug.plan.axis import Axis, Border, Filter
@@ -24,7 +24,7 @@ def _constants(values: Iterable[float]) -> list[Any]:
 
 
 def _fields(names: str) -> list[Any]:
-    return _constants(map(FIELDS.index, names.split()))
+    return _constants(map(STAGE_FIELDS.index, names.split()))
 
 
 def _members(enum: type[IntEnum], names: str) -> list[Any]:
@@ -37,7 +37,7 @@ HALF_FILTER_WORDS = tl.constexpr(holes.HALF_FILTER_WORDS)
 ENDING_WORDS, HEADER_WORDS = _constants((operands.ENDING_WORDS, operands.HEADER_WORDS))
 
 # Within a row.
-ROW_WORDS = tl.constexpr(len(FIELDS))
+ROW_WORDS = tl.constexpr(len(STAGE_FIELDS))
 SOURCE_VIEW, TARGET_VIEW, Y, X = _fields("source_address target_address y_origin x_origin")
 SOURCE_HEIGHT, SOURCE_WIDTH = _fields("source_height source_width")
 FRAMES, OFFSETS_AT, PARTNER_OFFSET = _fields("frames offsets_at partner_offset")
@@ -47,7 +47,7 @@ PARAMETERS_AT, PROGRAM_AT = _fields("parameters_at program_at")
 STATISTICS_AT, STATISTICS_STRIDE = _fields("statistics_at statistics_stride")
 # Within a view.
 VIEW_DTYPE, FRAME_STRIDE, CHANNEL_STRIDE, Y_STRIDE, X_STRIDE = _constants(
-    FIELDS.index(f"source_{name}") - FIELDS.index("source_address")
+    STAGE_FIELDS.index(f"source_{name}") - STAGE_FIELDS.index("source_address")
     for name in ("dtype", "frame_stride", "channel_stride", "y_stride", "x_stride")
 )
 # Within an axis.

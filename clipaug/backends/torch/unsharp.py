@@ -1,0 +1,43 @@
+"""The two steps of an unsharp mask that join its blurs. All clips have one dtype."""
+
+from __future__ import annotations
+
+import torch
+
+from clipaug.backends.torch.geometry import rounded
+from clipaug.plan.spec import full_level
+
+# On a CPU, the floats of this many values stay in cache from one operation to the next.
+_PART_VALUES = 1 << 17
+
+
+def _floats(clip: torch.Tensor) -> torch.Tensor:
+    return clip if clip.dtype is torch.float64 else clip.float()
+
+
+def edges(threshold: float, clip: torch.Tensor, blurred: torch.Tensor) -> torch.Tensor:
+    """White where the blur takes away more than this share of white, and else black."""
+    top = full_level(clip.dtype)
+    if clip.dtype is torch.uint8:
+        residue = torch.maximum(clip, blurred).sub_(torch.minimum(clip, blurred))
+        return residue.gt_(int(threshold * top + 1e-6)).mul_(top)
+    residue = (_floats(clip) - _floats(blurred)).abs()
+    return ((residue > threshold * top + 1e-6 * (top > 1)) * float(top)).to(clip.dtype)
+
+
+def sharpened(weight: float, *clips: torch.Tensor) -> torch.Tensor:
+    """From the clip, its blur and its blurred edges."""
+    clip = clips[0]
+    if not clip.is_cpu or clip.requires_grad:
+        return _sharpened(weight, *clips).to(clip.dtype)
+    result = torch.empty(clip.shape, dtype=clip.dtype, device="cpu")
+    parts = (each.reshape(-1).split(_PART_VALUES) for each in (result, *clips))
+    for into, *given in zip(*parts, strict=True):
+        into.copy_(_sharpened(weight, *given))
+    return result
+
+
+def _sharpened(weight: float, *clips: torch.Tensor) -> torch.Tensor:
+    (clip, blurred, near_edge), top = map(_floats, clips), full_level(clips[0].dtype)
+    sharp = torch.lerp(clip, blurred, -weight).clamp(0, top)
+    return rounded(torch.addcmul(clip, sharp - clip, near_edge, value=1 / top), clips[0].dtype)
