@@ -30,9 +30,9 @@ if(CLIPAUG_SANITIZE)
 endif()
 
 add_library(core STATIC
-  ${csrc}/checks.cpp ${csrc}/memory.cpp ${csrc}/patches.cpp ${csrc}/prepared.cpp
-  ${csrc}/program.cpp ${csrc}/scratch.cpp ${csrc}/stage.cpp ${csrc}/statistics.cpp ${csrc}/taps.cpp
-  ${csrc}/threads.cpp)
+  ${csrc}/checks.cpp ${csrc}/memory.cpp ${csrc}/patches.cpp ${csrc}/picks.cpp
+  ${csrc}/prepared.cpp ${csrc}/program.cpp ${csrc}/scratch.cpp ${csrc}/stage.cpp
+  ${csrc}/statistics.cpp ${csrc}/taps.cpp ${csrc}/threads.cpp)
 target_compile_options(core PUBLIC ${options})
 target_include_directories(core INTERFACE ${csrc})
 target_link_libraries(core PUBLIC Threads::Threads)

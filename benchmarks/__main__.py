@@ -39,6 +39,7 @@ _TABLES: dict[str, Callable[[argparse.Namespace], None]] = {
     "scaling": lambda o: _module("scaling").main(o.workloads, o.rounds),
     "transforms": lambda o: _module("transforms").main(o.rounds, o.threads),
     "steps": lambda o: _module("steps").main(o.rounds),
+    "recipes": lambda o: _module("recipes").main(o.rounds, o.media),
     "targets": lambda o: _module("targets").main(o.rounds, o.threads),
     "loader": lambda o: _module("loader").main(o.rounds),
     "loading": lambda o: _module("loading").main(o.rounds, o.media),

@@ -27,6 +27,7 @@ def race(
     rounds: int,
     settle: Callable[[], None] = lambda: None,
     seconds: float = _TURN_SECONDS,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, float]:
     """Milliseconds a call: the median over rounds in which the contenders take turns.
 
@@ -38,12 +39,12 @@ def race(
         for name, call in contenders.items():
             call()
             settle()
-            calls, start = 0, time.perf_counter()
-            while calls < 2 or time.perf_counter() - start < seconds:
+            calls, start = 0, clock()
+            while calls < 2 or clock() - start < seconds:
                 call()
                 settle()
                 calls += 1
-            turns[name].append((time.perf_counter() - start) / calls * 1e3)
+            turns[name].append((clock() - start) / calls * 1e3)
     return {name: statistics.median(times[1:]) for name, times in turns.items()}
 
 

@@ -228,7 +228,7 @@ def test_ops_of_one_structure_have_the_same_stages(transform):
     clip, found = clip_for(transform), {}
     for plan in transform.sample(sample_for(transform, clip.expand(60, *clip.shape)), seed=0):
         for spec, op in zip(specs_along(plan.source, plan._ops), plan._ops, strict=False):
-            if not isinstance(op, NestedOp | PickFrames):
+            if not isinstance(op, NestedOp | PickFrames) and not op.joins_launches:
                 op.lower(builder := StageBuilder(spec.channels, *spec.size, spec.dtype))
                 builder.close()
                 assert found.setdefault((spec, op.structure), builder.stages) == builder.stages

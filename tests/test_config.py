@@ -21,6 +21,7 @@ import clipaug as ca
 from clipaug.tools.cli import main
 from tests.support.catalogue import EXAMPLES, clip_for, rolled, sample_for
 from tests.support.clips import noise
+from tests.support.recipes import small_recipe
 
 CLIP = noise(4, 3, 24, 32)
 STORED = Path(__file__).with_name("stored")
@@ -64,7 +65,7 @@ def test_every_transform(transform):
 @pytest.mark.parametrize("train", [True, False])
 @pytest.mark.parametrize("name", ca.recipes.names())
 def test_every_recipe(name, train):
-    recipe = getattr(ca.recipes, name)(train)
+    recipe = small_recipe(name, train)
     sample = (noise(2, 3, 60, 80),)
     if name.startswith("motip"):
         recipe = getattr(ca.recipes, name)(train, num_frames=2)

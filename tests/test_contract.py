@@ -15,11 +15,12 @@ from tests.support.steps import assert_within, spec_of
 every_transform = pytest.mark.parametrize("transform", EXAMPLES, ids=lambda t: type(t).__name__)
 
 FRAMES_DIFFER = ca.GaussianNoise | ca.PerFrame | ca.Drift | ca.RandomCornerZoom | ca.RandomOcclusion
-FRAMES_DIFFER |= ca.PoissonNoise
+FRAMES_DIFFER |= ca.PoissonNoise | ca.JPEG | ca.RandomKernelBlur | ca.RandomResample  # they walk
 DRAWS_FOR_BATCH = ca.PerBatch | ca.MixUp | ca.CutMix
 SIZES_DIFFER = (ca.RandomResize | ca.RandomShortestSize | ca.ScaleJitter) | (
     ca.RandomSizeCrop | ca.RandomIoUCrop | ca.RandomZoomOut | ca.RandomRescale | ca.RandomRotate90
 )
+SIZES_DIFFER |= ca.RandomResample
 NO_GRADIENT = (
     ca.JPEG
     | ca.VideoCompression
@@ -71,7 +72,9 @@ def _assert_parity(runner, chain, batch):
     """Each op gets what the torch backend made of the ops before it."""
     for op in chain:
         wanted = _apply(op, batch, "torch")
-        if isinstance(op, ops.Views | ops.Blend):
+        if isinstance(op, ops.Unsharp):  # whose threshold would turn a rounding into a step
+            _assert_parity(runner, [op.blur], batch)
+        elif isinstance(op, ops.Views | ops.Blend):
             for own in op.chains[-2:] if runner.is_slow else op.chains:
                 _assert_parity(runner, own, batch)
         else:
@@ -110,7 +113,8 @@ def test_contract(runner, transform):
         results = _call(transform, still, runner.backend, seed)
         assert torch.equal(still, before)
         stays_still = all(torch.equal(each, each[:, :1].expand_as(each)) for each in results)
-        assert stays_still != isinstance(transform, FRAMES_DIFFER)
+        if not isinstance(transform, ca.ToPatches):  # whose rows are no frames
+            assert stays_still != isinstance(transform, FRAMES_DIFFER)
         if not runner.is_slow:
             assert _same(results, _call(transform, still, runner.backend, seed))
 

@@ -101,8 +101,10 @@ def given(step, clip):
 
 
 # LinearTransformation's example has one size, and RandomIoUCrop needs boxes. It is a crop.
+# Nothing can follow ToPatches.
+_APART = ca.LinearTransformation | ca.RandomIoUCrop | ca.ToPatches
 STEPS = [
-    *(s for s in EXAMPLES if not isinstance(s, ca.LinearTransformation | ca.RandomIoUCrop)),
+    *(s for s in EXAMPLES if not isinstance(s, _APART)),
     ca.ColorJitter(0.4, 0.4, 0.4, 0.1),
     ca.RandomEqualize(1),
     ca.AugMix(all_ops=False),

@@ -12,7 +12,7 @@ from tests.support.clips import noise
 
 onnxruntime.disable_telemetry_events()
 
-REFUSED = ca.Lambda | ca.ToPILImage | ca.Only
+REFUSED = ca.Lambda | ca.ToPILImage | ca.Only | ca.UnsharpMask
 FIXED = [
     each
     for each in EXAMPLES
@@ -112,7 +112,7 @@ def test_evaluation_recipes_in_onnxruntime(name):
     clips = noise(1, frames, 3, 270, 300)
     run = in_onnxruntime(recipe.to_module(), torch.empty(2, *clips.shape[1:], dtype=torch.uint8))
     std = min(min(getattr(step, "std", [1])) for step in recipe.transforms)
-    check_close(run(clips), recipe(clips), 1 / 255 / std)
+    check_close(run(clips), recipe(clips), 1 if name == "drq" else 1 / 255 / std)  # it keeps 0..255
 
 
 def test_other_steps_are_refused_by_name():

@@ -36,7 +36,7 @@ def test_every_transform(transform):
     ]
     last = (
         ca.Resize((20, 20))
-        if not isinstance(transform, ca.TubeMask | ca.BlockMask)
+        if not isinstance(transform, ca.TubeMask | ca.BlockMask | ca.ToPatches)
         else ca.Identity()
     )
     aug = ca.Compose([transform, last, ca.ToImage()])

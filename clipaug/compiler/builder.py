@@ -36,6 +36,7 @@ from clipaug.plan.fusion import (
     fuse_chain,
     partition,
     pick_frames_early,
+    repeat_frames_late,
     split_window,
 )
 from clipaug.plan.ops import (
@@ -241,7 +242,8 @@ class _Builder:
         """Run all segments of one clip's ops but the last."""
         if len(partition(request.ops)) == 1:  # most are, and moving picks takes longer than asking
             return request
-        *segments, last = partition(pick_frames_early(request.ops))
+        spec = self.buffers[request.source].spec
+        *segments, last = partition(repeat_frames_late(spec, pick_frames_early(request.ops)))
         for ops in segments:
             request, op = request._replace(ops=ops), ops[0]
             if type(op) is Blend:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from operator import attrgetter
 from typing import Any
 
@@ -69,6 +69,19 @@ def pick_frames_early(ops: Sequence[Op]) -> list[Op]:
     for can_move, run in groupby(ops, can_pick_before):
         moved += [op for _, op in picks_first(list(run))] if can_move else run
     return moved
+
+
+def repeat_frames_late(source: Spec, ops: Sequence[Op]) -> Sequence[Op]:
+    """After `pick_frames_early`: an op with a segment of its own runs once on a repeated frame."""
+    picks = list(takewhile(lambda op: type(op) is PickFrames, ops))
+    frames, rest = source_frames(source.num_frames, picks), ops[len(picks) :]
+    alike = list(takewhile(lambda op: can_pick_before(op) and not frames_differ([op]), rest))
+    end = max((at + 1 for at in range(len(alike)) if _needs_own_segment(alike, at)), default=0)
+    places = {frame: at for at, frame in enumerate(dict.fromkeys(frames))}
+    if not end or len(places) == len(frames):
+        return ops
+    repeating = PickFrames(tuple([places[frame] for frame in frames]))
+    return [PickFrames(tuple(places)), *rest[:end], repeating, *rest[end:]]
 
 
 def _needs_own_segment(ops: Sequence[Op], at: int) -> bool:

@@ -21,7 +21,8 @@ def _sizes_of_area(area: int) -> list[tuple[int, int]]:
     side = math.isqrt(area)
     widths = range(max(side // 2 // _WAN_STEP, 1) * _WAN_STEP, side + _WAN_STEP, _WAN_STEP)
     sizes = [(max(area // width // _WAN_STEP, 1) * _WAN_STEP, width) for width in widths]
-    return sorted({*sizes, *(size[::-1] for size in sizes)})
+    # Upright ones first, so that a square video takes one, as in the original.
+    return sorted({*sizes, *(size[::-1] for size in sizes)}, reverse=True)
 
 
 def wan(
@@ -66,7 +67,7 @@ def wan(
 
     Example:
         >>> ca.recipes.wan(size=(96, 160))(ca.open("run.mp4")).shape
-        torch.Size([3, 61, 96, 128])
+        torch.Size([3, 61, 112, 128])
     """
     check = steps.checked("wan", train)
     height, width = check.size("size", size)
@@ -174,8 +175,9 @@ def qwen3_vl(
 
     Note:
         What the note of `qwen2_5_vl` says holds here too. Published checkpoints have a much larger
-        budget than the class. The prompt also needs the frames' times: set `aug.with_plan = True`,
-        and take ``video.timestamps[list(plan.frames)]``.
+        budget than the class. The original first enlarges a frame with a side under 32 pixels, so
+        the grid of such a frame may differ. The prompt also needs the frames' times: set
+        `aug.with_plan = True`, and take ``video.timestamps[list(plan.frames)]``.
 
     Example:
         >>> pixel_values, grid = ca.recipes.qwen3_vl()(ca.open("run.mp4"))

@@ -91,8 +91,10 @@ class PartialBatch:
         return {**vars(self), "rests": rests}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        # The oldest protocols store a format as a bare tuple, which may lack the later fields.
         rests = [
-            Remainder(interned(spec), decode_ops(ops), *more) for spec, ops, *more in state["rests"]
+            Remainder(interned(spec), decode_ops(ops), ClipFormat(*format), *more)
+            for spec, ops, format, *more in state["rests"]
         ]
         vars(self).update(state, rests=rests)
 

@@ -380,6 +380,8 @@ def _why_not(step: Any) -> str | None:
         return f"{name} is a step of your own, which may draw."
     if step._is_random:
         return f"{name} counts as random with these arguments, and a graph would keep one draw."
+    if name == "UnsharpMask":
+        return f"{name} cannot be exported."
     if step._only() or name == "ToPILImage":
         return f"{name} has no meaning for a module from one tensor to tensors."
     return None

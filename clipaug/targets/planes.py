@@ -309,8 +309,8 @@ class Map(_Planes):
             It may also be a grey video from `ca.open(path, dtype=torch.uint16)`, of which only the
             picked frames are read.
         fill: The value that the map gets where a step gives the picture a constant border. It must
-            fit the map's dtype, and may be NaN for floats with "nearest" or with `invalid`. None
-            is `invalid` if that is given, and else 0.
+            fit the map's dtype, and may be NaN for floats with "nearest". With `invalid`, a border
+            is made of holes.
         interpolation: "nearest" keeps exact values, and so invents none at an object's edge.
             "bilinear" is smooth, and needs floats, uint8 or 16-bit integers.
         invalid: The value that marks a hole, such as 0 or NaN in sparse depth. "bilinear" then
@@ -334,15 +334,17 @@ class Map(_Planes):
     def __init__(
         self,
         data: Any,
-        fill: float | None = None,
+        fill: float = 0,
         *,
         interpolation: Literal["nearest", "bilinear"] = "nearest",
         invalid: float | None = None,
     ) -> None:
         if not isinstance(invalid := plain(invalid), numbers.Real | None):
             raise TypeError(f"Map: invalid must be one number, got {invalid!r}.")
+        if invalid is not None and fill != 0 and repr(float(fill)) != repr(float(invalid)):
+            raise ValueError(f"Map: with invalid=, a border is made of holes. Leave out {fill=}.")
         self.invalid = invalid
-        self._take(data, fill := (self.invalid or 0) if fill is None else fill)
+        self._take(data, fill if invalid is None else invalid)
         if interpolation not in ("nearest", "bilinear"):
             raise ValueError(
                 f"Map: interpolation must be 'nearest' or 'bilinear', got {interpolation!r}."

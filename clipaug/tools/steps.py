@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from clipaug.backends.launch import Output
 from clipaug.backends.sources import LazySource
 from clipaug.io.opening import open as open_clip
-from clipaug.plan.markers import Callback, Drawable
+from clipaug.plan.markers import Callback, Drawable, PadTogether
 from clipaug.plan.ops import Colours, NestedOp, Op
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import ClipFormat, Spec, dtype_name
@@ -166,6 +166,8 @@ class Trace:
             return answer if type(answer) is Callback else self.marked(answer, author, step)
         if kind is list or kind is tuple:
             return kind(self.marked(item, author, step) for item in drawn)
+        if kind is PadTogether and drawn.border is None:  # it will hold the last frame
+            self._by_kind["PickFrames"] = step
         if isinstance(drawn, tuple):  # a marker
             names = [name for name in ("transform", "branches", "border") if hasattr(drawn, name)]
             inner = {name: self.marked(getattr(drawn, name), author, step) for name in names}

@@ -145,7 +145,8 @@ class FitBucket(Resampling):
 
     def _size_for(self, height: int, width: int) -> tuple[int, int]:
         assert self.sizes
-        misfits = {size: abs(math.log(size[1] * height / (size[0] * width))) for size in self.sizes}
+        # Rounded, so that of two sizes that fit equally well, the first is taken.
+        misfits = {s: round(abs(math.log(s[1] * height / (s[0] * width))), 12) for s in self.sizes}
         least = min(misfits.values())
         alike = [size for size in self.sizes if misfits[size] <= least + _SAME_ASPECT]
         filled = [s for s in alike if max(s[0] / height, s[1] / width) <= _SLIGHT_ENLARGING]

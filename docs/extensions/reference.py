@@ -19,11 +19,17 @@ from clipaug.tools.cli import make_parser
 # Each heading lists the public names that are defined in these modules.
 _SECTIONS = {
     "Pipelines": ("transforms.containers", "transforms.base", "transforms.config"),
-    "Picking frames": ("transforms.temporal",),
-    "Crops, pads and resizes": ("transforms.crops", "transforms.resizing", "transforms.buckets"),
+    "Picking frames": ("transforms.temporal", "transforms.lengths"),
+    "Crops, pads and resizes": tuple(
+        f"transforms.{name}" for name in ("crops", "resizing", "fitting", "buckets")
+    ),
     "Flips and warps": ("transforms.warps", "transforms.tracking"),
     "Colour": ("transforms.colour", "transforms.shifts"),
-    "Blur, noise and erasing": ("transforms.blurs", "transforms.degrading"),
+    "Blur, noise and erasing": (
+        "transforms.blurs",
+        "transforms.degrading",
+        "transforms.restoration",
+    ),
     "Your own numbers and functions": ("transforms.general", "transforms.on_batch"),
     "Policies": ("transforms.policies",),
     "Views, patch masks and mixing": ("transforms.views", "transforms.mixing"),

@@ -38,6 +38,9 @@ SECTIONS = {
         Entry(ca.RandomHorizontalFlip(1), 1),
         Entry(ca.RandomVerticalFlip(1), 1),
         Entry(ca.Resize((128, 128)), 1),
+        Entry(ca.ResizeToCover((64, 64)), 1),
+        Entry(ca.ResizeToPixels(64 * 64, multiple=28), 1),
+        Entry(ca.Letterbox(160), 1),
         Entry(ca.RandomResize(24, 120)),
         Entry(ca.RandomShortestSize([32, 200]), seed=3),
         Entry(ca.ScaleJitter((160, 90), (0.2, 2.0))),
@@ -82,6 +85,9 @@ SECTIONS = {
         Entry(ca.MedianBlur(15, p=1), 1),
         Entry(ca.MotionBlur(31, p=1), 1),
         Entry(ca.RandomAdjustSharpness(8, 1), 1),
+        Entry(ca.UnsharpMask(weight=2), 1),
+        Entry(ca.RandomKernelBlur(21, (1.0, 6.0), kinds="aniso"), 1),
+        Entry(ca.RandomResample((0.1, 1), (0, 1, 0)), 1, seed=1),
         Entry(ca.GaussianNoise(sigma=0.2), 1),
         Entry(ca.PoissonNoise(0.05, p=1), 1),
         Entry(ca.RandomErasing(1)),
@@ -113,6 +119,12 @@ SECTIONS = {
         Entry(ca.RandomTemporalCrop(6, 2), 1),
         Entry(ca.CenterTemporalCrop(6, 2), 1),
         Entry(ca.UniformTemporalSubsample(4), 1),
+        Entry(ca.PickFrames([0, 0, 9, -1]), 1),
+        Entry(ca.ResampleFrames(3, source_fps=30), 1),
+        Entry(ca.SpreadFrames(2, 4, source_fps=30), 1),
+        Entry(ca.TrimFrames(4, 1), 1),
+        Entry(ca.MirrorSequence(), 1),
+        Entry(ca.PadFrames(3, mask=False), 1),
         Entry(ca.RandomSegmentSample(6), 1),
         Entry(ca.CenterSegmentSample(6), 1),
         Entry(ca.RandomSpeed((2.0, 4.0), 6), 1),
@@ -163,6 +175,10 @@ def _input(entry: Entry, sample: dict[str, Any]) -> Any:
         return clip, sample["boxes"]
     if entry.name == "RandomAutocontrast":
         return ca.functional.adjust_contrast(clip, 0.4)
+    if entry.name == "TrimFrames":
+        return clip[::5]
+    if entry.name in ("MirrorSequence", "PadFrames"):
+        return clip[::24]
     return clip[::6] if entry.name == "RandomFrameDrop" else clip
 
 
@@ -176,7 +192,8 @@ def picture(entry: Entry, sample: dict[str, Any]) -> Any:
 def main() -> None:
     sample = ca.example_sample()
     for entry in ENTRIES:
-        picture(entry, sample).save(FOLDER / f"{entry.name}.webp", quality=80, method=6)
+        quality = 62 if entry.name in _OVER_TIME else 80  # those are many small frames
+        picture(entry, sample).save(FOLDER / f"{entry.name}.webp", quality=quality, method=6)
     (FOLDER.parent / "gallery.md").write_text(page())
 
     aug = ca.Compose(

@@ -16,6 +16,7 @@ import clipaug as ca
 from clipaug.tools.sliders import trials
 from tests.support.catalogue import EXAMPLES, OPAQUE, WITH_TENSOR, clip_for, sample_for
 from tests.support.clips import noise
+from tests.support.recipes import small_recipe
 
 CLIP = noise(2, 3, 40, 48)
 SMALL = {"n": 1, "height": 32}
@@ -280,7 +281,7 @@ def no_pictures(monkeypatch):
 @pytest.mark.usefixtures("no_pictures")
 @pytest.mark.parametrize("name", ca.recipes.names())
 def test_each_slider_of_a_recipe_has_other_values_that_work(name, example_files):
-    panel = ca.sliders(getattr(ca.recipes, name)(), ca.open(example_files / "run.mp4"), **SMALL)
+    panel = ca.sliders(small_recipe(name), ca.open(example_files / "run.mp4"), **SMALL)
     for slider in _sliders(panel):
         old, code = slider.value, panel.code
         if isinstance(old, tuple):
@@ -312,7 +313,7 @@ def test_every_number_has_a_slider_that_gives_code(given):
         return
     for name, value in vars(given).items():
         first = value[0] if isinstance(value, tuple | list) and value else value
-        may_lack = name in ("keys", "num_classes", "fill", "stride", "tries")
+        may_lack = name in ("keys", "num_classes", "fill", "stride", "tries", "indices")
         assert name in labels or may_lack or type(first) not in (int, float)
 
     for slider in _sliders(panel):

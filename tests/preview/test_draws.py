@@ -10,6 +10,7 @@ import clipaug as ca
 from tests.preview.common import CLIP, SAMPLE, SIDE, distance, panels, pixels, show, titles
 from tests.support import catalogue
 from tests.support.clips import MEAN, STD, as_array, as_images
+from tests.support.recipes import small_recipe
 from tests.support.videos import write_frames
 
 STEPS = [
@@ -186,7 +187,8 @@ def test_every_transform(transform):
     shown = show(transform, sample, 1, outline=True)
     assert titles(shown)[1].startswith("seed 0")
     # A source that is outlined plays in step with the draw, which this one also shortens.
-    assert len(shown.frames) == (3 if isinstance(transform, ca.FitBucket) else 4)
+    lengths = {ca.FitBucket: 3, ca.MirrorSequence: 8, ca.PadFrames: 6, ca.ToPatches: 6}
+    assert len(shown.frames) == lengths.get(type(transform), 4)
 
 
 @pytest.mark.parametrize("train", [True, False])
@@ -194,9 +196,9 @@ def test_every_transform(transform):
 def test_every_recipe(name, train):
     sample = ca.example_sample(2, (48, 64)) if name in ("raft", "sam2") else CLIP[:2]
     sample = (sample, SAMPLE["boxes"][:2]) if "motip" in name else sample
-    recipe = getattr(ca.recipes, name)(train, num_frames=2 if name == "raft" else 4)
+    recipe = small_recipe(name, train, num_frames=2 if name == "raft" else 4)
     shown = show(recipe, sample, 1, outline=True)
-    assert not any("Floats" in note for note in shown.notes)
+    assert any("Floats" in note for note in shown.notes) == (name == "drq")  # which keeps 0..255
     assert all(pixels(panel).float().std() > 1 for panel in panels(shown))
 
 

@@ -13,10 +13,14 @@ DOCS = Path(__file__).parents[2] / "docs"
 SCRIPT = runpy.run_path(str(DOCS / "gallery/make.py"))
 ENTRIES = {entry.name: entry for entry in SCRIPT["ENTRIES"]}
 
-HOLD_OTHERS = "Compose Only PerBatch RandomApply RandomChoice RandomOrder RandomSubsetApply"
+HOLD_OTHERS = (
+    "Compose Only PerBatch PerCamera RandomApply RandomChoice RandomOrder RandomSubsetApply"
+)
 CONVERT = "ConvertImageDtype Normalize PILToTensor RGB ToDtype ToImage ToLayout ToPILImage"
 CHANGE_TARGETS = "ClampBoundingBoxes ClampKeyPoints ConvertBoundingBoxFormat SanitizeBoundingBoxes"
-OTHERS = "Identity Lambda OnBatch LinearTransformation SetClampingMode ToPureTensor ToTensor"
+OTHERS = (
+    "Identity Lambda OnBatch LinearTransformation SetClampingMode ToPatches ToPureTensor ToTensor"
+)
 
 
 def test_no_transform_that_changes_the_picture_is_missing():

@@ -8,6 +8,7 @@ import torch
 
 import clipaug as ca
 from tests.support.clips import noise
+from tests.support.recipes import OTHERS, RECOGNITION, small_recipe
 
 SHORT = noise(3, 3, 48, 64)
 _224, _256 = (3, 16, 224, 224), (3, 16, 256, 256)
@@ -31,7 +32,8 @@ SHAPES = {
 }
 KEEP_ALL_FRAMES = ("motip", "motip_still", "raft", "sam2")
 
-every_name = pytest.mark.parametrize("name", ca.recipes.names())
+every_name = pytest.mark.parametrize("name", RECOGNITION)
+all_names = pytest.mark.parametrize("name", ca.recipes.names())
 both_modes = pytest.mark.parametrize("train", [True, False], ids=["train", "eval"])
 
 
@@ -54,26 +56,27 @@ def _same(one, other):
 
 
 def test_every_recipe_is_listed():
-    assert ca.recipes.names() == list(SHAPES)
+    assert list(SHAPES) == RECOGNITION
+    assert ca.recipes.names() == sorted([*RECOGNITION, *OTHERS])
 
 
-@every_name
+@all_names
 def test_signatures_are_alike(name):
     train, *others = inspect.signature(getattr(ca.recipes, name)).parameters.values()
     assert (train.name, train.default, others[0].name) == ("train", True, "num_frames")
     assert all(each.kind is each.KEYWORD_ONLY and each.default is not each.empty for each in others)
 
 
-@every_name
+@all_names
 @both_modes
 def test_it_is_an_ordinary_pipeline(name, train):
-    recipe = _made(name, train)
+    recipe = small_recipe(name, train)
     assert type(recipe) is ca.Compose
     assert {type(step).__name__ for step in recipe._walk()} <= set(ca.__all__) - {"Lambda"}
     assert not {*map(id, recipe._walk())} & {*map(id, _made(name, train)._walk())}
     video = SHORT[:1].expand(300, -1, -1, -1)
     plans = [recipe.sample(video, seed=seed) for seed in range(8)]
-    assert (len(set(plans)) > 1) == train
+    assert (len(set(plans)) > 1) == (train and not name.startswith(("qwen", "wan")))
     rebuilt = eval(repr(recipe), {**vars(ca), "torch": torch})
     for twin in (rebuilt, pickle.loads(pickle.dumps(recipe))):
         assert [twin.sample(video, seed=seed) for seed in range(8)] == plans

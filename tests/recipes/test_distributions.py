@@ -11,6 +11,8 @@ import clipaug as ca
 from clipaug.plan import ops
 from clipaug.plan.ops import all_ops
 from tests.support.clips import MEAN, STD
+from tests.support.draws import assert_even, assert_rate, assert_spans, ops_of
+from tests.support.recipes import RECOGNITION
 
 COUNT = 1500
 
@@ -25,12 +27,8 @@ def _plans(name, size=(1000, 1000), view=0):
     return [recipe.sample(_video(size=size), seed=seed).views[view] for seed in range(COUNT)]
 
 
-def _of(kind, plan):
-    return [op for op in all_ops(plan._ops) if type(op) is kind]
-
-
 def _all(kind, plans):
-    return [op for plan in plans for op in _of(kind, plan)]
+    return [op for plan in plans for op in ops_of(kind, plan)]
 
 
 def _amounts(name, chain):
@@ -38,28 +36,11 @@ def _amounts(name, chain):
     return [step[-1 if name == "grey" else 1] for step in steps if step[0] == name]
 
 
-def _assert_rate(events, p):
-    hits = sum(map(bool, events))
-    assert stats.binomtest(hits, len(events), p).pvalue > 1e-3
-    assert p in (0, 1) or stats.binomtest(hits, len(events), p + 0.1).pvalue < 1e-3
-
-
-def _assert_even(values, low, high):
-    """Evenly spread, from one end to the other."""
-    _assert_spans(values, low, high)
-    assert stats.kstest(values, "uniform", (low, high - low)).pvalue > 1e-3
-    assert stats.kstest(values, "uniform", (low, 1.25 * (high - low))).pvalue < 1e-3
-
-
-def _assert_spans(values, low, high):
-    assert (min(values), max(values)) == pytest.approx((low, high), abs=0.03 * (high - low))
-
-
 def _assert_jitter(chains, *spreads):
     for name, spread in zip(("brightness", "contrast", "saturation", "hue"), spreads, strict=False):
         centre = name != "hue"
         amounts = [each for chain in chains for each in _amounts(name, chain)]
-        _assert_even(amounts, centre - spread, centre + spread)
+        assert_even(amounts, centre - spread, centre + spread)
 
 
 @pytest.mark.parametrize(
@@ -82,19 +63,19 @@ def test_frames(name, stride, span):
     frames = np.array([plan.frames for plan in _plans(name, view=-1)])
     assert set(frames[:, -1] - frames[:, 0]) == {span}
     assert np.abs(np.diff(frames) - stride).max() < 1
-    _assert_even(frames[:, 0] + 0.5, 0, 300 - span)
+    assert_even(frames[:, 0] + 0.5, 0, 300 - span)
 
 
-@pytest.mark.parametrize("name", ca.recipes.names())
+@pytest.mark.parametrize("name", RECOGNITION)
 def test_flips(name):
-    flips = [_of(ops.Flip, plan) for plan in _plans(name)]
+    flips = [ops_of(ops.Flip, plan) for plan in _plans(name)]
     never = name.startswith(("videomae_pretrain", "videomae_ssv2"))
-    _assert_rate([any(op.horizontal for op in own) for own in flips], 0 if never else 0.5)
-    _assert_rate([any(not op.horizontal for op in own) for own in flips], 0.1 * (name == "raft"))
+    assert_rate([any(op.horizontal for op in own) for own in flips], 0 if never else 0.5)
+    assert_rate([any(not op.horizontal for op in own) for own in flips], 0.1 * (name == "raft"))
 
 
 @pytest.mark.parametrize("train", [True, False])
-@pytest.mark.parametrize("name", ca.recipes.names())
+@pytest.mark.parametrize("name", RECOGNITION)
 def test_normalising_and_antialiasing(name, train):
     wanted = {
         **dict.fromkeys(["slowfast", "x3d", "mvit"], ((0.45,) * 3, (0.225,) * 3)),
@@ -102,9 +83,9 @@ def test_normalising_and_antialiasing(name, train):
         "raft": ((0.5,), (0.5,)),
     }.get(name, (MEAN, STD))
     plan = getattr(ca.recipes, name)(train).sample(_video(4), seed=0).views[0]
-    assert _of(ops.Normalize, plan) == ([] if name == "cvrl" else [ops.Normalize(*wanted)])
+    assert ops_of(ops.Normalize, plan) == ([] if name == "cvrl" else [ops.Normalize(*wanted)])
     smooths = name.startswith(("sam2", "motip")) or (train and "pretrain" in name)
-    assert all(op.antialias == smooths for op in _of(ops.Resize, plan))
+    assert all(op.antialias == smooths for op in ops_of(ops.Resize, plan))
 
 
 @pytest.mark.parametrize(
@@ -166,20 +147,20 @@ def test_the_slow_pathway():
 )
 def test_resized_crops(name, least, ratios):
     crops = _all(ops.Crop, _plans(name))
-    _assert_spans([op.height * op.width / 1e6 for op in crops], least, 1)
-    _assert_spans([op.width / op.height for op in crops], *ratios)
+    assert_spans([op.height * op.width / 1e6 for op in crops], least, 1)
+    assert_spans([op.width / op.height for op in crops], *ratios)
 
 
 @pytest.mark.parametrize("name", ["mvit", "videomae", "videomae_ssv2"])
 def test_randaugment_and_erasing(name):
     plans = _plans(name)
-    _assert_rate([_of(ops.Equalize, plan) for plan in plans], 1 - (1 - 0.5 / 15) ** 4)
+    assert_rate([ops_of(ops.Equalize, plan) for plan in plans], 1 - (1 - 0.5 / 15) ** 4)
     turns = [abs(op.degrees) for op in _all(ops.Affine, plans) if op.degrees]
     assert (np.mean(turns), np.std(turns)) == pytest.approx((21, 1.5), abs=0.4)
-    _assert_rate([_of(ops.Noise, plan) for plan in plans], 0.25)
+    assert_rate([ops_of(ops.Noise, plan) for plan in plans], 0.25)
     erased = _all(ops.Noise, plans)
     assert {op.fields()[:2] for op in erased} == {(0, 1)}
-    _assert_spans([op.box[2] * op.box[3] / 224**2 for op in erased], 0.02, 1 / 3)
+    assert_spans([op.box[2] * op.box[3] / 224**2 for op in erased], 0.02, 1 / 3)
 
 
 def test_mvits_views_share_only_their_frames():
@@ -197,7 +178,7 @@ def test_ssv2_takes_a_frame_from_each_segment():
 def test_mixing():
     mix, batch = ca.recipes.mixing(5), torch.zeros(2, 3, 2, 32, 32)
     drawn = _all(ops.Mix, [mix.sample(batch, seed=seed)[0] for seed in range(COUNT)])
-    _assert_rate([op.weight for op in drawn], 0.5)
+    assert_rate([op.weight for op in drawn], 0.5)
     weights = [op.weight for op in drawn if op.weight]
     assert stats.kstest(weights, "beta", (0.8, 0.8)).pvalue > 1e-3
     assert stats.kstest(weights, "beta", (0.4, 0.4)).pvalue < 1e-3
@@ -207,7 +188,7 @@ def test_masks():
     plans = _plans("videomae_pretrain")
     assert {sum(op.hidden) for op in _all(ops.PatchMask, plans)} == {8 * 176}
     assert {op.height for op in _all(ops.Crop, plans)} == {1000, 875, 750, 660}
-    small, large = zip(*(_of(ops.PatchMask, plan) for plan in _plans("vjepa2")), strict=True)
+    small, large = zip(*(ops_of(ops.PatchMask, plan) for plan in _plans("vjepa2")), strict=True)
     for masks, block in ((small, ca.BlockMask(8, 0.15)), (large, ca.BlockMask(2, 0.7))):
         alone = [block.sample(_video(16, (256, 256)), seed=seed) for seed in range(300)]
         hidden = [[sum(op.hidden) for op in own] for own in (masks, _all(ops.PatchMask, alone))]
@@ -220,34 +201,34 @@ def test_cvrl():
     assert stats.kstest(gaps, "triang", (0, 0, 270)).pvalue > 1e-3
     assert stats.kstest(gaps, "uniform", (0, 270)).pvalue < 1e-3
     for plans, blurs, solarizes in ((first, 1, 0), (second, 0.1, 0.2)):
-        _assert_rate([_amounts("hue", plan._ops) for plan in plans], 0.8)
+        assert_rate([_amounts("hue", plan._ops) for plan in plans], 0.8)
         _assert_jitter([plan._ops for plan in plans], 0.8, 0.8, 0.8, 0.2)
-        _assert_rate([_amounts("grey", plan._ops) for plan in plans], 0.2)
-        _assert_rate([_of(ops.Blur, plan) for plan in plans], blurs)
-        _assert_rate([_of(ops.Solarize, plan) for plan in plans], solarizes)
+        assert_rate([_amounts("grey", plan._ops) for plan in plans], 0.2)
+        assert_rate([ops_of(ops.Blur, plan) for plan in plans], blurs)
+        assert_rate([ops_of(ops.Solarize, plan) for plan in plans], solarizes)
     assert {op.taps for op in _all(ops.Blur, first)} == {(23, 23)}
-    _assert_even([op.sigma[0] for op in _all(ops.Blur, first)], 0.1, 2)
+    assert_even([op.sigma[0] for op in _all(ops.Blur, first)], 0.1, 2)
 
 
 def test_sam2():
     plans = _plans("sam2")
     warps = _all(ops.Affine, plans)
-    _assert_even([op.degrees for op in warps], -25, 25)
-    _assert_even([op.shear[0] for op in warps], -20, 20)
+    assert_even([op.degrees for op in warps], -25, 25)
+    assert_even([op.shear[0] for op in warps], -20, 20)
     assert {(op.shear[1], op.fill) for op in warps} == {(0, (123, 116, 103))}
-    _assert_rate([_amounts("grey", plan._ops) for plan in plans], 0.05)
-    _assert_jitter([_of(ops.Colours, plan)[:1] for plan in plans], 0.1, 0.03, 0.03)
+    assert_rate([_amounts("grey", plan._ops) for plan in plans], 0.05)
+    _assert_jitter([ops_of(ops.Colours, plan)[:1] for plan in plans], 0.1, 0.03, 0.03)
     _assert_jitter([op.chains[5] for op in _all(ops.EachFrame, plans)], 0.1, 0.05, 0.05)
 
 
 def test_motip():
     plans = _plans("motip", (900, 1800))
     for stride in (1, 2, 3, 4):
-        _assert_rate([plan.frames[1] - plan.frames[0] == stride for plan in plans], 0.25)
-    _assert_rate([_of(ops.Crop, plan) for plan in plans], 0.5)
-    cropped = [plan for plan in plans if _of(ops.Crop, plan)]
-    assert {_of(ops.Resize, plan)[0].height for plan in cropped} == {400, 500, 600}
-    _assert_even([op.width for op in _all(ops.Crop, cropped)], 384, 600)
+        assert_rate([plan.frames[1] - plan.frames[0] == stride for plan in plans], 0.25)
+    assert_rate([ops_of(ops.Crop, plan) for plan in plans], 0.5)
+    cropped = [plan for plan in plans if ops_of(ops.Crop, plan)]
+    assert {ops_of(ops.Resize, plan)[0].height for plan in cropped} == {400, 500, 600}
+    assert_even([op.width for op in _all(ops.Crop, cropped)], 384, 600)
     assert {min(plan.output_size) for plan in cropped} == set(range(480, 801, 32))
     assert max(max(plan.output_size) for plan in plans) == 1440
     _assert_jitter([plan._ops for plan in plans], 0.4, 0.4, 0.4, 0.2)
@@ -255,22 +236,22 @@ def test_motip():
 
 def test_motip_still():
     plans = _plans("motip_still")
-    _assert_rate([plan.frames[0] for plan in plans], 0.5)
-    _assert_even([1 - op.chains[1][0].width / 1000 for op in _all(ops.EachFrame, plans)], 0, 0.06)
+    assert_rate([plan.frames[0] for plan in plans], 0.5)
+    assert_even([1 - op.chains[1][0].width / 1000 for op in _all(ops.EachFrame, plans)], 0, 0.06)
 
 
 def test_raft():
     plans = _plans("raft", (2000, 2000))
-    _assert_rate([len(_amounts("hue", plan._ops)) == 2 for plan in plans], 0.2)
+    assert_rate([len(_amounts("hue", plan._ops)) == 2 for plan in plans], 0.2)
     _assert_jitter([plan._ops for plan in plans], 0.4, 0.4, 0.4, 0.5 / 3.14)
-    _assert_rate([_of(ops.Occlude, plan) for plan in plans], 0.5)
+    assert_rate([ops_of(ops.Occlude, plan) for plan in plans], 0.5)
     hidden = _all(ops.Occlude, plans)
-    _assert_rate([len(op.boxes) == 2 for op in hidden], 0.5)
+    assert_rate([len(op.boxes) == 2 for op in hidden], 0.5)
     assert {box[2] for op in hidden for box in op.boxes if box[0] < 1900} == set(range(50, 100))
     down, across = np.log2([np.divide(op.fields()[:2], 2000) for op in _all(ops.Resize, plans)]).T
     scaled, stretched = (down != 0) | (across != 0), down != across
-    _assert_rate(scaled, 0.8)
-    _assert_rate(stretched[scaled], 0.8)
-    _assert_even(down[scaled & ~stretched], -0.2, 0.6)
+    assert_rate(scaled, 0.8)
+    assert_rate(stretched[scaled], 0.8)
+    assert_even(down[scaled & ~stretched], -0.2, 0.6)
     assert stats.kstest((down - across)[stretched], "triang", (0.5, -0.4, 0.8)).pvalue > 1e-3
     assert min(op.height for op in _all(ops.Resize, _plans("raft", (400, 1000)))) == 376

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import clipaug as ca
+from tests.support.recipes import RECOGNITION, small_recipe
 from tests.support.videos import write_video
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -27,13 +28,14 @@ def test_x3d_at_60_fps(path, number):
     assert plan.frames == tuple(range(0, 151, 10))
 
 
-_PADDING = [name for name in ca.recipes.names() if name not in ("videomae_ssv2", "motip_still")]
+_PADDING = [name for name in RECOGNITION if name not in ("videomae_ssv2", "motip_still", "raft")]
 
 
 @pytest.mark.parametrize(
     "step",
     [
-        *(getattr(ca.recipes, name)() for name in _PADDING if name != "raft"),
+        *(getattr(ca.recipes, name)() for name in _PADDING),
+        small_recipe("basicvsr", size=8),
         ca.RandomSegmentSample(2, 4, 2, if_short="loop"),
         ca.RandomSpeed((1, 2), 8),
     ],

@@ -104,7 +104,7 @@ def test_every_transform_in_each_mode(mode, backend):
     for transform in (*EXAMPLES, K.RandomRotation(30, p=1)):
         last = (
             ca.Identity()
-            if isinstance(transform, ca.TubeMask | ca.BlockMask)
+            if isinstance(transform, ca.TubeMask | ca.BlockMask | ca.ToPatches)
             else ca.Resize((9, 9))
         )
         aug = ca.Compose([transform, last, ca.ToImage()], backend=backend)

@@ -9,7 +9,7 @@ import io
 from collections.abc import Callable
 
 import torch
-from PIL import Image, JpegImagePlugin
+from PIL import Image
 
 from clipaug.backends.torch import filters
 from clipaug.backends.torch.filters import with_neighbours
@@ -66,7 +66,8 @@ def _jpeg_round_trip(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
         bands, stream = [Image.fromarray(plane) for plane in planes], io.BytesIO()
         image = Image.merge("RGB", bands) if len(bands) == 3 else bands[0]
         image.save(stream, "JPEG", quality=int(stage.parameters[0]))
-        decoded = JpegImagePlugin.JpegImageFile(io.BytesIO(stream.getvalue()))
+        # Straight to the decoder, since opening it would read the headers in Python.
+        decoded = Image.frombytes(image.mode, image.size, stream.getvalue(), "jpeg", image.mode, "")
         for plane, band in zip(result, decoded.getbands(), strict=True):
             plane.data.cast("B")[:] = decoded.tobytes("raw", band)
     y = stage.y._replace(start=stage.y.start - ys[0])

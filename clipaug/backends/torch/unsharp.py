@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 
 from clipaug.backends.torch.geometry import rounded
@@ -15,12 +16,18 @@ def _floats(clip: torch.Tensor) -> torch.Tensor:
     return clip if clip.dtype is torch.float64 else clip.float()
 
 
+def _suits_numpy(clip: torch.Tensor) -> bool:
+    """NumPy converts and compares bytes several times as fast as torch."""
+    return clip.is_cpu and clip.dtype is torch.uint8
+
+
 def edges(threshold: float, clip: torch.Tensor, blurred: torch.Tensor) -> torch.Tensor:
     """White where the blur takes away more than this share of white, and else black."""
     top = full_level(clip.dtype)
-    if clip.dtype is torch.uint8:
-        residue = torch.maximum(clip, blurred).sub_(torch.minimum(clip, blurred))
-        return residue.gt_(int(threshold * top + 1e-6)).mul_(top)
+    if _suits_numpy(clip):
+        one, other = clip.numpy(), blurred.numpy()
+        is_edge = np.maximum(one, other) - np.minimum(one, other) > int(threshold * top + 1e-6)
+        return torch.from_numpy(is_edge * np.uint8(top))
     residue = (_floats(clip) - _floats(blurred)).abs()
     return ((residue > threshold * top + 1e-6 * (top > 1)) * float(top)).to(clip.dtype)
 
@@ -28,16 +35,17 @@ def edges(threshold: float, clip: torch.Tensor, blurred: torch.Tensor) -> torch.
 def sharpened(weight: float, *clips: torch.Tensor) -> torch.Tensor:
     """From the clip, its blur and its blurred edges."""
     clip = clips[0]
-    if not clip.is_cpu or clip.requires_grad:
-        return _sharpened(weight, *clips).to(clip.dtype)
+    if not _suits_numpy(clip):
+        return _sharpened(weight, clip.dtype, *map(_floats, clips)).to(clip.dtype)
     result = torch.empty(clip.shape, dtype=clip.dtype, device="cpu")
     parts = (each.reshape(-1).split(_PART_VALUES) for each in (result, *clips))
     for into, *given in zip(*parts, strict=True):
-        into.copy_(_sharpened(weight, *given))
+        floats = (torch.from_numpy(part.numpy().astype(np.float32)) for part in given)
+        into.numpy()[:] = _sharpened(weight, clip.dtype, *floats).numpy()
     return result
 
 
-def _sharpened(weight: float, *clips: torch.Tensor) -> torch.Tensor:
-    (clip, blurred, near_edge), top = map(_floats, clips), full_level(clips[0].dtype)
+def _sharpened(weight: float, dtype: torch.dtype, *clips: torch.Tensor) -> torch.Tensor:
+    (clip, blurred, near_edge), top = clips, full_level(dtype)
     sharp = torch.lerp(clip, blurred, -weight).clamp(0, top)
-    return rounded(torch.addcmul(clip, sharp - clip, near_edge, value=1 / top), clips[0].dtype)
+    return rounded(torch.addcmul(clip, sharp - clip, near_edge, value=1 / top), dtype)

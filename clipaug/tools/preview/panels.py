@@ -121,7 +121,10 @@ def panels_of(
         ticks = max(len(other.frames) for other in views)
         for number, mask in enumerate(masks or [None], 1):
             view = next(at for at, other in enumerate(views, 1) if other is shot)
-            names = [title, *[".".join(map(str, shot.path))] * has_names]
+            names = [
+                title,
+                *[".".join(str(key) for key in shot.path if key is not ...)] * has_names,
+            ]
             names += [f"view {view}"] * (len(views) > 1) + [f"mask {number}"] * (len(masks) > 1)
             pictures = []
             for at, (pixels, frame) in enumerate(zip(rgb, shot.frames, strict=True)):

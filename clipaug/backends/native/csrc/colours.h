@@ -18,6 +18,7 @@ CLIPAUG_INLINE Vector<Real> grey_of(const Colours<Real>& in) {
 template <class Real>
 struct BlendWithGrey {
   explicit BlendWithGrey(double factor) : own(Real(factor)), rest(Real(1 - factor)) {}
+  BlendWithGrey(Real own_share, Real grey_share) : own(own_share), rest(grey_share) {}
 
   CLIPAUG_INLINE Colours<Real> operator()(const Colours<Real>& in) const {
     const Vector<Real> grey = grey_of(in) * rest;
@@ -48,6 +49,12 @@ struct Tint {
   Reals top;
 };
 
+// The new hue of pure red, green or blue.
+inline double turned_hue(double turns, int channel) {
+  const double hue = turns + channel / 3.0;
+  return 6 * (hue - nearest<double>(hue));
+}
+
 // Hue is in sixths of a turn, with red at 0, green at 2 and blue at -2. A channel is full within
 // one sixth of its own hue, and least beyond two. Kept times the chroma, it needs no division.
 template <class Real>
@@ -55,11 +62,10 @@ struct TurnHue {
   using Reals = Vector<Real>;
 
   explicit TurnHue(double turns) {
-    for (int c = 0; c < 3; ++c) {
-      const double hue = turns + c / 3.0;
-      turned[c] = Reals{} + static_cast<Real>(6 * (hue - nearest<double>(hue)));
-    }
+    for (int c = 0; c < 3; ++c) turned[c] = Reals{} + static_cast<Real>(turned_hue(turns, c));
   }
+  explicit TurnHue(const Real* hues)
+      : turned{hues[0] - Reals{}, hues[1] - Reals{}, hues[2] - Reals{}} {}
 
   CLIPAUG_INLINE Colours<Real> operator()(const Colours<Real>& in) const {
     const Reals r = in.red, g = in.green, b = in.blue;

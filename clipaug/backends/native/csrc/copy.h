@@ -42,7 +42,10 @@ void move_lines(const Pass& pass, const Frame& frame, int first, int end) {
     return move_planes<T>(pass, frame, first, end);
   for_each_line(pass, frame, first, end, 8 * kFloatPixels, [&](const Line& line) {
     const T* in = source_line<T>(pass, frame.source, line.y);
-    if (to.x_stride == 1) {
+    if (pass.picks.pieces) fetch_ahead<T>(pass, frame, line.y);
+    if (kPicksBytes && pass.picks_pixels) {
+      pick_line(pass.picks, in, line.target<T>());
+    } else if (to.x_stride == 1) {
       for (int c = 0; c < pass.channels; ++c)
         gather_plane(pass, in + c * from.channel_stride, line.count,
                      line.target<T>() + c * to.channel_stride);
@@ -63,6 +66,7 @@ void copy_lines(const Pass& pass, const Frame& frame, int first, int end) {
     const int pixels = needs_floats && !only_scales(pass) ? kFloatPixels : 8 * kFloatPixels;
     for_each_line(pass, frame, first, end, pixels, [&](const Line& line) {
       const T* in = source_line<T>(pass, frame.source, line.y);
+      if (pass.picks.pieces) fetch_ahead<T>(pass, frame, line.y);
       use(line, gather_planes(pass, in, line.count, Scratch::Gathered));
     });
   };

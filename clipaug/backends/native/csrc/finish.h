@@ -1,6 +1,7 @@
 // The end of every kernel: run the pointwise program on a line of pixels and store it.
 #pragma once
 
+#include "colour_steps.h"
 #include "pointwise.h"
 
 namespace clipaug::CLIPAUG_ISA {
@@ -72,12 +73,15 @@ Real* evaluate(const Program& program, const Line& line, const T* __restrict pla
                ptrdiff_t pitch, ptrdiff_t padded) {
   const Pass& pass = line.pass;
   Real* __restrict values = scratch_of<Real>(Scratch::Values, 2 * pass.most_channels * padded);
-  for (int c = 0; c < pass.source_channels; ++c) {
-    // Stale padding could be denormal, which is slow.
+  // Stale padding could be denormal, which is slow.
+  for (int c = 0; c < pass.source_channels; ++c)
     std::memset(values + (c + 1) * padded - kPadding, 0, kPadding * sizeof(Real));
+  int done = 0;
+  if constexpr (std::is_same_v<Real, float> && kHoldsLevels<T>)
+    done = run_colour_steps(program, line, planes, pitch, values, padded);
+  for (int c = 0; !done && c < pass.source_channels; ++c)
     widen_line(planes + c * pitch, line.count, values + c * padded);
-  }
-  return run_program(program, line, values, padded);
+  return run_program({program.instructions + done, program.size - done}, line, values, padded);
 }
 
 inline bool ends_in_float_planes(const Pass& pass) {
@@ -203,9 +207,19 @@ void finish(const Line& line, const T* planes, ptrdiff_t pitch) {
   const Program before{program.instructions, program.size - scaling_length(program)};
   const Program scaling{program.instructions + before.size, program.size - before.size};
   if (before.size == 0) return finish_scaling(line, scaling, planes, pitch);
-  if constexpr (std::is_same_v<T, uint8_t> || std::is_same_v<T, int16_t>)  // what bytes come as
+  if constexpr (kHoldsLevels<T>)
     if (finish_in_registers(line, before, scaling, planes, pitch)) return;
   finish_scaling(line, scaling, evaluate<float>(before, line, planes, pitch, padded), padded);
+}
+
+// The same for uint8 levels that are held in 16 bits.
+inline void finish_levels(const Line& line, const int16_t* planes, ptrdiff_t pitch) {
+  const View& to = line.pass.row.target;
+  if (!only_moves(line.pass)) return finish(line, planes, pitch);
+  if (to.x_stride != 1)
+    return store_planes<uint8_t>(line, planes, pitch, [](int16_t x) { return uint8_t(x); });
+  for (int c = 0; c < line.pass.channels; ++c)
+    store_levels(line.target<uint8_t>() + c * to.channel_stride, planes + c * pitch, line.count);
 }
 
 }  // namespace clipaug::CLIPAUG_ISA

@@ -13,9 +13,10 @@ CLIPAUG_INLINE Values nearest(Values value) {
   return value + shifter - shifter;
 }
 
+constexpr int32_t kRootHalf = 0x3f3504f3;  // as the bits of a float
+
 // Of a positive, normal number: 2 atanh(s) for a mantissa (1 + s) / (1 - s) near 1.
 CLIPAUG_INLINE float logarithm(float value) {
-  constexpr int32_t kRootHalf = 0x3f3504f3;
   const int32_t bits = same_bits<int32_t>(value), exponent = (bits - kRootHalf) >> 23;
   const float mantissa = same_bits<float>(bits - exponent * (1 << 23));
   const float s = (mantissa - 1) / (mantissa + 1), q = s * s;
@@ -43,29 +44,15 @@ inline double power(double base, double exponent) {
 
 CLIPAUG_INLINE float square_root(float value) { return __builtin_sqrtf(value); }
 CLIPAUG_INLINE double square_root(double value) { return __builtin_sqrt(value); }
-
-// Within a quarter turn of 0.
-CLIPAUG_INLINE float sine(float angle) {
-  const float q = angle * angle;
-  const float tail = -1.f / 5040 + q * (1.f / 362880 + q * (-1.f / 39916800));
-  return angle * (1 + q * (-1.f / 6 + q * (1.f / 120 + q * tail)));
-}
-
-// The noise of clipaug/backends/torch/noise.py.
-CLIPAUG_INLINE uint32_t extend_hash(uint32_t bits, uint32_t index) {
-  bits += index * 0x9E3779B9u;
-  bits = (bits ^ bits >> 16) * 0x85EBCA6Bu;
-  bits = (bits ^ bits >> 13) * 0xC2B2AE35u;
-  return bits ^ bits >> 16;
-}
-
-CLIPAUG_INLINE float uniform(uint32_t bits) {
-  return (static_cast<float>(static_cast<int32_t>(bits >> 9)) + 0.5f) * 0x1p-23f;
-}
-
-CLIPAUG_INLINE float normal(uint32_t bits) {
-  const float radius = __builtin_sqrtf(-2 * logarithm(uniform(bits)));
-  return radius * sine((uniform(extend_hash(bits, 1)) - 0.5f) * 3.14159265f);
+CLIPAUG_INLINE Vector<float> square_root(Vector<float> values) {
+#if defined(CLIPAUG_AVX512)
+  return _mm512_maskz_sqrt_ps(0xffff, values);
+#elif defined(CLIPAUG_AVX2)
+  return _mm256_sqrt_ps(values);
+#else
+  for (int i = 0; i < kLanes<float>; ++i) values[i] = square_root(values[i]);
+  return values;
+#endif
 }
 
 }  // namespace clipaug::CLIPAUG_ISA

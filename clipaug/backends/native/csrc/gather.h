@@ -70,6 +70,27 @@ void gather_run(const T* __restrict in, ptrdiff_t stride, int count, T* __restri
   with_constant<1, -1, 3, 4>(stride, gather);
 }
 
+inline void pick_line(const Picks& picks, const void* line, void* target) {
+  const auto* in = static_cast<const uint8_t*>(line);
+  auto* out = static_cast<uint8_t*>(target);
+  with_constant<1, 2, 3, 4>(picks.pieces, [=, picks = picks](auto pieces) {
+    const int32_t* starts = picks.starts;
+    const uint8_t* indices = picks.indices;
+    for (int at = 0; at < picks.bytes; at += kPickedBytes, indices += pieces * kPickedBytes) {
+      uint8_t* block = out + smaller(at, picks.bytes - kPickedBytes);
+      for (int part = 0; part < kPickedBytes; part += kVectorBytes, starts += kGroups) {
+        const uint8_t* groups[kGroups];
+        for (int g = 0; g < kGroups; ++g) groups[g] = in + starts[g];
+        Bytes bytes{};
+        for (int piece = 0; piece < pieces; ++piece)
+          bytes |= pick_bytes(load_groups([&](int g) { return groups[g] + piece * kGroupBytes; }),
+                              load<uint8_t>(indices + piece * kPickedBytes + part));
+        store(block + part, bytes);
+      }
+    }
+  });
+}
+
 inline bool is_straight(const Pass& pass) { return pass.run_count == 1 && pass.runs[0].step == 1; }
 
 // `count` pixels of one channel of the source line at `in`. They may run on into the next lines
@@ -78,8 +99,10 @@ template <class T>
 void gather_plane(const Pass& pass, const T* in, int count, T* __restrict out) {
   const ptrdiff_t stride = pass.row.source.x_stride;
   if (is_straight(pass)) return gather_run(in + pass.runs[0].first * stride, stride, count, out);
+  if (kPicksBytes && pass.picks.pieces && !pass.picks_pixels) return pick_line(pass.picks, in, out);
   if (!pass.runs) {
-    for (int i = 0; i < count; ++i) out[i] = in[pass.x.first[i] * stride];
+    const int32_t* first = pass.x.first;
+    for (int i = 0; i < count; ++i) out[i] = in[first[i] * stride];
     return;
   }
   for (const Run* run = pass.runs; run < pass.runs + pass.run_count; out += run->count, ++run)
@@ -89,6 +112,22 @@ void gather_plane(const Pass& pass, const T* in, int count, T* __restrict out) {
 template <class T>
 const T* source_line(const Pass& pass, const uint8_t* frame, int y) {
   return reinterpret_cast<const T*>(frame) + pass.y.first[y] * pass.row.source.y_stride;
+}
+
+// Asks for a line that comes soon after `y`. The processor does not foresee which one that is.
+template <class T>
+CLIPAUG_INLINE void fetch_ahead(const Pass& pass, const Frame& frame, int y) {
+  constexpr int kLinesAhead = 4;
+  const View& from = pass.row.source;
+  if ((y += kLinesAhead) >= pass.y.size || pass.y.first[y] == pass.y.first[y - 1]) return;
+  const T* line = source_line<T>(pass, frame.source, y) + pass.read[0];
+  const ptrdiff_t bytes = (pass.read[1] - pass.read[0] + 1) * ptrdiff_t{sizeof(T)};
+  if (bytes > ptrdiff_t{kCacheLineBytes} * pass.x.size) return;  // it reads little of that
+  const int planes =
+      from.channel_stride == 1 || from.channel_stride == -1 ? 1 : pass.source_channels;
+  for (int c = 0; c < planes; ++c)
+    for (ptrdiff_t at = 0; at < bytes + kCacheLineBytes; at += kCacheLineBytes)
+      __builtin_prefetch(address_after(line + c * from.channel_stride, at), 0, 2);
 }
 
 template <class T>

@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, into the namespace that CLIPAUG_ISA names.
 #include "blends.h"
+#include "blur.h"
 #include "border.h"
 #include "byte_warp.h"
 #include "copy.h"
@@ -30,6 +31,7 @@ static void compute_interior(const Pass& pass, const Frame& frame, int first, in
     case Kernel::Convolve: break;
   }
   if (pass.arithmetic == Arithmetic::Copy) return copy_lines<T>(pass, frame, first, end);
+  if (pass.arithmetic == Arithmetic::Paired) return blur_bytes(pass, frame, first, end);
   if constexpr (std::is_same_v<T, uint8_t>)
     if (pass.arithmetic == Arithmetic::Fixed)
       return Resampler<FixedFilter>(pass, frame).run(first, end);

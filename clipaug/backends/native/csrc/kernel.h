@@ -14,15 +14,17 @@ namespace clipaug {
 // the worst case stays under one level and flat pictures stay flat.
 constexpr int kWeightBits = 14;
 constexpr int kMaxFixedTaps = 32;
+constexpr int kMaxPairedRadius = kMaxFixedTaps - 1;  // since two taps share a product
 // How far a sharpness factor may lie from 1 before 16 bits overflow.
 constexpr double kMaxFixedSharpening = 8;
 
+constexpr int kMaxFilterRadius = 64;
 constexpr int kMaxMedianRadius = 7;  // so that half of a square can be counted in a byte
 // The lines of a warp's field are padded to a multiple of this.
 constexpr int kFieldPadding = 32;
 
-// Fixed is for uint8 alone.
-enum class Arithmetic { Copy, Fixed, Float, Double };
+// Fixed is for uint8 alone, and so is Paired, which is for a wide symmetric blur.
+enum class Arithmetic { Copy, Fixed, Paired, Float, Double };
 
 // Output pixel i is the sum of weights[i * width + k] * source[first[i] + k * direction] over
 // k < count[i]. In fixed point, every count is the width.
@@ -37,6 +39,22 @@ struct Taps {
 // `count` consecutive output pixels copied from source[first + i * step].
 struct Run {
   int first, step, count;
+};
+
+// Q15 weights of the sums of the two pixels that lie 0 to `radius` away.
+struct Pairs {
+  int radius;
+  int16_t weights[kMaxPairedRadius + 1];
+};
+
+// A line of `bytes` is gathered in blocks, of which the last overlaps the one before. Each 16 bytes
+// are shuffled out of `pieces` times 16, from their entry in `starts` on. `indices` has a block for
+// each piece of each block.
+constexpr int kPickedBytes = 64;
+struct Picks {
+  int pieces, bytes;
+  const int32_t* starts;
+  const uint8_t* indices;
 };
 
 struct Instruction {
@@ -77,8 +95,12 @@ struct Pass {
   Held held_y, held_x;
   const Run* runs;  // for copies whose x taps form a few regular runs; otherwise null
   int run_count;
-  Program program;  // for the interior
-  Program border;   // starts with its Fill
+  Picks picks;         // for other copies, if it has pieces
+  bool picks_pixels;   // those move all channels of packed pixels, and not one plane
+  ptrdiff_t read[2];   // the elements of a source line's first channel that copies read: low, high
+  Pairs down, across;  // if the arithmetic is Paired
+  Program program;     // for the interior
+  Program border;      // starts with its Fill
 };
 
 struct Frame {

@@ -1,6 +1,8 @@
 // Vectors of uint8 levels, to and from the wider types that they are computed in.
 #pragma once
 
+#include <type_traits>
+
 #include "simd.h"
 
 namespace clipaug::CLIPAUG_ISA {
@@ -20,6 +22,8 @@ CLIPAUG_INLINE Vector<float> load_bytes(const uint8_t* from) {
 }
 
 // The same from either type that levels come in.
+template <class T>
+constexpr bool kHoldsLevels = std::is_same_v<T, uint8_t> || std::is_same_v<T, int16_t>;
 CLIPAUG_INLINE Vector<float> load_levels(const uint8_t* from) { return load_bytes(from); }
 CLIPAUG_INLINE Vector<float> load_levels(const int16_t* from) {
 #if defined(CLIPAUG_AVX512)
@@ -53,7 +57,19 @@ CLIPAUG_INLINE void store_bytes(uint8_t* to, Vector<float> values) {
 
 // The same for a line that is at least a vector of floats long.
 CLIPAUG_INLINE void store_bytes(uint8_t* to, const float* from, int count) {
-#if defined(CLIPAUG_AVX2)
+#if defined(CLIPAUG_AVX512)
+  if (count >= kVectorBytes)
+    return for_each_vector<uint8_t>(count, [=](ptrdiff_t at) {
+      const auto whole = [&](int part) {
+        const Vector<float> values = load<float>(from + at + part * kLanes<float>);
+        return _mm512_maskz_cvtps_epi32(0xffff, smaller(Vector<float>{} + 255, values));
+      };
+      const __m512i packed = _mm512_packus_epi16(_mm512_packs_epi32(whole(0), whole(1)),
+                                                 _mm512_packs_epi32(whole(2), whole(3)));
+      const Vector<int32_t> order{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+      store(to + at, _mm512_maskz_permutexvar_epi32(0xffff, (__m512i)order, packed));
+    });
+#elif defined(CLIPAUG_AVX2)
   if (count >= kVectorBytes)
     return for_each_vector<uint8_t>(count, [=](ptrdiff_t at) {
       // NaN converts to the lowest integer, which packing saturates to 0.
@@ -93,6 +109,23 @@ CLIPAUG_INLINE void store_bytes(uint8_t* to, Shorts values) {
   typedef uint8_t Half __attribute__((vector_size(kVectorBytes / 2)));
   store(to, __builtin_convertvector(smaller(larger(values, Shorts{}), Shorts{} + 255), Half));
 #endif
+}
+
+// A line of values that are in 0..255.
+CLIPAUG_INLINE void store_levels(uint8_t* to, const int16_t* from, int count) {
+#if defined(CLIPAUG_AVX512)
+  if (count >= kVectorBytes)
+    return for_each_vector<uint8_t>(count, [=](ptrdiff_t at) {
+      const __m512i packed = _mm512_packus_epi16(
+          (__m512i)load<int16_t>(from + at), (__m512i)load<int16_t>(from + at + kLanes<int16_t>));
+      const Vector<int32_t> order{0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+      store(to + at, _mm512_maskz_permutexvar_epi32(0xffff, (__m512i)order, packed));
+    });
+#endif
+  if (count >= kLanes<int16_t>)
+    return for_each_vector<int16_t>(
+        count, [=](ptrdiff_t at) { store_bytes(to + at, load<int16_t>(from + at)); });
+  for (int i = 0; i < count; ++i) to[i] = static_cast<uint8_t>(from[i]);
 }
 
 }  // namespace clipaug::CLIPAUG_ISA

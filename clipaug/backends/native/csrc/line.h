@@ -46,4 +46,9 @@ struct Line {
   }
 };
 
+// Running on into the padding spares each instruction a scalar tail.
+CLIPAUG_INLINE int padded_count(const Line& line) {
+  return (line.count + kPadding - 1) & -kPadding;
+}
+
 }  // namespace clipaug::CLIPAUG_ISA

@@ -51,22 +51,28 @@ void filter_lines(const Pass& pass, const Frame& frame, int first, int end) {
   struct Tap {
     const Real* line;
     Real weight;
+    int y, x;
   };
   const Neighbours<T, Real> lines(pass, frame);
   const int count = (pass.parameter_count - 2) / 3;
   const ptrdiff_t pitch = round_up(pass.columns, kVectors * kPadding);
   Real* results = scratch_of<Real>(Scratch::Results, pass.source_channels * pitch);
   Tap* taps = scratch_of<Tap>(Scratch::Columns, count + 1);
+  const Real* held[2 * kMaxFilterRadius + 1];
+  for (int k = 0; k < count; ++k) {
+    const double* given = pass.parameters + 2 + 3 * k;
+    const auto moved = [&](int axis, int64_t step) {
+      return int(static_cast<int>(given[axis]) * step);
+    };
+    taps[k] = {nullptr, static_cast<Real>(given[2]), lines.down + moved(0, pass.row.y.step),
+               lines.across + moved(1, pass.row.x.step)};
+  }
   for (int tap = first; tap < end + 2 * lines.down; ++tap) {
     lines.load(tap, [](const T* in, int size, Real* out) { widen_line(in, size, out); });
     const int y = tap - 2 * lines.down;
     if (y < first) continue;
-    for (int k = 0; k < count; ++k) {
-      const double* given = pass.parameters + 2 + 3 * k;
-      const auto line = static_cast<int>(static_cast<int64_t>(given[0]) * pass.row.y.step);
-      const ptrdiff_t column = lines.across + static_cast<int64_t>(given[1]) * pass.row.x.step;
-      taps[k] = {lines.at(y + lines.down + line, 0) + column, static_cast<Real>(given[2])};
-    }
+    for (int k = 0; k <= 2 * lines.down; ++k) held[k] = lines.at(y + k, 0);
+    for (int k = 0; k < count; ++k) taps[k].line = held[taps[k].y] + taps[k].x;
     for (int c = 0; c < pass.source_channels; ++c) {
       const ptrdiff_t plane = lines.at(0, c) - lines.at(0, 0);
       for (ptrdiff_t x = 0; x < pass.columns; x += kVectors * N) {

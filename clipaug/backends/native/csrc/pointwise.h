@@ -3,14 +3,10 @@
 
 #include "colours.h"
 #include "line.h"
+#include "noise.h"
 #include "tables.h"
 
 namespace clipaug::CLIPAUG_ISA {
-
-// Running on into the padding spares each instruction a scalar tail.
-CLIPAUG_INLINE int padded_count(const Line& line) {
-  return (line.count + kPadding - 1) & -kPadding;
-}
 
 inline bool uses_statistics(const Program& program) {
   for (int at = 0; at < program.size; ++at)
@@ -39,32 +35,6 @@ void run_on_colours(const Instruction& instruction, Real* __restrict values, ptr
       store(at + 2 * pitch, end(out.blue));
     }
   });
-}
-
-template <class Real>
-void add_noise(const Line& line, const double* operands, int channel, Real* __restrict plane) {
-  const auto whole = [&](int at) { return static_cast<int64_t>(operands[at]); };
-  const auto bits = [](int64_t number) { return static_cast<uint32_t>(number); };
-  uint32_t key = extend_hash(bits(whole(8)), bits(whole(9) + line.frame.number));
-  key = extend_hash(key, operands[13] != 0 ? 0 : channel);
-  key = extend_hash(key, bits((line.position_y() - whole(4)) * whole(5)));
-  const uint32_t first = bits((line.position_x() - whole(6)) * whole(7));
-  const uint32_t step = bits(line.pass.row.x.step * whole(7));
-  const Real mean = static_cast<Real>(operands[11]), sigma = static_cast<Real>(operands[12]);
-  const bool adds = operands[10] != 0;
-  const Span span = line.inside(operands);
-  if (operands[10] == 2) {
-    for (int i = span.first; i < span.end; ++i) {
-      const Real drawn = normal(extend_hash(key, first + step * i));
-      const Real spread = square_root(larger(plane[i], Real(0))) * sigma;
-      plane[i] += spread * drawn + smaller(spread * Real(1.0 / 3), mean) * (drawn * drawn - 1);
-    }
-    return;
-  }
-  for (int i = span.first; i < span.end; ++i) {
-    const Real noise = normal(extend_hash(key, first + step * i)) * sigma + mean;
-    plane[i] = adds ? plane[i] + noise : noise;
-  }
 }
 
 // The instructions that treat each channel by itself.

@@ -7,7 +7,7 @@
 namespace clipaug {
 namespace {
 
-constexpr int64_t kMaxRadius = 1 << 12, kMaxFilterRadius = 64;
+constexpr int64_t kMaxRadius = 1 << 12;
 
 // The fixed-point filter has room for weights that are positive and add up to one.
 void check_weights(const double* first, const double* end) {
@@ -85,6 +85,26 @@ Weighing weighing_of(const Row& row, const std::vector<double>& parameters, bool
   return weighing;
 }
 
+bool can_pair(const Weighing& weighing) {
+  const double *first = weighing.weights, *end = first + 2 * weighing.radius + 1;
+  return weighing.radius <= kMaxPairedRadius &&
+         std::equal(first, end, std::make_reverse_iterator(end));
+}
+
+// Rounding the running sum makes the weights add up to exactly one.
+Pairs pairs_of(const Weighing& weighing) {
+  Pairs pairs{weighing.radius, {}};
+  double sum = 0;
+  int given = 0;
+  for (int k = weighing.radius; k >= 0; --k) {
+    sum += weighing.weights[weighing.radius - k];
+    const int due = k ? static_cast<int>(std::floor(sum * 0x1p15 + 0.5)) : 1 << 14;
+    pairs.weights[k] = static_cast<int16_t>(due - given);
+    given = due;
+  }
+  return pairs;
+}
+
 Arithmetic arithmetic_for(const Row& row, const std::vector<double>& parameters,
                           const Weighing& down, const Weighing& across) {
   if (row.source.dtype == Dtype::UInt8) {
@@ -96,12 +116,13 @@ Arithmetic arithmetic_for(const Row& row, const std::vector<double>& parameters,
   if (!resizes && row.kernel != Kernel::Convolve) return Arithmetic::Copy;
   if (row.source.dtype == Dtype::Float64) return Arithmetic::Double;
   const int taps = std::max(most_taps(row.y, down), most_taps(row.x, across));
-  const bool fixed = row.source.dtype == Dtype::UInt8 && taps <= kMaxFixedTaps;
-  return fixed ? Arithmetic::Fixed : Arithmetic::Float;
+  if (row.source.dtype != Dtype::UInt8) return Arithmetic::Float;
+  if (taps <= kMaxFixedTaps) return Arithmetic::Fixed;
+  return !resizes && can_pair(down) && can_pair(across) ? Arithmetic::Paired : Arithmetic::Float;
 }
 
 bool makes_floats(Kernel kernel, Arithmetic arithmetic) {
-  if (arithmetic == Arithmetic::Fixed) return false;
+  if (arithmetic == Arithmetic::Fixed || arithmetic == Arithmetic::Paired) return false;
   return arithmetic == Arithmetic::Float || kernel == Kernel::Warp || kernel == Kernel::Sharpen ||
          kernel == Kernel::Mix || kernel == Kernel::Filter;
 }
@@ -133,7 +154,6 @@ PreparedRow::PreparedRow(const Row& row, const Data& data, bool streams)
       arithmetic_(arithmetic_for(row, parameters_, down_, across_)),
       program_(row, data, makes_floats(row.kernel, arithmetic_)) {
   build_taps(row);
-  if (arithmetic_ == Arithmetic::Copy || row.kernel == Kernel::Sharpen) runs_ = x_.runs();
   const bool has_border = row.border == Border::Constant;
   pass_.row = row;
   pass_.parameters = parameters_.data();
@@ -156,16 +176,47 @@ PreparedRow::PreparedRow(const Row& row, const Data& data, bool streams)
   pass_.left = x_.start();
   pass_.lines = has_border ? pass_.y.size : static_cast<int>(row.y.size);
   pass_.columns = has_border ? pass_.x.size : static_cast<int>(row.x.size);
-  pass_.runs = runs_.empty() ? nullptr : runs_.data();
-  pass_.run_count = static_cast<int>(runs_.size());
   pass_.program = program_.interior();
   pass_.border = program_.border();
+  if (pass_.x.size && pass_.x.weights == nullptr) plan_gathering(row);
+}
+
+void PreparedRow::plan_gathering(const Row& row) {
+  const View &from = row.source, &to = row.target;
+  runs_ = x_.runs();
+  pass_.runs = runs_.empty() ? nullptr : runs_.data();
+  pass_.run_count = static_cast<int>(runs_.size());
+  const auto [least, most] = std::minmax_element(pass_.x.first, pass_.x.first + pass_.x.size);
+  pass_.read[from.x_stride < 0] = *least * from.x_stride;
+  pass_.read[from.x_stride >= 0] = *most * from.x_stride;
+
+  constexpr int64_t kLinesWorthATable = 16;
+  if (row.frames * pass_.lines < kLinesWorthATable || (runs_.size() == 1 && runs_[0].step == 1))
+    return;
+  const int64_t element = size_of(from.dtype);
+  if (row.kernel == Kernel::Resample && pass_.program.size == 0 && from.dtype == to.dtype &&
+      from.channel_stride == 1 && to.x_stride != 1) {
+    picks_ = PickTable(pass_.x, from.x_stride * element, row.channels * element);
+    pass_.picks_pixels = picks_.picks().pieces > 0;
+  }
+  const bool has_short_runs = runs_.size() > 1 && pass_.x.size * element <= 512;
+  if (!pass_.picks_pixels && (runs_.empty() || has_short_runs || row.x.length != row.x.resized))
+    picks_ = PickTable(pass_.x, from.x_stride * element, element);
+  pass_.picks = picks_.picks();
 }
 
 void PreparedRow::build_taps(const Row& row) {
   if (row.kernel == Kernel::Warp) {
     pass_.held_y = held_of(row.y, row.source_height);
     pass_.held_x = held_of(row.x, row.source_width);
+  } else if (arithmetic_ == Arithmetic::Paired) {
+    pass_.down = pairs_of(down_), pass_.across = pairs_of(across_);
+    const auto around = [](const Axis& axis, int radius, int64_t held) {
+      return TapTable(with_neighbours(axis, radius), {Filter::None}, Border::Reflect,
+                      Arithmetic::Copy, held);
+    };
+    y_ = around(row.y, down_.radius, row.source_height);
+    x_ = around(row.x, across_.radius, row.source_width);
   } else if (row.kernel == Kernel::Sharpen || row.kernel >= Kernel::Filter) {
     constexpr Arithmetic kCopy = Arithmetic::Copy;
     const Border border = row.kernel == Kernel::Filter ? Border::Reflect : Border::Edge;

@@ -1,6 +1,7 @@
 // A checked row with its tables built. It owns all that its Pass points to.
 #pragma once
 
+#include "picks.h"
 #include "program.h"
 #include "taps.h"
 
@@ -14,6 +15,7 @@ class PreparedRow {
 
  private:
   void build_taps(const Row& row);
+  void plan_gathering(const Row& row);
   bool is_flat(const Row& row) const;
 
   std::vector<double> parameters_;
@@ -22,6 +24,7 @@ class PreparedRow {
   RowProgram program_;
   TapTable y_, x_;
   std::vector<Run> runs_;
+  PickTable picks_;
   Pass pass_{};
 };
 

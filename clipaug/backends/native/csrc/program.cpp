@@ -123,6 +123,11 @@ RowProgram::RowProgram(const Row& row, const Data& data, bool from_floats)
     std::vector<double> operands = data.reals(at);
     at += 1 + static_cast<int64_t>(operands.size());
     check_operands(row, opcode, before, channels, operands);
+    // The store clamps too.
+    if (done == size - 1 && !interior_.empty() && interior_.back().opcode == Opcode::Noise &&
+        opcode == Opcode::Clamp && operands[0] == 255 && row.target.dtype == Dtype::UInt8 &&
+        row.kernel != Kernel::Reduce)
+      break;
     const float* array = array_of(row, data, opcode, channels, operands);
     add(opcode, channels, std::move(operands), array);
   }

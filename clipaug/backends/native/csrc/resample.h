@@ -178,17 +178,12 @@ class Resampler {
 
   void write(int index, const Line& line) const {
     const Value* values = results_ + index * result_pitch_;
-    if constexpr (kFixed) {
-      const auto to_byte = [](Value level) { return static_cast<uint8_t>(level); };
-      if (packed_bytes_) {
-        uint8_t* __restrict out = line.target<uint8_t>();
-        for (ptrdiff_t i = 0, end = line.count * channels_; i < end; ++i)
-          out[i] = to_byte(values[i]);
-        return;
-      }
-      if (only_moves(pass_)) return store_planes<uint8_t>(line, values, result_plane_, to_byte);
-    }
-    finish(line, values, result_plane_);
+    if constexpr (!kFixed)
+      finish(line, values, result_plane_);
+    else if (packed_bytes_)
+      store_levels(line.target<uint8_t>(), values, static_cast<int>(line.count * channels_));
+    else
+      finish_levels(line, values, result_plane_);
   }
 
   const Pass& pass_;

@@ -67,8 +67,9 @@ constexpr int kSharingFrames = 32;
 
 double values_per_line(const Pass& pass) {
   const bool has_neighbours = pass.row.kernel >= Kernel::Filter;
-  const double taps = has_neighbours ? pass.parameters[0] + pass.parameters[1]
-                                     : pass.y.width / 2.0 * pass.x.width / 2.0;
+  const double taps = has_neighbours || pass.row.kernel == Kernel::Convolve
+                          ? pass.parameters[0] + pass.parameters[1]
+                          : pass.y.width / 2.0 * pass.x.width / 2.0;
   return (1 + taps + pass.program.size) * pass.channels * static_cast<double>(pass.row.x.size);
 }
 

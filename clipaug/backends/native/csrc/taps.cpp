@@ -172,7 +172,7 @@ void TapTable::store_weights(const std::vector<double>& weights, int pitch) {
 }
 
 Taps TapTable::taps() const {
-  const void* weights = fixed_.data();
+  const void* weights = arithmetic_ == Arithmetic::Fixed ? fixed_.data() : nullptr;
   if (arithmetic_ == Arithmetic::Float) weights = floats_.data();
   if (arithmetic_ == Arithmetic::Double) weights = doubles_.data();
   const int size = static_cast<int>(first_.size());
