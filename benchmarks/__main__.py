@@ -42,6 +42,7 @@ _TABLES: dict[str, Callable[[argparse.Namespace], None]] = {
     "recipes": lambda o: _module("recipes").main(o.rounds, o.media),
     "targets": lambda o: _module("targets").main(o.rounds, o.threads),
     "loader": lambda o: _module("loader").main(o.rounds),
+    "collation": lambda o: _module("collation").main(o.rounds),
     "loading": lambda o: _module("loading").main(o.rounds, o.media),
     "reading": lambda o: _module("reading").main(o.rounds, o.media),
     "cache": lambda o: _module("cache").main(o.rounds, o.media),

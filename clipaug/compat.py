@@ -67,6 +67,15 @@ def shared_bytes(size: int) -> torch.Tensor:
         return data
 
 
+def mapped_bytes(descriptor: int, size: int) -> torch.Tensor:
+    """The start of an open file, as a uint8 tensor that torch sends to other processes as it is."""
+    try:
+        storage = torch.UntypedStorage._new_shared_fd_cpu(descriptor, size)  # type: ignore[attr-defined]
+    except _CHANGED as error:
+        raise NotImplementedError from error
+    return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
+
+
 def stop_workers(iterator: Any) -> None:
     """Do now what deleting a DataLoader's iterator does. A traceback may put that off for long."""
     with suppress(*_CHANGED):

@@ -24,6 +24,10 @@ from clipaug.plan.text import counted
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+# Smaller blocks are recycled well enough by malloc.
+SMALLEST_POOLED = 1 << 20
+# Holds a worker's batch of 32 float32 clips of 16x224x224 between one batch and the next.
+_DEFAULT_POOL_MB = 512
 _MOST_THREADS = 256
 _CAN_DISTRIBUTE = torch.distributed.is_available()
 _is_jit_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
@@ -46,6 +50,13 @@ def integer_setting(name: str, least: int) -> int | None:
     if not text.isdecimal() or int(text) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, got {text!r}.")
     return int(text)
+
+
+@cache
+def pool_bytes() -> int:
+    """The most freed memory that is kept for reuse."""
+    megabytes = integer_setting("CLIPAUG_POOL_MB", least=0)
+    return min(_DEFAULT_POOL_MB if megabytes is None else megabytes, 1 << 30) << 20
 
 
 class _Share(threading.local):

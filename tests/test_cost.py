@@ -77,7 +77,7 @@ class Allocations(TorchDispatchMode):
 @pytest.fixture(autouse=True)
 def no_pool(monkeypatch):
     """So that tracemalloc sees all that the native backend takes."""
-    monkeypatch.setattr("clipaug.backends.native.memory._SMALLEST_POOLED", 1 << 60)
+    monkeypatch.setattr("clipaug.backends.native.memory.SMALLEST_POOLED", 1 << 60)
 
 
 @pytest.fixture

@@ -71,3 +71,20 @@ def test_cameras_share_their_crop_and_draw_their_own_colours():
     for split in ("auto", 1, None):
         (batch,) = ca.ClipLoader(samples, aug, batch_size=2, seed=0, num_workers=0, split=split)
         assert torch.equal(batch["c"][1], aug(samples[1], seed=(0, 0, 1, 0))["c"])
+
+
+@pytest.mark.parametrize("split", ["auto", 0, None])
+def test_in_a_loader_a_sample_with_four_axes_is_a_clip(split):
+    clips, aug = torch.rand(2, 4, 3, 84, 84), ca.recipes.drq()
+    (batch,) = ca.ClipLoader(list(clips), aug, batch_size=2, num_workers=0, split=split, seed=0)
+    assert torch.equal(batch, aug(clips, seeds=[(0, 0, at, 0) for at in range(2)]))
+
+
+def test_stacked_frames_with_channels_last_are_refused():
+    with pytest.raises(ValueError, match="BHWC"):
+        ca.recipes.drq()(torch.zeros(2, 84, 84, 9).numpy())
+
+
+def test_lerobot_draws_for_each_image():
+    images = torch.rand(3, 8, 8).expand(6, -1, -1, -1)
+    assert len(ca.recipes.lerobot(layout="BCHW")(images, seed=0).unique(dim=0)) == 6

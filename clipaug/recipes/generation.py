@@ -87,7 +87,8 @@ def _qwen_frames(name: str, train: bool, num_frames: int | None, fps: float | No
     steps.checked(name, train, num_frames=1 if num_frames is None else num_frames)
     if num_frames is None and fps is None:
         return []
-    is_older = name == "qwen2_5_vl"
+    if (is_older := name == "qwen2_5_vl") and num_frames:
+        num_frames = max(round(num_frames / 2), 1) * 2
     return [
         SpreadFrames(
             2 if fps is None else fps,
@@ -116,11 +117,11 @@ def qwen2_5_vl(
 
     Args:
         train: Both modes are the same, and neither draws.
-        num_frames: A fixed number of frames to take, in place of `fps`.
+        num_frames: A fixed number of frames to take, in place of `fps`, or all of a shorter video.
         fps: How many frames to take for each second. A clip with no timestamps is taken to be at 24
             fps. If both this and `num_frames` are None, it keeps the frames that it is given.
         min_pixels: The fewest pixels of a frame.
-        max_pixels: The most pixels of a frame.
+        max_pixels: The most pixels of a frame, at least `min_pixels`.
 
     Returns:
         A pipeline that gives the pair `(pixel_values_videos, video_grid_thw)`, as the model takes
@@ -163,11 +164,11 @@ def qwen3_vl(
 
     Args:
         train: Both modes are the same, and neither draws.
-        num_frames: A fixed number of frames to take, in place of `fps`.
+        num_frames: A fixed number of frames to take, in place of `fps`, or all of a shorter video.
         fps: How many frames to take for each second. A clip with no timestamps is taken to be at 24
             fps. If both this and `num_frames` are None, it keeps the frames that it is given.
         min_pixels: The fewest pixels of all frames together.
-        max_pixels: The most pixels of all frames together.
+        max_pixels: The most pixels of all frames together, at least `min_pixels`.
 
     Returns:
         A pipeline that gives the pair `(pixel_values_videos, video_grid_thw)`, as the model takes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 
@@ -43,7 +44,7 @@ def drq(
             4 is one clip.
 
     Returns:
-        A pipeline that gives float32 in the shape of its input.
+        A pipeline that gives float32 with the axes of its input.
 
     Note:
         The original interpolates at whole pixels, where this copies them. Call the pipeline once
@@ -68,7 +69,7 @@ def lerobot(
     cameras: Sequence[str] = (),
     n: int = 3,
     weights: Sequence[float] | None = None,
-    layout: Layout = "TCHW",
+    layout: Layout | Literal["BCHW"] = "TCHW",
 ) -> Compose:
     """Build LeRobot's image transforms, for a sample with a clip or an image from each camera.
 
@@ -84,15 +85,15 @@ def lerobot(
             needed only if there are several, and those are tensors or arrays.
         n: How many of the steps run.
         weights: A weight for each of the five steps, or None for equal ones.
-        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC".
+        layout: The order of the result's axes: "CTHW", "TCHW" or "THWC". With "BCHW", it takes and
+            gives a batch of images for each camera, and each image gets its own draw.
 
     Returns:
         A pipeline that gives the sample, with each camera's axes as (T, C, H, W).
 
     Note:
         Newer releases of LeRobot have a sixth step. For it, append ``ca.RandomAffine(5, (0.05,
-        0.05))`` to the list in the `RandomSubsetApply`. For a batch of images, set
-        ``aug.layout = "BCHW"``.
+        0.05))`` to the list in the `RandomSubsetApply`.
 
     Example:
         >>> video = ca.open("run.mp4")
@@ -110,7 +111,9 @@ def lerobot(
         RandomAdjustSharpness((0.5, 1.5), p=1),
     ]
     jitter = [PerCamera(RandomSubsetApply(colours, n, weights))] if train else []
+    ending = steps.in_unit_range("TCHW" if layout == "BCHW" else layout)
     return Compose(
-        [*steps.frames(train, num_frames), *jitter, *steps.in_unit_range(layout)],
+        [*steps.frames(train, num_frames), *jitter, *ending],
+        layout="BCHW" if layout == "BCHW" else None,
         keys=dict.fromkeys(names, "clip") or None,
     )

@@ -32,7 +32,7 @@ from clipaug.runtime.graph_breaks import run_with_graph_breaks
 from clipaug.runtime.labels import with_mixed_labels
 from clipaug.runtime.pipeline import Pipeline, Seed, keys_for, keys_of_clips
 from clipaug.runtime.sample import Sample
-from clipaug.runtime.scaling import Scale, ScaledDrawing, reduced, scales_of
+from clipaug.runtime.scaling import Scale, ScaledDrawing, reduced, scales_of, warn_of_unscaled
 from clipaug.runtime.tree import Path, key_of, name
 from clipaug.runtime.validation import is_intrinsics
 
@@ -85,8 +85,11 @@ class Call:
         for index in range(len(self.clips)):
             self._current = index
             self.plans.append(self._drawn(index, pipeline.root, rng))
-        if len(self.clips) > 1 and pipeline.picks_frames:
-            self._check_in_step()
+        if len(self.clips) > 1:
+            if pipeline.picks_frames:
+                self._check_in_step()
+            if not pipeline.tells_clips_apart:
+                warn_of_unscaled(self.references, self.plans)
         return self
 
     def _drawn(self, index: int, root: Drawable, rng: type[Rng]) -> PlanBatch:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from PIL import Image
-from torch.utils.data import get_worker_info
 
 from clipaug.backends.sources import (
     ClipBatch,
@@ -20,7 +19,8 @@ from clipaug.backends.sources import (
     Pixels,
     Source,
 )
-from clipaug.compat import register_collation, shared_bytes
+from clipaug.backends.stacking import new_block
+from clipaug.compat import register_collation
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.axis import new
 from clipaug.plan.batch import PlanBatch
@@ -115,12 +115,12 @@ def packed(clips: Sequence[PartialBatch], collate_fn_map: Any = None) -> Partial
     """A batch of single clips."""
     rests, device = [clip.rests[0] for clip in clips], clips[0].data.device
     *starts, size = _starts(rests)
-    if get_worker_info() and device.type == "cpu":  # where it would be copied to anyway
-        data = shared_bytes(size)
+    if device.type == "cpu":
+        data, writable = new_block((size,), torch.uint8)
     else:
-        data = torch.empty(size, dtype=torch.uint8, device=device)
+        data = writable = torch.empty(size, dtype=torch.uint8, device=device)
     for start, clip in zip(starts, clips, strict=True):
-        data[start : start + len(clip.data)] = clip.data
+        writable[start : start + len(clip.data)] = clip.data
     return PartialBatch(data, rests, True)
 
 
@@ -215,6 +215,8 @@ def _read_image_batch(value: Any, layout: str, resumes: bool) -> ClipBatch:
         return ClipBatch([i.sources[0] for i in images], [i.formats[0] for i in images], 5, True)
     (source,), formats, *_ = read(value, layout)
     assert isinstance(source, DenseSource)
+    if (spec := source.spec).channels == spec.height >= 32 and spec.width <= 16:  # stacked frames
+        raise NotAClip(f'its images seem to have channels last, {value.shape}. Pass layout="BHWC".')
     sources = DenseSource.of_batch(source.pixels[:, None], with_length(source.spec, 1))
     return ClipBatch(sources, formats * len(sources), 5, True)
 

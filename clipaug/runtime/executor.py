@@ -34,7 +34,7 @@ from clipaug.plan.errors import InputError
 from clipaug.plan.ops import AsLayout, AsTensor, Op, PatchMask
 from clipaug.plan.spec import ClipFormat, image_modes, spec_of
 from clipaug.plan.stage import Region
-from clipaug.process import upload
+from clipaug.process import imported, upload
 from clipaug.runtime.tree import collate
 from clipaug.targets.base import tv_tensors
 
@@ -77,6 +77,9 @@ class Runner:
 
 class Executor:
     """Runs a schedule once, on the clips that it was compiled for."""
+
+    # Says where the native backend is to put a result of some shape and dtype.
+    place_result: Callable[[tuple[int, ...], torch.dtype], torch.Tensor | None] | None = None
 
     def __init__(self, schedule: Schedule, sources: Sequence[Source]) -> None:
         self.schedule = schedule
@@ -148,7 +151,11 @@ class Executor:
                     _warn_of_clamping(step.problem)
 
     def _launch(self, step: Run) -> Any:
-        launch = step.launch
+        launch, output = step.launch, step.launch.output
+        place = self.place_result
+        if place and step.format and step.choice.backend == "native" and not output.patches:
+            into = place(output.shape, output.spec.dtype)
+            return imported("clipaug.backends.native").run(launch, self.buffers, into)
         try:
             if packed := self._packed.pop(id(step), None):
                 return triton.run_packed(packed)

@@ -275,7 +275,7 @@ class PipelineModule(nn.Module):
             raise ValueError("to_module: a module gives only tensors. Leave out with_plan.")
         # With nothing drawn, a batch of images is as good as a clip.
         self._layout = IMAGE_BATCHES.get(settings.layout) or settings.layout or "TCHW"
-        self._packs = any(getattr(step, "packed", False) for step in pipeline._walk())
+        self._packs = any(step._packs for step in pipeline._walk())
         self._linear = nn.ModuleList(
             _Linear(step) for step in self._held[0]._walk() if step._is_linear_map
         )

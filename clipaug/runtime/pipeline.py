@@ -15,6 +15,7 @@ from clipaug.plan.batch import Keys
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import Drawable
 from clipaug.plan.random import extend_key, extended_keys, make_key
+from clipaug.plan.spec import IMAGE_BATCHES
 from clipaug.process import distributed_rank, is_exporting, no_fork
 
 Seed = SupportsIndex | Sequence[SupportsIndex]
@@ -40,6 +41,11 @@ class Pipeline(NamedTuple):
     tells_clips_apart: bool = False  # whether a step asks where in its sample a clip lies
     with_plan: bool = False
 
+    def for_one_sample(self) -> Pipeline:
+        """Where samples are batched later, one with four axes is a clip under any layout."""
+        layout = IMAGE_BATCHES.get(self.layout)
+        return self._replace(layout=layout) if layout else self
+
 
 class Step(Drawable):
     """The part of a transform that the runtime sees."""
@@ -56,6 +62,11 @@ class Step(Drawable):
     _is_linear_map: ClassVar[bool] = False  # whether that function is `LinearTransformation`'s
     # Whether an edit has left two of its arguments at odds, such as a minimum above a maximum.
     _has_conflict = False
+
+    @property
+    def _packs(self) -> bool:
+        """Whether it lays a batch's clips end to end."""
+        return False
 
     def _check_conflict(self) -> None:
         """Raise the constructor's error, unless its arguments agree again."""

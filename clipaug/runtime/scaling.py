@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
+from itertools import permutations
 from typing import NamedTuple
 
+from clipaug.plan.batch import PlanBatch
 from clipaug.plan.drawing import Drawing, NestedBreak
 from clipaug.plan.errors import InputError
 from clipaug.plan.markers import Callback
-from clipaug.plan.ops import MaskOp, Op
+from clipaug.plan.ops import Crop, MaskOp, Op, SpatialOp
 from clipaug.plan.spec import Spec, with_size
 from clipaug.runtime.attach import Reference, nearest
 from clipaug.runtime.tree import name
@@ -56,6 +59,24 @@ def _factors(scaled: Reference, main: Reference) -> list[int]:
                 f"{small.num_frames}. Cut them to one length."
             )
     return factors
+
+
+def warn_of_unscaled(references: Sequence[Reference], plans: Sequence[PlanBatch]) -> None:
+    """One crop's size, of two clips that differ by a whole factor, is seldom what is meant."""
+    cropped = []
+    for reference, batch in zip(references, plans, strict=True):
+        first = next((op for op in batch.drawings[0].ops if isinstance(op, SpatialOp)), None)
+        if type(first) is Crop and not reference.scaled:
+            cropped.append((reference.specs[0].size, (first.height, first.width), reference.path))
+    for (small, crop, _), (large, other, path) in permutations(cropped, 2):
+        factor = large[0] // small[0]
+        if crop == other and factor > 1 and large == (small[0] * factor, small[1] * factor):
+            warnings.warn(
+                f"{name(path)} is {factor} times as large as another clip of its sample, so crops "
+                "of one size show different things. To line them up, wrap it in ca.Scaled. For "
+                "cameras, resize first, or give each its own crop with ca.Only.",
+                stacklevel=2,
+            )
 
 
 def reduced(spec: Spec, factor: int) -> Spec:

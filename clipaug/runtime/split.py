@@ -93,7 +93,7 @@ class InWorker(_Half):
 
     @eager
     def __call__(self, *inputs: Any, seed: Seed | None = None) -> Any:
-        pipeline = self._half(0)
+        pipeline = self._half(0).for_one_sample()
         with Call(pipeline, as_sample(inputs)) as call:
             if call.draw(seed).clips[0].ndim == 5:
                 raise InputError(
@@ -263,10 +263,12 @@ def run_both_halves(
 ) -> Any:
     """What the two halves would give, with no stop between them: tensors, whatever came in."""
     with Call(pipeline._pipeline(), batch) as call:
-        return call.draw(seed, seeds).run(_TensorRunner(call.pipeline.backend))
+        return call.draw(seed, seeds).run(TensorRunner(call.pipeline.backend))
 
 
-class _TensorRunner(Runner):
+class TensorRunner(Runner):
+    """Gives tensors, whatever came in."""
+
     def finish(self, clips: ClipBatch, plans: Sequence[Sequence[Op]]) -> Any:
         return self.run(clips, [_ending_as_tensor(ops) for ops in plans])
 

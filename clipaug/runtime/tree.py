@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
+from clipaug.backends.stacking import stacked
 from clipaug.plan.axis import new
 from clipaug.plan.plan import Plan
 from clipaug.process import eager
@@ -163,6 +164,8 @@ def collate(samples: Sequence[Any]) -> Any:
     It stacks tensors, arrays and numbers, and keeps the structure of dicts, tuples and dataclasses.
     It differs from torch's default collation in these ways:
 
+    - It is faster, since it puts a large batch in the memory of an earlier one. It does that only
+      once nothing, in any process, holds that batch or a view of it.
     - Values that cannot be stacked stay a list. So clips of different sizes, and their masks, can
       go to a pipeline that resizes or pads them after collation.
     - The batch axis always comes first. A list of n numbers becomes (B, n), and a list of frames
@@ -251,5 +254,9 @@ def _arrays(values: list[Any]) -> Any:
     if len(kinds) > 1 or (is_wrapped and isinstance(first, module.BoundingBoxes)):
         return tensors
     if not is_wrapped:
-        return default_collate(tensors)
-    return module.wrap(default_collate(list(map(unwrapped, tensors))), like=first)
+        return _stacked(tensors)
+    return module.wrap(_stacked(list(map(unwrapped, tensors))), like=first)
+
+
+def _stacked(tensors: list[torch.Tensor]) -> Any:
+    return default_collate(tensors) if (batch := stacked(tensors)) is None else batch

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import torch
 
+from clipaug.backends.stacking import stacked
 from clipaug.compat import register_collation
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import InputError
@@ -195,7 +196,7 @@ def _stacked(values: Sequence[Any]) -> Any:
     if isinstance(first, torch.Tensor):
         if len({(value.shape, value.dtype, value.device) for value in values}) > 1:
             raise _Unstackable
-        return torch.stack(list(values))
+        return torch.stack(list(values)) if (batch := stacked(values)) is None else batch
     if isinstance(first, dict) and all(value.keys() == first.keys() for value in values):
         return {name: _stacked([value[name] for value in values]) for name in first}
     # Values are compared by repr, since a map's fill may be NaN, which is unequal to itself.

@@ -71,6 +71,8 @@ class Camera(Target):
                 f"Camera: data must have shape (3, 3) or (T, 3, 3), got {self._shape}. For "
                 "(fx, fy, cx, cy), pass [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]."
             )
+        if self._shape[-2:] == (3, 3) and self.data.is_cpu:
+            _check_plausible(self.data, normalized)
         if flip not in _FLIPS:
             raise ValueError(f"Camera: flip must be one of {_FLIPS}, got {flip!r}.")
         if centers not in ("half", "whole"):
@@ -133,6 +135,18 @@ class Camera(Target):
             data[..., :3] *= mirrored[:, None]
             signs *= mirrored
         return self._with(data=data + 0, signs=signs)  # adding 0 leaves no -0
+
+
+def _check_plausible(matrices: torch.Tensor, normalized: bool) -> None:
+    if matrices[..., 2, :2].any():
+        raise ValueError("Camera: K's last row must be (0, 0, 1). If K is transposed, pass K.T.")
+    is_central = (matrices[..., :2, 2] - 0.5).abs() < 0.3
+    if (
+        not normalized
+        and (is_central & (matrices[..., :1, 0].abs() < 5)).all()
+        and matrices.numel()
+    ):
+        raise ValueError("Camera: K seems to be in shares of the frame. Pass normalized=True.")
 
 
 _ADVICE = (

@@ -42,8 +42,10 @@ class Spans(_NonSpatial):
         valid: For each span, whether the clip shows any of it. Collation pads with rows that are
             not.
         unit: "seconds" or "frames".
-        fps: For seconds, a tensor with the rate of the frames that were picked. A time multiplied
-            by it is a position among the result's frames.
+        fps: For seconds, a tensor with the mean rate of the frames that were picked. Seconds stay
+            real ones, so a time multiplied by this is a position among the frames only if those are
+            evenly spaced. For exact positions use "frames", where a frame that is held counts each
+            time.
 
     Example:
         >>> video, jumps = ca.open("run.mp4"), ca.Spans([[0.2, 0.5], [1.5, 3.5]])
@@ -103,18 +105,23 @@ class Spans(_NonSpatial):
         times, period = self._clock(geometry.source.num_frames)
         shown, spans = times[list(geometry.frames)], self.data.numpy(force=True).reshape(-1, 2)
         steps = np.diff(shown)
+        in_seconds = self.unit == "seconds"
         if (steps >= 0).all() or (steps <= 0).all():
             step = float(np.abs(steps[steps != 0]).mean()) if steps.any() else period
-            end = min(shown.max() + step, times.max() + period)
+            first, end = shown.min(), min(shown.max() + step, times.max() + period)
             places = _interpolated(np.sort(shown), end, spans)
-            places = len(shown) - places[:, ::-1] if (steps < 0).any() else places
-            is_moment = (spans[:, 0] == spans[:, 1]) & (shown.min() <= spans[:, 0])
+            is_moment = (spans[:, 0] == spans[:, 1]) & (first <= spans[:, 0])
             valid = (places[:, 1] - places[:, 0] > _SLACK) | (is_moment & (spans[:, 0] < end))
+            length = end - first if in_seconds else len(shown)
+            places = spans.clip(first, end) - first if in_seconds else places
+            places = length - places[:, ::-1] if (steps < 0).any() else places
+            # Frames that repeat before the last one make the rate higher.
+            step = (shown.max() - first) / max(np.sort(shown).argmax(), 1) or step
         else:
             step = float(np.median(np.abs(steps[steps != 0])))
             places, valid = _covered(shown + period / 2, spans)
-        in_seconds = self.unit == "seconds"
-        data = self.data.new_tensor(places * (step if in_seconds else 1)).view(self._shape)
+            places = places * (step if in_seconds else 1)
+        data = self.data.new_tensor(places).view(self._shape)
         return self._with(
             data=data,
             valid=self.valid & self.valid.new_tensor(valid).view(self.valid.shape),
@@ -151,6 +158,6 @@ def _covered(middles: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.nda
     ).size:
         raise InputError(
             f"its span {spans[twice[0]].tolist()} would come twice, since the frames loop or turn "
-            'back. Pass if_short="repeat" to the step, or give a label for each frame in a Series.'
+            'back. Give a label for each frame in a Series, or change if_short="loop" to "repeat".'
         )
     return np.stack([firsts, firsts + counts], 1), counts > 0

@@ -77,10 +77,10 @@ class Compose(_Steps):
             "keypoints", "flow", "camera", "series", "spans", "scaled" or "keep", or a function that
             makes a target, such as `partial(ca.Boxes, format="xywh")`.
         with_plan: Whether a call returns the pair `(result, plan)`, also in a `ClipLoader`. `plan`
-            is what `sample` gives: a `Plan`, a list of them for a batch, or a dict of those for
-            several clips. It has the `frames` and the `matrix` that were drawn, and `invert` takes
-            predictions back through it. A function in the pipeline must be marked `pixels_only`,
-            and the plan then holds only the geometry.
+            is a `Plan`, a list of them for a batch, or a dict of those for several clips. It holds
+            only the geometry: the `frames` and the `matrix` that were drawn, through which `invert`
+            takes predictions back. For a plan that repeats colours too, use `sample`. A function in
+            the pipeline must be marked `pixels_only`.
 
     Attributes:
         transforms: The steps, as a plain list that you may edit in place.

@@ -101,7 +101,10 @@ class ResizeToPixels(Resampling):
     ) -> None:
         super().__init__(interpolation, antialias)
         self.min_pixels = checked(self, "min_pixels", min_pixels)
-        self.max_pixels = checked(self, "max_pixels", max_pixels, least=max(self.min_pixels, 1))
+        self.max_pixels = checked(self, "max_pixels", max_pixels)
+        if self.max_pixels and self.max_pixels < self.min_pixels:
+            allowed = f"at least min_pixels, which is {self.min_pixels:,}"
+            Arguments(self).refuse("max_pixels", allowed, max_pixels)
         self.multiple = checked(self, "multiple", multiple)
         self.per = Arguments(self).one_of("per", per, ("frame", "clip"))
         self.tubelet = checked(self, "tubelet", tubelet)
@@ -224,6 +227,10 @@ class ToPatches(Transform):
         self.patch_size = checked(self, "patch_size", patch_size)
         self.tubelet, self.merge = checked(self, "tubelet", tubelet), checked(self, "merge", merge)
         self.packed = Arguments(self).flag("packed", packed)
+
+    @property
+    def _packs(self) -> bool:
+        return self.packed
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         height, width = self.patch_size

@@ -24,7 +24,7 @@ def guarded_bytes(size, side):
 
 def guard_results(monkeypatch, side):
     """And what one stage hands to the next."""
-    monkeypatch.setattr(memory, "_SMALLEST_POOLED", 0)
+    monkeypatch.setattr(memory, "SMALLEST_POOLED", 0)
     monkeypatch.setattr(_kernels, "allocate", lambda size: guarded_bytes(size, side))
 
 

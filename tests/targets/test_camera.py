@@ -127,3 +127,15 @@ def test_sparse_depth_is_not_blended_with_its_holes(hole, dtype):
     assert values[valid].min() >= 900 > 3 * naive.data[valid].min()
     assert not torch.equal(values[valid], nearest.data.float()[valid])
     assert (values - dense.data)[valid & (dense.data >= 900)].abs().mean() < 1.5
+
+
+@pytest.mark.parametrize(
+    ("matrix", "message"),
+    [
+        ([[100, 0, 0], [0, 100, 0], [40, 30, 1]], "transposed"),
+        ([[0.58, 0, 0.5], [0, 1.92, 0.5], [0, 0, 1]], "normalized=True"),
+    ],
+)
+def test_a_matrix_in_another_form_is_refused(matrix, message):
+    with pytest.raises(ValueError, match=message):
+        ca.Camera(matrix)

@@ -134,3 +134,9 @@ def test_plans_pickles_and_both_collations():
 def test_refusals(source, message):
     with pytest.raises(ValueError, match=message):
         eval(source, {**vars(ca), "noise": noise, "small": SMALL, "aug": ca.RandomCrop(8)})
+
+
+def test_a_pair_that_lacks_its_wrapper_warns():
+    pair = {"lq": torch.zeros(2, 3, 8, 10), "gt": torch.zeros(2, 3, 32, 40)}
+    with pytest.warns(UserWarning, match=r"\['gt'\] is 4 times as large.*ca.Scaled"):
+        ca.Compose([ca.RandomCrop(4)], keys={"lq": "clip", "gt": "clip"})(pair)

@@ -52,6 +52,13 @@ def test_seconds_are_on_the_videos_clock_and_go_on_from_a_result(tmp_path):
     assert (moved.valid[0], moved.fps) == (False, pytest.approx(5))
 
 
+def test_seconds_stay_real_among_uneven_frames(tmp_path):
+    video, spans = ca.open(write_video(tmp_path / "a.mp4", 100, (16, 16))), [[1.0, 2], [3.5, 4]]
+    _, moved = ca.PickFrames([5, 6, 7, 50, 99, 99])(video, ca.Spans(spans))
+    torch.testing.assert_close(moved.data, torch.tensor(spans) - 0.2)
+    assert ca.ResampleFrames(50)(video, ca.Spans(spans))[1].fps == pytest.approx(50, abs=0.5)
+
+
 @pytest.mark.parametrize("split", ["auto", 0, None])
 def test_a_loader_pads_them(split):
     dataset = [(CLIP, ca.Spans([[1, 3]] * n, fps=10)) for n in (2, 0, 1)]

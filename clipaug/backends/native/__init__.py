@@ -41,7 +41,10 @@ def lacks(launch: Launch) -> str | None:
     return lacks_kernel(launch.distinct_stages())
 
 
-def run(launch: Launch, sources: Sequence[Source]) -> torch.Tensor:
+def run(
+    launch: Launch, sources: Sequence[Source], into: torch.Tensor | None = None
+) -> torch.Tensor:
+    """`into` is a contiguous place for a result that is not cut into patches."""
     output, shape = launch.output, launch.output.shape
     if output.patches:
         if any(job.group.template.stages[-1].border is Border.CONSTANT for job in launch.jobs):
@@ -49,7 +52,7 @@ def run(launch: Launch, sources: Sequence[Source]) -> torch.Tensor:
         else:
             rows = math.prod(output.patches.grid(output.spec))
             shape = output.clips, rows, output.strides[0] // rows
-    result, buffer = fresh(shape, output.spec.dtype)
+    result, buffer = fresh(shape, output.spec.dtype) if into is None else (into, as_buffer(into))
     if ImageSource in map(type, sources):
         launch, sources = _over_arrays(launch, sources)
     tables, data, words, owners, intermediates = pack(launch, sources, result.data_ptr(), _bytes)

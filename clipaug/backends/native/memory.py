@@ -9,12 +9,7 @@ import torch
 
 from clipaug.backends.native import _kernels
 from clipaug.backends.sources import Pixels
-from clipaug.process import integer_setting
-
-# Smaller blocks are recycled well enough by malloc.
-_SMALLEST_POOLED = 1 << 20
-# Holds a worker's batch of 32 float32 clips of 16x224x224 between one batch and the next.
-_DEFAULT_IDLE_MB = 512
+from clipaug.process import SMALLEST_POOLED, pool_bytes
 
 _ARRAY_DTYPES = {
     torch.uint8: np.uint8,
@@ -26,20 +21,18 @@ _ARRAY_DTYPES = {
     torch.float64: np.float64,
 }
 
-_idle_mb = integer_setting("CLIPAUG_POOL_MB", least=0)
-_IDLE_BYTES = min(_DEFAULT_IDLE_MB if _idle_mb is None else _idle_mb, 1 << 30) << 20
-_kernels.set_idle_limit(_IDLE_BYTES)
+_kernels.set_idle_limit(pool_bytes())
 
 
 def release_idle() -> None:
     _kernels.set_idle_limit(0)
-    _kernels.set_idle_limit(_IDLE_BYTES)
+    _kernels.set_idle_limit(pool_bytes())
 
 
 def fresh(shape: tuple[int, ...], dtype: torch.dtype) -> tuple[torch.Tensor, np.ndarray]:
     """An empty tensor, and its memory as `as_buffer` would give it."""
     size = math.prod(shape) * dtype.itemsize
-    block = _kernels.allocate(size) if size >= _SMALLEST_POOLED else None
+    block = _kernels.allocate(size) if size >= SMALLEST_POOLED else None
     array = np.ndarray(shape, _ARRAY_DTYPES[dtype], block)
     tensor = torch.from_numpy(array)
     return tensor.view(dtype) if dtype is torch.bfloat16 else tensor, array

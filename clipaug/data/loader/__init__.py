@@ -117,8 +117,8 @@ class ClipLoader:
         split: How many of a `Compose`'s steps the workers run, or None for all. The rest runs on
             the batch, on ``device``. With "auto", workers stop where the clip has the fewest bytes.
             They always stop before a `PerBatch`, so pass None if that is the step that makes a long
-            video small. On the CPU a split changes no result, and "auto" makes none for threads
-            that read from memory or a `DecodedCache`.
+            video small. On the CPU a split changes no result, and for threads "auto" makes one
+            only for a stream, or for a pipeline with a function or a step on the whole batch.
         seed: An integer that fixes the order and every draw. By default, it is drawn from torch's
             global generator when the loader is made. Give all ranks the same seed: a rank that
             shuffles with another than rank 0 warns at the end of an epoch. Ranks with no seed

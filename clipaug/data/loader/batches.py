@@ -29,6 +29,7 @@ from clipaug.plan.spec import IMAGE_BATCHES
 from clipaug.plan.text import counted
 from clipaug.runtime.call import Call
 from clipaug.runtime.clips import PartialBatch, ndim_of
+from clipaug.runtime.rows import RowRunner, works_clip_by_clip
 from clipaug.runtime.sample import Sample
 from clipaug.runtime.split import InWorker, OnDevice, run_both_halves
 from clipaug.runtime.tree import collate, fields_of, with_fields
@@ -155,9 +156,12 @@ class Fetcher:
         if self.pipeline is None or self.collate_fn:
             return Batch(self._collated(task, self._whole))
         if not self.is_split:
-            return self._at_once(task, self.pipeline)
-        batch = self._collated(task, self._first_half)
-        return Batch(batch, () if self._holds_images else task.names())
+            if self.table or self.stream or not works_clip_by_clip(self.pipeline):
+                return self._at_once(task, self.pipeline)
+            if batch := self._row_by_row(task, self.pipeline):
+                return batch
+        halves = self._collated(task, self._first_half)
+        return Batch(halves, () if self._holds_images else task.names())
 
     def prepare(self, batch: Batch, device: torch.device) -> Call | None:
         """Draw, compile and pack the second half for a batch whose copy may still be under way."""
@@ -179,6 +183,17 @@ class Fetcher:
                 return self.on_device._finish(call) if call else self.on_device(batch.data)
         except Exception as error:
             raise with_sample_context(error, batch.unfinished) from error
+
+    def _row_by_row(self, task: Task, pipeline: Transform) -> Batch | None:
+        """None if the results do not stack. The two halves then say why."""
+        runner = RowRunner(pipeline, len(task.indices))
+
+        def augment(sample: Any, seed: tuple[int, ...]) -> Any:
+            is_apart = not self._takes_images and self._is_image(sample)
+            return self._whole(sample, seed) if is_apart else runner.augment(sample, seed)
+
+        batch = self._collated(task, augment)
+        return Batch(batch) if runner.can_stack else None
 
     def _at_once(self, task: Task, pipeline: Transform) -> Batch:
         seeds = task.seeds()

@@ -11,6 +11,7 @@ import torch
 from clipaug.data.loader.datasets import Kind, Table, is_stream, kind_of, length_of
 from clipaug.plan.text import counted
 from clipaug.process import cores_of_rank, share_of_cores, shared_memory
+from clipaug.runtime.rows import works_clip_by_clip
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Lambda, Transform
 
@@ -51,6 +52,7 @@ class Situation(NamedTuple):
     batch_bytes: float = float("inf")
     shared_memory: float = float("inf")
     may_start_processes: bool = True  # without being asked for them
+    works_clip_by_clip: bool = False  # its pipeline
 
 
 class Setup(NamedTuple):
@@ -102,6 +104,7 @@ def situation_of(
         to_cpu=device is None or device.type == "cpu",
         batch_bytes=table.row_bytes * batch_size if table and batch_size else float("inf"),
         shared_memory=shared_memory(),
+        works_clip_by_clip=pipeline is not None and works_clip_by_clip(pipeline),
     )
 
 
@@ -140,11 +143,12 @@ def choose(
         threads_per_worker = share_of_cores(cores, max(count, 1), 1)
     if split == "auto":
         # A split costs an extra pass over uint8. It pays if batches are then smaller to send to
-        # another process or a device, or if full-size decoded clips are freed sooner.
+        # another process or a device, or if a batch of full-size decoded clips would else be held.
         is_transferred = not situation.to_cpu or (count > 0 and kind == "processes")
-        pays = situation.kind != "device" and (
-            is_transferred or situation.kind not in ("memory", "cache")
+        holds_clips = situation.kind == "stream" or not (
+            situation.kind in ("memory", "cache") or situation.works_clip_by_clip
         )
+        pays = situation.kind != "device" and (is_transferred or holds_clips)
         split = "auto" if situation.can_split and pays else None
     return Setup(count, kind, threads_per_worker, split, reason)
 

@@ -1,0 +1,139 @@
+"""Batches in memory that has been used before. Writing to fresh pages costs more than augmenting.
+
+A worker process writes its batches to a few shared files, over and over. It hands each one out
+through a newly opened, locked description of the file. The kernel holds that lock for as long as
+any process has the file open or mapped through it, or is being sent it. So a file that can be
+locked again is one that nothing can see. The files have no names, and go when their last user does.
+"""
+
+from __future__ import annotations
+
+import math
+import mmap
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch.multiprocessing import get_sharing_strategy
+from torch.utils.data import get_worker_info
+
+from clipaug.compat import mapped_bytes, shared_bytes
+from clipaug.process import SMALLEST_POOLED, imported, pool_bytes
+
+_MOST_FILES = 16
+
+
+class Block(NamedTuple):
+    """The memory of one batch. Write through `writable`, whose pages are mapped already."""
+
+    tensor: torch.Tensor
+    writable: torch.Tensor
+
+    def row(self, index: int) -> torch.Tensor:
+        """A place for one sample, which `stacked` need not copy."""
+        row = self.writable[index]
+        vars(row)["_row_of"] = self, index
+        return row
+
+
+class _SharedFile:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        with open(os.memfd_create("clipaug batch"), "r+b", 0) as file:
+            os.posix_fallocate(file.fileno(), 0, size)  # so that no write can fail later
+            pages = mmap.mmap(file.fileno(), size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+            self._file = open(os.dup(file.fileno()), "r+b", 0)  # noqa: SIM115
+        self._bytes = torch.frombuffer(pages, dtype=torch.uint8)
+
+    def __del__(self) -> None:
+        with suppress(AttributeError):
+            self._file.close()
+
+    def lend(self, size: int) -> Block | None:
+        """None if what it last lent can still be seen."""
+        locks = imported("fcntl")
+        with open(f"/proc/self/fd/{self._file.fileno()}", "r+b", 0) as own:
+            try:
+                locks.flock(own, locks.LOCK_EX | locks.LOCK_NB)
+            except BlockingIOError:
+                return None
+            return Block(mapped_bytes(own.fileno(), size), self._bytes[:size])
+
+
+_files: list[_SharedFile] = []  # the one that was lent last comes last
+_lock = threading.Lock()
+
+
+def _lent(size: int) -> Block:
+    with _lock:
+        fitting = (file for file in _files if size <= file.size <= 2 * size)
+        file, block = next(((f, b) for f in fitting if (b := f.lend(size))), (None, None))
+        if file:
+            _files.remove(file)
+        else:
+            # Sizes come in steps of an eighth or less, so that batches of changing sizes find one.
+            file = _SharedFile(size + -size % (1 << size.bit_length() - 4))
+            block = file.lend(size)
+        _files.append(file)
+        # Forgetting a file takes nothing from those who hold its batch. A loop keeps about four of
+        # each size under way, which are no idle memory.
+        while len(_files) > _MOST_FILES or sum(f.size for f in _files) > 4 * pool_bytes():
+            del _files[0]
+        assert block
+        return block
+
+
+@cache
+def _has_pool() -> bool:
+    with suppress(ImportError):
+        return bool(imported("clipaug.backends.native.memory"))
+    return False
+
+
+def _bytes(size: int) -> Block:
+    if get_worker_info():  # whose batch would be copied to shared memory anyway
+        is_large = size >= SMALLEST_POOLED and size <= pool_bytes()
+        if is_large and sys.platform == "linux" and get_sharing_strategy() == "file_descriptor":
+            with suppress(OSError, NotImplementedError):
+                return _lent(size)
+        data = shared_bytes(size)
+    elif _has_pool():
+        data = imported("clipaug.backends.native.memory").empty((size,), torch.uint8)
+    else:
+        data = torch.empty(size, dtype=torch.uint8, device="cpu")
+    return Block(data, data)
+
+
+def new_block(shape: Sequence[int], dtype: torch.dtype) -> Block:
+    """On the CPU, and not empty of elements."""
+    block = _bytes(math.prod(shape) * dtype.itemsize)
+    # Detached, so that to torch it is no view.
+    return Block(*(data.view(dtype).view(*shape).detach() for data in block))
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its bytes say all that there is to it."""
+    is_dense = type(tensor) is torch.Tensor and tensor.layout is torch.strided and tensor.is_cpu
+    return is_dense and not (tensor.requires_grad or tensor.is_quantized or tensor.is_nested)
+
+
+def stacked(tensors: Sequence[torch.Tensor]) -> torch.Tensor | None:
+    """As `torch.stack`. None if they are too small to gain from this, or not plain and alike."""
+    first, count = tensors[0], len(tensors)
+    if not all(is_plain(t) and t.dtype is first.dtype and t.shape == first.shape for t in tensors):
+        return None
+    places = [vars(tensor).get("_row_of", (None, 0)) for tensor in tensors]
+    block: Block | None = places[0][0]
+    are_its_rows = all(own is block and index == at for at, (own, index) in enumerate(places))
+    if block and are_its_rows and len(block.tensor) == count:
+        return block.tensor
+    if first.nbytes * count < SMALLEST_POOLED:
+        return None
+    block = new_block((count, *first.shape), first.dtype)
+    torch.stack(list(tensors), out=block.writable)
+    return block.tensor
