@@ -22,10 +22,15 @@ import torch
 from torch.multiprocessing import get_sharing_strategy
 from torch.utils.data import get_worker_info
 
+from clipaug.backends.launch import Job, Launch, Output
+from clipaug.backends.sources import CPU, DenseSource
 from clipaug.compat import mapped_bytes, shared_bytes
+from clipaug.plan.fusion import fuse
+from clipaug.plan.spec import DTYPES, MAX_SIDE, spec_of
 from clipaug.process import SMALLEST_POOLED, imported, pool_bytes
 
 _MOST_FILES = 16
+_LEAST_WIDTH = 32  # of a clip whose lines the native kernels copy faster than torch
 
 
 class Block(NamedTuple):
@@ -89,7 +94,7 @@ def _lent(size: int) -> Block:
 
 
 @cache
-def _has_pool() -> bool:
+def _has_native() -> bool:
     with suppress(ImportError):
         return bool(imported("clipaug.backends.native.memory"))
     return False
@@ -102,7 +107,7 @@ def _bytes(size: int) -> Block:
             with suppress(OSError, NotImplementedError):
                 return _lent(size)
         data = shared_bytes(size)
-    elif _has_pool():
+    elif _has_native():
         data = imported("clipaug.backends.native.memory").empty((size,), torch.uint8)
     else:
         data = torch.empty(size, dtype=torch.uint8, device="cpu")
@@ -135,5 +140,20 @@ def stacked(tensors: Sequence[torch.Tensor]) -> torch.Tensor | None:
     if first.nbytes * count < SMALLEST_POOLED:
         return None
     block = new_block((count, *first.shape), first.dtype)
-    torch.stack(list(tensors), out=block.writable)
+    is_clip = first.ndim == 4 and first.dtype in DTYPES and first.shape[3] >= _LEAST_WIDTH
+    if _has_native() and is_clip and max(first.shape) <= MAX_SIDE:
+        _copy_natively(tensors, block.writable)
+    else:
+        torch.stack(list(tensors), out=block.writable)
     return block.tensor
+
+
+def _copy_natively(clips: Sequence[torch.Tensor], batch: torch.Tensor) -> None:
+    """It writes past the cache, which saves reading what it overwrites."""
+    spec = spec_of(*clips[0].shape, batch.dtype)
+    (group,), output = fuse(spec, ()), Output.of(spec, "TCHW", len(clips), 5)
+    launch = Launch(
+        [Job(at, group, at, None) for at in range(len(clips))], output, CPU, False, False, None
+    )
+    sources = [DenseSource(clip.resolve_neg(), spec) for clip in clips]
+    imported("clipaug.backends.native").run(launch, sources, batch)
