@@ -12,9 +12,17 @@ from clipaug.backends.native import INSTRUCTION_SETS, _kernels
 from clipaug.backends.table import FIELDS, ROW
 from tests.native.tables import native_calls
 from tests.support.chains import random_plan
-from tests.support.clips import random_clip
+from tests.support.clips import noise, random_clip
 
 _EXTREMES = [0, 1, -1, 2, 7, 1 << 16, 1 << 31, 1 << 39, (1 << 63) - 1, -(1 << 63)]
+_ORDERS = torch.contiguous_format, torch.channels_last
+_FOR_LARGER_CLIPS = [
+    ca.Resize((20, 70), "nearest"),
+    ca.Compose([ca.Resize((20, 70), "nearest"), ca.ToLayout("THWC")]),
+    ca.GaussianBlur(41, 9.0),
+    ca.Compose([ca.ColorJitter(0.4, 0.4, 0.4, 0.1), ca.GaussianNoise()]),
+    ca.Compose([ca.Resize((32, 64)), ca.ToPatches(8, 2, 2)]),
+]
 
 
 def _mutated(rand, content):
@@ -33,10 +41,14 @@ def test_both_languages_agree_on_the_row():
 
 def test_corrupt_tables_are_refused_or_run_within_their_buffers():
     refused = ran = 0
-    for seed in range(300):
+    for seed in range(375):
         rand = random.Random(seed)
         clip = random_clip(rand, 70)
-        rows, data, *buffers, _, _ = rand.choice(native_calls(random_plan(rand, clip, 70), clip))
+        plan = random_plan(rand, clip, 70)
+        if seed % 5 == 0:
+            clip = noise(2, 3, 36, 80).contiguous(memory_format=rand.choice(_ORDERS))
+            plan = rand.choice(_FOR_LARGER_CLIPS).sample(clip, seed=seed)
+        rows, data, *buffers, _, _ = rand.choice(native_calls(plan, clip))
         for _ in range(30):
             table = (
                 (_mutated(rand, rows), data)

@@ -84,3 +84,26 @@ def test_sharpening_does_not_overflow(native, factor):
     clip[..., :35] = noise(1, 3, 40, 35) // 8 + 100
     sharpen = ca.RandomAdjustSharpness(factor, p=1)
     assert _off_by(native([sharpen], clip), native([sharpen], clip / 255) * 255) < 0.6
+
+
+@pytest.mark.parametrize("taps", [33, 51, 63])
+def test_a_wide_blur_is_close_to_float_and_keeps_flat_pictures_flat(native, taps):
+    clip = (noise(1, 3, 5, 8) > 127).byte().repeat_interleave(20, 2).repeat_interleave(20, 3) * 255
+    blur, wider = (ca.GaussianBlur(taps, sigma) for sigma in (8.0, 8.2))
+    reference = native([blur], clip.float())
+    assert (
+        _off_by(native([blur], clip), reference) < 0.65 < _off_by(native([wider], clip), reference)
+    )
+    flat = torch.arange(256, dtype=torch.uint8).view(1, 256, 1, 1).expand(-1, -1, 33, 33)
+    assert_same(native([blur], flat), flat)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.float32, torch.float64])
+@pytest.mark.parametrize("width", [64, 97, 300, 900])
+def test_a_nearest_resize_of_long_lines_is_torchs(native, dtype, width):
+    clip = noise(2, 3, 20, 300, dtype=dtype)
+    steps = [ca.RandomHorizontalFlip(1), ca.Resize((16, width), "nearest-exact")]
+    for ending in ([], [ca.ToLayout("THWC")]):
+        wanted = ca.Compose([*steps, *ending], backend="torch")(clip)
+        for order in (torch.contiguous_format, torch.channels_last):
+            assert_same(native([*steps, *ending], clip.contiguous(memory_format=order)), wanted)

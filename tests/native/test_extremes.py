@@ -103,6 +103,36 @@ def test_resizes_between_sizes_around_the_vectors(check):
         check(rand, _pipeline(rand, ca.RandomHorizontalFlip(), resize), _clip(rand))
 
 
+def test_shuffled_lines_of_nearest_resizes_flips_and_pads(check):
+    for rand in _seeds(60):
+        clip = _clip(rand, (17, rand.choice([*_WIDTHS[-12:], 700])))
+        resize = ca.Resize((rand.choice([9, 20]), rand.choice(_WIDTHS[-15:])), "nearest")
+        pad = ca.Pad((rand.randint(0, 20), 1), padding_mode=rand.choice(["edge", "reflect"]))
+        steps = [resize, resize, ca.RandomHorizontalFlip(1), pad, ca.RandomInvert(1)]
+        check(rand, _pipeline(rand, *rand.sample(steps, rand.randint(1, 3))), clip)
+
+
+def test_wide_blurs_and_runs_of_colour(check):
+    for rand in _seeds(30):
+        blur = ca.GaussianBlur([rand.choice([1, 33, 51, 63]) for _ in range(2)], 12.0)
+        jitter = ca.ColorJitter(0.9, 0.9, 0.9, 0.5)
+        steps = rand.sample([blur, blur, jitter, ca.RandomGrayscale(), ca.GaussianNoise()], 2)
+        size = rand.choice(_HEIGHTS[-3:]), rand.choice(_WIDTHS[-12:])
+        clip = noise(2, 3, *size, seed=rand.getrandbits(32))
+        check(rand, _pipeline(rand, *steps, ca.RandomHorizontalFlip()), clip)
+
+
+def test_patches(check):
+    for rand in _seeds(20):
+        side, merge = rand.choice([1, 3, 14, 16]), rand.randint(1, 2)
+        size = [side * merge * rand.randint(1, 3) for _ in range(2)]
+        steps = [
+            ca.Resize(size, rand.choice(_FILTERS)),
+            ca.ToPatches(side, rand.randint(1, 3), merge),
+        ]
+        check(rand, ca.Compose(steps, backend="native", layout="TCHW"), _clip(rand))
+
+
 def test_extreme_resizes(check):
     for rand in _seeds(10):
         long = rand.randint(1, 2), rand.choice([MAX_SIDE, 32769, 4099, 1000])

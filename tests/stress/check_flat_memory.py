@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import torch
+from torch.utils.data import DataLoader
 
 import clipaug as ca
 from tests.support.clips import as_images, noise
@@ -44,6 +45,10 @@ def changing_calls(video):
     shared = ca.Compose([ca.RandomResize(8, 40), ca.RandomHorizontalFlip(), ca.ToTensor()])
     policy = ca.Compose([ca.RandAugment(1), ca.UniformTemporalSubsample(2)])
 
+    compact = ca.DecodedCache(video.parent / "cache", 32, compact=True)
+    blurs = [ca.UnsharpMask(), ca.RandomKernelBlur(walk=1), ca.MedianBlur(p=1), ca.CLAHE(p=1)]
+    degrading = ca.Compose([ca.RandomChoice(blurs), ca.Resize((32, 96), "nearest"), ca.ToPatches()])
+
     def with_targets(clip):
         boxes = ca.Boxes([[[1, 1, 7, 7]]] * len(clip))
         return shared(clip, ca.Mask(clip[:, 0], fill=side(255)), boxes)
@@ -59,6 +64,13 @@ def changing_calls(video):
         with_targets: 2,
         lambda clip: ca.Resize((side(700), 600))(clip): 0.5,
         lambda clip: shared(ca.open(video)[side(20) :][:1]): 0.2,
+        lambda clip: shared(compact.open(video)[side(20) :][:1]): 0.1,
+        lambda clip: shared(ca.open(video.read_bytes()).at([rand.random() / 2])): 0.1,
+        lambda clip: ca.from_dict([{"type": "Resize", "size": side()}])(clip): 1,
+        lambda clip: ca.Multiply(torch.rand(side(), side()))(clip): 0.5,
+        lambda clip: shared(clip, ca.Scaled(clip, 1), ca.Camera(torch.eye(3), flip="negate")): 0.5,
+        lambda clip: degrading(PIXELS[:2, :, :40, : 32 + side(200)]): 0.2,
+        lambda clip: ca.collate([PIXELS[:, :, : 100 + side(300)]] * 2): 0.5,
     }
     functions, chances = list(weights), list(weights.values())
 
@@ -77,6 +89,18 @@ def test_memory_stays_flat(tmp_path):
     assert blocks < MOST_BLOCKS
     assert resident < MOST_BYTES
     assert handles <= 0
+
+
+def test_a_workers_shared_files_stay_few():
+    def collate_and_report(samples):
+        return ca.collate(samples), held()
+
+    clips = [PIXELS[:, :, : 100 + size] for size in random.Random(0).choices(range(300), k=300)]
+    pairs = [clip for clip in clips for _ in range(2)]
+    loader = DataLoader(pairs, 2, num_workers=1, collate_fn=collate_and_report)
+    _, resident, handles = zip(*(reading for _, reading in loader), strict=True)
+    assert max(handles[150:]) <= max(handles[:150]) + 4  # a few batches are under way
+    assert max(resident[150:]) < max(resident[:150]) + MOST_BYTES
 
 
 def test_keeping_a_little_of_each_call_would_show():

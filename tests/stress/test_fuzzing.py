@@ -1,5 +1,6 @@
 """Whatever our readers are given, they read it or refuse it in their own words, and quickly."""
 
+import json
 import random
 import re
 import struct
@@ -7,9 +8,11 @@ import struct
 import numpy as np
 import pytest
 import torch
+import yaml
 
 import clipaug as ca
 from tests.stress.mutations import mutated, only_own_errors
+from tests.support.catalogue import EXAMPLES
 from tests.support.clips import noise
 from tests.support.effort import EFFORT
 from tests.support.videos import write_video
@@ -183,6 +186,82 @@ def test_video_files(tmp_path, name):
         return refusals
 
     fuzz(80, attempt)
+
+
+@pytest.mark.parametrize("suffix", [".json", ".yaml"])
+def test_configs(tmp_path, suffix):
+    steps = [step for step in EXAMPLES if not isinstance(step, ca.Lambda | ca.OnBatch)]
+    configs = [step.to_dict() for step in steps if not isinstance(step, ca.LinearTransformation)]
+    configs += [{"type": f"recipes.{name}", "num_frames": 2} for name in ca.recipes.names()]
+    values = [
+        *(None, True, -1, 0, 10**30, 1e308, "", "x" * 300, [], {}, [[]], [1, "a"], [[1], [1, 2]]),
+        *({"type": kind} for kind in ("object", "dict", "partial", "tensor", "dtype", "Resize", 3)),
+        {"type": "float", "name": "nan"},
+        {"type": "tensor", "dtype": "uint8", "values": [300, None]},
+        {"type": "dict", "items": [[[], 1]]},
+    ]
+    words = [word.encode() for word in (*_TEXT, "&a ", "*a", "!!set ", "<<: ", "? ", "[" * 5000)]
+    path, dump = tmp_path / f"config{suffix}", json.dumps if suffix == ".json" else yaml.safe_dump
+
+    def changed(rand, value):
+        if not (isinstance(value, dict | list) and value) or rand.random() < 0.1:
+            return rand.choice(values)
+        value = value.copy()
+        key = rand.choice([*value] if isinstance(value, dict) else range(len(value)))
+        value[key] = changed(rand, value[key])
+        return value
+
+    def attempt(rand, seed):
+        config = rand.choice(configs)
+        text = dump(changed(rand, config) if seed % 2 else config).encode()
+        path.write_bytes(text if seed % 2 else mutated(rand, text, words))
+        with only_own_errors(ValueError, path, (seed, path.read_bytes()[:600])) as refusals:
+            assert repr(ca.from_dict(path))
+        return refusals
+
+    fuzz(600, attempt)
+
+
+_RECORDS = {
+    "rows.jsonl": '{"path": "a.mp4", "start": 0.5, "end": 1.5, "label": ["run", "sit"]}\n'
+    '{"path": "a.mp4", "start": 0, "end": 2, "label": ["sit"], "caption": "She sits."}\n',
+    "rows.csv": 'path,start,end,label,caption\na.mp4,0:00:01.5,2,run,"A, b."\na.mp4,0,1,sit,\n',
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", _RECORDS)
+def test_tables_of_records(tmp_path, name):
+    path, words = tmp_path / name, [*_TEXT, "null", "true", "[]", "{}", "NaN", "[" * 5000, ":"]
+    (tmp_path / "a.mp4").touch()
+
+    def attempt(rand, seed):
+        path.write_bytes(mutated(rand, _RECORDS[name].encode(), [word.encode() for word in words]))
+        with only_own_errors(ValueError, "", (seed, path.read_bytes()[:600])) as refusals:
+            assert len(ca.VideoDataset.from_records(path, label="label")) > 0
+        return refusals
+
+    fuzz(500, attempt)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_compact_cache_entries(tmp_path):
+    source, cache = (
+        write_video(tmp_path / "a.mp4", 6, (32, 32)),
+        ca.DecodedCache(tmp_path / "c", 16, compact=True),
+    )
+    wanted, entry = cache.open(source).spec, cache.entry(source)
+    whole, words = entry.read_bytes(), [struct.pack(">I", number) for number in _NUMBERS]
+
+    def attempt(rand, seed):
+        entry.write_bytes(mutated(rand, whole, words))
+        with only_own_errors(ValueError | ca.ReadError, "", seed) as refusals:
+            inode, clip = entry.stat().st_ino, cache.open(source)
+            assert clip.read().shape == (len(clip), 3, *wanted.size)
+            return entry.stat().st_ino != inode  # a refused entry is made again
+        return refusals
+
+    fuzz(100, attempt)
 
 
 @pytest.mark.parametrize("fault", [lambda: int("list.txt"), lambda: ca.Resize(-1), lambda: [][0]])

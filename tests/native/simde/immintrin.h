@@ -5,6 +5,7 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
+#include <cmath>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -33,6 +34,20 @@ Result convert_lanes(Source source, uint32_t mask = ~0u) {
 #endif
 #ifndef _mm512_maskz_cvtepi32_epi8
 #define _mm512_maskz_cvtepi32_epi8(mask, a) convert_lanes<__m128i, uint8_t, uint32_t, 16>(a, mask)
+#endif
+#ifndef _mm512_maskz_cvtps_epi32
+inline __m512i _mm512_maskz_cvtps_epi32(uint32_t mask, __m512 values) {
+  float from[16];
+  int32_t to[16];
+  std::memcpy(from, &values, sizeof from);
+  for (int i = 0; i < 16; ++i) {
+    const bool fits = std::abs(from[i]) < 0x1p31f;
+    to[i] = !(mask >> i & 1) ? 0 : fits ? static_cast<int32_t>(std::nearbyint(from[i])) : INT32_MIN;
+  }
+  __m512i result;
+  std::memcpy(&result, to, sizeof to);
+  return result;
+}
 #endif
 #ifndef _mm512_stream_ps
 inline void _mm512_stream_ps(float* to, __m512 values) {

@@ -70,10 +70,12 @@ struct FixedFilter {
         }
         store(rows[line], even);
         store(rows[line] + N, odd);
+        // A strong reduction reads so much that a block's share would fill the processor's buffers.
+        if (width > 4 && line % 8 == 7) progress(kBlock * 8 / N);
       }
       for (int odd = 0; odd < 2; ++odd)
         transpose(rows[0] + odd * N, kBlock, columns + (at + odd) * N, 2 * N);
-      progress(kBlock);
+      if (width <= 4) progress(kBlock);
     }
   }
 
@@ -81,8 +83,7 @@ struct FixedFilter {
   static void filter_down(const Tile<Source>& tile, Value* columns, Progress progress) {
     if (tile.stride == 1 && tile.count >= kBlock) {
       return with_constant<1, 2, 3, 4, 5, 6, 7, 8>(tile.taps.width, [&](auto width) {
-        blend(
-            tile, width, columns, [](const uint8_t* in) { return load<uint16_t>(in); }, progress);
+        blend(tile, width, columns, [](const uint8_t* in) { return load<uint16_t>(in); }, progress);
       });
     }
     const auto gather = [&](const uint8_t* in) {

@@ -46,7 +46,7 @@ CLIPAUG_INLINE float square_root(float value) { return __builtin_sqrtf(value); }
 CLIPAUG_INLINE double square_root(double value) { return __builtin_sqrt(value); }
 CLIPAUG_INLINE Vector<float> square_root(Vector<float> values) {
 #if defined(CLIPAUG_AVX512)
-  return _mm512_maskz_sqrt_ps(0xffff, values);
+  return _mm512_mask_sqrt_ps(values, 0xffff, values);
 #elif defined(CLIPAUG_AVX2)
   return _mm256_sqrt_ps(values);
 #else

@@ -114,7 +114,7 @@ class Resampler {
                            lines * write_work(count);
     ahead_.start({frame + (span_start_ + low * from.y_stride) * kSize, span_count_ * kSize,
                   high - low + 1, from.y_stride * kSize, planes_, from.channel_stride * kSize},
-                 work);
+                 taps.width > 4 ? work * 3 / 2 : work);
   }
 
   void filter_down(const Source* source, int y, int lines) {
