@@ -9,11 +9,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from multiprocessing.reduction import ForkingPickler
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from PIL import Image
+from torch.multiprocessing import reductions
 
 _CHANGED = (AttributeError, ImportError, TypeError)
 
@@ -60,9 +62,11 @@ def register_collation(kind: type, function: Callable[..., Any]) -> None:
 def shared_bytes(size: int) -> torch.Tensor:
     """An empty uint8 tensor in shared memory. `share_memory_` would copy it there."""
     try:
-        return torch.empty(0, dtype=torch.uint8).set_(torch.UntypedStorage._new_shared(size))
+        return torch.empty(0, dtype=torch.uint8, device="cpu").set_(
+            torch.UntypedStorage._new_shared(size)
+        )
     except _CHANGED:
-        data = torch.empty(size, dtype=torch.uint8)
+        data = torch.empty(size, dtype=torch.uint8, device="cpu")
         data.share_memory_()
         return data
 
@@ -70,10 +74,37 @@ def shared_bytes(size: int) -> torch.Tensor:
 def mapped_bytes(descriptor: int, size: int) -> torch.Tensor:
     """The start of an open file, as a uint8 tensor that torch sends to other processes as it is."""
     try:
-        storage = torch.UntypedStorage._new_shared_fd_cpu(descriptor, size)  # type: ignore[attr-defined]
+        storage = _mapped(descriptor, size)
     except _CHANGED as error:
         raise NotImplementedError from error
     return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
+
+
+def _mapped(descriptor: int, size: int) -> Any:
+    storage = torch.UntypedStorage._new_shared_fd_cpu(descriptor, size)  # type: ignore[attr-defined]
+    storage._is_of_reused_file = True
+    ForkingPickler.register(torch.UntypedStorage, _reduced)
+    return storage
+
+
+def _reduced(storage: Any) -> Any:
+    """torch's receiver knows storages by their files, and could take one for an earlier batch."""
+    torchs: Any = reductions
+    rebuild, arguments = torchs.reduce_storage(storage)
+    is_ours = getattr(storage, "_is_of_reused_file", False) and rebuild is torchs.rebuild_storage_fd
+    return (_received, arguments[1:]) if is_ours else (rebuild, arguments)
+
+
+def _received(handle: Any, size: int) -> Any:
+    with open(handle.detach(), "r+b", 0) as file:
+        return _mapped(file.fileno(), size)
+
+
+def default_store() -> Any:
+    """The process group's store, or None."""
+    with suppress(*_CHANGED):
+        return torch.distributed.distributed_c10d._get_default_store()
+    return None
 
 
 def stop_workers(iterator: Any) -> None:

@@ -140,7 +140,7 @@ def physical_memory() -> float:
 
 @cache
 def shared_memory() -> float:
-    """The size of what worker processes hand their tensors over in."""
+    """The size of /dev/shm, through which workers hand over all but their reused batches."""
     return shutil.disk_usage("/dev/shm").total if os.path.isdir("/dev/shm") else math.inf
 
 
@@ -161,6 +161,18 @@ torch.empty(1, device="cpu")
 def imported(name: str) -> ModuleType:
     with no_fork:
         return importlib.import_module(name)
+
+
+@cache
+def native_fault() -> str | None:
+    """Why the native backend cannot be used, if it cannot."""
+    try:
+        imported("clipaug.backends.native")
+    except ModuleNotFoundError:
+        return "was not built"
+    except ImportError as error:
+        return f"failed to load ({error})"
+    return None
 
 
 def is_worker() -> bool:

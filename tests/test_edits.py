@@ -62,7 +62,7 @@ LINKED = {
     ca.RandomIoUCrop: {"min_scale", "max_scale", "min_aspect_ratio", "max_aspect_ratio"},
     ca.RandAugment: {"magnitude", "num_magnitude_bins"},
     ca.RandomTemporalCrop: {"stride", "fps", "source_fps"},
-    ca.FitBucket: {"fps", "source_fps"},
+    ca.FitBucket: {"fps", "source_fps", "sizes", "lengths"},
     ca.ResizeToPixels: {"min_pixels", "max_pixels"},
     ca.SpreadFrames: {"min_frames", "max_frames"},
     ca.RandomSubsetApply: {"transforms", "p"},

@@ -150,3 +150,8 @@ def test_bad_input():
         module({"video": noise(2, 3, 8, 8)})
     with pytest.raises(ValueError, match="got int64"):
         module(noise(2, 3, 8, 8).long())
+
+
+def test_a_linear_map_of_bytes_gives_floats():
+    step, clip = ca.LinearTransformation(torch.eye(12), torch.full((12,), 0.25)), noise(2, 3, 2, 2)
+    check_close(step.to_module()(clip), step(clip), 1e-4)

@@ -100,3 +100,8 @@ def test_padding_in_time_and_in_space_gives_both_masks():
     batch, frames, pixels = ca.Compose([ca.PadFrames(), ca.PadBatch(1)])(clips)
     assert batch.shape == (2, 3, 3, 5, 6)
     assert (frames.sum(1).tolist(), pixels.sum((1, 2)).tolist()) == ([2, 3], [24, 20])
+
+
+def test_frames_that_are_picked_backwards_reverse_a_label():
+    label, clip = ca.Label(0, reverse=[(0, 1)]), torch.zeros(8, 1, 2, 2)
+    assert [int(ca.PickFrames(at)(clip, label)[1].data) for at in ([6, 4, 0], [0, 4, 2])] == [1, 0]

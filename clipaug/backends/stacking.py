@@ -12,10 +12,9 @@ import math
 import mmap
 import os
 import sys
-import threading
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -27,9 +26,10 @@ from clipaug.backends.sources import CPU, DenseSource
 from clipaug.compat import mapped_bytes, shared_bytes
 from clipaug.plan.fusion import fuse
 from clipaug.plan.spec import DTYPES, MAX_SIDE, spec_of
-from clipaug.process import SMALLEST_POOLED, imported, pool_bytes
+from clipaug.process import SMALLEST_POOLED, imported, native_fault, no_fork, pool_bytes, setting
 
-_MOST_FILES = 16
+# A file goes if it was not needed for this many loans.
+_LOANS_KEPT_FOR = 16
 _LEAST_WIDTH = 32  # of a clip whose lines the native kernels copy faster than torch
 
 
@@ -46,14 +46,18 @@ class Block(NamedTuple):
         return row
 
 
+def is_loose(row: torch.Tensor) -> bool:
+    """Whether it is a block's row that `stacked` has not taken."""
+    return "_row_of" in vars(row)
+
+
 class _SharedFile:
     def __init__(self, size: int) -> None:
         self.size = size
         with open(os.memfd_create("clipaug batch"), "r+b", 0) as file:
             os.posix_fallocate(file.fileno(), 0, size)  # so that no write can fail later
-            pages = mmap.mmap(file.fileno(), size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+            self._pages = mmap.mmap(file.fileno(), size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
             self._file = open(os.dup(file.fileno()), "r+b", 0)  # noqa: SIM115
-        self._bytes = torch.frombuffer(pages, dtype=torch.uint8)
 
     def __del__(self) -> None:
         with suppress(AttributeError):
@@ -67,47 +71,42 @@ class _SharedFile:
                 locks.flock(own, locks.LOCK_EX | locks.LOCK_NB)
             except BlockingIOError:
                 return None
-            return Block(mapped_bytes(own.fileno(), size), self._bytes[:size])
+            # A storage for each loan, since torch moves one that it sends to other memory.
+            writable = torch.frombuffer(self._pages, dtype=torch.uint8, count=size)
+            return Block(mapped_bytes(own.fileno(), size), writable)
 
 
-_files: list[_SharedFile] = []  # the one that was lent last comes last
-_lock = threading.Lock()
+_loans = deque[_SharedFile](maxlen=_LOANS_KEPT_FOR)
 
 
 def _lent(size: int) -> Block:
-    with _lock:
-        fitting = (file for file in _files if size <= file.size <= 2 * size)
+    with no_fork:
+        fitting = (
+            file for file in dict.fromkeys(reversed(_loans)) if size <= file.size <= 2 * size
+        )
         file, block = next(((f, b) for f in fitting if (b := f.lend(size))), (None, None))
-        if file:
-            _files.remove(file)
-        else:
+        if not file:
             # Sizes come in steps of an eighth or less, so that batches of changing sizes find one.
             file = _SharedFile(size + -size % (1 << size.bit_length() - 4))
             block = file.lend(size)
-        _files.append(file)
+        _loans.append(file)
         # Forgetting a file takes nothing from those who hold its batch. A loop keeps about four of
         # each size under way, which are no idle memory.
-        while len(_files) > _MOST_FILES or sum(f.size for f in _files) > 4 * pool_bytes():
-            del _files[0]
+        while sum(kept.size for kept in set(_loans)) > 4 * pool_bytes():
+            _loans.popleft()
         assert block
         return block
 
 
-@cache
-def _has_native() -> bool:
-    with suppress(ImportError):
-        return bool(imported("clipaug.backends.native.memory"))
-    return False
-
-
 def _bytes(size: int) -> Block:
     if get_worker_info():  # whose batch would be copied to shared memory anyway
-        is_large = size >= SMALLEST_POOLED and size <= pool_bytes()
-        if is_large and sys.platform == "linux" and get_sharing_strategy() == "file_descriptor":
+        has_files = sys.platform == "linux" and hasattr(os, "memfd_create")  # some builds lack it
+        is_pooled = has_files and SMALLEST_POOLED <= size <= pool_bytes()
+        if is_pooled and get_sharing_strategy() == "file_descriptor":
             with suppress(OSError, NotImplementedError):
                 return _lent(size)
         data = shared_bytes(size)
-    elif _has_native():
+    elif not native_fault():
         data = imported("clipaug.backends.native.memory").empty((size,), torch.uint8)
     else:
         data = torch.empty(size, dtype=torch.uint8, device="cpu")
@@ -121,7 +120,7 @@ def new_block(shape: Sequence[int], dtype: torch.dtype) -> Block:
     return Block(*(data.view(dtype).view(*shape).detach() for data in block))
 
 
-def is_plain(tensor: torch.Tensor) -> bool:
+def _is_plain(tensor: torch.Tensor) -> bool:
     """Whether its bytes say all that there is to it."""
     is_dense = type(tensor) is torch.Tensor and tensor.layout is torch.strided and tensor.is_cpu
     return is_dense and not (tensor.requires_grad or tensor.is_quantized or tensor.is_nested)
@@ -130,18 +129,21 @@ def is_plain(tensor: torch.Tensor) -> bool:
 def stacked(tensors: Sequence[torch.Tensor]) -> torch.Tensor | None:
     """As `torch.stack`. None if they are too small to gain from this, or not plain and alike."""
     first, count = tensors[0], len(tensors)
-    if not all(is_plain(t) and t.dtype is first.dtype and t.shape == first.shape for t in tensors):
+    if not all(_is_plain(t) and t.dtype is first.dtype and t.shape == first.shape for t in tensors):
         return None
     places = [vars(tensor).get("_row_of", (None, 0)) for tensor in tensors]
     block: Block | None = places[0][0]
     are_its_rows = all(own is block and index == at for at, (own, index) in enumerate(places))
     if block and are_its_rows and len(block.tensor) == count:
+        for tensor in tensors:
+            del vars(tensor)["_row_of"]
         return block.tensor
     if first.nbytes * count < SMALLEST_POOLED:
         return None
     block = new_block((count, *first.shape), first.dtype)
     is_clip = first.ndim == 4 and first.dtype in DTYPES and first.shape[3] >= _LEAST_WIDTH
-    if _has_native() and is_clip and max(first.shape) <= MAX_SIDE:
+    is_native = not native_fault() and setting("CLIPAUG_BACKEND") in ("", "auto", "native")
+    if is_native and is_clip and max(first.shape) <= MAX_SIDE:
         _copy_natively(tensors, block.writable)
     else:
         torch.stack(list(tensors), out=block.writable)
@@ -152,8 +154,6 @@ def _copy_natively(clips: Sequence[torch.Tensor], batch: torch.Tensor) -> None:
     """It writes past the cache, which saves reading what it overwrites."""
     spec = spec_of(*clips[0].shape, batch.dtype)
     (group,), output = fuse(spec, ()), Output.of(spec, "TCHW", len(clips), 5)
-    launch = Launch(
-        [Job(at, group, at, None) for at in range(len(clips))], output, CPU, False, False, None
-    )
+    launch = Launch([Job(at, group, at) for at in range(len(clips))], output, CPU)
     sources = [DenseSource(clip.resolve_neg(), spec) for clip in clips]
     imported("clipaug.backends.native").run(launch, sources, batch)

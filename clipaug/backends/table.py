@@ -19,7 +19,7 @@ from clipaug.plan.axis import Axis, new
 from clipaug.plan.ops import blur_weights
 from clipaug.plan.program import Instruction, Opcode, Program
 from clipaug.plan.spec import DTYPES
-from clipaug.plan.stage import Kernel, Stage
+from clipaug.plan.stage import WARP_FIELD, Kernel, Stage
 
 _VIEW = ("address", "dtype", "frame_stride", "channel_stride", "y_stride", "x_stride")
 # Every field is an int64. native/csrc/row.h says the same in C++.
@@ -110,9 +110,9 @@ def _encode_parameters(data: Data, stage: Stage) -> bytes:
     kernel, parameters = stage.kernel, stage.parameters
     if kernel is Kernel.WARP:  # a field's place, or 0, stands for it
         dtype = torch.float64 if stage.source_dtype is torch.float64 else torch.float32
-        field = parameters[11]
+        field = parameters[WARP_FIELD]
         at = 0 if field is None else data.share(packed_field(field, stage[:2], dtype))
-        parameters = (*parameters[:11], at, *parameters[12:])
+        parameters = (*parameters[:WARP_FIELD], at, *parameters[WARP_FIELD + 1 :])
     elif kernel is Kernel.CONVOLVE:  # the kernel takes the radii and then the weights
         down, across = blur_weights(parameters)
         parameters = (*parameters[:2], *down, *across)

@@ -16,7 +16,7 @@ from clipaug.backends.torch.geometry import HAS_SIMD
 from clipaug.backends.triton import faults, interpreted, toolchain_advice
 from clipaug.plan.axis import new
 from clipaug.plan.errors import InputError
-from clipaug.process import imported, is_capturing, setting
+from clipaug.process import imported, is_capturing, native_fault, setting
 
 BackendName = Literal["auto", "triton", "native", "torch", "pil"]
 BACKENDS: tuple[str, ...] = get_args(BackendName)
@@ -92,17 +92,6 @@ _PACKAGE = Path(__file__).parents[1]
 @cache
 def backend_named(name: str) -> Backend:
     return cast(Backend, imported(f"clipaug.backends.{name}"))
-
-
-@cache
-def native_fault() -> str | None:
-    try:
-        backend_named("native")
-    except ModuleNotFoundError:
-        return "was not built"
-    except ImportError as error:
-        return f"failed to load ({error})"
-    return None
 
 
 def native_remedy() -> str:

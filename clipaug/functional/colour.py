@@ -14,8 +14,7 @@ def adjust_brightness(inpt: Input[Same], brightness_factor: float) -> Same:
     """Make a clip brighter or darker, by multiplying its values.
 
     Args:
-        inpt: A clip of 1 or 3 channels, or an image, a batch or a sample that holds one. Floats
-            must be in 0..1.
+        inpt: A clip, an image, a batch, or a sample that holds one. Floats must be in 0..1.
         brightness_factor: The factor, 0 or more. 0 gives black, and 1 changes nothing.
 
     Example:
@@ -30,8 +29,7 @@ def adjust_contrast(inpt: Input[Same], contrast_factor: float) -> Same:
     """Move each frame's values towards its mean grey, or away from it.
 
     Args:
-        inpt: A clip of 1 or 3 channels, or an image, a batch or a sample that holds one. Floats
-            must be in 0..1.
+        inpt: A clip, an image, a batch, or a sample that holds one. Floats must be in 0..1.
         contrast_factor: The factor, 0 or more. 0 gives flat grey, 1 changes nothing, and 2 doubles
             the contrast.
 

@@ -1,5 +1,5 @@
 """The functional forms that are plain tensor code: those for boxes and points, and for a given
-field or patch, which no op can hold.
+field or patch, through which gradients must pass.
 """
 
 from __future__ import annotations

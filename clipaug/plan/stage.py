@@ -75,6 +75,9 @@ class Region(NamedTuple):
         return Region(min(tops), max(bottoms), min(lefts), max(rights))
 
 
+WARP_FIELD = 11  # the place of a warp's field among its parameters
+
+
 class Stage(NamedTuple):
     """Run the kernel, round to `source_dtype`, run `program`, and store as `dtype`."""
 

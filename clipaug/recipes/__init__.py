@@ -11,8 +11,8 @@ others go by keyword. Print a pipeline to see its steps and their arguments, and
 A pipeline takes a whole video, as a tensor, an array, PIL frames or a `LazyClip`, and picks frames
 from it. If you have already picked the frames, pass `num_frames=None`, or they are picked again.
 Give targets for every frame of the video, and they follow the frames that are picked.
-A video that is too short holds its last frame, except in `cvrl`, `raft`, `wan` and the two
-for Qwen.
+A video that is too short holds its last frame, except in `cvrl`, `raft`, `videomae_ssv2`, `wan` and
+the two for Qwen.
 
 Results are float32, in the range and the order of axes that each model takes. That is (C, T, H, W)
 for recognition and `wan`, patches for Qwen, and otherwise (T, C, H, W). Pass `layout` for another

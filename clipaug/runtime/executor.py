@@ -42,7 +42,7 @@ _AS_PLAIN_TENSOR = AsTensor(unwraps=True), AsLayout("TCHW")
 
 
 class Runner:
-    """Compiles plans and runs them. All pixels of a call go through its `run`.
+    """Compiles plans and runs them, for a call's clips. Masks, maps and flow get a plain one.
 
     A tool or a split changes what a call does by overriding one of its methods.
     """
@@ -152,8 +152,8 @@ class Executor:
 
     def _launch(self, step: Run) -> Any:
         launch, output = step.launch, step.launch.output
-        place = self.place_result
-        if place and step.format and step.choice.backend == "native" and not output.patches:
+        place = self.place_result if step.choice.backend == "native" else None
+        if place and step.format and not (output.patches or step.format.wrapper):
             into = place(output.shape, output.spec.dtype)
             return imported("clipaug.backends.native").run(launch, self.buffers, into)
         try:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -37,6 +37,7 @@ from clipaug.plan.spec import (
     dtype_name,
     full_level,
     least_level,
+    with_dtype,
 )
 from clipaug.runtime.pipeline import Step
 
@@ -301,9 +302,11 @@ class PipelineModule(nn.Module):
             if not isinstance(stop, Callback):
                 raise InputError(f"{stop.name} cannot be exported inside views or per-frame steps.")
             actions += _chain(drawing.ops, drawing.source, format)[:-1]
-            actions.append(("linear", sum(action[0] == "linear" for action in actions)))
+            actions.append(("linear", at := sum(action[0] == "linear" for action in actions)))
             format = ops.format_after(format, drawing.ops)
-            drawing.resume(drawing.spec)
+            held = torch.float32 if drawing.spec.dtype is torch.uint16 else drawing.spec.dtype
+            mean = cast(torch.Tensor, self._linear[at].mean)
+            drawing.resume(with_dtype(drawing.spec, torch.promote_types(held, mean.dtype)))
             plans.pad_together()
         return (*actions, *_chain(drawing.ops, drawing.source, format))
 

@@ -163,6 +163,10 @@ class _Steps(Step):
     def _parts(self) -> Sequence[Any]:
         return [step for step, _ in self.steps]
 
+    def _adopt(self, step: Any) -> Step:
+        adopted: Step = step._adopt(step)
+        return adopted
+
     def draw(self, rng: Rng, spec: Spec) -> Any:
         return AtStreams(self.steps)
 
@@ -184,7 +188,7 @@ def _flattened(steps: Sequence[StepAt]) -> Iterator[StepAt]:
 
 
 def _needing_batch(steps: Sequence[Step]) -> Step | None:
-    return next((step for step in steps if step._needs_batch or step._mixes), None)
+    return next((step for step in steps if step._needs_batch), None)
 
 
 def _is_plain(value: Any) -> bool:

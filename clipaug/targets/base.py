@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -51,6 +52,7 @@ class Target:
 
     data: Any
     _is_spatial: ClassVar[bool] = True
+    _most_axes: ClassVar[int | None] = None  # for one clip
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("clipaug.") and not cls.__name__.startswith("_"):
@@ -144,6 +146,8 @@ class Target:
 
     def _check(self, frames: int) -> None:
         """Raise unless the shape fits one clip of this many frames."""
+        if self._most_axes and len(self._shape) > self._most_axes:
+            raise InputError(f"its shape {self._shape} has too many axes for one clip.")
         if self._shape[:1] != (frames,):
             raise InputError(
                 f"its shape {self._shape} does not start with the clip's {frames} frames. "
@@ -239,6 +243,10 @@ def as_tensor(owner: str, name: str, value: Any) -> torch.Tensor:
 
 def _first_item(value: Any) -> Any:
     return _first_item(value[0]) if isinstance(value, list | tuple) and value else value
+
+
+def runs_backwards(frames: Sequence[int] | np.ndarray) -> bool:
+    return bool(frames[0] > frames[-1]) and all(a >= b for a, b in pairwise(frames))
 
 
 def picked(tensor: torch.Tensor, frames: Sequence[int]) -> torch.Tensor:

@@ -56,6 +56,7 @@ class Camera(Target):
     """
 
     data: torch.Tensor
+    _most_axes = 3
 
     def __init__(
         self,
@@ -89,11 +90,6 @@ class Camera(Target):
         frames = geometry.source.num_frames
         timed = self._map(lambda tensor: tensor.expand(frames, *tensor.shape))
         return timed, geometry, not geometry.holds(EachFrame) or len(geometry.frames) == 1
-
-    def _check(self, frames: int) -> None:
-        if self.data.ndim > 3:
-            raise InputError(f"its shape {self._shape} has too many axes for one clip.")
-        super()._check(frames)
 
     def _motion(self, frame: Spec, chain: Chain) -> np.ndarray:
         """The matrix by which one frame's ops multiply K, in pixels with centres at halves."""

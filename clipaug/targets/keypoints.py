@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import torch
 
 from clipaug.plan import ops
-from clipaug.plan.errors import InputError
 from clipaug.plan.plan import Geometry
 from clipaug.plan.spec import Spec
 from clipaug.targets.base import (
@@ -82,6 +81,7 @@ class Keypoints(Target):
     """
 
     data: torch.Tensor
+    _most_axes = 4
 
     def __init__(
         self, data: Any, visible: Any = None, *, pairs: Iterable[Sequence[int]] = ()
@@ -119,11 +119,6 @@ class Keypoints(Target):
 
     def _details(self) -> list[str]:
         return [f"pairs={list(self.pairs)}"] if self.pairs else []
-
-    def _check(self, frames: int) -> None:
-        if self.data.ndim > 4:
-            raise InputError(f"its shape {self._shape} has too many axes for one clip.")
-        super()._check(frames)
 
     def _step(self, points: _Moving, op: ops.Op, spec: Spec) -> _Moving:
         x, y, visible = points

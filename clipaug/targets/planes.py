@@ -105,6 +105,7 @@ class _Planes(Target):
     data: Any  # a tensor, or a lazy clip
     fill: float
     invalid: float | None = None
+    _most_axes = 4
 
     def _take(self, data: Any, fill: float) -> None:
         owner = type(self).__name__
@@ -136,11 +137,6 @@ class _Planes(Target):
     @property
     def _size(self) -> tuple[int, ...]:
         return self._shape[-2:]
-
-    def _check(self, frames: int) -> None:
-        if len(self._shape) > 4:
-            raise InputError(f"its shape {self._shape} has too many axes for one clip.")
-        super()._check(frames)
 
     @property
     def _blends(self) -> bool:

@@ -23,6 +23,7 @@ from clipaug.targets.base import (
     checked_pairs,
     partners,
     picked,
+    runs_backwards,
 )
 
 
@@ -133,7 +134,7 @@ class Label(_NonSpatial):
         if type(op) is ops.Flip:
             return self.hflip if op.horizontal else self.vflip
         if type(op) is ops.PickFrames and frames > 1:
-            return self.reverse if op.indices == tuple(reversed(range(frames))) else ()
+            return self.reverse if runs_backwards(op.indices) else ()
         if type(op) is ops.EachFrame and any(self._pairs_for(o, 1) for c in op.chains for o in c):
             raise InputError("its frames are flipped one by one, so the clip has no one class.")
         return ()

@@ -6,7 +6,6 @@ import math
 import numbers
 import warnings
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import InputError
 from clipaug.plan.ops import PickFrames
 from clipaug.plan.plan import Geometry
-from clipaug.targets.base import Resampler, as_tensor, padded, picked, plain
+from clipaug.targets.base import Resampler, as_tensor, padded, picked, plain, runs_backwards
 from clipaug.targets.rows import _NonSpatial
 
 # Sound tracks often end a little apart from their pictures. Beside an excerpt only rounding is
@@ -161,7 +160,7 @@ class Series(_NonSpatial):
         direction, stretches = 1, [(0, len(self.data))]
         if self.start is not None or geometry.holds(PickFrames):
             picks = [op.indices for op in geometry.ops if type(op) is PickFrames]
-            direction = (-1) ** (_runs_backwards(rows) + sum(map(_runs_backwards, picks)))
+            direction = (-1) ** (runs_backwards(rows) + sum(map(runs_backwards, picks)))
             stretches = _stretches(rows[list(geometry.frames)][::direction], per_frame)
         device = "cpu" if isinstance(self.data, list) else self.data.device
         index = torch.cat([torch.arange(*stretch, device=device) for stretch in stretches])
@@ -186,10 +185,6 @@ def _finite(name: str, value: Any) -> float:
     if not (isinstance(number := plain(value), numbers.Real) and math.isfinite(number)):
         raise ValueError(f"Series: {name} must be a finite number, got {value!r}.")
     return float(number)
-
-
-def _runs_backwards(frames: Sequence[int] | np.ndarray) -> bool:
-    return bool(frames[0] > frames[-1]) and all(a >= b for a, b in pairwise(frames))
 
 
 def _stretches(shown_at: np.ndarray, per_frame: float) -> list[tuple[int, int]]:

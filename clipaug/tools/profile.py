@@ -46,8 +46,8 @@ class StageCost:
     The stage's name says what takes its time:
 
     - "decode" reads the frames of a lazy clip.
-    - "resample", "warp", "convolve", "sharpen", "mix", "elastic", "jpeg", "occlude" and "blend" run
-      the step that resizes, rotates, blurs and so on, with any colour steps that follow it.
+    - "resample", "warp", "convolve", "filter", "median", "sharpen", "mix", "jpeg", "codec" and
+      "blend" run the step that resizes, rotates, blurs and so on, with any colour steps after it.
     - "pointwise" runs colour steps, noise and conversions.
     - "copy" runs crops, flips, pads and frame picks that had no other stage to join.
     - "call" runs a callable.

@@ -389,6 +389,15 @@ class _TimedClip(SubClip):
         with self._clock.during("decode"):
             return super()._decode(frames, region)
 
+    def _stream(self, frames: Sequence[int], region: Region) -> Iterator[Any]:
+        decoded = super()._stream(frames, region)
+        while True:
+            with self._clock.during("decode"):
+                frame = next(decoded, None)
+            if frame is None:
+                return
+            yield frame
+
 
 class _TimedDataset:
     """Stands in for a fetcher's `load`, to time reading apart from decoding and augmenting."""

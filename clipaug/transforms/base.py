@@ -349,8 +349,8 @@ class Transform(nn.Module, Step):
             of the pipeline do not reach the module.
 
         Raises:
-            ValueError: If a step is random, is a function or a class of your own, or is `Only` or
-                `ToPILImage`. The message names it.
+            ValueError: If a step is random, is a function or a class of your own, or is `Only`,
+                `UnsharpMask` or `ToPILImage`. The message names it.
 
         Example:
             >>> module = ca.Compose([ca.Resize(32), ca.CenterCrop(32), ca.ToTensor()]).to_module()

@@ -21,7 +21,7 @@ from clipaug.transforms.fitting import covering
 from clipaug.transforms.lengths import Start, start_at
 from clipaug.transforms.ranges import Ranges, checked
 from clipaug.transforms.resizing import Resampling
-from clipaug.transforms.temporal import FRAMES, RATE, IfShort, RandomTemporalCrop
+from clipaug.transforms.temporal import FRAMES, NO_RATE, RATE, IfShort, RandomTemporalCrop
 
 _MOST_CHOICES = 4096
 # Aspect ratios that are this near count as one, as do areas, since sides are rounded to multiples.
@@ -143,6 +143,9 @@ class FitBucket(Resampling):
             (self.sizes and crop == "random") or (self.lengths and start == "random")
         )
 
+    def _loosest(self, value: Any) -> Any:
+        return {**super()._loosest(value), "sizes": [[(1, 1)]], "lengths": [[1]]}
+
     def _size_for(self, height: int, width: int) -> tuple[int, int]:
         assert self.sizes
         # Rounded, so that of two sizes that fit equally well, the first is taken.
@@ -172,7 +175,7 @@ class FitBucket(Resampling):
         times = spec.timestamps if self.fps else None
         frames = float(self._frames_in(spec.num_frames, mean_rate(times)))
         if math.isnan(frames):
-            raise InputError("fps= needs the clip's own rate. It has none, so pass source_fps=.")
+            raise InputError(NO_RATE)
         length = given or int(self._lengths_for(frames))
         if frames < length and self.if_short == "raise":
             if not given:

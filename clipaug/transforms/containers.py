@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from torch import nn
 
 from clipaug.compiler.selection import BACKENDS, BackendName
+from clipaug.plan.errors import InputError
 from clipaug.plan.markers import ForBatch, ForCamera, ForEnds, ForFrames, ForKeys
 from clipaug.plan.random import Rng
 from clipaug.plan.spec import INPUT_LAYOUTS, InputLayout, Spec
@@ -266,6 +267,8 @@ class RandomSubsetApply(_WeightedSteps):
         count = rng.choice(range(self.n[0], self.n[1] + 1))
         places: Sequence[float] = rng.permutation(len(self.transforms))
         if self.p:  # the first few of a race in which each step runs at the speed of its weight
+            if len(self.p) != len(self.transforms):
+                raise InputError(f"p has {len(self.p)} weights for {len(self.transforms)} steps.")
             times = [-math.log(1 - rng.random()) / w if w else math.inf for w in self.p]
             places = [sorted(times).index(t) if t < math.inf else t for t in times]
         # A gap keeps each step at its place, and so with its own random numbers.

@@ -17,7 +17,14 @@ from clipaug.plan.spec import Spec
 from clipaug.transforms.arguments import Arguments
 from clipaug.transforms.base import Transform
 from clipaug.transforms.ranges import Integer, Ranges, checked
-from clipaug.transforms.temporal import FRAMES, MAX_FRAMES, RATE, SOURCE_RATE
+from clipaug.transforms.temporal import (
+    FRAMES,
+    MAX_FRAMES,
+    NO_RATE,
+    RATE,
+    SOURCE_RATE,
+    seconds_played,
+)
 
 Start = Literal["first", "random", "center"]
 
@@ -85,11 +92,9 @@ class _ByRate(Transform):
         """The seconds from the first frame to each, and by how much those may be rounded."""
         if (times := spec.timestamps) is None or len(times) == 1:
             if not self.source_fps and spec.num_frames > 1:
-                raise InputError(
-                    "fps= needs the clip's own rate, and it has no timestamps. Pass source_fps=."
-                )
+                raise InputError(NO_RATE)
             return np.arange(spec.num_frames) / (self.source_fps or self.fps), 1e-9
-        played = np.append(0, np.abs(np.diff(times)).cumsum())
+        played = seconds_played(times)
         # Matroska and some other containers count whole milliseconds.
         is_coarse = np.abs(played * 1000 - np.round(played * 1000)).max() < 1e-3
         return played, 7e-4 if is_coarse else 1e-6

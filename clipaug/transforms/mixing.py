@@ -15,7 +15,7 @@ from clipaug.transforms.ranges import CONCENTRATION, SHARE, Ranges, checked
 
 
 class _Mixing(Transform):
-    _mixes = True
+    _mixes = _needs_batch = True
     _draws_for_batch = True
     _argument_ranges: ClassVar[Ranges] = {"alpha": CONCENTRATION, "label_smoothing": SHARE}
 

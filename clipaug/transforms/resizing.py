@@ -24,7 +24,7 @@ class Resampling(Transform):
 
     def _resize(self, height: int, width: int) -> ops.Resize:
         interpolation = self.interpolation
-        if type(interpolation) is not str:  # assigned after construction
+        if type(interpolation) is not str:  # a subclass may have stored it unchecked
             interpolation = Arguments(self).interpolation(interpolation)
         antialias = bool(self.antialias) and interpolation in ("bilinear", "bicubic")
         return ops.Resize(height, width, interpolation, antialias)

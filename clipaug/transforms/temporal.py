@@ -50,6 +50,14 @@ def evenly_spaced(length: int, count: int) -> ops.PickFrames:
         return ops.PickFrames(tuple(spaced.long().tolist()))
 
 
+NO_RATE = "fps= needs the clip's own rate, and it has no timestamps. Pass source_fps=."
+
+
+def seconds_played(times: np.ndarray) -> np.ndarray:
+    """From the first frame to each, whichever way they run."""
+    return np.append(0, np.abs(np.diff(times)).cumsum())
+
+
 class _Sampling(Transform):
     """The base of transforms that may ask for more frames than the clip has."""
 
@@ -170,9 +178,7 @@ class RandomTemporalCrop(_Sampling):
     def _stride(self, rng: Rng, spec: Spec) -> float:
         if self.fps:
             if not self.source_fps:
-                raise InputError(
-                    "fps= needs the clip's own rate, and it has no timestamps. Pass source_fps=."
-                )
+                raise InputError(NO_RATE)
             return self.source_fps / self.fps
         if isinstance(self.stride, int):
             return self.stride
@@ -186,7 +192,7 @@ class RandomTemporalCrop(_Sampling):
 
         Moments past the clip's end become indices at its mean frame rate.
         """
-        played = np.append(0, np.abs(np.diff(times)).cumsum())
+        played = seconds_played(times)
         if played[-1] == 0:  # a single frame
             return self._pick_run(rng, spec, self.num_frames, 1)
         moments, step = np.arange(self.num_frames) / fps, played[-1] / (len(played) - 1)

@@ -170,7 +170,7 @@ def test_the_rehearsal_hides_packages_and_notices_what_a_card_would(tmp_path):
     pytest.importorskip("triton")
     (tmp_path / "test_mistakes.py").write_text("""
 import pytest, torch
-from clipaug.compiler.selection import native_fault
+from clipaug.process import native_fault
 
 def test_mistakes():
     for package in ("av", "kornia"):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch.utils.data import DataLoader
+from torchvision import tv_tensors
 
 import clipaug as ca
 
@@ -148,3 +149,30 @@ def test_clips_that_end_at_different_sizes_are_explained():
     clips = [torch.zeros(SHAPE), torch.zeros(2, 3, 160, 170)]
     with pytest.raises(ValueError, match="cannot be stacked"):
         next(iter(ca.ClipLoader(clips, AUG, batch_size=2, num_workers=0)))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_batch_of_odd_samples_harms_no_other(workers):
+    clips = [torch.full(SHAPE, float(index)) for index in range(24)]
+    clips[1] = tv_tensors.Video(clips[1])
+    loader = ca.ClipLoader(clips, AUG, batch_size=4, num_workers=workers, split=None)
+    values = [[float(clip.max()) for clip in batch] for batch in loader]
+    assert values == torch.arange(24).view(6, 4).tolist()
+
+
+@on_linux
+def test_a_batch_that_has_moved_to_other_memory_is_not_taken_for_a_later_one():
+    batches, kept = iter(LOADERS["collate"](num_workers=1)), []
+    torch.multiprocessing.set_sharing_strategy("file_system")  # which the worker does not know of
+    try:
+        for batch in batches:
+            kept.append(batch.share_memory_())
+    finally:
+        torch.multiprocessing.set_sharing_strategy("file_descriptor")
+    assert torch.cat(kept).amax((1, 2, 3, 4)).tolist() == list(range(48))
+
+
+def test_clips_that_end_in_different_dtypes_are_explained():
+    clips = [torch.zeros(SHAPE, dtype=torch.uint8), torch.zeros(SHAPE)]
+    with pytest.raises(ValueError, match="cannot be stacked"):
+        next(iter(ca.ClipLoader(clips, ca.Resize(80), batch_size=2, num_workers=1, split=None)))

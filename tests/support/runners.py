@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import clipaug as ca
-from clipaug.compiler.selection import native_fault
+from clipaug.process import native_fault
 from emulator import Emulator
 from tests.native import emulation
 

@@ -11,7 +11,7 @@ from clipaug.backends.sources import Source
 from clipaug.backends.torch import kernels
 from clipaug.backends.torch.geometry import moved, needed_region
 from clipaug.backends.torch.pointwise import Statistics, run_program, stored, summarise
-from clipaug.plan.stage import Kernel, Region, Stage
+from clipaug.plan.stage import WARP_FIELD, Kernel, Region, Stage
 
 # Every step is a pass over memory, so on a CPU it takes about a cache's worth of frames at a time.
 _VALUES_PER_THREAD = 1 << 20
@@ -57,7 +57,7 @@ def _chunks(job: Job, launch: Launch) -> Iterator[range]:
 
 def _is_done_once(stage: Stage) -> bool:
     """A clip's statistics and a video codec need all frames, and a field is dear to make."""
-    has_field = stage.kernel is Kernel.WARP and stage.parameters[11] is not None
+    has_field = stage.kernel is Kernel.WARP and stage.parameters[WARP_FIELD] is not None
     return (
         has_field
         or stage.kernel is Kernel.CODEC

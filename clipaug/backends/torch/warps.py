@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from clipaug.backends.torch.fields import offsets
 from clipaug.backends.torch.geometry import kernel_input, part_of, positions, rounded, working_dtype
 from clipaug.plan.axis import Border, Filter
-from clipaug.plan.stage import Stage
+from clipaug.plan.stage import WARP_FIELD, Stage
 
 _MODES = {Filter.NEAREST_EXACT: "nearest", Filter.BILINEAR: "bilinear", Filter.BICUBIC: "bicubic"}
 _PADDING = {Border.CONSTANT: "zeros", Border.EDGE: "border"}
@@ -67,7 +67,7 @@ def sampled(
 
 
 def warp(clip: torch.Tensor, stage: Stage) -> torch.Tensor:
-    matrix, field, dtype = stage.parameters[:9], stage.parameters[11], working_dtype(stage)
+    matrix, field, dtype = stage.parameters[:9], stage.parameters[WARP_FIELD], working_dtype(stage)
     y, x = (positions(axis, clip.device).to(dtype) + 0.5 for axis in stage[:2])
     across, down, depth = (
         matrix[at] * x[None, :] + (matrix[at + 1] * y[:, None] + matrix[at + 2]) for at in (0, 3, 6)

@@ -20,7 +20,9 @@ from clipaug.data.lists.table import (
     ListFile,
     Row,
     column_name,
+    not_csv,
     quoted,
+    trimmed,
 )
 from clipaug.plan.text import counted
 
@@ -93,15 +95,12 @@ def _cells(file: ListFile) -> Iterator[Row]:
     number = start
     try:
         for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            while cells and not cells[-1]:
-                cells.pop()
+            cells = trimmed(raw)
             if cells and not re.fullmatch(r"#+(\s.*)?|```", cells[0]):
                 yield number, cells
             number = start + reader.line_num
     except csv.Error as error:
-        advice = 'Put quotes around whole cells, and write "" for a quote inside one.'
-        file.refuse(number, f"not valid CSV ({error}). {advice}")
+        file.refuse(number, not_csv(error))
 
 
 def _table_rows(file: ListFile) -> Iterator[NamedRow]:

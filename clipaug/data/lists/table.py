@@ -63,8 +63,8 @@ LABEL_NAMES = (
 _OTHER_NAMES = ("", "index", "split", "numframes", "totalframes", "frames", "duration", "fps")
 KNOWN_NAMES = {*PATH_NAMES, *LABEL_NAMES, *_OTHER_NAMES, *KINETICS_TIMES, "iscc"}
 TIME_NAME = re.compile(
-    r"(t|time|frame|clip|seg|segment|video|action|event)?(start|begin|end|stop)"
-    r"(m?s|t|ts|pts|idx|index|(time|sec|frame)[a-z]{0,9})?|onset|offset|timestamps?|segments?"
+    r"(t|time|frame|clip|seg|segment|video|action|event)?(start|begin|onset|end|stop|offset)"
+    r"(m?s|t|ts|pts|idx|index|(time|sec|frame)[a-z]{0,9})?|timestamps?|segments?"
 )
 
 
@@ -89,6 +89,19 @@ def quoted(text: str) -> str:
 
 def column_name(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell).lower()
+
+
+def trimmed(raw: list[str]) -> list[str]:
+    """The cells without spaces around them, and without the empty ones at the end."""
+    cells = [cell.strip() for cell in raw]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def not_csv(error: csv.Error) -> str:
+    advice = 'Put quotes around whole cells, and write "" for a quote inside one.'
+    return f"not valid CSV ({error}). {advice}"
 
 
 class ListFile:
@@ -132,15 +145,11 @@ class ListFile:
 
         try:
             for raw in csv.reader(texts(), delimiter=separator, skipinitialspace=True, strict=True):
-                cells = [cell.strip() for cell in raw]
-                while cells and not cells[-1]:
-                    cells.pop()
-                if cells:
+                if cells := trimmed(raw):
                     yield numbers[0], cells
                 numbers.clear()
         except csv.Error as error:
-            advice = 'Put quotes around whole cells, and write "" for a quote inside one.'
-            self.refuse(numbers[0], f"not valid CSV ({error}). {advice}")
+            self.refuse(numbers[0], not_csv(error))
 
 
 class Table:

@@ -192,8 +192,8 @@ class Fetcher:
             is_apart = not self._takes_images and self._is_image(sample)
             return self._whole(sample, seed) if is_apart else runner.augment(sample, seed)
 
-        batch = self._collated(task, augment)
-        return Batch(batch) if runner.can_stack else None
+        batch = self._collated(task, augment, runner.collated)
+        return None if batch is None else Batch(batch)
 
     def _at_once(self, task: Task, pipeline: Transform) -> Batch:
         seeds = task.seeds()
@@ -245,10 +245,10 @@ class Fetcher:
             self._holds_images = ndim_of(clips[0].value) == 3
         return bool(self._holds_images)
 
-    def _collated(self, task: Task, step: _Step) -> Any:
+    def _collated(self, task: Task, step: _Step, join: Function = collate) -> Any:
         samples = self._load_samples(task, step)
         try:
-            return (self.collate_fn or collate)(samples)
+            return (self.collate_fn or join)(samples)
         except Exception as error:
             raise with_sample_context(error, task.names()) from error
 

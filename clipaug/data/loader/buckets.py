@@ -118,7 +118,9 @@ class BucketSampler(PickledByName):
             _CHECK.integer("batch_size", batch_size, most=LARGEST)  # before a long scan
         source = shapes if isinstance(shapes, str) else None
         if source == "scan":
-            workers = num_workers and _CHECK.integer("num_workers", num_workers, most=256)
+            workers = num_workers
+            if workers is not None:
+                workers = max(_CHECK.integer("num_workers", workers, 0, 256), 1)
             file = None if scan_file is None else Path(scan_file).expanduser()
             found = reading.scanned(dataset, transform._pipeline(), workers, file)
         elif scan_file is not None:

@@ -20,6 +20,7 @@ import torch
 import torch.distributed as distributed
 from torch.utils.data import DistributedSampler
 
+from clipaug.compat import default_store
 from clipaug.data.loader.datasets import with_sample_context
 from clipaug.data.loader.streams import Keyed, key_of, named
 from clipaug.plan.random import extend_key, make_key
@@ -345,10 +346,11 @@ def checking_order(seed: int) -> Iterator[None]:
 
     The check never waits: ranks train in step, so rank 0 has begun by the time another ends.
     """
-    if not (distributed.is_available() and distributed.is_initialized()):
+    is_running = distributed.is_available() and distributed.is_initialized()
+    if not is_running or (store := default_store()) is None:
         yield
         return
-    store, rank = distributed.distributed_c10d._get_default_store(), distributed.get_rank()
+    rank = distributed.get_rank()
     if rank == 0:
         store.set(f"clipaug/order/{seed}", "")
         store.set("clipaug/order", "")

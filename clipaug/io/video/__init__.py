@@ -2,7 +2,7 @@
 
 `container` opens and checks the file, `packets` lists its packets, `index` maps them to frames and
 plans each read, `decoder` drives FFmpeg, `pixels` converts its frames, and `reuse` keeps indices
-and decoders for later reads.
+and decoders for later reads. `round_trip` encodes and decodes frames, for video compression.
 """
 
 from __future__ import annotations

@@ -16,9 +16,9 @@ import torch
 
 from clipaug.backends.triton import toolchain_advice
 from clipaug.backends.triton.variants import VARIANTS
-from clipaug.compiler.selection import asked_for, has_triton, native_fault, native_remedy
+from clipaug.compiler.selection import asked_for, has_triton, native_remedy
 from clipaug.plan.text import counted
-from clipaug.process import thread_budget, usable_cores
+from clipaug.process import native_fault, thread_budget, usable_cores
 
 _PACKAGES = "torch", "torchvision", "triton", "numpy", "pillow", "av", "kornia", "torchcodec"
 

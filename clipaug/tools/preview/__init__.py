@@ -1,8 +1,7 @@
 """`clipaug.preview`: the source beside several draws, each whole or step by step.
 
-`draws` is the entry, and `painter` decides which draws to run. `running` makes small pictures of
-one, `panels` paints its targets and labels it, `page` lays panels out, and `result` shows
-and saves that.
+`Painter` decides which draws to run, and `shots` makes small pictures of one. `overlays` paints
+targets and outlines, `panels` labels them and lays them out, and `result` shows and saves that.
 """
 
 from __future__ import annotations

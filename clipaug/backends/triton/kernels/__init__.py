@@ -1,7 +1,7 @@
 """What is launched. A block of threads takes a tile of three channels of one row's clip.
 
 All kernels take the same arguments: the uploaded `words`, the `statistics` and `totals` of the
-reductions, and the numbers of a `Launch`. Their constants are those of a `Variant`.
+reductions, and the numbers of a `KernelLaunch`. Their constants are those of a `Variant`.
 
 A tile is a flat tensor whose element `i` is column `i % 32` of line or frame `i // 32`. That gives
 each thread one column, on every version of Triton, and never moves values between threads.
