@@ -74,6 +74,9 @@ def _assert_parity(runner, chain, batch):
         wanted = _apply(op, batch, "torch")
         if isinstance(op, ops.Unsharp):  # whose threshold would turn a rounding into a step
             _assert_parity(runner, [op.blur], batch)
+        elif isinstance(op, ops.EachFrame) and [*map(type, op.chains[0])] == [ops.Resize] * 2:
+            for frame, own in enumerate(op.chains):  # each resize rounds
+                _assert_parity(runner, own, batch[:, frame : frame + 1])
         elif isinstance(op, ops.Views | ops.Blend):
             for own in op.chains[-2:] if runner.is_slow else op.chains:
                 _assert_parity(runner, own, batch)

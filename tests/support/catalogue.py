@@ -95,7 +95,7 @@ EXAMPLES = [
     ca.RandomPerspective(0.6, p=0.9, fill=(1, 0, 0)),
     ca.RandomPhotometricDistort(hue=(-0.2, 0.2), p=0.8),
     ca.RandomPosterize(3, p=0.6),
-    ca.RandomResample((0.5, 1.5), (1, 2, 0), multiple=2, walk=0.1),
+    ca.RandomResample((0.5, 1.5), (1, 2, 0), multiple=2, walk=0.5),
     ca.RandomRescale((0.5, 2.0), 1.3, (10, 9), antialias=False),
     ca.RandomResize(6, 12, "nearest"),
     ca.RandomResizedCrop((8, 6), (0.3, 1.0), (0.5, 2.0), "bicubic"),

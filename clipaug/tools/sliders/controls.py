@@ -117,10 +117,10 @@ class StepControls:
 
         olds = numbers[slider.items]
         ends = control.value if isinstance(control.value, tuple) else [control.value]
-        moved = [
+        moved = sorted(  # since rounding one end may take it past the other
             old if _is_snap(slider, old, end) else round(end, 10)
             for old, end in zip(olds, ends, strict=True)
-        ]
+        )
         if moved == olds:
             return
         if isinstance(control, widgets.IntSlider):
