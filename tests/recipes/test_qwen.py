@@ -3,7 +3,7 @@
 import pytest
 import torch
 import transformers
-from transformers.video_utils import VideoMetadata
+from transformers.video_utils import VideoMetadata, load_video
 
 import clipaug as ca
 
@@ -18,7 +18,19 @@ both = pytest.mark.parametrize("name", PROCESSORS)
 def _processed(name, videos, **options):
     processor = getattr(transformers, PROCESSORS[name][0])()
     options = {"do_sample_frames": True, "fps": 2, "cap_pixels_per_frame": False, **options}
-    return processor(videos=videos, return_tensors="pt", return_metadata=True, **options)
+    return processor(videos=videos, return_tensors="pt", **options)
+
+
+def _from_files(name, paths):
+    """Read with PyAV, since another build of FFmpeg may round colours in another way."""
+    processor, indices = getattr(transformers, PROCESSORS[name][0])(), []
+
+    def pick(metadata, **_):
+        indices.append(processor.sample_frames(metadata, fps=2).tolist())
+        return indices[-1]
+
+    videos = [load_video(str(path), backend="pyav", sample_indices_fn=pick)[0] for path in paths]
+    return _processed(name, videos, do_sample_frames=False), indices
 
 
 def _levels_apart(name, ours, theirs):
@@ -26,13 +38,12 @@ def _levels_apart(name, ours, theirs):
 
 
 @both
-@pytest.mark.parametrize("file", ["kinetics_style.mp4", "bedroom.mp4", "nasa_13013.mp4"])
+@pytest.mark.parametrize("file", ["kinetics_style.mp4", "bedroom.mp4", "bt601_full_range.mp4"])
 def test_a_file_gives_what_the_processor_does(name, file, media):
-    theirs, recipe = _processed(name, [str(media / file)]), getattr(ca.recipes, name)()
+    (theirs, (frames,)), recipe = _from_files(name, [media / file]), getattr(ca.recipes, name)()
     video, wanted = ca.open(media / file), theirs["pixel_values_videos"]
     rows, grid = recipe(video)
 
-    frames = [int(index) for index in theirs["video_metadata"][0].frames_indices]
     assert list(recipe.sample(video).frames) == frames + frames[-1:] * (len(frames) % 2)
     assert (rows.shape, rows.dtype) == (wanted.shape, wanted.dtype)
     assert torch.equal(grid, theirs["video_grid_thw"])
@@ -46,9 +57,9 @@ def test_a_file_gives_what_the_processor_does(name, file, media):
 
 @both
 def test_videos_of_two_shapes_in_one_batch(name, media):
-    paths = [media / "kinetics_style.mp4", media / "nasa_13013.mp4"]
+    paths = [media / "kinetics_style.mp4", media / "ucf_style.avi"]
     rows, grid = getattr(ca.recipes, name)()([ca.open(path) for path in paths])
-    theirs = _processed(name, [str(path) for path in paths])
+    theirs, _ = _from_files(name, paths)
     assert torch.equal(grid, theirs["video_grid_thw"])
     assert _levels_apart(name, rows, theirs["pixel_values_videos"]) < 0.5
 
