@@ -12,6 +12,7 @@ import math
 import mmap
 import os
 import sys
+import weakref
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -53,20 +54,15 @@ def is_loose(row: torch.Tensor) -> bool:
 
 class _SharedFile:
     def __init__(self, size: int) -> None:
-        self.size = size
-        with open(os.memfd_create("clipaug batch"), "r+b", 0) as file:
-            os.posix_fallocate(file.fileno(), 0, size)  # so that no write can fail later
-            self._pages = mmap.mmap(file.fileno(), size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
-            self._file = open(os.dup(file.fileno()), "r+b", 0)  # noqa: SIM115
-
-    def __del__(self) -> None:
-        with suppress(AttributeError):
-            self._file.close()
+        self.size, self._descriptor = size, os.memfd_create("clipaug batch")
+        weakref.finalize(self, os.close, self._descriptor)
+        os.posix_fallocate(self._descriptor, 0, size)  # so that no write can fail later
+        self._pages = mmap.mmap(self._descriptor, size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
 
     def lend(self, size: int) -> Block | None:
         """None if what it last lent can still be seen."""
         locks = imported("fcntl")
-        with open(f"/proc/self/fd/{self._file.fileno()}", "r+b", 0) as own:
+        with open(f"/proc/self/fd/{self._descriptor}", "r+b", 0) as own:
             try:
                 locks.flock(own, locks.LOCK_EX | locks.LOCK_NB)
             except BlockingIOError:
@@ -90,8 +86,8 @@ def _lent(size: int) -> Block:
             file = _SharedFile(size + -size % (1 << size.bit_length() - 4))
             block = file.lend(size)
         _loans.append(file)
-        # Forgetting a file takes nothing from those who hold its batch. A loop keeps about four of
-        # each size under way, which are no idle memory.
+        # About four batches are in use at any time, hence the limit. Dropping a file is safe: a
+        # batch in it stays mapped for whoever holds it.
         while sum(kept.size for kept in set(_loans)) > 4 * pool_bytes():
             _loans.popleft()
         assert block
@@ -121,7 +117,7 @@ def new_block(shape: Sequence[int], dtype: torch.dtype) -> Block:
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:
-    """Whether its bytes say all that there is to it."""
+    """Whether it is an ordinary CPU tensor, which a copy of its bytes reproduces."""
     is_dense = type(tensor) is torch.Tensor and tensor.layout is torch.strided and tensor.is_cpu
     return is_dense and not (tensor.requires_grad or tensor.is_quantized or tensor.is_nested)
 

@@ -313,7 +313,6 @@ class _Builder:
         ndim = 5 if not format else 4 if self.ndim == 3 and spec.num_frames > 1 else self.ndim
         output = Output.of(spec, (format or TENSOR).layout, len(requests), ndim)
         if format and format.patches:
-            format.patches.grid(spec)  # which checks it
             output = Output.of(spec, "TCHW", len(requests), 5)._replace(patches=format.patches)
         elif format and self.of_images and spec.num_frames == 1:
             image = Output.of(spec, format.layout, 1, 3)

@@ -11,12 +11,11 @@ from typing import Any, Literal, TypeVar, cast
 import torch
 from torch.nn import functional as F
 
-from clipaug.backends.torch.geometry import rounded
+from clipaug.backends.torch.geometry import rounded, working
 from clipaug.plan.errors import InputError
 from clipaug.targets.base import tv_tensors, unwrapped
 from clipaug.targets.boxes import format_name, from_corners, to_corners
 from clipaug.targets.planes import check_fill
-from clipaug.targets.points import working
 from clipaug.transforms.arguments import Arguments
 
 # A tensor, or one of torchvision's subclasses of it.

@@ -164,8 +164,8 @@ def open(
 
     Note:
         Opening a video decodes its first frame and builds an exact index of all its frames. The
-        index takes about 75 bytes for each frame, and nothing else grows with the video's length.
-        The time that it takes depends on the format:
+        index keeps about 75 bytes for each frame, and takes more while it is built. Nothing else
+        grows with the video's length. The time that it takes depends on the format:
 
         - For H.264, HEVC or AV1 in MP4 or MOV, only the header is read.
         - Fragmented MP4, MKV, WebM, TS, FLV, GIF and most AVI files are read through once, with

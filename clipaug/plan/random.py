@@ -304,9 +304,12 @@ def log_uniform(rng: Rng, low: float, high: float) -> float:
 def random_walk(
     rng: Rng, first: float, bounds: Sequence[float], step: float, count: int
 ) -> list[float]:
-    """Each value is within `step` of the one before, and stops at the bounds."""
+    """Each value is within `step` of the one before, and stops at the bounds.
+
+    With no step there is only the first, which then serves all frames.
+    """
     values = [first]
-    for _ in range(count - 1):
-        moved = values[-1] + rng.uniform(-step, step) if step else first
+    for _ in range(count - 1 if step else 0):
+        moved = values[-1] + rng.uniform(-step, step)
         values.append(min(max(moved, bounds[0]), bounds[1]))
     return values

@@ -162,7 +162,10 @@ def check_intrinsics(
     histories: Sequence[Sequence[tuple[Op, ...]]],
     is_drawn: bool,
 ) -> None:
-    """Refuse a bare K beside a picture that moves. Who holds the plan may be about to mend it."""
+    """Refuse unwrapped intrinsics if the picture moves.
+
+    Under `apply` it only warns, since the caller has the plan and may update them from it.
+    """
     for item in sample.items:
         for path, value, _ in item.others:
             if is_intrinsics(path, value) and all(

@@ -16,7 +16,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from clipaug.backends.torch.geometry import resized
+from clipaug.backends.torch.geometry import resized, working
 from clipaug.backends.torch.pointwise import looked_up, mixed_channels
 from clipaug.backends.torch.warps import sampled
 from clipaug.compat import real_tensors
@@ -54,19 +54,15 @@ def _take(clip: torch.Tensor, dim: int, indices: Sequence[int]) -> torch.Tensor:
     return clip.index_select(dim, torch.tensor(indices, device=clip.device))
 
 
-def _floats(clip: torch.Tensor) -> torch.Tensor:
-    return clip if clip.dtype is torch.float64 else clip.float()
-
-
 def _store(clip: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """Rounds floats to `dtype`. Few operations take uint16, so float32 stands in for it."""
     if not dtype.is_floating_point:
-        clip = _floats(clip).round().clamp(_LEAST[dtype], MAX_VALUE[dtype])
+        clip = working(clip).round().clamp(_LEAST[dtype], MAX_VALUE[dtype])
     return clip.to(torch.float32 if dtype is torch.uint16 else dtype)
 
 
 def _resize(clip: torch.Tensor, height: int, width: int, filter: int) -> torch.Tensor:
-    frames = resized(_floats(clip).flatten(0, 1), (height, width), _FILTERS[filter])
+    frames = resized(working(clip).flatten(0, 1), (height, width), _FILTERS[filter])
     return frames.reshape(-1, clip.shape[_T], clip.shape[_C], height, width)
 
 
@@ -77,11 +73,11 @@ def _pad(clip: torch.Tensor, sides: Sequence[int], fill: Sequence[float]) -> tor
 
 def _affine(clip: torch.Tensor, numbers: Sequence[float]) -> torch.Tensor:
     terms = _constant(clip, (2, -1, 1, 1), numbers)
-    return (_floats(clip) + terms[0]) * terms[1]
+    return (working(clip) + terms[0]) * terms[1]
 
 
 def _grey(clip: torch.Tensor) -> torch.Tensor:
-    red, green, blue = (_floats(clip[:, :, c : c + 1]) * w for c, w in enumerate(GREY_WEIGHTS))
+    red, green, blue = (working(clip[:, :, c : c + 1]) * w for c, w in enumerate(GREY_WEIGHTS))
     return (red + green + blue).expand(-1, -1, 3, -1, -1)
 
 
@@ -96,11 +92,11 @@ def _constant(clip: torch.Tensor, shape: Sequence[int], values: Sequence[float])
 
 def _multiply(clip: torch.Tensor, *gains: Any) -> torch.Tensor:
     planes = F.interpolate(_constant(clip, *gains)[None], clip.shape[_Y:], mode="bilinear")
-    return _floats(clip) * planes
+    return working(clip) * planes
 
 
 def _correlate(clip: torch.Tensor, *kernel: Any) -> torch.Tensor:
-    planes = F.conv2d(_floats(clip).flatten(0, _C)[:, None], _constant(clip, *kernel)[None, None])
+    planes = F.conv2d(working(clip).flatten(0, _C)[:, None], _constant(clip, *kernel)[None, None])
     return planes.reshape(-1, clip.shape[_T], clip.shape[_C], *planes.shape[2:])
 
 
@@ -108,7 +104,7 @@ def _warp(
     clip: torch.Tensor, size: Sequence[int], matrix: Any, grid: Any, *edge: Any
 ) -> torch.Tensor:
     """It reads at a matrix's points, or else at a grid's."""
-    clip, (height, width) = _floats(clip), clip.shape[_Y:]
+    clip, (height, width) = working(clip), clip.shape[_Y:]
     if grid:
         x, y = (_constant(clip, *grid) + 1).unbind(-1)
         x, y = x * (width / 2), y * (height / 2)
@@ -133,11 +129,11 @@ _FUNCTIONS: dict[str, Callable[..., torch.Tensor]] = {
     "pad": _pad,
     "affine": _affine,
     "truncate": lambda clip, least, top: _truncated(
-        _floats(clip).nan_to_num(0.0).clamp(least, top)
+        working(clip).nan_to_num(0.0).clamp(least, top)
     ),
     "grey": _grey,
-    "mix": lambda clip, matrix: mixed_channels(_floats(clip), matrix),
-    "look up": lambda clip, top, *table: looked_up(_floats(clip), _constant(clip, *table), top),
+    "mix": lambda clip, matrix: mixed_channels(working(clip), matrix),
+    "look up": lambda clip, top, *table: looked_up(working(clip), _constant(clip, *table), top),
     "multiply": _multiply,
     "correlate": _correlate,
     "warp": _warp,

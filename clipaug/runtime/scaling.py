@@ -62,7 +62,7 @@ def _factors(scaled: Reference, main: Reference) -> list[int]:
 
 
 def warn_of_unscaled(references: Sequence[Reference], plans: Sequence[PlanBatch]) -> None:
-    """One crop's size, of two clips that differ by a whole factor, is seldom what is meant."""
+    """Warn if two clips look like a small and a large copy, but get crops of the same size."""
     cropped = []
     for reference, batch in zip(references, plans, strict=True):
         first = next((op for op in batch.drawings[0].ops if isinstance(op, SpatialOp)), None)

@@ -55,7 +55,8 @@ class Tree:
 
     def _add(self, value: Any, path: Path, kind: Any, is_whole: bool = False) -> None:
         self.nodes[path] = value
-        if type(value) is Scaled and kind not in ("keep", Keep):  # which is its clip's kind
+        if type(value) is Scaled and kind not in ("keep", Keep):
+            # The wrapper becomes the `kind` of the clip inside it.
             self._add(value.data, (*path, _INSIDE), value, True)
             return self.branches.append(path)
         is_leaf = is_whole or type(value) in _NEVER_CONTAINERS

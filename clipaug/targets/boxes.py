@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
+from clipaug.backends.torch.geometry import working
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
 from clipaug.plan.ops import Op
@@ -27,7 +28,7 @@ from clipaug.targets.base import (
     padded,
     picked,
 )
-from clipaug.targets.points import clamped, follow_together, forwards, kind_of, walk, working
+from clipaug.targets.points import clamped, follow_together, forwards, kind_of, walk
 
 FORMATS = ("xyxy", "xywh", "cxcywh")
 _POINTS_PER_EDGE = 17  # for an elastic warp, which bends edges

@@ -7,12 +7,12 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from clipaug.backends.torch.geometry import working
 from clipaug.plan.errors import InputError
 from clipaug.plan.ops import EachFrame, FieldOp, Flip
 from clipaug.plan.plan import Chain, Geometry, matrix_of
 from clipaug.plan.spec import Spec, with_length
 from clipaug.targets.base import Resampler, Target, as_tensor, picked
-from clipaug.targets.points import working
 
 SHAPES = (3, 3), (3, 4), (4, 4)
 _FLIPS = (None, "negate", "mirror", "keep")

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from clipaug.backends.torch.geometry import working
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
 from clipaug.plan.ops import per_frame, specs_along
@@ -20,7 +21,7 @@ from clipaug.plan.plan import Geometry, matrix_of, spatial_ops
 from clipaug.plan.spec import Spec, with_length
 from clipaug.targets.base import Resampler, Target, as_tensor
 from clipaug.targets.planes import plane_ops
-from clipaug.targets.points import Points, backwards, centres, forwards, inside, sampled, working
+from clipaug.targets.points import Points, backwards, centres, forwards, inside, sampled
 
 # An interpolated sample is valid if at most this share of it comes from invalid pixels.
 _MAX_INVALID_SHARE = 1e-3

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from clipaug.backends.torch.geometry import working
 from clipaug.plan import ops
 from clipaug.plan.plan import Geometry
 from clipaug.plan.spec import Spec
@@ -23,15 +24,7 @@ from clipaug.targets.base import (
     partners,
     picked,
 )
-from clipaug.targets.points import (
-    clamped,
-    follow_together,
-    forwards,
-    inside,
-    kind_of,
-    walk,
-    working,
-)
+from clipaug.targets.points import clamped, follow_together, forwards, inside, kind_of, walk
 
 
 class _Moving(NamedTuple):

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 import torch
 
+from clipaug.backends.torch.geometry import working
 from clipaug.io.lazy import LazyClip
 from clipaug.plan import ops
 from clipaug.plan.errors import InputError
@@ -19,7 +20,6 @@ from clipaug.plan.ops import Op
 from clipaug.plan.plan import Geometry
 from clipaug.plan.spec import DTYPES, dtype_name, with_length
 from clipaug.targets.base import Resampler, Target, as_tensor, from_frames, plain
-from clipaug.targets.points import working
 
 # Kernels support few dtypes, so a value is moved as one or more "lanes": small unsigned integers
 # that hold its bits. This maps the size of a value, in bytes, to the dtype of its lanes.

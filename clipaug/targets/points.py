@@ -293,8 +293,3 @@ def centres(size: Sequence[int], like: torch.Tensor) -> Points:
     """Pixel centres as a row of x and a column of y. Axis-aligned ops keep them that small."""
     y, x = (torch.arange(side, dtype=like.dtype, device=like.device) + 0.5 for side in size)
     return x[None], y[:, None]
-
-
-def working(tensor: torch.Tensor) -> torch.Tensor:
-    """Promote to at least float32."""
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))

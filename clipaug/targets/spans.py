@@ -10,11 +10,11 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from clipaug.backends.torch.geometry import working
 from clipaug.io.lazy import LazyClip
 from clipaug.plan.errors import InputError
 from clipaug.plan.plan import Geometry
 from clipaug.targets.base import Resampler, as_tensor, padded, plain
-from clipaug.targets.points import working
 from clipaug.targets.rows import _NonSpatial
 
 # Less than this share of a frame is rounding.

@@ -266,9 +266,10 @@ class RandomSubsetApply(_WeightedSteps):
     def draw(self, rng: Rng, spec: Spec) -> Any:
         count = rng.choice(range(self.n[0], self.n[1] + 1))
         places: Sequence[float] = rng.permutation(len(self.transforms))
-        if self.p:  # the first few of a race in which each step runs at the speed of its weight
+        if self.p:
             if len(self.p) != len(self.transforms):
                 raise InputError(f"p has {len(self.p)} weights for {len(self.transforms)} steps.")
+            # Sorting by exponential times over weights is a weighted draw without replacement.
             times = [-math.log(1 - rng.random()) / w if w else math.inf for w in self.p]
             places = [sorted(times).index(t) if t < math.inf else t for t in times]
         # A gap keeps each step at its place, and so with its own random numbers.

@@ -158,8 +158,8 @@ class PoissonNoise(Sometimes):
 
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         scale, key, grey = rng.uniform(*self.scale), noise_key(rng), rng.random() < self.grey
-        count = spec.num_frames if self.walk else 1
-        gains = enumerate(random_walk(rng, rng.uniform(*self.gain), self.gain, self.walk, count))
+        first = rng.uniform(*self.gain)
+        gains = enumerate(random_walk(rng, first, self.gain, self.walk, spec.num_frames))
         return ops.per_frame([(ops.ShotNoise(scale * g * g, key, at, grey),) for at, g in gains])
 
 
@@ -318,9 +318,7 @@ class JPEG(Transform):
 
     def draw(self, rng: Rng, spec: Spec) -> Any:
         first = rng.integers(self.quality[0], self.quality[1] + 1)
-        qualities = random_walk(
-            rng, first, self.quality, self.walk, spec.num_frames if self.walk else 1
-        )
+        qualities = random_walk(rng, first, self.quality, self.walk, spec.num_frames)
         return ops.per_frame([(ops.Jpeg(round(quality)),) for quality in qualities])
 
 

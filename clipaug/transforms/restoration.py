@@ -153,11 +153,12 @@ class RandomKernelBlur(SizedBlur):
     def _draw_action(self, rng: Rng, spec: Spec) -> Any:
         kinds = {self.kinds: 1.0} if isinstance(self.kinds, str) else self.kinds or _KINDS
         kind, side = rng.choice([*kinds], [*kinds.values()]), self._side(rng)
-        count = spec.num_frames if self.walk else 1
 
         def walked(bounds: Sequence[float], step: float) -> np.ndarray:
-            values = random_walk(rng, rng.uniform(*bounds), bounds, step * self.walk, count)
-            return np.reshape(values, (count, 1, 1))
+            values = random_walk(
+                rng, rng.uniform(*bounds), bounds, step * self.walk, spec.num_frames
+            )
+            return np.reshape(values, (-1, 1, 1))
 
         x = np.arange(side) - side // 2
         y = x[:, None]

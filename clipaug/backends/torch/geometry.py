@@ -255,6 +255,11 @@ def part_of(clip: torch.Tensor, stage: Stage, ys: Sequence[int], xs: Sequence[in
     return kernel_input(clip, stage._replace(y=y, x=x))
 
 
+def working(tensor: torch.Tensor) -> torch.Tensor:
+    """Promote to at least float32."""
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
 def working_dtype(stage: Stage) -> torch.dtype:
     return torch.float64 if stage.wide else torch.float32
 

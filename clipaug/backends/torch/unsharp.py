@@ -5,15 +5,11 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from clipaug.backends.torch.geometry import rounded
+from clipaug.backends.torch.geometry import rounded, working
 from clipaug.plan.spec import full_level
 
 # On a CPU, the floats of this many values stay in cache from one operation to the next.
 _PART_VALUES = 1 << 17
-
-
-def _floats(clip: torch.Tensor) -> torch.Tensor:
-    return clip if clip.dtype is torch.float64 else clip.float()
 
 
 def _suits_numpy(clip: torch.Tensor) -> bool:
@@ -28,7 +24,7 @@ def edges(threshold: float, clip: torch.Tensor, blurred: torch.Tensor) -> torch.
         one, other = clip.numpy(), blurred.numpy()
         is_edge = np.maximum(one, other) - np.minimum(one, other) > int(threshold * top + 1e-6)
         return torch.from_numpy(is_edge * np.uint8(top))
-    residue = (_floats(clip) - _floats(blurred)).abs()
+    residue = (working(clip) - working(blurred)).abs()
     return ((residue > threshold * top + 1e-6 * (top > 1)) * float(top)).to(clip.dtype)
 
 
@@ -36,7 +32,7 @@ def sharpened(weight: float, *clips: torch.Tensor) -> torch.Tensor:
     """From the clip, its blur and its blurred edges."""
     clip = clips[0]
     if not _suits_numpy(clip):
-        return _sharpened(weight, clip.dtype, *map(_floats, clips)).to(clip.dtype)
+        return _sharpened(weight, clip.dtype, *map(working, clips)).to(clip.dtype)
     result = torch.empty(clip.shape, dtype=clip.dtype, device="cpu")
     parts = (each.reshape(-1).split(_PART_VALUES) for each in (result, *clips))
     for into, *given in zip(*parts, strict=True):

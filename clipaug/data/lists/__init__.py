@@ -1,9 +1,8 @@
 """Building a dataset's index from a list file.
 
 `table` splits a list into rows, and `classes` reads class files. `named_rows` reads rows as dicts,
-for `from_records`. This module finds the path, the
-label and the times in each row. Whatever could be read in two ways is refused, with its line and
-the fix.
+for `from_records`. This module finds the path, the label and the times in each row. Whatever could
+be read in two ways is refused, with its line and the fix.
 """
 
 from __future__ import annotations

@@ -97,7 +97,7 @@ struct Pass {
   int run_count;
   Picks picks;         // for other copies, if it has pieces
   bool picks_pixels;   // those move all channels of packed pixels, and not one plane
-  ptrdiff_t read[2];   // the elements of a source line's first channel that copies read: low, high
+  ptrdiff_t read[2];   // the lowest and highest element that `picks` read of a line's first channel
   Pairs down, across;  // if the arithmetic is Paired
   Program program;     // for the interior
   Program border;      // starts with its Fill

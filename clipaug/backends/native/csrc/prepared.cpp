@@ -186,9 +186,6 @@ void PreparedRow::plan_gathering(const Row& row) {
   runs_ = x_.runs();
   pass_.runs = runs_.empty() ? nullptr : runs_.data();
   pass_.run_count = static_cast<int>(runs_.size());
-  const auto [least, most] = std::minmax_element(pass_.x.first, pass_.x.first + pass_.x.size);
-  pass_.read[from.x_stride < 0] = *least * from.x_stride;
-  pass_.read[from.x_stride >= 0] = *most * from.x_stride;
 
   constexpr int64_t kLinesWorthATable = 16;
   if (row.frames * pass_.lines < kLinesWorthATable || (runs_.size() == 1 && runs_[0].step == 1))
@@ -203,6 +200,9 @@ void PreparedRow::plan_gathering(const Row& row) {
   if (!pass_.picks_pixels && (runs_.empty() || has_short_runs || row.x.length != row.x.resized))
     picks_ = PickTable(pass_.x, from.x_stride * element, element);
   pass_.picks = picks_.picks();
+  const auto [least, most] = std::minmax_element(pass_.x.first, pass_.x.first + pass_.x.size);
+  pass_.read[from.x_stride < 0] = *least * from.x_stride;
+  pass_.read[from.x_stride >= 0] = *most * from.x_stride;
 }
 
 void PreparedRow::build_taps(const Row& row) {
